@@ -80,6 +80,29 @@ impl Aws {
     }
 
     /// Every page, or an error: a partial listing is never returned.
+    async fn pages<P, I, T, E, F>(
+        &self,
+        call: &'static str,
+        send: impl Fn(Option<String>) -> F,
+        open: impl Fn(P) -> (Option<Vec<I>>, Option<String>),
+        convert: impl Fn(I) -> T,
+    ) -> Result<Vec<T>, Error>
+    where
+        F: Future<Output = Result<P, SdkError<E, HttpResponse>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let (items, next) =
+                open(self.call(call, Repeat::Always, || send(token.clone())).await?);
+            all.extend(items.into_iter().flatten().map(&convert));
+            token = next.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
     pub async fn environments(&self, filter: &Filter) -> Result<Vec<Environment>, Error> {
         let back_to = self.now() - filter.terminated.max(SignedDuration::from_hours(2));
         let names = filter.names.iter().map(ToString::to_string).collect();
@@ -90,17 +113,10 @@ impl Aws {
             .include_deleted(true)
             .included_deleted_back_to(DateTime::from_secs(back_to.as_second()))
             .max_records(PAGE);
-        let (mut all, mut token) = (Vec::new(), None::<String>);
-        loop {
-            let send = || request.clone().set_next_token(token.clone()).send();
-            let page =
-                self.call("elasticbeanstalk:DescribeEnvironments", Repeat::Always, send).await?;
-            all.extend(page.environments.into_iter().flatten().map(convert::environment));
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(all);
-            }
-        }
+        let send = |token| request.clone().set_next_token(token).send();
+        let call = "elasticbeanstalk:DescribeEnvironments";
+        self.pages(call, send, |page| (page.environments, page.next_token), convert::environment)
+            .await
     }
 
     pub async fn applications(&self, app: Option<&App>) -> Result<Vec<Application>, Error> {
@@ -133,17 +149,15 @@ impl Aws {
             .set_application_name(app.map(ToString::to_string))
             .set_version_labels(label.map(|label| vec![label.to_string()]))
             .max_records(PAGE);
-        let (mut all, mut token) = (Vec::new(), None::<String>);
-        loop {
-            let send = || request.clone().set_next_token(token.clone()).send();
-            let call = "elasticbeanstalk:DescribeApplicationVersions";
-            let page = self.call(call, Repeat::Always, send).await?;
-            all.extend(page.application_versions.into_iter().flatten().map(convert::version));
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(all);
-            }
-        }
+        let send = |token| request.clone().set_next_token(token).send();
+        let call = "elasticbeanstalk:DescribeApplicationVersions";
+        self.pages(
+            call,
+            send,
+            |page| (page.application_versions, page.next_token),
+            convert::version,
+        )
+        .await
     }
 
     /// Oldest first.
@@ -157,17 +171,10 @@ impl Aws {
             .application_name(&**app)
             .environment_name(&**env)
             .start_time(DateTime::from_secs(since.as_second()));
-        let (mut all, mut token) = (Vec::new(), None::<String>);
-        loop {
-            let send = || request.clone().set_next_token(token.clone()).send();
-            let page = self.call("elasticbeanstalk:DescribeEvents", Repeat::Always, send).await?;
-            all.extend(page.events.into_iter().flatten().map(convert::event));
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                all.reverse();
-                return Ok(all);
-            }
-        }
+        let send = |token| request.clone().set_next_token(token).send();
+        let call = "elasticbeanstalk:DescribeEvents";
+        let events = self.pages(call, send, |page| (page.events, page.next_token), convert::event);
+        Ok(events.await?.into_iter().rev().collect())
     }
 
     /// What the environment runs with. A draft that is pending or has failed is not that.
@@ -240,22 +247,15 @@ impl Aws {
         let request = (self.eb.describe_instances_health())
             .environment_id(&env.id)
             .attribute_names(InstancesHealthAttribute::Deployment);
-        let (mut all, mut token) = (Vec::new(), None::<String>);
-        loop {
-            let send = || request.clone().set_next_token(token.clone()).send();
-            let page = match self
-                .call("elasticbeanstalk:DescribeInstancesHealth", Repeat::Always, send)
-                .await
-            {
-                Err(Error { cause: Cause::Refused(_), .. }) => return Ok(all),
-                page => page?,
-            };
-            let deployments = page.instance_health_list().iter().filter_map(|i| i.deployment());
-            all.extend(deployments.filter_map(|d| d.version_label()).map(Label::known));
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(all);
-            }
+        let labels = self.pages(
+            "elasticbeanstalk:DescribeInstancesHealth",
+            |token| request.clone().set_next_token(token).send(),
+            |page| (page.instance_health_list, page.next_token),
+            |instance| instance.deployment?.version_label,
+        );
+        match labels.await {
+            Err(Error { cause: Cause::Refused(_), .. }) => Ok(Vec::new()),
+            labels => Ok(labels?.into_iter().flatten().map(Label::known).collect()),
         }
     }
 
