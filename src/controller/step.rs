@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Controller, Round, until_settled};
+use super::{Controller, Restoration, Round, until_settled};
 use crate::{
     aws::{Error, Filter},
     model::{
@@ -49,8 +49,8 @@ impl Controller {
         self.publish_recorded(&notices).await;
         let mut outcome = Ok(());
         for action in &plan.actions {
-            sequel.again |= matches!(action, Action::Restore(_) | Action::CreateApplication);
-            outcome = outcome.and(self.act(round, &plan.name, action, at).await);
+            let acted = self.act(round, &plan.name, action, at).await;
+            outcome = outcome.and(acted.map(|again| sequel.again |= again));
         }
         outcome.map(|()| sequel)
     }
@@ -98,13 +98,14 @@ impl Controller {
         Ok((sequel, notices))
     }
 
+    /// Returns whether the unit's next step may follow at once.
     async fn act(
         &self,
         round: &mut Round,
         unit: &EnvName,
         action: &Action,
         at: Timestamp,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let (aws, app) = (&self.aws, &round.app);
         let (env, answer, label, sent): (_, _, _, Vec<&Value>) = match action {
             Action::Deploy { env, id, label } => {
@@ -127,13 +128,17 @@ impl Controller {
                 };
                 let course = self.amend(app, unit, note).await?;
                 round.records.courses.insert(unit.clone(), course);
-                return Ok(());
+                return Ok(false);
             }
             Action::CreateApplication => {
                 aws.create_application(app).await?;
-                return self.announce(app, &aws.objects(&format!("{app}/")).await?).await;
+                self.announce(app, &aws.objects(&format!("{app}/")).await?).await?;
+                return Ok(true);
             }
-            Action::Restore(label) => return self.restore(app, label, false).await.map(drop),
+            Action::Restore(label) => {
+                let outcome = self.restore(app, label, false).await?;
+                return Ok(!matches!(outcome, Restoration::Busy | Restoration::QuotaFull));
+            }
         };
         let stored = until_settled(|| async {
             let old = aws.get::<EnvRecord>(app, env).await?;
@@ -144,10 +149,10 @@ impl Controller {
         });
         let stored = stored.await?;
         round.records.envs.insert(env.clone(), stored);
-        match (answer, label) {
-            (Answer::NoSuchVersion, Some(label)) => self.restore(app, label, false).await.map(drop),
-            _ => Ok(()),
+        if let (Answer::NoSuchVersion, Some(label)) = (answer, label) {
+            self.restore(app, label, false).await?;
         }
+        Ok(false)
     }
 
     /// Swaps only if a last look shows the CNAMEs as they were planned on.
