@@ -49,7 +49,7 @@ pub(super) fn history_partition(app: &str, env: &str) -> String {
 impl Aws {
     pub async fn get<T: Record>(&self, app: &str, id: &str) -> Result<Stored<T>, Error> {
         match self.item(key(partition::<T>(app), id)).await? {
-            Some(item) => Ok(stored(item)?.1),
+            Some(item) => Ok(open(item)?.into()),
             None => Ok(Stored::default()),
         }
     }
@@ -60,8 +60,18 @@ impl Aws {
         app: &str,
         id: fn(String) -> K,
     ) -> Result<BTreeMap<K, Stored<T>>, Error> {
-        let items = self.query(partition::<T>(app), None).await?;
-        items.into_iter().map(|item| stored(item).map(|(sk, stored)| (id(sk), stored))).collect()
+        self.span(app, None, id).await
+    }
+
+    /// Those from one id to another, both included.
+    pub async fn span<K: Ord, T: Record>(
+        &self,
+        app: &str,
+        range: Option<(String, String)>,
+        id: fn(String) -> K,
+    ) -> Result<BTreeMap<K, Stored<T>>, Error> {
+        let records = self.query(partition::<T>(app), range).await?;
+        Ok(records.into_iter().map(|record| (id(record.sk.clone()), record.into())).collect())
     }
 
     pub async fn tally(&self, app: &App) -> Result<Tally, Error> {
@@ -87,14 +97,14 @@ impl Aws {
     /// The work that is pending, in one application or in all.
     pub async fn due(&self, app: Option<&App>) -> Result<Vec<Due>, Error> {
         let range = app.map(|app| (format!("{app}/"), format!("{app}0")));
-        values(self.query(DUE.into(), range).await?)
+        Ok(values(self.query(DUE.into(), range).await?))
     }
 
     /// An environment's notices after the one with id `after`, oldest first. The application's own
     /// are under the empty name.
     pub async fn history(&self, app: &App, env: &str, after: &str) -> Result<Vec<Notice>, Error> {
         let range = (format!("{after}!"), "~".into());
-        values(self.query(history_partition(app, env), Some(range)).await?)
+        Ok(values(self.query(history_partition(app, env), Some(range)).await?))
     }
 
     async fn item(&self, key: Item) -> Result<Option<Item>, Error> {
@@ -103,7 +113,12 @@ impl Aws {
         Ok(output.map_err(|error| Error::from_sdk("dynamodb:GetItem", error))?.item)
     }
 
-    async fn query(&self, pk: String, range: Option<(String, String)>) -> Result<Vec<Item>, Error> {
+    /// Items are opened as they come, since the SDK's form of one is many times its size.
+    async fn query<T: DeserializeOwned>(
+        &self,
+        pk: String,
+        range: Option<(String, String)>,
+    ) -> Result<Vec<Envelope<T>>, Error> {
         let request = (self.db.query().table_name(&*self.table).consistent_read(true))
             .expression_attribute_values(":pk", AttributeValue::S(pk));
         let request = match range {
@@ -113,8 +128,11 @@ impl Aws {
             .expression_attribute_values(":low", AttributeValue::S(low))
             .expression_attribute_values(":high", AttributeValue::S(high)),
         };
-        let items = request.into_paginator().items().send().try_collect().await;
-        items.map_err(|error| Error::from_sdk("dynamodb:Query", error))
+        let (mut all, mut items) = (Vec::new(), request.into_paginator().items().send());
+        while let Some(item) = items.next().await {
+            all.push(open(item.map_err(|error| Error::from_sdk("dynamodb:Query", error))?)?);
+        }
+        Ok(all)
     }
 }
 
@@ -123,16 +141,14 @@ fn open<T: DeserializeOwned>(item: Item) -> Result<Envelope<T>, Error> {
     serde_dynamo::from_item(item).map_err(unreadable)
 }
 
-fn stored<T: Record>(item: Item) -> Result<(String, Stored<T>), Error> {
-    let Envelope { sk, rev, written, data } = open::<T>(item)?;
-    Ok((sk, Stored { rev, written, value: data.unwrap_or_default() }))
+impl<T: Record> From<Envelope<T>> for Stored<T> {
+    fn from(Envelope { rev, written, data, .. }: Envelope<T>) -> Self {
+        Self { rev, written, value: data.unwrap_or_default() }
+    }
 }
 
-fn values<T: DeserializeOwned>(items: Vec<Item>) -> Result<Vec<T>, Error> {
-    items
-        .into_iter()
-        .filter_map(|item| open(item).map(|envelope| envelope.data).transpose())
-        .collect()
+fn values<T>(items: Vec<Envelope<T>>) -> Vec<T> {
+    items.into_iter().filter_map(|item| item.data).collect()
 }
 
 fn check_format(item: &Item) -> Result<(), Error> {

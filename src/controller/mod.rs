@@ -3,6 +3,7 @@
 mod cleanup;
 mod deletion;
 mod files;
+mod lease;
 mod order;
 mod pass;
 mod reconcile;
@@ -27,7 +28,7 @@ use serde_json::{Value, json};
 pub use version::Restoration;
 
 use crate::{
-    aws::{Aws, Cause, Error, Transaction},
+    aws::{Aws, Error, Transaction},
     model::{
         name::App,
         notice::Notice,
@@ -186,9 +187,16 @@ pub async fn until_settled<T, F>(step: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
+    again_if(Error::is_conflict, step).await
+}
+
+async fn again_if<T, E, F>(lost: fn(&E) -> bool, step: impl Fn() -> F) -> Result<T, E>
+where
+    F: Future<Output = Result<T, E>>,
+{
     for _ in 1..ATTEMPTS {
         match step().await {
-            Err(Error { cause: Cause::Conflict, .. }) => {}
+            Err(error) if lost(&error) => {}
             settled => return settled,
         }
     }

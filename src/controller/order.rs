@@ -1,6 +1,6 @@
 //! Recording an operator's order. The reconcile function carries it out.
 
-use super::{ATTEMPTS, Controller};
+use super::{Controller, again_if};
 use crate::{
     aws::Error,
     model::{
@@ -44,13 +44,8 @@ impl Controller {
         name: &EnvName,
         order: &Order,
     ) -> Result<Ordered, OrderError> {
-        for _ in 1..ATTEMPTS {
-            match self.try_order(app, name, order).await {
-                Err(OrderError::Aws(error)) if error.is_conflict() => {}
-                settled => return settled,
-            }
-        }
-        self.try_order(app, name, order).await
+        let lost = |error: &_| matches!(error, OrderError::Aws(error) if error.is_conflict());
+        again_if(lost, || self.try_order(app, name, order)).await
     }
 
     async fn try_order(

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    ATTEMPTS, Controller, Scope, Wishes,
+    ATTEMPTS, Controller, Round, Scope, Wishes,
     round::{FRESH, View},
     step::Sequel,
 };
@@ -15,13 +15,16 @@ use crate::{
         digest::{Salt, sha256},
         name::{App, EnvName, Label},
         notice::{Kind, Notice},
-        record::{AppRecord, Due, EVERY_TICK, EnvRecord, ROOT, Stored, Waiting},
+        record::{AppRecord, Due, EVERY_TICK, EnvRecord, ROOT, Waiting},
     },
     plan::{self, Unit},
 };
 
 /// The settings of every environment are read once a day, a share in each resync.
 const RESYNCS_A_DAY: i64 = 96;
+
+/// How many of the environments that a round did not reach are observed for the next.
+const BATCH: usize = 100;
 
 /// What a pass is asked to cover.
 #[derive(Debug, Default)]
@@ -58,14 +61,6 @@ impl Controller {
         outcome.map(drop)
     }
 
-    pub(super) async fn leave_pending(&self, app: &App) -> Result<(), Error> {
-        let mark = |record: &mut AppRecord| {
-            record.pending = Some(self.aws.now());
-            Vec::new()
-        };
-        self.amend(ROOT, app, mark).await.map(drop)
-    }
-
     /// Returns whether all the work is done, or is at least marked due.
     async fn rounds(
         &self,
@@ -75,7 +70,7 @@ impl Controller {
         mut view: Option<&View>,
     ) -> Result<bool, Error> {
         let mut scope = if job.whole { Scope::Whole } else { Scope::Only(job.names.clone()) };
-        let (mut repeats, mut lease) = (0, None);
+        let (mut repeats, mut lease, mut backlog) = (0, None, Vec::new());
         while repeats < ATTEMPTS && self.aws.has_time() {
             let mut round = self.observe(app, &scope, wishes, view.take()).await?;
             wishes = round.wishes.clone();
@@ -86,28 +81,14 @@ impl Controller {
             if let Scope::Whole = scope {
                 self.tend_application(&mut round, job).await?;
                 lease = Some(round.record.clone()).filter(|record| record.value.pending.is_some());
+                backlog.clear();
             }
-            let (mut left, mut sequel, mut worked) = (BTreeSet::new(), Sequel::default(), false);
-            for unit in plan::units(wishes.valid(), &round.names.clone()) {
-                if !self.aws.has_time() || (worked && self.aws.now() > round.at + FRESH) {
-                    left.extend(unit.members);
-                    continue;
-                }
-                worked = true;
-                let reread = job.resync && is_its_turn(&unit.name, round.at);
-                match self.step(&mut round, &unit, reread).await {
-                    Ok(next) => {
-                        sequel.freed_turn |= next.freed_turn;
-                        sequel.wave_changed |= next.wave_changed;
-                        sequel.again |= next.again;
-                        left.extend(unit.members.into_iter().filter(|_| next.again));
-                    }
-                    Err(error) if error.is_conflict() => {
-                        sequel.again = true;
-                        left.extend(unit.members);
-                    }
-                    Err(error) => self.postpone(app, &unit, &error).await?,
-                }
+            let (mut left, sequel, unreached) = self.steps(&mut round, job).await?;
+            backlog.splice(..0, unreached);
+            let mut seen = BTreeSet::new();
+            backlog.retain(|name| seen.insert(name.clone()));
+            if !backlog.is_empty() && self.is_relieved(app, &mut lease).await? {
+                backlog.clear();
             }
             repeats += usize::from(sequel.again && self.aws.now() <= round.at + FRESH);
             if sequel.freed_turn {
@@ -118,6 +99,7 @@ impl Controller {
                     },
                 ));
             }
+            left.extend(backlog.drain(..BATCH.min(backlog.len())));
             scope = match left.is_empty() {
                 _ if sequel.wave_changed => Scope::Whole,
                 false => Scope::Only(left),
@@ -127,16 +109,37 @@ impl Controller {
         Ok(false)
     }
 
-    /// If the record changed since the pass began, someone may have asked for another.
-    async fn release_lease(
+    /// Takes each unit's step while the observation is fresh. Returns the environments to plan
+    /// again, and those that were not reached.
+    async fn steps(
         &self,
-        app: &App,
-        lease: Option<Stored<AppRecord>>,
-    ) -> Result<(), Error> {
-        let Some(lease) = lease else { return Ok(()) };
-        let mut transaction = self.aws.transaction(ROOT);
-        transaction.put(app, &lease, AppRecord { pending: None, ..lease.value.clone() });
-        self.commit(transaction).await.or_else(Error::unless_conflict)
+        round: &mut Round,
+        job: &Job,
+    ) -> Result<(BTreeSet<EnvName>, Sequel, Vec<EnvName>), Error> {
+        let (app, wishes) = (round.app.clone(), round.wishes.clone());
+        let (mut left, mut sequel, mut unreached) =
+            (BTreeSet::new(), Sequel::default(), Vec::new());
+        for (place, unit) in plan::units(wishes.valid(), &round.names).into_iter().enumerate() {
+            if !self.aws.has_time() || (place > 0 && self.aws.now() > round.at + FRESH) {
+                unreached.extend(unit.members);
+                continue;
+            }
+            let reread = job.resync && is_its_turn(&app, &unit.name, round.at);
+            match self.step(round, &unit, reread).await {
+                Ok(next) => {
+                    sequel.freed_turn |= next.freed_turn;
+                    sequel.wave_changed |= next.wave_changed;
+                    sequel.again |= next.again;
+                    left.extend(unit.members.into_iter().filter(|_| next.again));
+                }
+                Err(error) if error.is_conflict() => {
+                    sequel.again = true;
+                    left.extend(unit.members);
+                }
+                Err(error) => self.postpone(&app, &unit, &error).await?,
+            }
+        }
+        Ok((left, sequel, unreached))
     }
 
     /// One environment's trouble does not hold up the others. The tick tries it again.
@@ -167,7 +170,7 @@ fn salt(record: &mut AppRecord) -> Vec<Notice> {
 }
 
 /// Whether the daily rotation has come round to this name.
-pub(super) fn is_its_turn(name: &str, now: Timestamp) -> bool {
-    let place = i64::from_str_radix(&sha256(name)[..8], 16).unwrap_or(0);
+pub(super) fn is_its_turn(app: &App, name: &str, now: Timestamp) -> bool {
+    let place = i64::from_str_radix(&sha256(&format!("{app}/{name}"))[..8], 16).unwrap_or(0);
     (place - now.as_second() / (24 * 3600 / RESYNCS_A_DAY)) % RESYNCS_A_DAY == 0
 }

@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 
-use super::{Controller, Failures, pass::Job, round::View};
+use super::{
+    Controller, Failures,
+    pass::Job,
+    round::{FEW, View},
+};
 use crate::{
     aws::{Error, Filter, Objects},
     model::{
         key::{BundleKey, Key, SAVED, saved_key},
-        name::App,
+        name::{App, EnvName},
         notice::{Kind, Notice},
-        record::{AppRecord, Due, ROOT, UploadRecord},
+        record::{AppRecord, Due, EnvRecord, ROOT, UploadRecord},
     },
     trigger::Hint,
 };
@@ -69,7 +73,10 @@ impl Controller {
         match hint {
             Hint::Wishes(app) => agenda.whole(app, hint).ours = true,
             Hint::SavedConfiguration(app) => agenda.whole(app, hint).saved_edited = true,
-            Hint::Environment(app, name) => _ = agenda.job(app, hint).names.insert(name.clone()),
+            Hint::Updated(app, name) if self.is_in_a_crowd(app, name).await? => {}
+            Hint::Environment(app, name) | Hint::Updated(app, name) => {
+                agenda.job(app, hint).names.insert(name.clone());
+            }
             Hint::Unplaced(text) => {
                 let is_id = text.len() == 12 && text.starts_with("e-");
                 let filter = match text.parse() {
@@ -94,6 +101,13 @@ impl Controller {
             Hint::Upload(_) | Hint::Schedule | Hint::QuotaReached => {}
         }
         Ok(())
+    }
+
+    /// Whether it is one of many that are taking a template change. The tick judges all of those
+    /// from one listing, where their events would cost a listing each.
+    async fn is_in_a_crowd(&self, app: &App, name: &EnvName) -> Result<bool, Error> {
+        Ok(self.aws.tally(app).await?.taking > FEW as u64
+            && self.aws.get::<EnvRecord>(app, name).await?.value.is_taking())
     }
 
     async fn view(&self) -> Result<View, Error> {

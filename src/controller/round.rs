@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Up to this many environments are read one by one, and more all at once.
-const FEW: usize = 20;
+pub(super) const FEW: usize = 20;
 
 /// How long an observation may be acted on.
 pub(super) const FRESH: SignedDuration = SignedDuration::from_secs(30);
@@ -92,10 +92,10 @@ impl Controller {
 
     async fn read_ledger(&self, app: &App, scope: &Scope, wishes: Wishes) -> Result<Round, Error> {
         let at = self.aws.now();
-        let few = involved(scope, &wishes).filter(|names| names.len() <= FEW);
+        let names = involved(scope, &wishes);
         let (envs, courses, record) = try_join3(
-            self.read_some(app, few.as_ref()),
-            self.read_some(app, few.as_ref()),
+            self.read_some(app, names.as_ref()),
+            self.read_some(app, names.as_ref()),
             self.aws.get(ROOT, app),
         )
         .await?;
@@ -116,9 +116,13 @@ impl Controller {
     async fn read_some<T: Record>(
         &self,
         app: &App,
-        few: Option<&BTreeSet<EnvName>>,
+        names: Option<&BTreeSet<EnvName>>,
     ) -> Result<BTreeMap<EnvName, Stored<T>>, Error> {
-        let Some(names) = few else { return self.aws.all(app, EnvName::known).await };
+        let Some(names) = names.filter(|names| names.len() <= FEW) else {
+            let ends = names.and_then(|names| names.first().zip(names.last()));
+            let ends = ends.map(|(first, last)| (first.to_string(), last.to_string()));
+            return self.aws.span(app, ends, EnvName::known).await;
+        };
         let records = try_join_all(names.iter().map(|name| self.aws.get(app, name))).await?;
         Ok(names.iter().cloned().zip(records).filter(|(_, record)| record.exists()).collect())
     }
@@ -261,7 +265,7 @@ impl Controller {
 fn involved(scope: &Scope, wishes: &Wishes) -> Option<BTreeSet<EnvName>> {
     let Scope::Only(names) = scope else { return None };
     let mut units = plan::units(wishes.valid(), names);
-    if let Some(manifest) = wishes.valid().filter(|_| units.len() <= FEW) {
+    if let Some(manifest) = wishes.valid() {
         units.extend(units.iter().flat_map(|unit| unit.earlier(manifest)).collect::<Vec<_>>());
     }
     Some(units.into_iter().flat_map(|unit| unit.members.into_iter().chain([unit.name])).collect())

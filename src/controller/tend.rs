@@ -41,15 +41,15 @@ impl Controller {
             record.described.retain(|name, _| round.saved_etags.contains_key(name));
             for (name, etag) in &round.saved_etags {
                 let changed = record.described.get(name).is_none_or(|(known, _)| known != etag);
-                if changed || job.saved_edited || (job.resync && is_its_turn(name, round.at)) {
+                if changed || job.saved_edited || (job.resync && is_its_turn(&app, name, round.at))
+                {
                     notices.extend(self.cross_check(round, name, &mut record).await?);
                 }
             }
         }
         self.rest_courses(round).await?;
         // The tick stops seeing a change once it is noted here, so the pass must be owed until it ends.
-        let owed = record.pending.is_some_and(|at| at <= self.aws.now());
-        if owed || record.saved != round.record.value.saved {
+        if record.pending.is_some() || record.saved != round.record.value.saved {
             record.pending = Some(self.aws.deadline);
         }
         if record == round.record.value {

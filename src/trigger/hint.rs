@@ -17,6 +17,8 @@ pub enum Hint {
     /// Something in our bucket or ledger that may touch any environment of the application.
     Wishes(App),
     Environment(App, EnvName),
+    /// Beanstalk says that an update went well, which is the least urgent news of an environment.
+    Updated(App, EnvName),
     /// An environment's name or id, from a call that did not say which application it is in.
     Unplaced(String),
     SavedConfiguration(App),
@@ -47,7 +49,13 @@ pub fn from_event(event: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed> {
         }
         (_, Some("aws.elasticbeanstalk")) if detail.get("eventName").is_some() => from_call(detail),
         (_, Some("aws.elasticbeanstalk")) => {
-            environment(&detail["ApplicationName"], &detail["EnvironmentName"])
+            let hints = environment(&detail["ApplicationName"], &detail["EnvironmentName"]);
+            match (hints.as_slice(), detail["Status"].as_str()) {
+                ([Hint::Environment(app, name)], Some("Environment update successful")) => {
+                    vec![Hint::Updated(app.clone(), name.clone())]
+                }
+                _ => hints,
+            }
         }
         (_, Some(AGENT)) if detail["bucket"].as_str().is_none_or(|name| name == bucket) => {
             from_ours(kind, detail)?
