@@ -35,6 +35,9 @@ pub struct Verdict {
     environment: EnvName,
     outcome: Exit,
     message: String,
+    /// Scripts see this as a failure, but people must not read that the rollout failed.
+    #[serde(skip)]
+    timed_out: bool,
 }
 
 /// Polls quickly at first, since most answers come within a second.
@@ -125,7 +128,12 @@ impl Trail {
     }
 
     fn verdict(&self, outcome: Exit, message: impl Into<String>) -> Verdict {
-        Verdict { environment: self.name.clone(), outcome, message: message.into() }
+        Verdict {
+            environment: self.name.clone(),
+            outcome,
+            message: message.into(),
+            timed_out: false,
+        }
     }
 
     /// How the rollout of `label` ended, if it has. For a pair only the swap is success.
@@ -173,9 +181,10 @@ pub async fn rollouts(
             let stopped = verdicts
                 .iter()
                 .find(|v: &&Verdict| Some(&v.environment) == source && v.outcome != Exit::Fine);
-            if let Some(Verdict { environment, outcome, .. }) = stopped {
-                verdicts
-                    .push(trail.verdict(*outcome, format!("it did not get past {environment}")));
+            if let Some(stopped) = stopped {
+                let message = format!("it did not get past {}", stopped.environment);
+                let verdict = Verdict { environment: trail.name.clone(), message, ..*stopped };
+                verdicts.push(verdict);
                 continue;
             }
             match judge(session, app, &mut trail, goal).await? {
@@ -356,19 +365,18 @@ async fn is_registering(session: &Session, app: &App) -> Result<bool, Stop> {
 }
 
 fn timed_out(trail: &Trail, patience: Patience) -> Verdict {
-    trail.verdict(
-        Exit::Failed,
-        format!("no verdict after {:#}; the rollout goes on", patience.timeout),
-    )
+    let message = format!("no verdict after {:#}; the rollout goes on", patience.timeout);
+    Verdict { timed_out: true, ..trail.verdict(Exit::Failed, message) }
 }
 
 /// Prints the verdicts. A failure outweighs being superseded.
 pub fn conclude(session: &Session, label: Option<&Label>, verdicts: &[Verdict]) -> Exit {
-    for Verdict { environment, outcome, message } in verdicts {
-        session.out.progress(format!(
-            "{environment}: {}: {message}",
-            format!("{outcome:?}").to_lowercase()
-        ));
+    for Verdict { environment, outcome, message, timed_out } in verdicts {
+        let word = match *timed_out {
+            true => "timed out".to_owned(),
+            false => format!("{outcome:?}").to_lowercase(),
+        };
+        session.out.progress(format!("{environment}: {word}: {message}"));
     }
     session.out.value(&json!({ "label": label, "environments": verdicts }));
     let any = |exit: &Exit| verdicts.iter().any(|verdict| verdict.outcome == *exit);

@@ -6,6 +6,7 @@ use beanpole::{
     local,
     sandbox::{BUCKET, Ending, Health},
 };
+use serde_json::json;
 
 use crate::world::{Run, World, bundle};
 
@@ -117,11 +118,25 @@ async fn push_does_not_wait_for_what_cannot_happen() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn push_times_out() {
-    let world = following(FOLLOWS, &["shop-prod"]).await;
+async fn a_wait_that_times_out_exits_with_1_and_does_not_say_that_the_rollout_failed() {
+    let manifest =
+        "environments: {shop-test: {follow: '*'}, shop-prod: {promote: shop-test, soak: 3m}}";
+    let world = following(manifest, &["shop-test", "shop-prod"]).await;
     world.eb().on_label("v1", Ending::NeverEnds);
-    let run = push(&world, "v1.zip", bundle("a"), "--wait --timeout 1m").await;
-    assert!(run.code == 1 && run.err.contains("no verdict after 1m"), "{run:?}");
+    let run = push(&world, "v1.zip", bundle("a"), "--env shop-prod --timeout 1m").await;
+    for expected in [
+        "shop-test: timed out: no verdict after 1m",
+        "shop-prod: timed out: it did not get past shop-test",
+    ] {
+        assert!(run.code == 1 && run.err.contains(expected), "{run:?}");
+    }
+    let run = world.cli("wait shop-test --timeout 1m --json").await;
+    assert!(run.code == 1 && run.err.contains("shop-test: timed out: "), "{run:?}");
+    let message = "no verdict after 1m; the rollout goes on";
+    assert_eq!(
+        run.json()["environments"],
+        json!([{ "environment": "shop-test", "outcome": "failed", "message": message }])
+    );
 }
 
 #[tokio::test(start_paused = true)]
