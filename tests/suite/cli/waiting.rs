@@ -216,3 +216,19 @@ async fn rollback_and_deploy_hold_until_resume_and_status_keeps_saying_so() {
     assert_eq!(world.cli("wait shop-prod").await.code, 0);
     assert_eq!(world.updates("shop-prod"), ["v1", "v2", "v1", "v0", "v3"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn deploy_takes_a_label_that_we_deleted_and_someone_else_registered_again() {
+    let world = following("environments: {shop-prod: {}}", &["shop-prod"]).await;
+    world.upload("v1");
+    world.minutes(1).await;
+    assert_eq!(world.cli("delete shop v1").await.code, 0);
+    let deleted = world.cli("deploy shop-prod v1").await;
+    assert!(deleted.code == 1 && deleted.err.contains("no usable version v1"), "{deleted:?}");
+
+    world.eb().add_version("shop", "v1");
+    let run = world.cli("deploy shop-prod v1").await;
+    assert_eq!(run.code, 0, "{run:?}");
+    assert_eq!(world.updates("shop-prod"), ["v1"]);
+    assert!(world.said("Version Restored").is_empty(), "our bundle stays in the trash");
+}
