@@ -15,6 +15,7 @@ use crate::{
         template::Tier,
         text::list,
     },
+    plan::quota::is_nearly_full,
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -128,14 +129,14 @@ fn status(session: &Session, stack: &Stack) -> Vec<(Level, String, String)> {
 async fn rules(session: &Session, stack: &Stack) -> Faults {
     let mut faults = Vec::new();
     for name in stack.rules().await? {
-        let fix = |fault| {
-            match fault {
+        let Some(fault) = session.aws().rule_fault(&name).await? else { continue };
+        let fix = match fault {
             "is disabled" => format!("aws events enable-rule --name {name}"),
-            _ => "put it back as infra/template.yaml has it: the stack's drift detection shows the difference".into(),
-        }
+            _ => "put it back as infra/template.yaml has it: the stack's drift detection shows \
+                  the difference"
+                .into(),
         };
-        let fault = session.aws().rule_fault(&name).await?;
-        faults.extend(fault.map(|fault| (Level::Failed, format!("{name} {fault}"), fix(fault))));
+        faults.push((Level::Failed, format!("{name} {fault}"), fix));
     }
     Ok(faults)
 }
@@ -269,7 +270,7 @@ async fn quota(session: &Session) -> Faults {
     let (used, quota) =
         (aws.versions(None).await?.len(), aws.version_quota().await?.unwrap_or(usize::MAX));
     let mut faults = Vec::from_iter(when(
-        used >= quota - quota / 5,
+        is_nearly_full(quota, used),
         if used >= quota { Level::Failed } else { Level::Warning },
         format!("the region holds {used} of {quota} versions"),
         "add or tighten `retention` (`beanpole cleanup --dry-run` shows what stays), or ask AWS for more",

@@ -4,10 +4,9 @@ use std::{fs::File, io::Seek, iter};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::{
-    Exit, Outcome, Session, Stop,
+    Outcome, Session, Stop,
     args::PushArgs,
     check::inspect,
     follow::{self, Goal},
@@ -52,10 +51,6 @@ pub async fn run(session: &Session, args: &PushArgs) -> Outcome {
     let (label, stamp) =
         registered(session, &key, &version, session.aws().now() + args.patience.timeout).await?;
     session.out.line(&*label);
-    if names.is_empty() {
-        session.out.value(&json!({ "label": label, "environments": [] }));
-        return Ok(Exit::Fine);
-    }
     let goal = Goal::Upload(label.clone(), stamp);
     let verdicts = follow::rollouts(session, app, &names, &goal, began, args.patience).await?;
     Ok(follow::conclude(session, Some(&label), &verdicts))

@@ -130,6 +130,8 @@ fn describe(
     let (env, record) = (round.envs.get(&member.name), &member.record);
     let pair = unit.entry.and_then(|entry| entry.pair.as_ref()).map(|_| unit.name.clone());
     let prefix = unit.entry.and_then(|entry| entry.cname_prefix.as_deref());
+    let live =
+        pair.as_ref().map(|_| env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix)));
     let next = plan.actions.iter().find_map(|action| next(action, &member.name));
     let wanted = plan.course.as_ref().and_then(|course| course.target());
     // What is only planned is not under way.
@@ -192,13 +194,12 @@ fn describe(
         to: show(key, &edit.value),
     });
     // The side of a pair that is at rest takes no changes, however it differs.
-    let resting = pair.is_some()
-        && (!lacks || env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix)));
+    let resting = live.is_some_and(|live| live || !lacks);
     let changes: Vec<_> = changes.filter(|change| !(resting && change.deferred)).collect();
     EnvReport {
         name: member.name.clone(),
         managed: unit.entry.is_some(),
-        live: pair.as_ref().map(|_| env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix))),
+        live,
         status: env.map(|env| env.status),
         health: env.map(|env| env.health),
         version: record.running.clone().or(env.and_then(|env| env.label.clone())),

@@ -22,9 +22,13 @@ pub fn exhausted(quota: usize, versions: &[Version]) -> Option<Notice> {
     (versions.len() >= quota).then(|| Notice::new(Kind::QuotaExhausted, text))
 }
 
+pub fn is_nearly_full(quota: usize, used: usize) -> bool {
+    used >= quota - quota / 5
+}
+
 pub fn nearly_full(quota: usize, versions: &[Version]) -> Option<Notice> {
     let text = format!("The region holds 80% or more of its quota of {quota} application versions");
-    (versions.len() >= quota - quota / 5).then(|| Notice::new(Kind::CleanupWarning, text))
+    is_nearly_full(quota, versions.len()).then(|| Notice::new(Kind::CleanupWarning, text))
 }
 
 pub fn lifecycle_policy(app: &Application) -> Option<Notice> {
