@@ -64,10 +64,12 @@ pub async fn run(session: &Session) -> Outcome {
     for (check, fine, faults) in checks {
         let faults = faults.unwrap_or_else(|error| {
             let fix = match error.cause {
-                Cause::Denied => "attach the stack's OperatorPolicy to the identity that you use",
-                _ => "run `beanpole doctor` again, then infra/deploy",
+                Cause::Denied => {
+                    "attach the stack's OperatorPolicy to the identity that you use".into()
+                }
+                _ => format!("run `beanpole doctor` again, then {}", deploy(&stack)),
             };
-            vec![(Level::Failed, error.to_string(), fix.into())]
+            vec![(Level::Failed, error.to_string(), fix)]
         });
         findings.extend(faults.is_empty().then(|| Finding {
             check,
@@ -98,6 +100,11 @@ pub async fn run(session: &Session) -> Outcome {
     })
 }
 
+/// The command that updates this stack. Without `--stack` it could create a second one.
+fn deploy(stack: &Stack) -> String {
+    format!("infra/deploy --stack {}", stack.name)
+}
+
 fn status(session: &Session, stack: &Stack) -> Vec<(Level, String, String)> {
     let sound = matches!(stack.status.as_str(), "CREATE_COMPLETE" | "UPDATE_COMPLETE");
     let output = |name: &str| stack.outputs.get(name).map_or("", String::as_str);
@@ -108,7 +115,7 @@ fn status(session: &Session, stack: &Stack) -> Vec<(Level, String, String)> {
             !sound,
             Level::Failed,
             format!("it is {}", stack.status),
-            "read its events in CloudFormation, and run infra/deploy",
+            format!("read its events in CloudFormation, and run {}", deploy(stack)),
         ),
         when(
             elsewhere,
@@ -120,7 +127,7 @@ fn status(session: &Session, stack: &Stack) -> Vec<(Level, String, String)> {
             output("ObserveOnly") == "true",
             Level::Warning,
             "it only observes",
-            "run infra/deploy --no-observe-only",
+            format!("run {} --no-observe-only", deploy(stack)),
         ),
     ];
     faults.into_iter().flatten().collect()
@@ -191,12 +198,14 @@ async fn schedules(session: &Session) -> Faults {
 async fn permissions(session: &Session, stack: &Stack) -> Faults {
     let aws = session.aws();
     let lacks = |name: &str| stack.parameters.get(name).is_none_or(String::is_empty);
-    let grant = "put the missing right in a policy, and run infra/deploy --extra-deploy-policy ARN";
+    let deploy = deploy(stack);
+    let grant =
+        format!("put the missing right in a policy, and run {deploy} --extra-deploy-policy ARN");
     let mut faults = Vec::from_iter(when(
         lacks("PassRoles"),
         Level::Warning,
         "no role may be passed, so a launch or a change that replaces instances can be refused",
-        "run infra/deploy --pass-roles with your instance and service roles",
+        format!("run {deploy} --pass-roles with your instance and service roles"),
     ));
     let (resync, envs) = (
         aws.get::<RunRecord>(ROOT, "resync").await?.value,
@@ -210,7 +219,12 @@ async fn permissions(session: &Session, stack: &Stack) -> Faults {
             let denied = ["denied", "not authorized", "permission"]
                 .iter()
                 .any(|word| waiting.contains(word));
-            faults.extend(when(denied, Level::Failed, format!("{name}: {waiting}"), grant));
+            faults.extend(when(
+                denied,
+                Level::Failed,
+                format!("{name}: {waiting}"),
+                grant.as_str(),
+            ));
         }
         let seen = |name| {
             records
@@ -231,7 +245,7 @@ async fn permissions(session: &Session, stack: &Stack) -> Faults {
             !workers.is_empty() && lacks("ExtraDeployPolicy"),
             Level::Warning,
             format!("updating the worker {workers} needs the rights of AWSElasticBeanstalkRoleWorkerTier"),
-            grant,
+            grant.as_str(),
         ));
     }
     Ok(faults)
