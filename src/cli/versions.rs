@@ -74,6 +74,10 @@ pub async fn cleanup(session: &Session, app: Option<&App>, dry: bool) -> Outcome
             session.out.line(format!("From the trash, {verb} the bundle of {label}."));
         }
         let error = app.error.as_ref().map(ToString::to_string);
+        // The JSON has no key for it.
+        if let Some(error) = error.as_ref().filter(|_| session.out.json) {
+            session.out.progress(format!("{}: {error}", app.application));
+        }
         app.stopped
             .as_ref()
             .or(error.as_ref())

@@ -1,10 +1,10 @@
-//! `import`, `plan`, `status`, `history` and `reload`.
+//! `import`, `plan`, `status`, `history` and `reload`, and how commands report errors.
 
 use std::fs;
 
 use beanpole::{
     model::option::VARIABLES,
-    sandbox::{Ending, NewEnvironment, Tier},
+    sandbox::{Ending, Fault, NewEnvironment, Tier},
 };
 use serde_json::json;
 
@@ -175,4 +175,18 @@ async fn what_is_missing_gets_one_clear_line() {
             "{command}: {run:?}"
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cleanup_that_fails_says_why_with_json_too() {
+    let world = World::new(&[]).await;
+    world.switch(|switches| switches.schedules = false);
+    world.upload("v1");
+    world.minutes(1).await;
+    world.manifest("retention: {keep_last: 0, keep_days: 0, delete_uploads: true}");
+    world.settle().await;
+    world.faults(|call| (call.param("Key") == Some("shop/v1.zip")).then_some(Fault::Denied));
+    let run = world.cli("cleanup shop --json").await;
+    assert!(run.code == 1 && run.err.starts_with("shop: s3:"), "{run:?}");
+    assert_eq!(run.json()["applications"][0]["application"], "shop");
 }
