@@ -6,7 +6,7 @@ on:
   push:
     branches: [main]
 
-# Releases queue, so that an older build never overtakes a newer one.
+# One release at a time, so that an older build never overtakes a newer one.
 concurrency: release
 
 permissions:
