@@ -5,7 +5,7 @@ use crate::model::{
     manifest::{Approval, Entry, Glob, Source},
     name::{EnvName, Label},
     notice::{Kind, Notice},
-    record::{Course, Own, Reason, VersionRecord, Wish},
+    record::{Course, Own, Reason, VersionRecord, Wish, push_newest},
 };
 
 const MAX_PROVEN: usize = 20;
@@ -89,9 +89,7 @@ impl<'a> Helm<'a> {
         let source = source.clone();
         match proof {
             Some((label, until)) if self.scene.now >= until => {
-                self.course.proven.retain(|proven| proven != label);
-                self.course.proven.push(label.clone());
-                self.course.proven.drain(..self.course.proven.len().saturating_sub(MAX_PROVEN));
+                push_newest(&mut self.course.proven, label.clone(), MAX_PROVEN);
             }
             Some((_, until)) => self.waits.push(Wait::Soaking { source, until }),
             None => {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::model::{
     name::{EnvName, Label},
-    record::{Change, Course, EVERY_TICK, EnvRecord, Hold, Purpose},
+    record::{Change, Course, EVERY_TICK, EnvRecord, Hold, Purpose, push_newest},
 };
 
 const MAX_APPROVED: usize = 20;
@@ -63,9 +63,7 @@ pub fn steer(
             )
         }
         Order::Approve(label) => {
-            course.approved.retain(|approved| approved != label);
-            course.approved.push(label.clone());
-            course.approved.drain(..course.approved.len().saturating_sub(MAX_APPROVED));
+            push_newest(&mut course.approved, label.clone(), MAX_APPROVED);
             format!("An operator approved {label}")
         }
         Order::Reload => {

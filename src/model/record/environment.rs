@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Record, Sent, SettingsMemory, Trial, Waiting, Wish};
+use super::{Due, Record, Sent, SettingsMemory, Trial, Waiting, Wish, push_newest};
 use crate::model::{
     beanstalk::Environment,
     manifest::Health,
@@ -103,9 +103,7 @@ impl EnvRecord {
 
     /// As `mark_bad`, for a version that never reached an instance and so stays good if it was.
     pub fn refuse(&mut self, label: &Label) {
-        self.bad.retain(|bad| bad != label);
-        self.bad.push(label.clone());
-        self.bad.drain(..self.bad.len().saturating_sub(MAX_BAD));
+        push_newest(&mut self.bad, label.clone(), MAX_BAD);
     }
 
     /// The newest good version other than `label`.

@@ -53,6 +53,13 @@ impl<T> Stored<T> {
     }
 }
 
+/// Puts `item` last in a list that runs oldest first, once, and keeps only the last `most`.
+pub fn push_newest<T: PartialEq>(items: &mut Vec<T>, item: T, most: usize) {
+    items.retain(|other| *other != item);
+    items.push(item);
+    items.drain(..items.len().saturating_sub(most));
+}
+
 /// Why the last pass left something alone, for those who may read only the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Waiting {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Record, Stamp};
+use super::{Due, Record, Stamp, push_newest};
 use crate::model::{
     name::{App, Label},
     notice::Said,
@@ -111,8 +111,7 @@ impl UploadRecord {
     }
 
     pub fn finish(&mut self, handled: Handled) {
-        self.handled.push(handled);
-        self.handled.drain(..self.handled.len().saturating_sub(Self::KEPT));
+        push_newest(&mut self.handled, handled, Self::KEPT);
         self.waiting = None;
         self.said = Said::default();
     }
