@@ -164,7 +164,7 @@ fn retry(course: &mut Course, members: &mut [(EnvName, EnvRecord)]) {
         let memory = &mut record.settings;
         (memory.failure, memory.behind, memory.repairs) = Default::default();
         // A template that has yet to be taken here must succeed here before it goes on.
-        memory.stops.retain(|stop| !memory.layers.values().any(|layer| layer.digest == *stop));
+        memory.lift_stops();
     }
     if failed {
         course.pair.served = None;

@@ -82,7 +82,7 @@ impl Member<'_> {
                 Look::Healthy => {
                     // Whatever template it holds has now run well here.
                     let memory = &mut self.record.settings;
-                    memory.stops.retain(|stop| !memory.layers.values().any(|l| l.digest == *stop));
+                    memory.lift_stops();
                     memory.failure.take_if(|failure| failure.applied);
                     (Kind::RolloutSucceeded, "succeeded".into())
                 }

@@ -30,8 +30,10 @@ pub struct SettingsMemory {
 }
 
 impl SettingsMemory {
-    pub fn with_standing(&self, wanted: fn(&Standing) -> bool) -> Vec<&OptionKey> {
-        self.memos.iter().filter(|(_, memo)| wanted(&memo.standing)).map(|(key, _)| key).collect()
+    /// Lets the template contents that the environment has taken go on to others.
+    pub fn lift_stops(&mut self) {
+        let layers = &self.layers;
+        self.stops.retain(|stop| !layers.values().any(|layer| layer.digest == *stop));
     }
 }
 
