@@ -1,6 +1,8 @@
 //! What is wrong with a file, and how much of the file that may repeat.
 
-use std::fmt::{self, Write};
+use std::fmt;
+
+use crate::model::text::printable;
 
 /// A manifest or template that cannot be used. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,26 +14,15 @@ pub struct FileError {
 
 impl fmt::Display for FileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_escaped(f, &self.file)?;
+        f.write_str(&printable(&self.file))?;
         if let Some(line) = self.line {
             write!(f, ":{line}")?;
         }
-        f.write_str(": ")?;
-        write_escaped(f, &self.cause)
+        write!(f, ": {}", printable(&self.cause))
     }
 }
 
 impl std::error::Error for FileError {}
-
-fn write_escaped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|c| {
-        let breaks_or_reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match c.is_control() || breaks_or_reorders {
-            true => write!(f, "{}", c.escape_default()),
-            false => f.write_char(c),
-        }
-    })
-}
 
 pub(super) type Result<T> = std::result::Result<T, Mistake>;
 
