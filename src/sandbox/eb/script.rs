@@ -221,10 +221,6 @@ impl Eb<'_> {
         self.0.with(|world| world.eb.script.hidden.clear());
     }
 
-    pub fn applications(&self) -> Vec<String> {
-        self.0.with(|world| world.eb.applications.keys().cloned().collect())
-    }
-
     /// Oldest first, terminated ones included.
     pub fn environments(&self) -> Vec<Environment> {
         self.0.with(|world| world.eb.environments.clone())

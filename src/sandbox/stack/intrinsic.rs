@@ -30,17 +30,12 @@ impl Resolver<'_> {
             "Condition" if args.is_string() => json!(self.condition(&text(args))),
             "Fn::GetAtt" if args.is_string() => json!(self.reference(&text(args))),
             "Fn::GetAtt" => json!(self.reference(&format!("{}.{}", arg(0), arg(1)))),
-            "Fn::Sub" if args.is_string() => json!(self.substitute(&text(args), &Value::Null)),
-            "Fn::Sub" => json!(self.substitute(&text(&args[0]), &args[1])),
+            "Fn::Sub" if args.is_string() => json!(self.substitute(&text(args))),
             "Fn::If" => self.resolve(&args[if self.condition(&arg(0)) { 1 } else { 2 }]),
             "Fn::Equals" => json!(arg(0) == arg(1)),
             "Fn::Not" => json!(!holds(&args[0])),
             "Fn::And" => json!(items(args).iter().all(holds)),
-            "Fn::Or" => json!(items(args).iter().any(holds)),
             "Fn::Split" => arg(1).split(&arg(0)).collect(),
-            "Fn::Join" => {
-                json!(Vec::from_iter(items(&self.resolve(&args[1])).iter().map(text)).join(&arg(0)))
-            }
             _ if name.starts_with("Fn::") => panic!("the sandbox cannot evaluate {name}"),
             _ => yaml::entries(value)
                 .map(|(key, value)| (key.clone(), self.resolve(value)))
@@ -62,7 +57,6 @@ impl Resolver<'_> {
             ("AWS::Partition", _) => partition.into(),
             ("AWS::Region", _) => region.into(),
             ("AWS::StackName", _) => STACK.into(),
-            ("AWS::URLSuffix", _) => suffix.into(),
             ("AWS::StackId", _) => {
                 format!("arn:{partition}:cloudformation:{region}:{ACCOUNT}:stack/{STACK}/sandbox")
             }
@@ -114,15 +108,11 @@ impl Resolver<'_> {
         }
     }
 
-    fn substitute(&self, pattern: &str, variables: &Value) -> String {
+    fn substitute(&self, pattern: &str) -> String {
         let mut parts = pattern.split("${");
         let mut out = parts.next().unwrap_or_default().to_owned();
         for (name, rest) in parts.filter_map(|part| part.split_once('}')) {
-            out += &match (name.strip_prefix('!'), variables.get(name)) {
-                (Some(literal), _) => format!("${{{literal}}}"),
-                (_, Some(value)) => text(&self.resolve(value)),
-                _ => self.reference(name),
-            };
+            out += &self.reference(name);
             out += rest;
         }
         out
