@@ -21,6 +21,7 @@ BEANPOLE = TARGET / "debug/beanpole"
 BUCKET = "beanpole-sandbox"
 FUNCTIONS = ["beanpole-register", "beanpole-reconcile", "beanpole-cleanup"]
 VARIABLES = "aws:elasticbeanstalk:application:environment"
+NO_NAMES = {"BEANPOLE_BUCKET": None, "BEANPOLE_TABLE": None}
 PATIENCE = 180
 EB_PROJECT = """
 branch-defaults: {default: {environment: shop-prod}}

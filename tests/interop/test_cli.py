@@ -5,11 +5,10 @@ import pty
 import subprocess
 
 import pytest
-from harness import BEANPOLE, BUCKET, Shell, until
+from harness import BEANPOLE, BUCKET, NO_NAMES, Shell, until
 
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 NO_REGION = {"AWS_REGION": None, "AWS_DEFAULT_REGION": None}
-NO_NAMES = {"BEANPOLE_BUCKET": None, "BEANPOLE_TABLE": None}
 
 
 def test_the_aws_cli_drives_the_sandbox(shell: Shell) -> None:

@@ -5,11 +5,10 @@ import shutil
 from pathlib import Path
 
 import yaml  # type: ignore[import-untyped]
-from harness import BEANPOLE, BUCKET, ROOT, Shell, blocks, sandbox, until
+from harness import BEANPOLE, BUCKET, NO_NAMES, ROOT, Shell, blocks, sandbox, until
 
 WORKFLOW = ROOT / "examples/github-actions/release.yml"
 COMMIT = "git add . && git -c user.name=test -c user.email=test@example.com commit -m x"
-NO_NAMES = {"BEANPOLE_BUCKET": None, "BEANPOLE_TABLE": None}
 
 
 def test_getting_started(shell: Shell) -> None:

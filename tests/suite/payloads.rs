@@ -97,7 +97,7 @@ async fn a_payload_for_nobody_succeeds_without_a_call() {
         object("beanpole-sandbox", "shop/notes.txt"),
         object("another-bucket", "shop/v1.zip"),
     ] {
-        for function in [Function::Register, Function::Reconcile, Function::Cleanup] {
+        for function in Function::ALL {
             run(&world, function, &payload.to_string(), payload.clone()).await;
         }
     }

@@ -13,6 +13,8 @@ use beanpole::{
 use clap::Parser;
 use serde_json::{Value, json};
 
+pub const STACK: &str = "64bit Amazon Linux 2023 v4.7.0 running Python 3.13";
+
 pub struct World(Sandbox);
 
 impl Deref for World {
@@ -162,6 +164,28 @@ pub fn bundle(content: &str) -> Vec<u8> {
 pub fn template(variables: &[(&str, &str)]) -> String {
     let variables: serde_json::Map<_, _> =
         variables.iter().map(|(name, value)| (name.to_string(), json!(value))).collect();
-    let stack = "64bit Amazon Linux 2023 v4.7.0 running Python 3.13";
-    json!({ "AWSConfigurationTemplateVersion": "1.1.0.0", "SolutionStack": stack, "OptionSettings": { VARIABLES: variables } }).to_string()
+    template_with(json!({ VARIABLES: variables }))
+}
+
+/// A template's text, with a platform and these `OptionSettings`.
+pub fn template_with(options: Value) -> String {
+    let template = json!({
+        "AWSConfigurationTemplateVersion": "1.1.0.0",
+        "SolutionStack": STACK,
+        "OptionSettings": options,
+    });
+    template.to_string()
+}
+
+/// The messages of the events that beanpole published with this detail-type.
+pub fn messages(world: &World, kind: &str) -> Vec<String> {
+    world.said(kind).iter().map(|detail| detail["message"].as_str().unwrap().to_owned()).collect()
+}
+
+/// The message of the only event of this kind.
+#[track_caller]
+pub fn only_message(world: &World, kind: &str) -> String {
+    let mut said = messages(world, kind);
+    assert_eq!(said.len(), 1, "{kind}: {said:?}");
+    said.remove(0)
 }

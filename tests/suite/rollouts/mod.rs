@@ -22,7 +22,7 @@ use beanpole::{
 };
 use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::world::{World, only_message};
 
 const PROD: &str = "shop-prod";
 const STAGING: &str = "shop-staging";
@@ -130,17 +130,9 @@ fn story(world: &World, name: &str) -> Vec<String> {
     world.published().iter().filter(is_it).map(line).collect()
 }
 
-/// The message of the only event of this kind.
-#[track_caller]
-fn only_message(world: &World, kind: &str) -> String {
-    let said = world.said(kind);
-    assert_eq!(said.len(), 1, "{kind}: {said:?}");
-    said[0]["message"].as_str().unwrap().into()
-}
-
 /// The side that holds the prefix, and its label.
 fn live(world: &World) -> String {
-    let holds = |env: &Environment| env.cname.as_ref().is_some_and(|c| c.starts_with("shop-api."));
+    let holds = |env: &Environment| env.cname_prefix() == Some(PAIR);
     let env = world.eb().environments().into_iter().find(holds).expect("a side is live");
     format!("{} {}", env.name.trim_start_matches("shop-"), env.label.unwrap_or_default())
 }

@@ -18,10 +18,9 @@ use beanpole::{
 };
 use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::world::{STACK, World, messages, template_with};
 
 const PROD: &str = "shop-prod";
-const STACK: &str = "64bit Amazon Linux 2023 v4.7.0 running Python 3.13";
 
 const ASG: &str = "aws:autoscaling:asg";
 const COMMAND: &str = "aws:elasticbeanstalk:command";
@@ -47,9 +46,7 @@ fn block(rows: &[Row]) -> Value {
 }
 
 fn template_text(rows: &[Row]) -> String {
-    let version = "1.1.0.0";
-    json!({ "AWSConfigurationTemplateVersion": version, "SolutionStack": STACK, "OptionSettings": block(rows) })
-        .to_string()
+    template_with(block(rows))
 }
 
 fn put_template(world: &World, name: &str, rows: &[Row]) {
@@ -121,7 +118,7 @@ fn sent(world: &World) -> Vec<String> {
 /// Exactly one event of this kind has these words in its message.
 #[track_caller]
 fn assert_said_once(world: &World, kind: &str, words: &str) {
-    let said = world.said(kind);
-    let has_words = |event: &&Value| event["message"].as_str().unwrap().contains(words);
-    assert_eq!(said.iter().filter(has_words).count(), 1, "{kind} with {words:?} in {said:#?}");
+    let said = messages(world, kind);
+    let count = said.iter().filter(|message| message.contains(words)).count();
+    assert_eq!(count, 1, "{kind} with {words:?} in {said:#?}");
 }

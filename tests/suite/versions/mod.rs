@@ -14,7 +14,7 @@ use std::time::Duration;
 use beanpole::sandbox::{BUCKET, Function};
 use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::world::{World, messages, only_message};
 
 /// A manifest under which every version that nothing needs may go.
 const STRICT: &str = "retention: {keep_last: 0, keep_days: 0}";
@@ -86,15 +86,11 @@ fn bytes(world: &World, label: &str) -> Vec<u8> {
     world.object(&bucket, &key).expect("its bundle is there").body.to_vec()
 }
 
-fn messages(world: &World, kind: &str) -> Vec<String> {
-    world.said(kind).iter().map(|detail| detail["message"].as_str().unwrap().to_owned()).collect()
-}
-
 /// Asserts that exactly one event of the kind was published, and that it has these words.
 #[track_caller]
 fn assert_said(world: &World, kind: &str, words: &str) {
-    let said = messages(world, kind);
-    assert!(matches!(&said[..], [message] if message.contains(words)), "{kind}: {said:?}");
+    let message = only_message(world, kind);
+    assert!(message.contains(words), "{kind}: {message}");
 }
 
 /// The reason that `beanpole versions` gives.
