@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use beanpole::sandbox::{BUCKET, Service, Setup};
+use beanpole::sandbox::{ACCOUNT, BUCKET, Service, Setup};
 
 use crate::{
     iam::{CALLERS, Rights},
@@ -78,6 +78,16 @@ async fn only_reconcile_updates_and_only_cleanup_deletes_a_version() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn reconcile_passes_the_named_roles_and_no_other() {
+    let roles =
+        ["ec2", "service", "admin"].map(|name| format!("arn:aws:iam::{ACCOUNT}:role/{name}"));
+    let parameters = [("PassRoles".to_owned(), roles[..2].join(","))].into();
+    let stack = World::with(Setup { parameters, ..Setup::default() }, &[]).await.stack();
+    let rights = Rights::of(&stack, "reconcile");
+    assert_eq!(roles.map(|role| rights.allow("iam:PassRole", &role)), [true, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_uploader_writes_bundles_and_nothing_else() {
     let rights = Rights::of(&World::new(&[]).await.stack(), "uploader");
     let may_put = |key| rights.allow("s3:PutObject", &format!("arn:aws:s3:::{BUCKET}/{key}"));
@@ -110,8 +120,12 @@ async fn observe_only_plans_and_reports_and_changes_nothing() {
     world.assert_at_rest().await;
     for function in FUNCTIONS {
         let rights = Rights::of(&world.stack(), function);
-        let changes = ["UpdateEnvironment", "CreateApplicationVersion", "DeleteApplicationVersion"];
-        assert!(!changes.iter().any(|name| rights.mention(&format!("elasticbeanstalk:{name}"))));
+        for action in rights.actions() {
+            let Some(name) = action.strip_prefix("elasticbeanstalk:") else { continue };
+            let reads = name.starts_with("Describe") || name.starts_with("Validate");
+            assert!(reads, "{function} may {action}");
+        }
+        assert!(!rights.mention("s3:DeleteObjectVersion"), "{function} may delete a bundle");
     }
 }
 

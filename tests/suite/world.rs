@@ -102,6 +102,12 @@ impl World {
         self.eb().versions("shop").into_iter().map(|version| version.label).collect()
     }
 
+    /// Forgets the calls so far, once they have been held against the policies.
+    pub fn clear_calls(&self) {
+        crate::iam::assert_allowed(self);
+        self.0.clear_calls();
+    }
+
     /// Every call to Beanstalk that could change something.
     pub fn writes(&self) -> Vec<Call> {
         let is_write = |call: &Call| call.service == Service::Beanstalk && !call.is_read();
