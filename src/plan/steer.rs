@@ -54,7 +54,13 @@ pub fn steer(
                 sides => earlier_in_pair(course, sides),
             };
             let (label, side) = found.ok_or(Refusal::NothingEarlier)?;
-            let mut left = course.hold.take().map(|hold| hold.left).unwrap_or_default();
+            // The earlier hold is left too, even if its version has yet to arrive.
+            let held = course.hold.take().into_iter();
+            let mut left: Vec<_> = held
+                .flat_map(|hold| {
+                    hold.left.into_iter().chain(Some(hold.label).filter(|l| *l != label))
+                })
+                .collect();
             let serving = members.iter().filter(|(name, _)| !is_idle(course, members.len(), name));
             left.extend(serving.filter_map(|(_, record)| record.running.clone()));
             hold(course, members, Hold { label: label.clone(), at: now, side, left });

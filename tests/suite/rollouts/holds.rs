@@ -68,6 +68,21 @@ async fn each_rollback_goes_one_good_version_further_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_version_that_a_second_rollback_passed_over_is_not_returned_to() {
+    let world = single("follow: '*'").await;
+    for label in ["v1", "v2", "v3"] {
+        world.release(label).await;
+    }
+    for _ in 0..2 {
+        order(&world, "rollback shop-prod --no-wait").await;
+        seconds(&world, 30).await;
+    }
+    world.minutes(7).await;
+    order(&world, "rollback shop-prod").await;
+    assert_eq!(world.updates(PROD)[3..], ["v2", "v1", "v0"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rollback_during_a_deploy_returns_to_what_ran_before_it() {
     for ending in [Ending::Succeeds, Ending::Fails] {
         let world = single("follow: '*'").await;
