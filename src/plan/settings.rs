@@ -46,6 +46,9 @@ impl Member<'_> {
         };
         self.origins = wanted.options.iter().map(|(key, w)| (key.clone(), w.origin())).collect();
         let memory = &mut self.record.settings;
+        if !memory.memos.values().any(|memo| matches!(memo.standing, Standing::Drifted(_))) {
+            memory.repairs.expire(self.scene.now);
+        }
         memory.failure.take_if(|failure| failure.wish != wanted.digest);
         memory.stops.retain(|stop| wanted.layers.values().any(|layer| layer.digest == *stop));
         let changed: BTreeSet<_> = (wanted.layers.iter())

@@ -49,6 +49,18 @@ async fn a_repair_that_keeps_being_undone_stops_until_retry() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_last_repair_that_holds_for_three_days_allows_more() {
+    let world = bound(&[], &[var("A", "1")], "drift: repair").await;
+    for _ in 0..3 {
+        change_outside(&world, var("A", "theirs")).await;
+    }
+    world.skip(std::time::Duration::from_secs(72 * 3600));
+    change_outside(&world, var("A", "theirs")).await;
+    assert_eq!((sent(&world).len(), variable(&world, "A").unwrap()), (5, "1".into()));
+    assert!(world.said("Repair Stopped").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_version_deployed_from_outside_follows_the_policy() {
     for (policy, label, reports) in
         [("report", "theirs", 1), ("ignore", "theirs", 0), ("repair", "v0", 1)]
