@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Exit, Outcome, Session, Stop};
 use crate::{
-    controller::{Cleaned, Deletion, Restoration},
+    controller::{Asker, Cleaned, Deletion, Restoration},
     model::{
         beanstalk::VersionStatus,
         name::{App, Label},
@@ -61,7 +61,7 @@ pub async fn cleanup(session: &Session, app: Option<&App>, dry: bool) -> Outcome
     if let Some(app) = app {
         session.require_application(app).await?;
     }
-    let cleaned = session.for_minutes(15).clean(app, dry).await?;
+    let cleaned = session.for_minutes(15).clean(Asker::Operator(app), dry).await?;
     let warnings = warnings(session, &cleaned).await?;
     session.out.value(&json!({ "dry_run": dry, "applications": cleaned, "warnings": warnings }));
     for app in &cleaned {

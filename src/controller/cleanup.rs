@@ -12,7 +12,7 @@ use crate::{
         beanstalk::{Application, Version},
         name::{App, Label},
         notice::{Kind, Notice},
-        record::{ROOT, RunRecord, UploadRecord, VersionState},
+        record::{AppRecord, ROOT, RunRecord, UploadRecord, VersionState},
     },
     plan::{
         chores::{Chore, Shelves, chores},
@@ -35,12 +35,21 @@ pub struct Cleaned {
     pub error: Option<Error>,
 }
 
+/// Who asks for a run.
+#[derive(Clone, Copy)]
+pub enum Asker<'a> {
+    /// The schedule, or a full quota. It leaves suspended applications alone.
+    Event,
+    /// For one application, or all.
+    Operator(Option<&'a App>),
+}
+
 impl Controller {
     pub(super) async fn clean_on(&self, hints: BTreeSet<Hint>) -> Failures {
         if hints.is_empty() {
             return Failures::new();
         }
-        let run = self.clean(None, self.observe_only).await;
+        let run = self.clean(Asker::Event, self.observe_only).await;
         let error = run.map_or_else(Some, |apps| apps.into_iter().find_map(|app| app.error));
         let error = self.note_run("cleanup", error.as_ref()).await.err().or(error);
         error.map_or_else(Failures::new, |error| {
@@ -48,8 +57,9 @@ impl Controller {
         })
     }
 
-    /// Cleans one application, or all. A dry run reads the same, and changes nothing.
-    pub async fn clean(&self, only: Option<&App>, dry: bool) -> Result<Vec<Cleaned>, Error> {
+    /// A dry run reads the same, and changes nothing.
+    pub async fn clean(&self, asker: Asker<'_>, dry: bool) -> Result<Vec<Cleaned>, Error> {
+        let only = if let Asker::Operator(only) = asker { only } else { None };
         let (at, objects) = (self.aws.now(), self.aws.objects("").await?);
         let apps = match only {
             Some(app) => BTreeSet::from([app.clone()]),
@@ -69,7 +79,9 @@ impl Controller {
             // Beanstalk answers with empty lists for what the caller may not see.
             if !applications.iter().any(|listed| listed.name == *app) {
                 result.stopped = Some("Beanstalk does not list this application".into());
-            } else if let Err(error) = self.clean_application(&mut result, &versions, dry).await {
+            } else if let Err(error) =
+                self.clean_application(&mut result, &versions, asker, dry).await
+            {
                 (result.stopped, result.error) = (Some(error.to_string()), Some(error));
             }
             for decision in result.versions.iter().filter(|decision| decision.delete && dry) {
@@ -102,11 +114,19 @@ impl Controller {
         &self,
         result: &mut Cleaned,
         versions: &[Version],
+        asker: Asker<'_>,
         dry: bool,
     ) -> Result<(), Error> {
         let (mut survey, wishes) = self.survey(&result.application, versions).await?;
         if let Err(error) = &wishes.manifest {
             result.stopped = Some(error.to_string());
+            return Ok(());
+        }
+        if let Asker::Event = asker
+            && (wishes.valid().is_some_and(|manifest| manifest.suspend)
+                || self.aws.get::<AppRecord>(ROOT, &result.application).await?.value.suspended)
+        {
+            result.stopped = Some("it is suspended".into());
             return Ok(());
         }
         if survey.decide().iter().any(|decision| decision.delete) {

@@ -18,7 +18,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-pub use cleanup::Cleaned;
+pub use cleanup::{Asker, Cleaned};
 pub use deletion::Deletion;
 pub use files::{LocalFiles, Wishes};
 use jiff::Timestamp;

@@ -16,6 +16,24 @@ async fn without_rules_or_with_a_broken_manifest_nothing_goes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_suspended_application_is_cleaned_only_by_an_operator() {
+    let world = shop(&[]).await;
+    register(&world, &["v1"]).await;
+    manifest(&world, &format!("{STRICT}\nsuspend: true")).await;
+    clean(&world).await;
+    assert_eq!(world.cli("suspend --app shop").await.code, 0);
+    manifest(&world, STRICT).await;
+    clean(&world).await;
+    assert_eq!(world.labels(), ["v1"]);
+    assert_eq!((world.cli("cleanup shop").await.code, world.labels().len()), (0, 0));
+    clean_after_days(&world, 8).await;
+    assert_eq!(copies(&world), 1);
+    assert_eq!(world.cli("resume --app shop").await.code, 0);
+    clean(&world).await;
+    assert_eq!(copies(&world), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_rule_keeps_its_versions_whatever_the_order_and_paging() {
     for order in [Order::OldestFirst, Order::Shuffled] {
         let world = shop(&[]).await;
