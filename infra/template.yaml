@@ -423,6 +423,7 @@ Resources:
               sourceEnvironmentName: $.detail.requestParameters.sourceEnvironmentName
               destinationEnvironmentName: $.detail.requestParameters.destinationEnvironmentName
               sourceEnvironmentId: $.detail.requestParameters.sourceEnvironmentId
+              destinationEnvironmentId: $.detail.requestParameters.destinationEnvironmentId
             InputTemplate: |-
               {
                 "source": "aws.elasticbeanstalk",
@@ -437,7 +438,8 @@ Resources:
                     "templateName": "<templateName>",
                     "sourceEnvironmentName": "<sourceEnvironmentName>",
                     "destinationEnvironmentName": "<destinationEnvironmentName>",
-                    "sourceEnvironmentId": "<sourceEnvironmentId>"
+                    "sourceEnvironmentId": "<sourceEnvironmentId>",
+                    "destinationEnvironmentId": "<destinationEnvironmentId>"
                   }
                 }
               }
