@@ -13,13 +13,19 @@ use crate::{
 
 /// Each function calls under its own name: `register`, `reconcile` or `cleanup`.
 pub fn attach(sandbox: &Sandbox, observe_only: bool) {
+    attach_each(sandbox, |name| {
+        Controller::new(Aws::new(&sandbox.config(name), BUCKET, TABLE), observe_only)
+    });
+}
+
+/// With the controller that `make` gives for each name.
+pub fn attach_each(sandbox: &Sandbox, make: impl Fn(&str) -> Controller) {
     for (slot, function, name) in [
         (sandbox::Function::Register, Function::Register, "register"),
         (sandbox::Function::Reconcile, Function::Reconcile, "reconcile"),
         (sandbox::Function::Cleanup, Function::Cleanup, "cleanup"),
     ] {
-        let controller =
-            Controller::new(Aws::new(&sandbox.config(name), BUCKET, TABLE), observe_only);
+        let controller = make(name);
         sandbox.attach(slot, move |payload, deadline| {
             let controller =
                 controller.until(Timestamp::try_from(deadline).unwrap_or(Timestamp::MAX));

@@ -16,7 +16,7 @@ use crate::{
         notice::{Kind, Notice},
         record::{
             AppRecord, Handled, ObjectVersion, Outcome, Own, ROOT, Stamp, Stored, UploadRecord,
-            UploadWait, VersionRecord, VersionState,
+            UploadWait, VersionRecord, VersionState, push_newest,
         },
         text::{printable, shorten},
     },
@@ -264,9 +264,7 @@ impl Controller {
             uploads: Vec::new(),
         });
         own.stamp = own.stamp.max(stamp.clone());
-        own.uploads.retain(|(_, id)| *id != upload.id);
-        own.uploads.push((upload.key.clone(), upload.id.clone()));
-        own.uploads.drain(..own.uploads.len().saturating_sub(MAX_UPLOADS));
+        push_newest(&mut own.uploads, (upload.key.clone(), upload.id.clone()), MAX_UPLOADS);
         let copy = Location { bucket: self.aws.bucket.to_string(), key: key.copy(&upload.id) };
         let kept = before.bundle.clone().filter(|_| before.state != VersionState::Purged);
         VersionRecord {

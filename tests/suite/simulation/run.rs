@@ -14,11 +14,11 @@ use std::{
 use aws_config::Region;
 use beanpole::{
     aws::Aws,
-    controller::{self, Controller},
+    controller::Controller,
+    local,
     sandbox::{BUCKET, Function, Sandbox, Service, Status, TABLE},
 };
 use fastrand::Rng;
-use jiff::Timestamp;
 
 use super::{
     checker::{Invariant, Shared},
@@ -63,7 +63,7 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     let setup = faults::setup(seed, &mut rng);
     checker.lock().begin(&setup);
     let sandbox = Sandbox::start(setup).await;
-    attach(&sandbox);
+    local::attach_each(&sandbox, |name| controller(&sandbox, name));
     let observer = checker.clone();
     sandbox.observe(move |sandbox, call| observer.lock().on_call(sandbox, call));
 
@@ -133,20 +133,6 @@ pub fn resync(sandbox: &Sandbox) {
 pub fn cleanup(sandbox: &Sandbox) {
     let event = r#"{"source":"aws.events","detail-type":"Scheduled Event"}"#;
     sandbox.send_message(Function::Cleanup, event);
-}
-
-fn attach(sandbox: &Sandbox) {
-    for (slot, function, name) in [
-        (Function::Register, controller::Function::Register, "register"),
-        (Function::Reconcile, controller::Function::Reconcile, "reconcile"),
-        (Function::Cleanup, controller::Function::Cleanup, "cleanup"),
-    ] {
-        let controller = controller(sandbox, name);
-        sandbox.attach(slot, move |payload, deadline| {
-            let controller = controller.until(Timestamp::try_from(deadline).unwrap());
-            Box::pin(async move { controller.handle(function, &payload).await })
-        });
-    }
 }
 
 /// The SDK keeps one budget of retries for each region in the whole process, so one run's faults
