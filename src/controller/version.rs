@@ -51,6 +51,7 @@ impl Controller {
     ) -> Result<Held, Error> {
         let Some(bundle) = &record.bundle else { return Ok(Held::NoBundle) };
         let (description, mut attempt) = (record.description.as_deref(), 0);
+        let began = self.aws.now();
         loop {
             // What holds if Beanstalk turns out not to list the label.
             let unlisted =
@@ -64,7 +65,9 @@ impl Controller {
                     Err(error) => return Err(error),
                 };
             attempt += 1;
-            match self.aws.version(app, label).await? {
+            // An older one may be deleted and still listed. Only "already exists" tells that it is not.
+            let is_proof = |version: &Version| unlisted.is_ok() || version.created >= began;
+            match self.aws.version(app, label).await?.filter(is_proof) {
                 Some(version) if version.bundle == record.bundle => return Ok(self.held(&version)),
                 Some(_) => return Ok(Held::Taken),
                 None if unlisted.is_err() && attempt <= 3 && self.aws.back_off(attempt).await => {}

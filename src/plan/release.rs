@@ -157,6 +157,7 @@ impl Member<'_> {
             VersionState::Ready => match scene.version(label)?.map(|version| version.status) {
                 Some(VersionStatus::Usable) => Supply::Usable,
                 Some(VersionStatus::Processing) => Supply::Soon,
+                None if record.bundle.is_some() => Supply::Restorable,
                 Some(VersionStatus::Failed) | None => Supply::Missing,
             },
             VersionState::Pending if record.restored.is_some() => Supply::Restorable,

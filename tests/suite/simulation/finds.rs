@@ -163,3 +163,35 @@ async fn a_restored_version_of_someone_elses_does_not_block_a_promotion() {
     assert_eq!(world.said("Version Restored").len(), 1);
     assert_eq!(world.label("shop-prod"), "v1");
 }
+
+/// `theirs` is deleted just as an outside deploy of it begins, and stays listed for ten minutes.
+async fn deleted_under_a_deploy_and_still_listed() -> World {
+    let world = World::new(&["shop-prod"]).await;
+    world.switch(|switches| switches.deleted_version_lingers = Duration::from_secs(600));
+    world.eb().add_version("shop", "theirs");
+    world.manifest("retention: {keep_last: 0, keep_days: 0, adopt: true}");
+    let pause = world.pause(|call| call.operation == "DeleteApplicationVersion");
+    cleanup(&world);
+    world.settle().await;
+    world.eb().deploy("shop-prod", "theirs").unwrap();
+    pause.release();
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_version_that_is_still_listed_is_not_taken_for_a_restore_that_failed() {
+    let world = deleted_under_a_deploy_and_still_listed().await;
+    world.fault_once(Fault::ServerError, |call| call.operation == "CreateApplicationVersion");
+    world.minutes(3).await;
+    assert_eq!(world.labels(), ["theirs", "v0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_version_of_someone_elses_that_goes_again_is_restored_by_the_resync() {
+    let world = deleted_under_a_deploy_and_still_listed().await;
+    world.minutes(3).await;
+    let version = json!({ "ApplicationName": "shop", "VersionLabel": "theirs" });
+    world.eb().call("DeleteApplicationVersion", version).unwrap();
+    world.minutes(28).await;
+    assert_eq!(world.labels(), ["theirs", "v0"]);
+}
