@@ -27,8 +27,6 @@ enum Verdict {
     Open,
     NotTaken,
     Completed,
-    /// It completed, and someone else's update followed before we looked.
-    Overtaken,
     Failed(String),
 }
 
@@ -69,8 +67,13 @@ impl Member<'_> {
         let earlier_life = |env: &Environment| {
             launch && !env.is_alive() && self.record.gone.is_some_and(|gone| gone <= op.at)
         };
+        let mut overtaken = false;
         let verdict = match self.env.filter(|env| !earlier_life(env)) {
-            Some(env) if env.is_ready() => self.read_events(env, &op)?,
+            Some(env) if env.is_ready() => {
+                let verdict;
+                (verdict, overtaken) = self.read_events(env, &op)?;
+                verdict
+            }
             Some(env) if !env.is_alive() => {
                 Verdict::Failed("the environment was terminated".into())
             }
@@ -96,13 +99,14 @@ impl Member<'_> {
         }
         match verdict {
             Verdict::Open | Verdict::NotTaken => {}
-            Verdict::Completed | Verdict::Overtaken => self.complete(op, &verdict)?,
-            Verdict::Failed(why) => self.fail(op, &why)?,
+            Verdict::Completed => self.complete(op, overtaken)?,
+            Verdict::Failed(why) => self.fail(op, &why, overtaken)?,
         }
         Ok(())
     }
 
-    fn read_events(&mut self, env: &Environment, op: &Op) -> Result<Verdict, Need> {
+    /// The verdict, and whether someone else's update followed before we looked.
+    fn read_events(&mut self, env: &Environment, op: &Op) -> Result<(Verdict, bool), Need> {
         let now = self.scene.now;
         let events = self.scene.events(&self.name, op.at - SKEW)?;
         let request = match &op.call {
@@ -136,9 +140,7 @@ impl Member<'_> {
             _ if !errors.is_empty() => {
                 Verdict::Failed(self.explain(&op.change, errors.into_iter())?)
             }
-            _ if completed && arrived && overtaken => Verdict::Overtaken,
-            _ if completed && arrived => Verdict::Completed,
-            _ if completed && overtaken && !unsure => Verdict::Overtaken,
+            _ if completed && (arrived || (overtaken && !unsure)) => Verdict::Completed,
             _ if patient => Verdict::Open,
             Change::Launch { .. } => Verdict::Completed,
             _ if unsure && (last.is_none() || !arrived) => Verdict::NotTaken,
@@ -148,7 +150,7 @@ impl Member<'_> {
         if !matches!(verdict, Verdict::Open) {
             self.record.last_request = request.cloned();
         }
-        Ok(verdict)
+        Ok((verdict, overtaken))
     }
 
     /// After a lost reply: the first operation of the right sort since the intent.
@@ -201,8 +203,7 @@ impl Member<'_> {
         }
     }
 
-    fn complete(&mut self, op: Op, verdict: &Verdict) -> Result<(), Need> {
-        let overtaken = matches!(verdict, Verdict::Overtaken);
+    fn complete(&mut self, op: Op, overtaken: bool) -> Result<(), Need> {
         let until = self.scene.now + self.record.policy.watch;
         let earlier = self.record.watch.take();
         let (deploy, settings) = earlier.map_or((None, None), |w| (w.deploy, w.settings));
@@ -221,7 +222,7 @@ impl Member<'_> {
                 watch.settings = Some(merge(sent.trial, watch.settings));
             }
             Change::Launch { .. } => {
-                self.settle_launch(&op.change)?;
+                self.settle_launch(&op.change, overtaken)?;
                 self.say(about(&op.change, Kind::RolloutSucceeded, "The environment was launched"));
                 return Ok(());
             }
@@ -241,17 +242,17 @@ impl Member<'_> {
     }
 
     /// An environment that was launched has its settings, even if the launch had errors.
-    fn settle_launch(&mut self, change: &Change) -> Result<(), Need> {
+    fn settle_launch(&mut self, change: &Change, overtaken: bool) -> Result<(), Need> {
         if let (Change::Launch { wish, sent }, Some(env)) = (change, self.env)
             && env.is_alive()
         {
-            self.remember(sent, false)?;
+            self.remember(sent, overtaken)?;
             self.record.done = wish.clone().filter(|wish| env.label.as_ref() == Some(&wish.label));
         }
         Ok(())
     }
 
-    fn fail(&mut self, op: Op, why: &str) -> Result<(), Need> {
+    fn fail(&mut self, op: Op, why: &str, overtaken: bool) -> Result<(), Need> {
         let notice = match &op.change {
             Change::Deploy(deploy) => {
                 self.record.mixed.insert(deploy.wish.label.clone());
@@ -263,7 +264,7 @@ impl Member<'_> {
             }
             Change::Settings(sent) => self.fail_settings(&sent.trial, false, why),
             Change::Launch { wish, .. } => {
-                self.settle_launch(&op.change)?;
+                self.settle_launch(&op.change, overtaken)?;
                 wish.iter().for_each(|wish| self.record.mark_bad(&wish.label));
                 about(&op.change, Kind::RolloutFailed, format!("The launch failed: {why}"))
             }

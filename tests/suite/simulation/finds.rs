@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use beanpole::sandbox::{BUCKET, Ending, Fault, Function, NewEnvironment, Service, Setup};
+use beanpole::sandbox::{
+    BUCKET, Delivery, Ending, Fault, Function, NewEnvironment, Service, Setup,
+};
 use serde_json::json;
 
 use super::{
@@ -194,4 +196,23 @@ async fn a_restored_version_of_someone_elses_that_goes_again_is_restored_by_the_
     world.eb().call("DeleteApplicationVersion", version).unwrap();
     world.minutes(28).await;
     assert_eq!(world.labels(), ["theirs", "v0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outside_change_before_a_launch_is_judged_is_drift() {
+    for ending in [Ending::Succeeds, Ending::Fails] {
+        let world = World::new(&[]).await;
+        world.switch(|switches| switches.schedules = false);
+        world.eb().on_next("shop-prod", ending);
+        world.template("web", &[("MODE", "ours")]);
+        world.manifest("environments: {shop-prod: {template: web, create: true, drift: repair}}");
+        world.settle().await;
+        world.deliveries(|_, _| Delivery::Drop);
+        world.minutes(4).await;
+        world.eb().configure("shop-prod", VARIABLES, "MODE", "theirs").unwrap();
+        world.minutes(2).await;
+        resync(&world);
+        world.minutes(2).await;
+        assert_eq!(world.env("shop-prod").variable("MODE"), Some("ours"), "{ending:?}");
+    }
 }
