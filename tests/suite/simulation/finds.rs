@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use beanpole::sandbox::{
-    BUCKET, Delivery, Ending, Fault, Function, NewEnvironment, Service, Setup,
+    BUCKET, Delivery, Ending, Fault, Function, Health, NewEnvironment, Service, Setup,
 };
 use serde_json::json;
 
@@ -215,4 +215,19 @@ async fn an_outside_change_before_a_launch_is_judged_is_drift() {
         world.minutes(2).await;
         assert_eq!(world.env("shop-prod").variable("MODE"), Some("ours"), "{ending:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_settings_are_not_sent_again_when_the_earlier_ones_fail_their_watch() {
+    let world = World::new(&["shop-prod"]).await;
+    world.eb().on_value(VARIABLES, "MODE", "b", Ending::Fails);
+    world.manifest("environments: {shop-prod: {template: web, health: {watch: 10m}}}");
+    for mode in ["a", "b"] {
+        world.template("web", &[("MODE", mode)]);
+        world.minutes(4).await;
+    }
+    world.eb().set_health("shop-prod", Health::Red);
+    world.minutes(4).await;
+    assert_eq!(world.said("Rollout Failed").len(), 2);
+    assert_eq!(world.updates("shop-prod"), ["settings"; 2]);
 }
