@@ -99,7 +99,7 @@ fn versions(survey: &Survey, shelves: &Shelves, pending: &BTreeSet<String>) -> V
         let expire = |deleted: Timestamp| {
             let over = survey.now >= deleted + days(survey.retention()?.trash_days);
             // A deploy that began after the last look may not show its version until it ends.
-            purge(record, label.clone(), shelves).filter(|_| over && !moving && !needed)
+            purge(record, label.clone(), deleted, shelves).filter(|_| over && !moving && !needed)
         };
         chores.extend(match (&record.state, listed) {
             // The listing must be younger than the mark's end to tell how the deletion went.
@@ -125,10 +125,11 @@ fn versions(survey: &Survey, shelves: &Shelves, pending: &BTreeSet<String>) -> V
     chores
 }
 
-fn purge(record: &VersionRecord, label: Label, shelves: &Shelves) -> Option<Chore> {
-    // The bundle of an adopted version is not ours to delete.
+fn purge(record: &VersionRecord, label: Label, deleted: Timestamp, shelves: &Shelves) -> Option<Chore> {
+    // The bundle of an adopted version is not ours to delete. While Beanstalk may go on listing
+    // the version, only its record tells that it is gone.
     let Some(bundle) = record.bundle.as_ref().filter(|_| record.own.is_some()) else {
-        return Some(Chore::ForgetVersion(label));
+        return shelves.is_settled(deleted).then_some(Chore::ForgetVersion(label));
     };
     let objects = shelves.objects.get(&bundle.key).cloned().unwrap_or_default();
     (!shelves.named.contains(&bundle.key)).then_some(Chore::Purge(label, objects))

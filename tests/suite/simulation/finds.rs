@@ -231,3 +231,18 @@ async fn failed_settings_are_not_sent_again_when_the_earlier_ones_fail_their_wat
     assert_eq!(world.said("Rollout Failed").len(), 2);
     assert_eq!(world.updates("shop-prod"), ["settings"; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_adopted_version_that_is_pinned_just_after_its_deletion_is_restored_first() {
+    let world = World::new(&["shop-prod"]).await;
+    world.switch(|switches| switches.deleted_version_lingers = Duration::from_secs(600));
+    world.eb().add_version("shop", "theirs");
+    world.manifest("retention: {keep_last: 0, keep_days: 0, trash_days: 0, adopt: true}");
+    cleanup(&world);
+    world.minutes(1).await;
+    assert_eq!(world.labels(), ["v0"]);
+    world.manifest("environments: {shop-prod: {version: theirs}}");
+    world.minutes(3).await;
+    assert_eq!(world.updates("shop-prod"), ["theirs"]);
+    assert_eq!(world.label("shop-prod"), "theirs");
+}
