@@ -58,7 +58,9 @@ impl Helm<'_> {
             self.notices.push(Notice { label: live.record.running.clone(), ..notice });
             // That answers whatever wish was on its way, and what now runs there is no drift.
             pair.served = pair.aim.take().or(pair.served.take());
-            live.record.done = mirror(live);
+            // A version that it is about to leave is not one to keep it on.
+            let staying = live.record.owed.is_none() && live.record.deploying().is_none();
+            live.record.done = mirror(live).filter(|_| staying);
         }
     }
 

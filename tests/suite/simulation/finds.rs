@@ -246,3 +246,30 @@ async fn an_adopted_version_that_is_pinned_just_after_its_deletion_is_restored_f
     assert_eq!(world.updates("shop-prod"), ["theirs"]);
     assert_eq!(world.label("shop-prod"), "theirs");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_rollback_of_a_side_that_someone_made_live_is_no_drift() {
+    let world = pair().await;
+    world.manifest(
+        "environments: {shop-api: {pair: [shop-blue, shop-green], cname_prefix: shop-api, follow: '*', drift: repair}}",
+    );
+    world.eb().on_label("v2", Ending::Fails);
+    // v1 is never proven, so the last good version is still v0.
+    for label in ["v1", "v2"] {
+        world.upload(label);
+        world.advance(Duration::from_secs(100)).await;
+        world.switch(|switches| switches.schedules = false);
+        world.deliveries(|_, event| match event["source"] == "aws.elasticbeanstalk" {
+            true => Delivery::Drop,
+            false => Delivery::Normal,
+        });
+    }
+    let sides =
+        json!({ "SourceEnvironmentName": "shop-blue", "DestinationEnvironmentName": "shop-green" });
+    world.eb().call("SwapEnvironmentCNAMEs", sides).unwrap();
+    world.minutes(1).await;
+    world.switch(|switches| switches.schedules = true);
+    world.minutes(10).await;
+    assert_eq!(world.updates("shop-green"), ["v1", "v2", "v0"]);
+    assert_eq!(world.said("Drift Detected").len(), 0);
+}
