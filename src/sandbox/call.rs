@@ -65,6 +65,8 @@ pub struct Call {
     pub request_id: String,
     pub fault: Option<Fault>,
     pub outcome: Outcome,
+    /// The size of the service's answer, in bytes.
+    pub reply_size: usize,
 }
 
 impl Call {

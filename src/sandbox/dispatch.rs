@@ -59,6 +59,7 @@ impl Sandbox {
         call.outcome = response.extensions_mut().remove().unwrap_or(Outcome::Ok);
         if let Some(record) = lock(&self.0.calls).iter_mut().rfind(|c| c.number == call.number) {
             (record.time, record.outcome) = (call.time, call.outcome.clone());
+            record.reply_size = response.body().len();
         }
         if let Some(observer) = hooks.observer {
             observer(self, &call);
@@ -116,6 +117,7 @@ impl Sandbox {
             request_id,
             fault: None,
             outcome: Outcome::NotExecuted,
+            reply_size: 0,
         })
     }
 

@@ -263,6 +263,7 @@ impl World {
             request_id: self.uuid(),
             fault: None,
             outcome: Outcome::NotExecuted,
+            reply_size: 0,
         }
     }
 
