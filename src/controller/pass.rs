@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     ATTEMPTS, Controller, Round, Scope, Wishes,
-    round::{FRESH, View},
+    round::{FEW, FRESH, View},
     step::Sequel,
 };
 use crate::{
@@ -23,8 +23,9 @@ use crate::{
 /// The settings of every environment are read once a day, a share in each resync.
 const RESYNCS_A_DAY: i64 = 96;
 
-/// How many of the environments that a round did not reach are observed for the next.
-const BATCH: usize = 100;
+/// How many of the environments that a round did not reach are observed for the next. With those
+/// that they wait for they are still few, so a round costs the same in an application of any size.
+const BATCH: usize = FEW * 3 / 4;
 
 /// What a pass is asked to cover.
 #[derive(Debug, Default)]
@@ -58,7 +59,14 @@ impl Controller {
         if !matches!(outcome, Ok(true)) {
             self.leave_pending(app).await?;
         }
-        outcome.map(drop)
+        match outcome {
+            // A large change uses up the rate limit, and is no fault to raise an alarm for.
+            Err(error) if error.cause == Cause::Throttled => {
+                tracing::warn!(application = &**app, %error, "left for the tick");
+                Ok(())
+            }
+            outcome => outcome.map(drop),
+        }
     }
 
     /// Returns whether all the work is done, or is at least marked due.

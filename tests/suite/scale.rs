@@ -7,7 +7,7 @@ use std::{
 };
 
 use beanpole::sandbox::{
-    Call, Function, Invocation, NewEnvironment, Outcome, RateLimit, Service, Setup,
+    Call, Ending, Function, Health, Invocation, NewEnvironment, Outcome, RateLimit, Service, Setup,
 };
 use serde_json::{Value, json};
 
@@ -17,6 +17,10 @@ const HOURS_A_MONTH: f64 = 730.0;
 
 fn beanstalk(calls: &[Call]) -> impl Iterator<Item = &Call> {
     calls.iter().filter(|call| call.service == Service::Beanstalk)
+}
+
+fn seconds(invocation: &Invocation) -> f64 {
+    invocation.ended.as_ref().unwrap().0.duration_since(invocation.started).unwrap().as_secs_f64()
 }
 
 /// Applications of environments that follow uploads and share a saved configuration, all at rest.
@@ -105,7 +109,12 @@ struct Wave {
     accepted: usize,
     by_operation: BTreeMap<String, usize>,
     throttled: usize,
+    /// To DynamoDB, S3 and EventBridge.
     other_calls: usize,
+    /// In the answers of all services.
+    bytes_read: usize,
+    /// The invocations that worked until their deadline was near, and left the rest.
+    carried_over: usize,
     /// From the edit until the last environment has passed its watch.
     seconds: f64,
     largest_item: usize,
@@ -113,15 +122,16 @@ struct Wave {
 
 /// One template edit to every environment at once, at Beanstalk's reported rate limit.
 async fn wave(world: &World, envs: usize) -> Wave {
+    world.clear_calls();
     world.switch(|switches| switches.rate_limit = Some(RateLimit::REPORTED));
     let began = jiff::Timestamp::try_from(world.now()).unwrap();
     save(world, "app0", "second");
     until_succeeded(world, 2 * envs).await;
     assert!(world.eb().environments().iter().all(|env| env.variable("MODE") == Some("second")));
     assert!(world.dead_letters().is_empty());
-    assert!(
-        world.invocations().iter().all(|invocation| invocation.ended.as_ref().unwrap().1.is_ok())
-    );
+    let invocations = world.invocations();
+    let failed = invocations.iter().find_map(|run| run.ended.clone().unwrap().1.err());
+    assert_eq!(failed, None);
     let calls = world.calls();
     let (accepted, throttled): (Vec<_>, Vec<_>) =
         beanstalk(&calls).partition(|call| call.outcome == Outcome::Ok);
@@ -133,6 +143,8 @@ async fn wave(world: &World, envs: usize) -> Wave {
             .unwrap();
     Wave {
         other_calls: calls.len() - accepted.len() - throttled.len(),
+        carried_over: invocations.iter().filter(|invocation| seconds(invocation) > 265.0).count(),
+        bytes_read: calls.iter().map(|call| call.reply_size).sum(),
         accepted: accepted.len(),
         by_operation,
         throttled: throttled.len(),
@@ -174,15 +186,7 @@ async fn bill(world: &World) -> BTreeMap<&'static str, f64> {
         *hour.entry(name).or_default() += dollars;
     }
     for invocation in &world.invocations()[earlier..] {
-        let seconds = invocation
-            .ended
-            .as_ref()
-            .unwrap()
-            .0
-            .duration_since(invocation.started)
-            .unwrap()
-            .as_secs_f64();
-        *hour.entry("Lambda").or_default() += 0.2e-6 + seconds * 0.25 * 13.3334e-6;
+        *hour.entry("Lambda").or_default() += 0.2e-6 + seconds(invocation) * 0.25 * 13.3334e-6;
     }
     // Lambda polls each of the two queues five times over, for 20 seconds at a time.
     hour.insert("SQS", 2.0 * 5.0 * 180.0 * 0.4e-6);
@@ -207,12 +211,53 @@ async fn an_idle_tick_asks_beanstalk_nothing_and_a_resync_writes_only_its_heartb
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_throttled_wave_loses_nothing_and_reads_settings_twice() {
-    let wave = wave(&fleet(1, 40, 1).await, 40).await;
-    assert!(
-        wave.throttled > 0 && wave.by_operation["DescribeConfigurationSettings"] <= 2 * 40 + 10,
-        "{wave:?}"
-    );
+async fn a_throttled_wave_takes_six_calls_an_environment() {
+    let wave = wave(&fleet(1, 60, 1).await, 60).await;
+    assert!(wave.throttled > 0 && wave.accepted <= 6 * 60, "{wave:?}");
+    assert!(wave.by_operation["DescribeEnvironments"] < 30, "{wave:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wave_is_carried_over_a_deadline() {
+    let world = fleet(1, 30, 1).await;
+    world.pace(|pace| pace.latency = Duration::from_millis(1500));
+    let wave = wave(&world, 30).await;
+    assert!(wave.carried_over > 0, "{wave:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_pass_relieves_a_long_one_and_misses_nothing() {
+    let world = fleet(1, 30, 1).await;
+    world.switch(|switches| switches.schedules = false);
+    world.pace(|pace| pace.latency = Duration::from_millis(500));
+    let mut passes = Vec::new();
+    for mode in ["second", "third"] {
+        save(&world, "app0", mode);
+        passes.push(world.invocations().len());
+        world.send_message(Function::Reconcile, r#"{"task":"resync"}"#);
+        world.elapse(Duration::from_secs(45)).await;
+    }
+    world.switch(|switches| switches.schedules = true);
+    world.minutes(15).await;
+    let [first, second] = [0, 1].map(|at| seconds(&world.invocations()[passes[at]]));
+    assert!(first < 90.0 && second > 90.0, "{first} and {second}");
+    assert!(world.eb().environments().iter().all(|env| env.variable("MODE") == Some("third")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_crowd_a_success_waits_for_the_tick_and_sickness_does_not() {
+    let world = fleet(1, 25, 1).await;
+    world.switch(|switches| switches.schedules = false);
+    world.eb().on_next("app0-0003", Ending::Turns(Health::Red, Duration::ZERO));
+    save(&world, "app0", "second");
+    task(&world, "tick").await;
+    world.minutes(3).await;
+    assert_eq!(world.said("Rollout Failed").len(), 1);
+    let judged = |calls: &[Call]| calls.iter().filter(|c| c.operation == "DescribeEvents").count();
+    // The turn that it frees prompts one look at the others.
+    let early = judged(&world.calls());
+    assert!(early < 10, "{early}");
+    assert_eq!(early + judged(&task(&world, "tick").await), 25);
 }
 
 #[tokio::test(start_paused = true)]
@@ -230,13 +275,18 @@ async fn benchmark_idle() {
 }
 
 async fn print_wave(envs: usize) {
-    let wave = wave(&fleet(1, envs, 5 * envs).await, envs).await;
+    let world = fleet(1, envs, 5 * envs).await;
+    let resync = busiest_resync(&world, 4).await;
+    let wave = wave(&world, envs).await;
     let (each, least) = (wave.accepted as f64 / envs as f64, (wave.accepted - 15) as f64 / 2.0);
     println!(
-        "{envs} environments: {each:.2} calls each, {:.2} times the least time; {wave:?}",
+        "{envs} environments: {each:.2} calls each, {:.1} to other services and {} kB read; \
+         {:.2} times the least time; {resync} calls in an idle resync; {wave:?}",
+        wave.other_calls as f64 / envs as f64,
+        wave.bytes_read / envs / 1000,
         wave.seconds / least
     );
-    assert!(wave.largest_item < 40_000 && wave.other_calls > 0);
+    assert!(wave.largest_item < 40_000);
 }
 
 #[tokio::test(start_paused = true)]
