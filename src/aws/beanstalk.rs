@@ -1,5 +1,7 @@
 //! Beanstalk's reads, and its writes that are safe to repeat.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use aws_sdk_elasticbeanstalk::types::{
     ConfigurationDeploymentStatus, InstancesHealthAttribute, S3Location, ValidationSeverity,
 };
@@ -247,14 +249,18 @@ impl Aws {
         let request = (self.eb.describe_instances_health())
             .environment_id(&env.id)
             .attribute_names(InstancesHealthAttribute::Deployment);
+        let tells = AtomicBool::new(false);
         let labels = self.pages(
             "elasticbeanstalk:DescribeInstancesHealth",
             |token| request.clone().set_next_token(token).send(),
-            |page| (page.instance_health_list, page.next_token),
+            |page| {
+                tells.store(true, Relaxed);
+                (page.instance_health_list, page.next_token)
+            },
             |instance| instance.deployment?.version_label,
         );
         match labels.await {
-            Err(Error { cause: Cause::Refused(_), .. }) => Ok(Vec::new()),
+            Err(Error { cause: Cause::Refused(_), .. }) if !tells.load(Relaxed) => Ok(Vec::new()),
             labels => Ok(labels?.into_iter().flatten().map(Label::known).collect()),
         }
     }
