@@ -98,7 +98,8 @@ impl Controller {
             if !backlog.is_empty() && self.is_relieved(app, &mut lease).await? {
                 backlog.clear();
             }
-            repeats += usize::from(sequel.again && self.aws.now() <= round.at + FRESH);
+            let is_repeat = sequel.again && backlog.is_empty();
+            repeats += usize::from(is_repeat && self.aws.now() <= round.at + FRESH);
             if sequel.freed_turn {
                 left.extend(self.aws.due(Some(app)).await?.into_iter().filter_map(
                     |due| match due {

@@ -7,7 +7,8 @@ use std::{
 };
 
 use beanpole::sandbox::{
-    Call, Ending, Function, Health, Invocation, NewEnvironment, Outcome, RateLimit, Service, Setup,
+    Call, Ending, Fault, Function, Health, Invocation, NewEnvironment, Outcome, RateLimit, Service,
+    Setup,
 };
 use serde_json::{Value, json};
 
@@ -223,6 +224,18 @@ async fn a_wave_is_carried_over_a_deadline() {
     world.pace(|pace| pace.latency = Duration::from_millis(1500));
     let wave = wave(&world, 30).await;
     assert!(wave.carried_over > 0, "{wave:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn lasting_throttling_fails_the_resync_and_not_the_tick() {
+    let world = fleet(1, 1, 1).await;
+    world.faults(|call| (call.service == Service::Beanstalk).then_some(Fault::Throttle));
+    save(&world, "app0", "second");
+    assert!(beanstalk(&task(&world, "tick").await).count() > 1);
+    assert!(world.invoke(Function::Reconcile, json!({ "task": "resync" })).await.is_err());
+    world.stop_faults();
+    world.minutes(4).await;
+    assert_eq!(world.env("app0-0000").variable("MODE"), Some("second"));
 }
 
 #[tokio::test(start_paused = true)]
