@@ -137,7 +137,7 @@ impl Controller {
             }
             Action::Restore(label) => {
                 let outcome = self.restore(app, label, false).await?;
-                return Ok(!matches!(outcome, Restoration::Busy | Restoration::QuotaFull));
+                return Ok(matches!(outcome, Restoration::Restored | Restoration::Present));
             }
         };
         let stored = until_settled(|| async {

@@ -130,6 +130,7 @@ impl Member<'_> {
         for label in running.into_iter().chain(pinned) {
             if self.scene.record(label)?.bundle.is_some()
                 && let Supply::Restorable = self.supply(label)?
+                && (running.is_some() || self.scene.application_exists()?)
             {
                 self.restore(label);
             }
@@ -157,7 +158,7 @@ impl Member<'_> {
             VersionState::Ready => match scene.version(label)?.map(|version| version.status) {
                 Some(VersionStatus::Usable) => Supply::Usable,
                 Some(VersionStatus::Processing) => Supply::Soon,
-                None if record.bundle.is_some() => Supply::Restorable,
+                None if record.restored.is_some() => Supply::Restorable,
                 Some(VersionStatus::Failed) | None => Supply::Missing,
             },
             VersionState::Pending if record.restored.is_some() => Supply::Restorable,

@@ -34,6 +34,19 @@ async fn a_suspended_application_is_cleaned_only_by_an_operator() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pinned_version_is_not_restored_into_an_application_that_is_gone() {
+    let world = shop(&[]).await;
+    register(&world, &["v1"]).await;
+    manifest(&world, STRICT).await;
+    clean(&world).await;
+    world.eb().call("DeleteApplication", json!({ "ApplicationName": "shop" })).unwrap();
+    world.clear_calls();
+    manifest(&world, "environments: {shop-prod: {version: v1}}").await;
+    task(&world, "resync").await;
+    assert!(world.writes().is_empty(), "{:?}", world.writes());
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_rule_keeps_its_versions_whatever_the_order_and_paging() {
     for order in [Order::OldestFirst, Order::Shuffled] {
         let world = shop(&[]).await;
