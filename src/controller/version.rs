@@ -65,8 +65,12 @@ impl Controller {
                     Err(error) => return Err(error),
                 };
             attempt += 1;
-            // An older one may be deleted and still listed. Only "already exists" tells that it is not.
-            let is_proof = |version: &Version| unlisted.is_ok() || version.created >= began;
+            // An older one may be deleted and still listed, unless Beanstalk said "already exists".
+            let is_proof = |version: &Version| match unlisted {
+                Ok(Held::QuotaFull) if record.restored.is_none() => true,
+                Ok(Held::QuotaFull) | Err(_) => version.created >= began,
+                Ok(_) => true,
+            };
             match self.aws.version(app, label).await?.filter(is_proof) {
                 Some(version) if version.bundle == record.bundle => return Ok(self.held(&version)),
                 Some(_) => return Ok(Held::Taken),

@@ -125,7 +125,12 @@ fn versions(survey: &Survey, shelves: &Shelves, pending: &BTreeSet<String>) -> V
     chores
 }
 
-fn purge(record: &VersionRecord, label: Label, deleted: Timestamp, shelves: &Shelves) -> Option<Chore> {
+fn purge(
+    record: &VersionRecord,
+    label: Label,
+    deleted: Timestamp,
+    shelves: &Shelves,
+) -> Option<Chore> {
     // The bundle of an adopted version is not ours to delete. While Beanstalk may go on listing
     // the version, only its record tells that it is gone.
     let Some(bundle) = record.bundle.as_ref().filter(|_| record.own.is_some()) else {

@@ -72,7 +72,7 @@ impl<'a> Member<'a> {
         self.judge()?;
         self.note_version();
         self.note_health();
-        self.watch();
+        self.watch()?;
         self.note_good();
         if self.entry.is_some_and(|entry| !entry.rollback) {
             self.record.owed = None;

@@ -247,7 +247,8 @@ impl Member<'_> {
             && env.is_alive()
         {
             self.remember(sent, overtaken)?;
-            self.record.done = wish.clone().filter(|wish| env.label.as_ref() == Some(&wish.label));
+            self.record.done =
+                wish.clone().filter(|wish| overtaken || env.label.as_ref() == Some(&wish.label));
         }
         Ok(())
     }
@@ -307,11 +308,7 @@ impl Member<'_> {
         let (options, back) = (list(&trial.options), way_back(trial));
         let message = format!("The change of {options} failed: {}.{back}", trim(why));
         let notice = about_trial(trial, Kind::RolloutFailed, &message);
-        // A later change may have failed during this one's watch, and must not be sent again.
-        let failure = &mut self.record.settings.failure;
-        if !applied || failure.as_ref().is_none_or(|later| later.wish == trial.wish) {
-            *failure = Some(Failure { wish: trial.wish.clone(), message, applied });
-        }
+        self.record.settings.failure = Some(Failure { wish: trial.wish.clone(), message, applied });
         self.stop_wave(trial);
         notice
     }

@@ -3,13 +3,14 @@
 use jiff::SignedDuration;
 
 use super::{
+    Need,
     member::{Member, UPDATE_LIMIT, about, describe},
     verdict::capital,
 };
 use crate::model::{
     beanstalk::Environment,
     notice::{Kind, Notice, Subject},
-    record::{Baseline, Change, HealthPolicy, Trial, Watch},
+    record::{Baseline, Change, Failure, HealthPolicy, Trial, Watch},
     text::list,
 };
 
@@ -51,9 +52,9 @@ pub(super) fn look(
 }
 
 impl Member<'_> {
-    pub fn watch(&mut self) {
+    pub fn watch(&mut self) -> Result<(), Need> {
         let Some(mut watch) = self.record.watch.take_if(|_| self.record.op.is_none()) else {
-            return;
+            return Ok(());
         };
         let running = self.record.running.as_ref();
         if let Some(deploy) = watch.deploy.take_if(|deploy| Some(&deploy.wish.label) != running) {
@@ -66,7 +67,7 @@ impl Member<'_> {
                 Look::Open => {
                     self.record.watch =
                         Some(watch).filter(|_| deploy.is_some() || settings.is_some());
-                    return;
+                    return Ok(());
                 }
                 Look::Unhealthy(why) => {
                     if let Some(deploy) = deploy {
@@ -74,10 +75,13 @@ impl Member<'_> {
                         self.say(notice);
                     }
                     if let Some(trial) = settings {
+                        let later = self.later_failure(&trial)?;
                         let notice = self.fail_settings(&trial, true, &why);
+                        self.record.settings.failure =
+                            later.or(self.record.settings.failure.take());
                         self.say(notice);
                     }
-                    return;
+                    return Ok(());
                 }
                 Look::Healthy => {
                     // Whatever template it holds has now run well here.
@@ -95,6 +99,15 @@ impl Member<'_> {
         if let Some(change) = deploy.map(Change::Deploy) {
             self.say(about(&change, kind, format!("{} {ending}", capital(&describe(&change)))));
         }
+        Ok(())
+    }
+
+    /// That of a change which followed the trial and is still wished for, so must not go again.
+    fn later_failure(&self, trial: &Trial) -> Result<Option<Failure>, Need> {
+        let failure = self.record.settings.failure.clone().filter(|f| f.wish != trial.wish);
+        let Some((failure, entry)) = failure.clone().zip(self.entry) else { return Ok(failure) };
+        let wanted = self.wanted(entry)?.ok();
+        Ok(wanted.is_none_or(|wanted| wanted.digest == failure.wish).then_some(failure))
     }
 }
 

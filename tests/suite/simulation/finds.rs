@@ -273,3 +273,44 @@ async fn the_rollback_of_a_side_that_someone_made_live_is_no_drift() {
     assert_eq!(world.updates("shop-green"), ["v1", "v2", "v0"]);
     assert_eq!(world.said("Drift Detected").len(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outside_deploy_before_a_launch_is_judged_stands() {
+    let world = without_trail(&[]).await;
+    world.switch(|switches| switches.schedules = false);
+    ["v1", "theirs"].into_iter().for_each(|label| world.eb().add_version("shop", label));
+    world.template("web", &[("MODE", "ours")]);
+    world.manifest("environments: {shop-prod: {template: web, create: true, version: v1}}");
+    world.settle().await;
+    world.deliveries(|_, _| Delivery::Drop);
+    world.minutes(4).await;
+    world.eb().deploy("shop-prod", "theirs").unwrap();
+    world.minutes(2).await;
+    resync(&world);
+    world.minutes(2).await;
+    assert_eq!((&*world.label("shop-prod"), world.said("Drift Detected").len()), ("theirs", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn settings_that_fail_their_watch_as_they_are_wished_for_again_count_as_failed() {
+    let world = World::new(&["shop-prod"]).await;
+    world.eb().on_value(VARIABLES, "MODE", "b", Ending::Fails);
+    world.manifest("environments: {shop-prod: {template: web, health: {watch: 10m}}}");
+    for mode in ["a", "b"] {
+        world.template("web", &[("MODE", mode)]);
+        world.minutes(4).await;
+    }
+    world.template("web", &[("MODE", "a")]);
+    world.eb().set_health("shop-prod", Health::Red);
+    world.minutes(1).await;
+    assert!(world.cli("status shop --json").await.out.contains("settings-failed"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_version_that_is_still_listed_is_not_taken_for_a_restore_without_room() {
+    let world = deleted_under_a_deploy_and_still_listed().await;
+    world.switch(|switches| switches.version_quota = 1);
+    world.minutes(3).await;
+    assert_eq!((world.labels().len(), world.said("Version Restored").len()), (1, 0));
+    assert!(!world.said("Quota Reached").is_empty());
+}
