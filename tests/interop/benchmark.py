@@ -1,5 +1,9 @@
-"""Times cold functions beside Python and the EB CLI. docs/performance.md has the method."""
+"""Times cold functions beside Python and the EB CLI. docs/performance.md has the method.
 
+The first argument is a folder of release builds. Any others are compared with it on an idle tick.
+"""
+
+import os
 import ssl
 import subprocess
 import sys
@@ -13,10 +17,12 @@ from pathlib import Path
 from statistics import median
 
 import boto3
-from harness import BUCKET, EB_PROJECT, FUNCTIONS, Shell, sandbox, until
+from harness import BUCKET, EB_PROJECT, FUNCTIONS, TARGET, Shell, sandbox, until
 
 STARTS = 21
-DEPLOYS = 5
+DEPLOYS = 11
+# The sandbox's own time counts against both tools, so it is an optimised build.
+SANDBOX = TARGET / "simulation/beanpole"
 
 PYTHON_FUNCTION = """
 import http.client, os, boto3
@@ -107,9 +113,9 @@ def start(
     return float(median(times))
 
 
-def cold_starts(shell: Shell, binaries: Path) -> None:
+def cold_starts(shell: Shell, builds: list[Path]) -> None:
     python = start("Python with boto3", shell, [sys.executable, "-c", PYTHON_FUNCTION])
-    slowest = max(start(name, shell, [binaries / name]) for name in FUNCTIONS)
+    slowest = max(start(name, shell, [builds[0] / name]) for name in FUNCTIONS)
     print(f"  {python / slowest:.1f} times faster")
 
     shell.run(
@@ -126,8 +132,9 @@ def cold_starts(shell: Shell, binaries: Path) -> None:
                 AWS_ENDPOINT_URL=f"{scheme}://127.0.0.1:{port}",
                 SSL_CERT_FILE=str(shell.folder / "roots.pem"),
             )
-            command = [binaries / "beanpole-reconcile"]
-            start(f"an idle tick over {scheme}", table, command, b'{"task": "tick"}')
+            for build in builds:
+                name = f"an idle tick over {scheme}, {os.path.relpath(build)}"
+                start(name, table, [build / "beanpole-reconcile"], b'{"task": "tick"}')
 
 
 def deploys(shell: Shell) -> None:
@@ -166,20 +173,22 @@ def deploys(shell: Shell) -> None:
     print(f"  {eb_deploy / beanpole:.1f} times faster")
 
 
-def main(binaries: Path, folder: Path) -> None:
-    with sandbox(folder) as shell:
-        cold_starts(shell, binaries)
+def main(builds: list[Path], folder: Path) -> None:
+    with sandbox(folder, binary=SANDBOX) as shell:
+        cold_starts(shell, builds)
 
     def invoke(path: str, payload: bytes) -> bytes:
-        return cold(shell, [binaries / path.split("/")[3]], payload)[2]
+        return cold(shell, [builds[0] / path.split("/")[3]], payload)[2]
 
     with (
         serve(invoke) as port,
-        sandbox(folder, "--lambda-url", f"http://127.0.0.1:{port}") as shell,
+        sandbox(
+            folder, "--lambda-url", f"http://127.0.0.1:{port}", binary=SANDBOX
+        ) as shell,
     ):
         deploys(shell)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]).resolve(), Path(scratch))
+        main([Path(build).resolve() for build in sys.argv[1:]], Path(scratch))
