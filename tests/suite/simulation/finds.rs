@@ -217,8 +217,8 @@ async fn an_outside_change_before_a_launch_is_judged_is_drift() {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn failed_settings_are_not_sent_again_when_the_earlier_ones_fail_their_watch() {
+/// `MODE=a` is under watch, and `MODE=b` has followed it and failed.
+async fn failed_during_a_watch() -> World {
     let world = World::new(&["shop-prod"]).await;
     world.eb().on_value(VARIABLES, "MODE", "b", Ending::Fails);
     world.manifest("environments: {shop-prod: {template: web, health: {watch: 10m}}}");
@@ -226,6 +226,12 @@ async fn failed_settings_are_not_sent_again_when_the_earlier_ones_fail_their_wat
         world.template("web", &[("MODE", mode)]);
         world.minutes(4).await;
     }
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_settings_are_not_sent_again_when_the_earlier_ones_fail_their_watch() {
+    let world = failed_during_a_watch().await;
     world.eb().set_health("shop-prod", Health::Red);
     world.minutes(4).await;
     assert_eq!(world.said("Rollout Failed").len(), 2);
@@ -293,13 +299,7 @@ async fn an_outside_deploy_before_a_launch_is_judged_stands() {
 
 #[tokio::test(start_paused = true)]
 async fn settings_that_fail_their_watch_as_they_are_wished_for_again_count_as_failed() {
-    let world = World::new(&["shop-prod"]).await;
-    world.eb().on_value(VARIABLES, "MODE", "b", Ending::Fails);
-    world.manifest("environments: {shop-prod: {template: web, health: {watch: 10m}}}");
-    for mode in ["a", "b"] {
-        world.template("web", &[("MODE", mode)]);
-        world.minutes(4).await;
-    }
+    let world = failed_during_a_watch().await;
     world.template("web", &[("MODE", "a")]);
     world.eb().set_health("shop-prod", Health::Red);
     world.minutes(1).await;
