@@ -121,7 +121,7 @@ impl Controller {
             committed => committed?,
         }
 
-        let outcome = self.look_and_delete(version, wishes, forced).await;
+        let outcome = self.look_and_delete(version, (survey, wishes), forced).await;
         let mut transaction = self.aws.transaction(app);
         let new = match &outcome {
             Ok(Deletion::Deleted) => {
@@ -145,12 +145,12 @@ impl Controller {
     async fn look_and_delete(
         &self,
         version: &Version,
-        wishes: &Wishes,
+        surveyed: (&Survey, &Wishes),
         forced: bool,
     ) -> Result<Deletion, Error> {
         let mut attempt = 0;
         loop {
-            if !forced && let Some(reprieve) = self.last_look(version, wishes).await? {
+            if !forced && let Some(reprieve) = self.last_look(version, surveyed).await? {
                 return Ok(reprieve);
             }
             if !self.aws.has_time() {
@@ -175,7 +175,7 @@ impl Controller {
     async fn last_look(
         &self,
         Version { app, label, .. }: &Version,
-        wishes: &Wishes,
+        (survey, wishes): (&Survey, &Wishes),
     ) -> Result<Option<Deletion>, Error> {
         if self.wishes(app).await?.etags != wishes.etags {
             return Ok(Some(Deletion::Postponed("its manifest has just changed".into())));
@@ -192,23 +192,38 @@ impl Controller {
             Status::Launching => env.label.is_none(),
             status => status == Status::Updating,
         };
-        for env in envs.iter().filter(is_moving) {
-            if !self.is_our_update(env).await? {
+        let is_as_surveyed = |env: &Environment| {
+            let state = (&env.id, env.status, env.updated);
+            survey.envs.iter().any(|then| (&then.id, then.status, then.updated) == state)
+        };
+        for env in envs.iter().filter(|env| env.is_alive()) {
+            let moving = is_moving(&env);
+            if !moving && is_as_surveyed(env) {
+                continue;
+            }
+            let record = self.aws.get::<EnvRecord>(app, &env.name).await?.value;
+            if moving && !self.is_our_update(env, &record).await {
                 let why = format!("{} is being updated, to a version that may not show", env.name);
                 return Ok(Some(Deletion::Postponed(why)));
+            }
+            // A version is in use until the move away from it has ended, and ended well.
+            if record.in_use().any(|used| used == label)
+                || (!moving && self.aws.instance_labels(env).await?.contains(label))
+            {
+                let why = format!("instances of {} may still run it", env.name);
+                return Ok(Some(Deletion::Spared(why)));
             }
         }
         Ok(None)
     }
 
     /// The ledger alone cannot tell: our operation may have ended, and someone else's begun.
-    async fn is_our_update(&self, env: &Environment) -> Result<bool, Error> {
-        let op = self.aws.get::<EnvRecord>(&env.app, &env.name).await?.value.op;
-        let Some(Op { call: Call::Accepted { request: Some(ours) }, at, .. }) = op else {
-            return Ok(false);
+    async fn is_our_update(&self, env: &Environment, record: &EnvRecord) -> bool {
+        let Some(Op { call: Call::Accepted { request: Some(ours) }, at, .. }) = &record.op else {
+            return false;
         };
         // Without the events there is no proof, which only postpones the deletion.
-        let events = self.aws.events(&env.app, &env.name, at).await.unwrap_or_default();
-        Ok(events.into_iter().rev().find_map(|event| event.request) == Some(ours))
+        let events = self.aws.events(&env.app, &env.name, *at).await.unwrap_or_default();
+        events.iter().rev().find_map(|event| event.request.as_ref()) == Some(ours)
     }
 }

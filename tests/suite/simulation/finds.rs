@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use beanpole::sandbox::{
-    BUCKET, Delivery, Ending, Fault, Function, Health, NewEnvironment, Service, Setup,
+    BUCKET, Delivery, Ending, Fault, Function, Health, NewEnvironment, Service, Setup, Shown,
 };
 use serde_json::json;
 
@@ -313,4 +313,43 @@ async fn a_deleted_version_that_is_still_listed_is_not_taken_for_a_restore_witho
     world.minutes(3).await;
     assert_eq!((world.labels().len(), world.said("Version Restored").len()), (1, 0));
     assert!(!world.said("Quota Reached").is_empty());
+}
+
+/// Cleanup finds `spare` unneeded. Before it marks it, someone deploys it, which ends as `ending`.
+/// Returns whether instances still ran it when cleanup went on, and whether it is still a version.
+async fn deployed_after_the_survey(drift: &str, ending: Ending) -> (bool, bool) {
+    let mut setup = Setup::default();
+    (setup.switches.label_while_updating, setup.switches.schedules) = (Shown::New, false);
+    let world = World::with(setup, &["shop-prod"]).await;
+    world.eb().add_version("shop", "spare");
+    world.eb().on_label("spare", ending);
+    world.manifest(&format!(
+        "environments: {{shop-prod: {{version: v0, drift: {drift}}}}}
+retention: {{keep_last: 0, keep_days: 0, keep_per_environment: 0, adopt: true}}"
+    ));
+    world.minutes(1).await;
+    let mark = world.pause(|call| call.caller == "cleanup" && !call.is_read());
+    cleanup(&world);
+    world.elapse(Duration::from_secs(1)).await;
+    assert!(mark.held().is_some());
+
+    world.pace(|durations| durations.deploy = Duration::from_secs(3));
+    world.eb().deploy("shop-prod", "spare").unwrap();
+    world.pace(|durations| durations.deploy = Duration::from_secs(90));
+    world.elapse(Duration::from_secs(10)).await;
+    let env = world.env("shop-prod");
+    let in_use = env.instances.iter().any(|instance| instance.label.as_deref() == Some("spare"));
+    mark.release();
+    world.advance(Duration::from_secs(5)).await;
+    (in_use, world.said("Version Deleted").is_empty())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_stays_while_a_repair_is_moving_away_from_it() {
+    assert_eq!(deployed_after_the_survey("repair", Ending::Succeeds).await, (true, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_stays_that_a_failed_deploy_has_just_left_on_instances() {
+    assert_eq!(deployed_after_the_survey("report", Ending::Fails).await, (true, true));
 }
