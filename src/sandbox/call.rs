@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Function, Sandbox, lock};
+use super::Function;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
@@ -122,14 +122,13 @@ pub enum Delivery {
 }
 
 type CallHook<T> = Option<Arc<dyn Fn(&Call) -> T + Send + Sync>>;
-type Observer = Arc<dyn Fn(&Sandbox, &Call) + Send + Sync>;
 type EventHook = Arc<dyn Fn(Function, &Value) -> Delivery + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(super) struct Hooks {
     pub fault: CallHook<Option<Fault>>,
     pub gate: CallHook<Option<BoxFuture<'static, ()>>>,
-    pub observer: Option<Observer>,
+    pub observer: CallHook<()>,
     pub event: Option<EventHook>,
     pub pauses: Vec<Trap>,
 }
@@ -142,7 +141,7 @@ pub(super) struct Trap {
 }
 
 /// Holds one call just before it is executed, until released or dropped.
-pub struct Pause(watch::Receiver<Option<Call>>);
+pub struct Pause(pub(super) watch::Receiver<Option<Call>>);
 
 impl Pause {
     /// The call being held, if one has matched.
@@ -155,58 +154,4 @@ impl Pause {
     }
 
     pub fn release(self) {}
-}
-
-/// Each hook replaces the one before it. Hooks run outside the sandbox's locks and may inspect it.
-impl Sandbox {
-    pub fn calls(&self) -> Vec<Call> {
-        lock(&self.0.calls).clone()
-    }
-
-    pub fn clear_calls(&self) {
-        lock(&self.0.calls).clear();
-    }
-
-    pub fn faults(&self, hook: impl Fn(&Call) -> Option<Fault> + Send + Sync + 'static) {
-        lock(&self.0.hooks).fault = Some(Arc::new(hook));
-    }
-
-    /// Sets a fault hook that strikes the first matching call only.
-    pub fn fault_once(&self, fault: Fault, when: impl Fn(&Call) -> bool + Send + Sync + 'static) {
-        let unspent = std::sync::Mutex::new(Some(fault));
-        self.faults(move |call| lock(&unspent).take_if(|_| when(call)));
-    }
-
-    /// The future that the hook returns is awaited just before the call is executed.
-    pub fn gate(
-        &self,
-        hook: impl Fn(&Call) -> Option<BoxFuture<'static, ()>> + Send + Sync + 'static,
-    ) {
-        lock(&self.0.hooks).gate = Some(Arc::new(hook));
-    }
-
-    /// Holds the first matching call. `settle` does not wait for an invocation that is held.
-    pub fn pause(&self, when: impl Fn(&Call) -> bool + Send + Sync + 'static) -> Pause {
-        let (caught, receiver) = watch::channel(None);
-        let mut hooks = lock(&self.0.hooks);
-        hooks.pauses.retain(|trap| !trap.caught.is_closed());
-        hooks.pauses.push(Trap { matches: Arc::new(when), caught });
-        Pause(receiver)
-    }
-
-    /// Runs as soon as each call has been executed or refused. A panic in it reaches `settle`.
-    pub fn observe(&self, hook: impl Fn(&Sandbox, &Call) + Send + Sync + 'static) {
-        lock(&self.0.hooks).observer = Some(Arc::new(hook));
-    }
-
-    /// Decides the fate of each payload that a rule sends towards a function.
-    pub fn deliveries(&self, hook: impl Fn(Function, &Value) -> Delivery + Send + Sync + 'static) {
-        lock(&self.0.hooks).event = Some(Arc::new(hook));
-    }
-
-    /// Removes every hook but the observer.
-    pub fn stop_faults(&self) {
-        let mut hooks = lock(&self.0.hooks);
-        *hooks = Hooks { observer: hooks.observer.take(), ..Hooks::default() };
-    }
 }

@@ -1,110 +1,148 @@
 //! Makes time pass: fires schedules, routes events and hands messages to functions.
 
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::{Delivery, Sandbox, Time, clock, lock};
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::bus::Batch;
+use super::lambda::{self, Answer};
+use super::{Delivery, Function, Invocation, Shared, Time, World, clock, lock};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Until {
+pub enum Until {
     Idle,
     Time(SystemTime),
     Never,
 }
 
-impl Sandbox {
-    /// Delivers until no invocation is running and nothing is deliverable now. No schedule fires.
-    pub async fn settle(&self) {
-        self.drive(Until::Idle).await;
-    }
-
-    /// Lets time pass, then settles.
-    pub async fn advance(&self, duration: Duration) {
-        self.elapse(duration).await;
-        self.settle().await;
-    }
-
-    /// Lets exactly this much time pass, and leaves running whatever is running by then.
-    pub async fn elapse(&self, duration: Duration) {
-        self.drive(Until::Time(self.now() + duration)).await;
-    }
-
-    /// Jumps the clock. Beanstalk's operations finish; the schedules jumped over never fire.
-    pub fn skip(&self, duration: Duration) {
-        self.0.clock.jump(duration);
-        self.with(|world| world.bus.skip_schedules(world.now));
-        self.0.changed.notify_waiters();
-    }
-
-    /// Keeps the sandbox going for ever.
-    pub async fn run(&self) {
-        self.drive(Until::Never).await;
-    }
-
-    async fn drive(&self, until: Until) {
-        loop {
-            // Made before looking, so that no change in between is missed.
-            let changed = self.0.changed.notified();
-            self.resume_panic();
-            let due = self.step(until);
-            let busy = lock(&self.0.lambda).is_busy();
-            let now = self.now();
-            let wake = match until {
-                // An invocation on another thread may have ended since the step.
-                Until::Idle if !busy && self.step(until).is_none_or(|due| due > now) => {
-                    if lock(&self.0.lambda).is_busy() {
-                        continue;
-                    }
-                    return self.resume_panic();
+pub async fn drive(shared: &Arc<Shared>, until: Until) {
+    loop {
+        // Made before looking, so that no change in between is missed.
+        let changed = shared.changed.notified();
+        shared.resume_panic();
+        let due = step(shared, until);
+        let busy = lock(&shared.lambda).is_busy();
+        let now = shared.now();
+        let wake = match until {
+            // An invocation on another thread may have ended since the step.
+            Until::Idle if !busy && step(shared, until).is_none_or(|due| due > now) => {
+                if lock(&shared.lambda).is_busy() {
+                    continue;
                 }
-                Until::Time(end) if now >= end => return,
-                Until::Time(end) => Some(due.map_or(end, |due| due.min(end))),
-                Until::Idle | Until::Never => due,
-            };
-            match wake.map(|wake| clock::between(now, wake)) {
-                Some(gap) if self.0.time == Time::Real && until != Until::Never && !busy => {
-                    self.0.clock.jump(gap);
-                }
-                Some(gap) => drop(tokio::time::timeout(gap, changed).await),
-                None => changed.await,
+                return shared.resume_panic();
             }
+            Until::Time(end) if now >= end => return,
+            Until::Time(end) => Some(due.map_or(end, |due| due.min(end))),
+            Until::Idle | Until::Never => due,
+        };
+        match wake.map(|wake| clock::between(now, wake)) {
+            Some(gap) if shared.time == Time::Real && until != Until::Never && !busy => {
+                shared.clock.jump(gap);
+            }
+            Some(gap) => drop(tokio::time::timeout(gap, changed).await),
+            None => changed.await,
         }
     }
+}
 
-    /// Does all that is due, and says when something will be due next.
-    fn step(&self, until: Until) -> Option<SystemTime> {
-        let ticking = until != Until::Idle;
-        if ticking {
-            self.with(|world| world.fire_schedules());
-        }
-        self.route();
-        let attached = lock(&self.0.lambda).attached();
-        while let Some((batch, payload)) = self.with(|world| world.next_batch(&attached)) {
-            self.launch(batch.function, payload, Some(batch));
-        }
-        self.with(|world| {
-            let schedule =
-                world.bus.next_schedule().filter(|_| ticking && world.switches.schedules);
-            let unrouted = (!world.bus.unrouted.is_empty()).then_some(world.now);
-            let message = world.bus.next_message(&attached);
-            [schedule, unrouted, message, world.eb.next_due()].into_iter().flatten().min()
-        })
+/// Does all that is due, and says when something will be due next.
+fn step(shared: &Arc<Shared>, until: Until) -> Option<SystemTime> {
+    let ticking = until != Until::Idle;
+    if ticking {
+        shared.with(fire_schedules);
     }
+    route(shared);
+    let attached = lock(&shared.lambda).attached();
+    let next = |world: &mut World| world.bus.next_batch(&attached, world.now, &world.region);
+    while let Some((batch, payload)) = shared.with(next) {
+        launch(shared, batch.function, payload, Some(batch));
+    }
+    shared.with(|world| {
+        let schedule = world.bus.next_schedule().filter(|_| ticking && world.switches.schedules);
+        let unrouted = (!world.bus.unrouted.is_empty()).then_some(world.now);
+        let message = world.bus.next_message(&attached);
+        [schedule, unrouted, message, world.eb.next_due()].into_iter().flatten().min()
+    })
+}
 
-    /// Passes new events through the rules. The event hook runs here, with no lock held.
-    pub(super) fn route(&self) {
-        let hook = lock(&self.0.hooks).event.clone();
-        for parcel in self.with(|world| world.bus.route()) {
-            let fate = hook.as_ref().zip(parcel.function);
-            let delays = match fate.map(|(hook, function)| hook(function, &parcel.payload)) {
-                None | Some(Delivery::Normal) => vec![Duration::ZERO],
-                Some(Delivery::Drop) => vec![],
-                Some(Delivery::Delay(delay)) => vec![delay],
-                Some(Delivery::Repeat(delay)) => vec![Duration::ZERO, delay],
-            };
-            for delay in delays {
-                self.with(|world| world.enqueue(&parcel, delay));
-            }
-            self.0.changed.notify_waiters();
+/// Passes new events through the rules. The event hook runs here, with no lock held.
+pub fn route(shared: &Shared) {
+    let hook = lock(&shared.hooks).event.clone();
+    for parcel in shared.with(|world| world.bus.route()) {
+        let fate = hook.as_ref().zip(parcel.function);
+        let delays = match fate.map(|(hook, function)| hook(function, &parcel.payload)) {
+            None | Some(Delivery::Normal) => vec![Duration::ZERO],
+            Some(Delivery::Drop) => vec![],
+            Some(Delivery::Delay(delay)) => vec![delay],
+            Some(Delivery::Repeat(delay)) => vec![Duration::ZERO, delay],
+        };
+        for delay in delays {
+            shared.with(|world| match parcel.lane {
+                Some(lane) => world.send(lane, parcel.payload.to_string(), delay),
+                None => world.bus.notifications.push(parcel.payload.clone()),
+            });
         }
+        shared.changed.notify_waiters();
+    }
+}
+
+/// Starts an invocation as a task, which is killed at its deadline or on a fault.
+pub fn launch(
+    shared: &Arc<Shared>,
+    function: Function,
+    payload: Value,
+    batch: Option<Batch>,
+) -> tokio::task::JoinHandle<Answer> {
+    let (started, timeout) = shared.with(|world| (world.now, world.stack.timeout(function)));
+    let mut lambda = lock(&shared.lambda);
+    let handler = lambda.handlers.get(&function).cloned();
+    let number = lambda.log.len() as u64;
+    lambda.running.insert(number, Vec::new());
+    let record = Invocation { number, function, payload: payload.clone(), started, ended: None };
+    lambda.log.push(record);
+    drop(lambda);
+
+    let (kill, mut killed) = watch::channel(false);
+    let work = lambda::CURRENT.scope((number, kill), async move {
+        let handler = handler.ok_or_else(|| format!("nothing is attached to {function:?}"))?;
+        handler(payload, started + timeout).await
+    });
+    let shared = shared.clone();
+    tokio::spawn(async move {
+        let answer = tokio::select! {
+            biased;
+            _ = killed.changed() => Err("Runtime exited: killed by a fault".into()),
+            () = tokio::time::sleep(timeout) => {
+                Err(format!("Task timed out after {} seconds", timeout.as_secs()))
+            }
+            result = AssertUnwindSafe(work).catch_unwind() => result.unwrap_or_else(|panic| {
+                lock(&shared.lambda).panic.get_or_insert(panic);
+                Err("Runtime exited: the handler panicked".into())
+            }),
+        };
+        if let Some(batch) = batch {
+            shared.with(|world| world.bus.lanes[batch.lane].finish(batch, &answer, world.now));
+        }
+        let mut lambda = lock(&shared.lambda);
+        lambda.running.remove(&number);
+        lambda.log[number as usize].ended = Some((shared.now(), answer.clone()));
+        shared.changed.notify_waiters();
+        answer
+    })
+}
+
+fn fire_schedules(world: &mut World) {
+    let due = world.bus.skip_schedules(world.now);
+    if !world.switches.schedules {
+        return;
+    }
+    for arn in due {
+        let id = world.uuid();
+        let event = world.envelope(&id, "aws.events", "Scheduled Event", json!([arn]), json!({}));
+        world.bus.unrouted.push((event, Some(arn)));
     }
 }

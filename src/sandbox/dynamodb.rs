@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::clock::Clock;
-use super::wire::{self, ApiError, Response};
-use super::{Call, Fault, Outcome, TABLE, yaml};
+use super::wire::{self, Response};
+use super::{ApiError, Call, Fault, Outcome, TABLE, yaml};
 
 const DAY: u64 = 86_400;
 

@@ -13,6 +13,7 @@ mod eb;
 mod lambda;
 mod s3;
 mod setup;
+mod shared;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -21,51 +22,44 @@ mod wire;
 mod world;
 mod yaml;
 
-use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::SystemTime;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, SystemTime};
 
-use aws_smithy_async::time::TimeSource;
+use aws_config::SdkConfig;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tokio::sync::watch;
 
 pub use bus::DeadLetter;
 pub use call::{Call, Delivery, Fault, Outcome, Pause, Service};
+use call::{Hooks, Trap};
+use driver::Until;
 pub use eb::{
     Eb, Ending, Environment, Event, Health, Hidden, Instance, NewEnvironment, OptionKey, Options,
     Status, Tier, Version,
 };
-pub use lambda::{Function, Invocation};
+use lambda::Answer;
+pub use lambda::Invocation;
 pub use s3::Object;
+use setup::partition;
+pub use setup::{ACCOUNT, BUCKET, STACK, TABLE};
 pub use setup::{Durations, Order, RateLimit, Setup, Shown, Switches, Time};
-pub use stack::{Resource, Stack};
+use shared::{Shared, lock};
+pub use stack::{Function, Resource, Stack};
 pub use wire::ApiError;
-
-pub const ACCOUNT: &str = "123456789012";
-pub const BUCKET: &str = "beanpole-sandbox";
-pub const TABLE: &str = "beanpole-sandbox";
-pub const STACK: &str = "beanpole";
+use wire::Reply;
+use world::World;
 
 /// One AWS account in one region, with beanpole's stack deployed. Clones share it.
 #[derive(Clone)]
-pub struct Sandbox(Arc<Inner>);
-
-struct Inner {
-    time: Time,
-    clock: clock::Clock,
-    world: Mutex<world::World>,
-    table: dynamodb::Table,
-    s3: s3s::service::S3Service,
-    lambda: Mutex<lambda::Lambda>,
-    hooks: Mutex<call::Hooks>,
-    calls: Mutex<Vec<Call>>,
-    next_call: AtomicU64,
-    /// Signalled when there may be something new to deliver or to wait for.
-    changed: tokio::sync::Notify,
-}
+pub struct Sandbox(Arc<Shared>);
 
 /// A reference that does not keep the sandbox alive, for hooks that the sandbox itself holds.
 #[derive(Clone, Debug)]
-pub struct Handle(Weak<Inner>);
+pub struct Handle(Weak<Shared>);
 
 impl Handle {
     pub fn upgrade(&self) -> Option<Sandbox> {
@@ -79,19 +73,7 @@ impl Sandbox {
             // The SDK draws its back-off jitter from this thread's generator.
             fastrand::seed(setup.seed);
         }
-        let clock = clock::Clock::starting_at(setup.time.start());
-        Self(Arc::new_cyclic(|inner| Inner {
-            time: setup.time,
-            world: Mutex::new(world::World::new(setup, clock.now())),
-            table: dynamodb::Table::create(clock.clone()).expect("an in-memory table is created"),
-            s3: s3::service(Handle(inner.clone())),
-            clock,
-            lambda: Mutex::default(),
-            hooks: Mutex::default(),
-            calls: Mutex::default(),
-            next_call: AtomicU64::new(0),
-            changed: tokio::sync::Notify::new(),
-        }))
+        Self(Arc::new(Shared::new(setup)))
     }
 
     pub fn handle(&self) -> Handle {
@@ -99,21 +81,21 @@ impl Sandbox {
     }
 
     pub fn now(&self) -> SystemTime {
-        self.0.clock.now()
+        self.0.now()
     }
 
     pub fn region(&self) -> String {
-        self.with(|world| world.region.clone())
+        self.0.with(|world| world.region.clone())
     }
 
     /// Changes switches from now on.
     pub fn switch(&self, change: impl FnOnce(&mut Switches)) {
-        self.with(|world| change(&mut world.switches));
+        self.0.with(|world| change(&mut world.switches));
     }
 
     /// Changes how long things take from now on.
     pub fn pace(&self, change: impl FnOnce(&mut Durations)) {
-        self.with(|world| change(&mut world.durations));
+        self.0.with(|world| change(&mut world.durations));
     }
 
     /// Every item of the table as plain JSON, ordered by its keys.
@@ -121,21 +103,197 @@ impl Sandbox {
         self.0.table.items().expect("the table can be scanned")
     }
 
-    /// Takes one step in the world, after bringing Beanstalk up to the clock.
-    fn with<T>(&self, step: impl FnOnce(&mut world::World) -> T) -> T {
-        let mut world = lock(&self.0.world);
-        let agenda = |world: &world::World| (world.bus.unrouted.len(), world.eb.next_due());
-        let before = agenda(&world);
-        world.catch_up(self.now());
-        let result = step(&mut world);
-        if agenda(&world) != before {
-            self.0.changed.notify_waiters();
-        }
-        result
+    /// Delivers until no invocation is running and nothing is deliverable now. No schedule fires.
+    pub async fn settle(&self) {
+        driver::drive(&self.0, Until::Idle).await;
+    }
+
+    /// Lets time pass, then settles.
+    pub async fn advance(&self, duration: Duration) {
+        self.elapse(duration).await;
+        self.settle().await;
+    }
+
+    /// Lets exactly this much time pass, and leaves running whatever is running by then.
+    pub async fn elapse(&self, duration: Duration) {
+        driver::drive(&self.0, Until::Time(self.now() + duration)).await;
+    }
+
+    /// Jumps the clock. Beanstalk's operations finish; the schedules jumped over never fire.
+    pub fn skip(&self, duration: Duration) {
+        self.0.clock.jump(duration);
+        self.0.with(|world| world.bus.skip_schedules(world.now));
+        self.0.changed.notify_waiters();
+    }
+
+    /// Keeps the sandbox going for ever.
+    pub async fn run(&self) {
+        driver::drive(&self.0, Until::Never).await;
+    }
+
+    /// Gives a function its code. The handler gets the payload and the invocation's deadline.
+    pub fn attach(
+        &self,
+        function: Function,
+        handler: impl Fn(Value, SystemTime) -> BoxFuture<'static, Answer> + Send + Sync + 'static,
+    ) {
+        lock(&self.0.lambda).handlers.insert(function, Arc::new(handler));
+        self.0.changed.notify_waiters();
+    }
+
+    /// Invokes a function once. The events that it causes wait for `settle` or `advance`.
+    pub async fn invoke(&self, function: Function, payload: Value) -> Answer {
+        let answer = driver::launch(&self.0, function, payload, None).await;
+        self.0.resume_panic();
+        answer.unwrap_or_else(|error| Err(error.to_string()))
+    }
+
+    pub fn invocations(&self) -> Vec<Invocation> {
+        lock(&self.0.lambda).log.clone()
+    }
+
+    /// Makes the configuration for SDK clients that reach this sandbox in-process and keep its time.
+    pub fn config(&self, caller: &str) -> SdkConfig {
+        transport::config(&self.0, caller)
+    }
+
+    /// Listens on 127.0.0.1 for as long as the runtime lives. Port 0 picks a free one.
+    pub async fn serve(&self, port: u16) -> io::Result<SocketAddr> {
+        transport::serve(&self.0, port).await
+    }
+
+    pub fn eb(&self) -> Eb<'_> {
+        Eb(&self.0)
+    }
+
+    pub fn stack(&self) -> Stack {
+        self.0.with(|world| world.stack.clone())
+    }
+
+    /// Changes what is reported about the stack. The wiring stays as it is.
+    pub fn edit_stack(&self, change: impl FnOnce(&mut Stack)) {
+        self.0.with(|world| change(&mut world.stack));
+    }
+
+    /// Every event put on the bus, by AWS or by a caller, as a rule sees it. Schedules are left out.
+    pub fn published(&self) -> Vec<Value> {
+        self.0.with(|world| world.bus.published.clone())
+    }
+
+    /// What reached the stack's SNS topic.
+    pub fn notifications(&self) -> Vec<Value> {
+        driver::route(&self.0);
+        self.0.with(|world| world.bus.notifications.clone())
+    }
+
+    pub fn dead_letters(&self) -> Vec<DeadLetter> {
+        self.0.with(|world| world.bus.dead_letters.clone())
+    }
+
+    /// How many messages are on their way to a function, delayed and in flight ones included.
+    pub fn backlog(&self) -> usize {
+        driver::route(&self.0);
+        self.0.with(|world| world.bus.lanes.iter().map(|lane| lane.len()).sum())
+    }
+
+    /// Sends any text to the function's queue, as if a rule had.
+    pub fn send_message(&self, function: Function, body: &str) {
+        self.0.with(|world| {
+            let lane = world.bus.lanes.iter().position(|lane| lane.function == function);
+            lane.map(|lane| world.send(lane, body.to_owned(), Duration::ZERO))
+        });
+        self.0.changed.notify_waiters();
     }
 }
 
-/// A failed assertion in a hook should not turn into a second panic that hides it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// These methods reach S3 directly: no call is recorded, but events are emitted as usual.
+impl Sandbox {
+    /// Uploads to the stack's bucket and returns the version id.
+    pub fn put_object(&self, key: &str, body: impl Into<Bytes>) -> String {
+        self.put_object_in(BUCKET, key, body)
+    }
+
+    /// Creates the bucket if need be.
+    pub fn put_object_in(&self, bucket: &str, key: &str, body: impl Into<Bytes>) -> String {
+        let object = Object::new(key, body.into());
+        self.0.with(|world| s3::write_object(world, bucket, object, "PutObject").version_id)
+    }
+
+    /// Leaves a delete marker in the stack's bucket.
+    pub fn delete_object(&self, key: &str) {
+        self.0.with(|world| s3::delete_object(world, BUCKET, key, None));
+    }
+
+    pub fn object(&self, bucket: &str, key: &str) -> Option<Object> {
+        self.0.with(|world| world.store.current(bucket, key).cloned())
+    }
+
+    /// The current objects of a bucket, by key.
+    pub fn objects(&self, bucket: &str) -> Vec<Object> {
+        self.0.with(|world| {
+            let latest = world.store.histories(bucket).filter_map(|history| history.last());
+            latest.filter(|object| !object.delete_marker).cloned().collect()
+        })
+    }
+
+    /// Every version and delete marker of a bucket, by key, oldest first.
+    pub fn object_versions(&self, bucket: &str) -> Vec<Object> {
+        self.0.with(|world| world.store.histories(bucket).flatten().cloned().collect())
+    }
+}
+
+/// Each hook replaces the one before it. Hooks run outside the sandbox's locks and may inspect it.
+impl Sandbox {
+    pub fn calls(&self) -> Vec<Call> {
+        lock(&self.0.calls).clone()
+    }
+
+    pub fn clear_calls(&self) {
+        lock(&self.0.calls).clear();
+    }
+
+    pub fn faults(&self, hook: impl Fn(&Call) -> Option<Fault> + Send + Sync + 'static) {
+        lock(&self.0.hooks).fault = Some(Arc::new(hook));
+    }
+
+    /// Sets a fault hook that strikes the first matching call only.
+    pub fn fault_once(&self, fault: Fault, when: impl Fn(&Call) -> bool + Send + Sync + 'static) {
+        let unspent = Mutex::new(Some(fault));
+        self.faults(move |call| lock(&unspent).take_if(|_| when(call)));
+    }
+
+    /// The future that the hook returns is awaited just before the call is executed.
+    pub fn gate(
+        &self,
+        hook: impl Fn(&Call) -> Option<BoxFuture<'static, ()>> + Send + Sync + 'static,
+    ) {
+        lock(&self.0.hooks).gate = Some(Arc::new(hook));
+    }
+
+    /// Holds the first matching call. `settle` does not wait for an invocation that is held.
+    pub fn pause(&self, when: impl Fn(&Call) -> bool + Send + Sync + 'static) -> Pause {
+        let (caught, receiver) = watch::channel(None);
+        let mut hooks = lock(&self.0.hooks);
+        hooks.pauses.retain(|trap| !trap.caught.is_closed());
+        hooks.pauses.push(Trap { matches: Arc::new(when), caught });
+        Pause(receiver)
+    }
+
+    /// Runs as soon as each call has been executed or refused. A panic in it reaches `settle`.
+    pub fn observe(&self, hook: impl Fn(&Sandbox, &Call) + Send + Sync + 'static) {
+        let handle = self.handle();
+        let observer = move |call: &Call| handle.upgrade().map_or((), |it| hook(&it, call));
+        lock(&self.0.hooks).observer = Some(Arc::new(observer));
+    }
+
+    /// Decides the fate of each payload that a rule sends towards a function.
+    pub fn deliveries(&self, hook: impl Fn(Function, &Value) -> Delivery + Send + Sync + 'static) {
+        lock(&self.0.hooks).event = Some(Arc::new(hook));
+    }
+
+    /// Removes every hook but the observer.
+    pub fn stop_faults(&self) {
+        let mut hooks = lock(&self.0.hooks);
+        *hooks = Hooks { observer: hooks.observer.take(), ..Hooks::default() };
+    }
 }

@@ -3,6 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+pub const ACCOUNT: &str = "123456789012";
+pub const BUCKET: &str = "beanpole-sandbox";
+pub const TABLE: &str = "beanpole-sandbox";
+pub const STACK: &str = "beanpole";
+
+/// A setup is all that can be chosen before a sandbox starts.
 #[derive(Clone, Debug)]
 pub struct Setup {
     /// Decides every id, all jitter and `Order::Shuffled`.
@@ -123,6 +129,13 @@ pub struct Switches {
     pub schedules: bool,
 }
 
+impl Switches {
+    /// Says how many items a page holds when the caller allows `asked`.
+    pub(super) fn page_size(&self, asked: usize) -> usize {
+        self.page_size.map_or(asked, |size| size.max(1).min(asked))
+    }
+}
+
 impl Default for Switches {
     fn default() -> Self {
         Self {
@@ -170,4 +183,15 @@ pub struct RateLimit {
 impl RateLimit {
     /// What AWS Support has quoted for `DescribeEnvironments` and `DescribeEvents`.
     pub const REPORTED: Self = Self { per_second: 2.0, burst: 15.0 };
+}
+
+/// A partition is the second field of an ARN, and the region decides it.
+pub fn partition(region: &str) -> &'static str {
+    if region.starts_with("cn-") {
+        "aws-cn"
+    } else if region.starts_with("us-gov-") {
+        "aws-us-gov"
+    } else {
+        "aws"
+    }
 }

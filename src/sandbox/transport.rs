@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Weak};
 
 use aws_config::identity::IdentityCache;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
@@ -24,74 +25,71 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
 use super::wire::Request;
-use super::{Handle, Sandbox};
+use super::{Shared, dispatch};
 
-impl Sandbox {
-    /// Configuration for SDK clients that reach this sandbox in-process and keep its time.
-    pub fn config(&self, caller: &str) -> SdkConfig {
-        let connector = InProcess { sandbox: self.handle(), caller: caller.to_owned() };
-        let connector = SharedHttpConnector::new(connector);
-        let keys = Credentials::new("sandbox", "sandbox", None, None, "sandbox");
-        SdkConfig::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .region(Region::new(self.region()))
-            // Never dialled. An address in place of a name makes S3 clients use path-style URLs.
-            .endpoint_url("http://127.0.0.1:1")
-            .credentials_provider(SharedCredentialsProvider::new(keys))
-            .identity_cache(IdentityCache::no_cache())
-            .http_client(http_client_fn(move |_, _| connector.clone()))
-            .time_source(self.0.clock.clone())
-            .sleep_impl(TokioSleep::new())
-            .retry_config(RetryConfig::standard())
-            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
-            .build()
-    }
+pub fn config(shared: &Arc<Shared>, caller: &str) -> SdkConfig {
+    let connector = InProcess { shared: Arc::downgrade(shared), caller: caller.to_owned() };
+    let connector = SharedHttpConnector::new(connector);
+    let keys = Credentials::new("sandbox", "sandbox", None, None, "sandbox");
+    SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::new(shared.with(|world| world.region.clone())))
+        // Never dialled. An address in place of a name makes S3 clients use path-style URLs.
+        .endpoint_url("http://127.0.0.1:1")
+        .credentials_provider(SharedCredentialsProvider::new(keys))
+        .identity_cache(IdentityCache::no_cache())
+        .http_client(http_client_fn(move |_, _| connector.clone()))
+        .time_source(shared.clock.clone())
+        .sleep_impl(TokioSleep::new())
+        .retry_config(RetryConfig::standard())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .build()
+}
 
-    /// Listens on 127.0.0.1 for as long as the runtime lives. Port 0 picks a free one.
-    pub async fn serve(&self, port: u16) -> io::Result<SocketAddr> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let address = listener.local_addr()?;
-        let sandbox = self.clone();
-        tokio::spawn(async move {
-            loop {
-                let Ok((stream, _)) = listener.accept().await else {
-                    // Out of file descriptors, most likely; some will be closed soon.
-                    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-                    continue;
-                };
-                let _ = stream.set_nodelay(true);
-                let sandbox = sandbox.clone();
-                let service = hyper::service::service_fn(move |r| answer(sandbox.clone(), r));
-                let server = hyper::server::conn::http1::Builder::new();
-                tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
-            }
-        });
-        Ok(address)
-    }
+pub async fn serve(shared: &Arc<Shared>, port: u16) -> io::Result<SocketAddr> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+    let address = listener.local_addr()?;
+    let shared = shared.clone();
+    tokio::spawn(async move {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                // Out of file descriptors, most likely; some will be closed soon.
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let shared = shared.clone();
+            let service = hyper::service::service_fn(move |r| answer(shared.clone(), r));
+            let server = hyper::server::conn::http1::Builder::new();
+            tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
+        }
+    });
+    Ok(address)
 }
 
 async fn answer(
-    sandbox: Sandbox,
+    shared: Arc<Shared>,
     request: http::Request<Incoming>,
 ) -> Result<http::Response<Full<bytes::Bytes>>, BoxError> {
     let (parts, body) = request.into_parts();
     let request = Request::from_parts(parts, body.collect().await?.to_bytes());
-    Ok(sandbox.dispatch(None, request).await?.map(Full::new))
+    Ok(dispatch::dispatch(&shared, None, request).await?.map(Full::new))
 }
 
 /// Holds the sandbox weakly, since attached handlers hold clients and would keep it for ever.
 #[derive(Clone, Debug)]
 struct InProcess {
-    sandbox: Handle,
+    shared: Weak<Shared>,
     caller: String,
 }
 
 impl InProcess {
     async fn send(self, request: HttpRequest) -> Result<HttpResponse, BoxError> {
-        let sandbox = self.sandbox.upgrade().ok_or("the sandbox has been dropped")?;
+        let shared = self.shared.upgrade().ok_or("the sandbox has been dropped")?;
         let (parts, body) = request.try_into_http1x()?.into_parts();
         let body = ByteStream::new(body).collect().await?.into_bytes();
-        let response = sandbox.dispatch(Some(&self.caller), Request::from_parts(parts, body));
+        let response =
+            dispatch::dispatch(&shared, Some(&self.caller), Request::from_parts(parts, body));
         Ok(response.await?.map(SdkBody::from).try_into()?)
     }
 }

@@ -12,6 +12,10 @@ pub type Request = http::Request<Bytes>;
 pub type Response = http::Response<Bytes>;
 pub type Reply<T = Value> = Result<T, ApiError>;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the sandbox broke the connection")]
+pub struct Broken;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}: {message}")]
 pub struct ApiError {

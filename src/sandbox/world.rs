@@ -1,14 +1,13 @@
 //! All state but DynamoDB's, behind one lock, so that every call is one atomic step.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
 use super::bus::Bus;
 use super::eb::Beanstalk;
 use super::s3::Store;
-use super::stack::Stack;
-use super::{ACCOUNT, Durations, Setup, Switches, clock};
+use super::{ACCOUNT, Durations, Setup, Stack, Switches, clock, partition};
 
 pub struct World {
     /// When the step being taken happens. It trails the clock while Beanstalk catches up.
@@ -85,18 +84,24 @@ impl World {
         event
     }
 
-    /// How many items a page holds when the caller allows `asked`.
-    pub fn page_size(&self, asked: usize) -> usize {
-        self.switches.page_size.map_or(asked, |size| size.max(1).min(asked))
+    /// Puts a message on its way to a function.
+    pub fn send(&mut self, lane: usize, body: String, delay: Duration) {
+        let id = self.uuid();
+        self.bus.sequence += 1;
+        self.bus.lanes[lane].push((self.now + delay, self.bus.sequence), id, body, self.now);
     }
-}
 
-pub fn partition(region: &str) -> &'static str {
-    if region.starts_with("cn-") {
-        "aws-cn"
-    } else if region.starts_with("us-gov-") {
-        "aws-us-gov"
-    } else {
-        "aws"
+    pub fn eb_arn(&self, kind: &str, path: &[&str]) -> String {
+        self.arn("elasticbeanstalk", &format!("{kind}/{}", path.join("/")))
+    }
+
+    /// Names Beanstalk's own bucket.
+    pub fn storage(&self) -> String {
+        format!("elasticbeanstalk-{}-{ACCOUNT}", self.region)
+    }
+
+    pub fn create_storage(&mut self) -> String {
+        self.store.buckets.entry(self.storage()).or_default();
+        self.storage()
     }
 }

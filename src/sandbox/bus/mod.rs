@@ -1,20 +1,17 @@
 //! EventBridge's default bus, with the stack's rules and their targets.
 
 pub(super) mod pattern;
+mod put;
 mod queue;
 
 use std::time::{Duration, SystemTime};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::stack::{Resource, Stack};
-use super::wire::{ApiError, Reply};
-use super::world::World;
-use super::{Function, Sandbox, clock, yaml};
+use super::{Function, Resource, Stack, clock, yaml};
+pub use put::put_events;
 use queue::Lane;
 pub use queue::{Batch, DeadLetter};
-
-const MAX_EVENT_BYTES: usize = 256 * 1024;
 
 pub struct Rule {
     pub resource: Resource,
@@ -29,7 +26,7 @@ pub struct Parcel {
     /// The function that it ends up at, if any.
     pub function: Option<Function>,
     pub payload: Value,
-    lane: Option<usize>,
+    pub lane: Option<usize>,
 }
 
 pub struct Bus {
@@ -39,12 +36,12 @@ pub struct Bus {
     pub muted: bool,
     /// Events, and for a scheduled event its rule's ARN.
     pub unrouted: Vec<(Value, Option<String>)>,
-    lanes: Vec<Lane>,
+    pub lanes: Vec<Lane>,
     topics: Vec<String>,
-    published: Vec<Value>,
-    notifications: Vec<Value>,
-    dead_letters: Vec<DeadLetter>,
-    sequence: u64,
+    pub published: Vec<Value>,
+    pub notifications: Vec<Value>,
+    pub dead_letters: Vec<DeadLetter>,
+    pub sequence: u64,
 }
 
 impl Bus {
@@ -118,6 +115,35 @@ impl Bus {
         }
         due
     }
+
+    pub fn next_message(&self, attached: &[Function]) -> Option<SystemTime> {
+        self.lanes.iter().filter_map(|lane| lane.next_visible(attached)).min()
+    }
+
+    /// Counts a queue's messages that are visible, and those that are not.
+    pub fn depth(&self, logical_id: &str, now: SystemTime) -> (usize, usize) {
+        let dead = || (self.dead_letters.iter().filter(|dead| dead.queue == logical_id).count(), 0);
+        self.lanes.iter().find_map(|lane| lane.depth(logical_id, now)).unwrap_or_else(dead)
+    }
+
+    /// Takes the messages for one invocation, and makes its payload.
+    pub fn next_batch(
+        &mut self,
+        attached: &[Function],
+        now: SystemTime,
+        region: &str,
+    ) -> Option<(Batch, Value)> {
+        let lanes = self.lanes.iter_mut().enumerate();
+        for (index, lane) in lanes.filter(|(_, lane)| lane.next_visible(attached).is_some()) {
+            let messages = lane.receive(now, &mut self.dead_letters);
+            if !messages.is_empty() {
+                lane.running += 1;
+                let payload = lane.payload(&messages, region);
+                return Some((Batch { function: lane.function, lane: index, messages }, payload));
+            }
+        }
+        None
+    }
 }
 
 fn rate(expression: &str) -> Option<Duration> {
@@ -129,95 +155,4 @@ fn rate(expression: &str) -> Option<Duration> {
         _ => return None,
     };
     Some(Duration::from_secs(count.parse::<u64>().ok()? * minutes * 60))
-}
-
-impl World {
-    pub fn fire_schedules(&mut self) {
-        let due = self.bus.skip_schedules(self.now);
-        if !self.switches.schedules {
-            return;
-        }
-        for arn in due {
-            let id = self.uuid();
-            let event =
-                self.envelope(&id, "aws.events", "Scheduled Event", json!([arn]), json!({}));
-            self.bus.unrouted.push((event, Some(arn)));
-        }
-    }
-
-    pub fn enqueue(&mut self, parcel: &Parcel, delay: Duration) {
-        match parcel.lane {
-            Some(lane) => self.send(lane, parcel.payload.to_string(), delay),
-            None => self.bus.notifications.push(parcel.payload.clone()),
-        }
-    }
-
-    pub fn put_events(&mut self, params: &Value) -> Reply {
-        let entries = yaml::items(&params["Entries"]);
-        let size = |entry: &Value| entry["Detail"].as_str().map_or(0, str::len);
-        if !(1..=10).contains(&entries.len()) {
-            let message = "Value at 'entries' failed to satisfy constraint: from 1 to 10 members";
-            return Err(ApiError::new("ValidationException", message));
-        }
-        if entries.iter().map(size).sum::<usize>() > MAX_EVENT_BYTES {
-            let message = "Total size of the entries in the request is over the limit.";
-            return Err(ApiError::new("ValidationException", message));
-        }
-        let results: Vec<Value> = entries.iter().map(|entry| self.put_event(entry)).collect();
-        let failed = results.iter().filter(|result| result.get("ErrorCode").is_some()).count();
-        Ok(json!({ "FailedEntryCount": failed, "Entries": results }))
-    }
-
-    fn put_event(&mut self, entry: &Value) -> Value {
-        let refuse = |code, message| json!({ "ErrorCode": code, "ErrorMessage": message });
-        let [Some(source), Some(kind), Some(detail)] =
-            ["Source", "DetailType", "Detail"].map(|name| entry[name].as_str())
-        else {
-            return refuse("InvalidArgument", "Source, DetailType and Detail are required.");
-        };
-        if source.starts_with("aws.") {
-            return refuse("NotAuthorizedForSourceException", "Not authorized for the source.");
-        }
-        let Ok(detail @ Value::Object(_)) = serde_json::from_str(detail) else {
-            return refuse("MalformedDetail", "Detail is malformed.");
-        };
-        // An event for a bus that does not exist is accepted, and lost.
-        if entry["EventBusName"].as_str().is_some_and(|bus| !bus.ends_with("default")) {
-            return json!({ "EventId": self.uuid() });
-        }
-        let resources = json!(yaml::items(&entry["Resources"]));
-        json!({ "EventId": self.emit(source, kind, resources, detail) })
-    }
-}
-
-impl Sandbox {
-    /// Every event put on the bus, by AWS or by a caller, as a rule sees it. Schedules are left out.
-    pub fn published(&self) -> Vec<Value> {
-        self.with(|world| world.bus.published.clone())
-    }
-
-    /// What reached the stack's SNS topic.
-    pub fn notifications(&self) -> Vec<Value> {
-        self.route();
-        self.with(|world| world.bus.notifications.clone())
-    }
-
-    pub fn dead_letters(&self) -> Vec<DeadLetter> {
-        self.with(|world| world.bus.dead_letters.clone())
-    }
-
-    /// How many messages are on their way to a function, delayed and in flight ones included.
-    pub fn backlog(&self) -> usize {
-        self.route();
-        self.with(|world| world.bus.lanes.iter().map(Lane::len).sum())
-    }
-
-    /// Sends any text to the function's queue, as if a rule had.
-    pub fn send_message(&self, function: Function, body: &str) {
-        self.with(|world| {
-            let lane = world.bus.lanes.iter().position(|lane| lane.function == function);
-            lane.map(|lane| world.send(lane, body.to_owned(), Duration::ZERO))
-        });
-        self.0.changed.notify_waiters();
-    }
 }

@@ -6,11 +6,8 @@ use std::time::{Duration, SystemTime};
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
-use super::Bus;
-use crate::sandbox::stack::{Resource, Stack};
-use crate::sandbox::world::World;
 use crate::sandbox::yaml::{self, number};
-use crate::sandbox::{ACCOUNT, Function, clock};
+use crate::sandbox::{ACCOUNT, Function, Resource, Stack, clock};
 
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
@@ -26,7 +23,7 @@ pub struct Lane {
     pub function: Function,
     source: Source,
     concurrency: usize,
-    running: usize,
+    pub running: usize,
     messages: BTreeMap<Place, Message>,
 }
 
@@ -48,7 +45,7 @@ struct Queue {
 type Place = (SystemTime, u64);
 
 #[derive(Clone)]
-struct Message {
+pub struct Message {
     id: String,
     body: String,
     sent: SystemTime,
@@ -57,8 +54,8 @@ struct Message {
 
 pub struct Batch {
     pub function: Function,
-    lane: usize,
-    messages: Vec<(Place, Message)>,
+    pub lane: usize,
+    pub messages: Vec<(Place, Message)>,
 }
 
 impl Lane {
@@ -107,7 +104,7 @@ impl Lane {
         self.messages.len()
     }
 
-    fn next_visible(&self, attached: &[Function]) -> Option<SystemTime> {
+    pub fn next_visible(&self, attached: &[Function]) -> Option<SystemTime> {
         let free = self.running < self.concurrency && attached.contains(&self.function);
         self.messages.keys().next().filter(|_| free).map(|(time, _)| *time)
     }
@@ -116,7 +113,11 @@ impl Lane {
         self.messages.first_entry().filter(|first| first.key().0 <= now).map(|e| e.remove_entry())
     }
 
-    fn receive(&mut self, now: SystemTime, dead: &mut Vec<DeadLetter>) -> Vec<(Place, Message)> {
+    pub fn receive(
+        &mut self,
+        now: SystemTime,
+        dead: &mut Vec<DeadLetter>,
+    ) -> Vec<(Place, Message)> {
         let mut taken = Vec::new();
         while let Some(((_, order), mut message)) = self.pop_visible(now) {
             message.receives += 1;
@@ -136,7 +137,7 @@ impl Lane {
         taken
     }
 
-    fn payload(&self, messages: &[(Place, Message)], region: &str) -> Value {
+    pub fn payload(&self, messages: &[(Place, Message)], region: &str) -> Value {
         if let (Source::Direct { .. }, [(_, message)]) = (&self.source, messages) {
             return serde_json::from_str(&message.body).unwrap_or_default();
         }
@@ -160,40 +161,14 @@ impl Lane {
         });
         json!({ "Records": Value::from_iter(records) })
     }
-}
 
-impl World {
-    pub(super) fn send(&mut self, lane: usize, body: String, delay: Duration) {
-        let message = Message { id: self.uuid(), body, sent: self.now, receives: 0 };
-        self.bus.sequence += 1;
-        self.bus.lanes[lane].messages.insert((self.now + delay, self.bus.sequence), message);
-    }
-
-    pub fn next_batch(&mut self, attached: &[Function]) -> Option<(Batch, Value)> {
-        for (index, lane) in self.bus.lanes.iter_mut().enumerate() {
-            if lane.next_visible(attached).is_none() {
-                continue;
-            }
-            let messages = lane.receive(self.now, &mut self.bus.dead_letters);
-            if !messages.is_empty() {
-                lane.running += 1;
-                let payload = lane.payload(&messages, &self.region);
-                return Some((Batch { function: lane.function, lane: index, messages }, payload));
-            }
-        }
-        None
-    }
-}
-
-impl Bus {
-    pub fn next_message(&self, attached: &[Function]) -> Option<SystemTime> {
-        self.lanes.iter().filter_map(|lane| lane.next_visible(attached)).min()
+    pub fn push(&mut self, place: Place, id: String, body: String, sent: SystemTime) {
+        self.messages.insert(place, Message { id, body, sent, receives: 0 });
     }
 
     pub fn finish(&mut self, batch: Batch, answer: &Result<Value, String>, now: SystemTime) {
-        let lane = &mut self.lanes[batch.lane];
-        lane.running -= 1;
-        match (&lane.source, answer) {
+        self.running -= 1;
+        match (&self.source, answer) {
             (Source::Queue(queue), Ok(answer)) => {
                 let report = if queue.reports_failures { answer } else { &Value::Null };
                 let failures = yaml::items(&report["batchItemFailures"]).iter();
@@ -202,7 +177,7 @@ impl Bus {
                 if failed.iter().all(|id| batch.messages.iter().any(|(_, m)| **id == m.id)) {
                     for (place, message) in &batch.messages {
                         if !failed.iter().any(|id| **id == message.id) {
-                            lane.messages.remove(place);
+                            self.messages.remove(place);
                         }
                     }
                 }
@@ -211,7 +186,7 @@ impl Bus {
                 for ((_, order), message) in batch.messages {
                     if message.receives <= *retries {
                         let wait = Duration::from_secs(60 * message.receives);
-                        lane.messages.insert((now + wait, order), message);
+                        self.messages.insert((now + wait, order), message);
                     }
                 }
             }
@@ -219,14 +194,10 @@ impl Bus {
         }
     }
 
-    /// How many of a queue's messages are visible, and how many are not.
-    pub fn depth(&self, logical_id: &str, now: SystemTime) -> (usize, usize) {
-        let is_it =
-            |lane: &&Lane| matches!(&lane.source, Source::Queue(q) if q.logical_id == logical_id);
-        let Some(lane) = self.lanes.iter().find(is_it) else {
-            return (self.dead_letters.iter().filter(|dead| dead.queue == logical_id).count(), 0);
-        };
-        let visible = lane.messages.keys().take_while(|(time, _)| *time <= now).count();
-        (visible, lane.len() - visible)
+    /// Counts the messages that are visible and those that are not, if this is the named queue.
+    pub fn depth(&self, logical_id: &str, now: SystemTime) -> Option<(usize, usize)> {
+        let visible = self.messages.keys().take_while(|(time, _)| *time <= now).count();
+        matches!(&self.source, Source::Queue(queue) if queue.logical_id == logical_id)
+            .then_some((visible, self.len() - visible))
     }
 }

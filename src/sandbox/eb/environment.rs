@@ -1,13 +1,9 @@
-//! An environment's true state, and how calls find one.
+//! An environment's true state, with the operation that is under way in it.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use super::options::Configuration;
-use super::progress::{Operation, Work};
-use super::{OptionKey, Options, invalid, missing};
-use crate::sandbox::Call;
-use crate::sandbox::wire::Reply;
-use crate::sandbox::world::{World, partition};
+use super::options::{Configuration, VARIABLES};
+use super::{OptionKey, Options, Tier};
 
 /// Named as on the wire, like `Health`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,32 +32,6 @@ impl Health {
             Self::Red => "Severe",
             Self::Grey => "Unknown",
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tier {
-    #[default]
-    Web,
-    Worker,
-    Cluster,
-}
-
-impl Tier {
-    /// The name and the type.
-    pub(super) fn wire(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Web => ("WebServer", "Standard"),
-            Self::Worker => ("Worker", "SQS/HTTP"),
-            Self::Cluster => ("Cluster", "EKS"),
-        }
-    }
-
-    pub(super) fn parse(tier: &serde_json::Value) -> Reply<Option<Self>> {
-        let Some(name) = tier["Name"].as_str() else { return Ok(None) };
-        let all = [Self::Web, Self::Worker, Self::Cluster];
-        let found = all.into_iter().find(|tier| tier.wire().0.eq_ignore_ascii_case(name));
-        found.map(Some).ok_or_else(|| invalid("Environment tier definition not found."))
     }
 }
 
@@ -107,7 +77,7 @@ impl Environment {
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.option(super::options::VARIABLES, name)
+        self.option(VARIABLES, name)
     }
 
     /// The version that is being deployed.
@@ -133,67 +103,49 @@ impl Environment {
             format!("awseb-{}-stack-AWSEBSecurityGroup-{}", self.id, self.id[2..].to_uppercase())
         }
     }
+
+    pub(super) fn endpoint(&self, region: &str) -> String {
+        format!("awseb-{}-AWSEBLoa.{region}.elb.amazonaws.com", self.id)
+    }
 }
 
-impl World {
-    pub(super) fn live(&self, name: &str) -> Option<usize> {
-        let is_it = |env: &Environment| env.name == name && env.status != Status::Terminated;
-        self.eb.environments.iter().position(is_it)
-    }
+/// How a launch, a deploy or a configuration update turns out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Succeeds,
+    /// An update returns to Ready with its old label, options and health; a launch ends Red.
+    Fails,
+    /// Succeeds, and takes this health this long afterwards. With zero it is never Green.
+    Turns(Health, Duration),
+    /// Stays busy until it is aborted, or until `Eb::finish`.
+    NeverEnds,
+}
 
-    /// The environment in a call's `{role}EnvironmentId` or `{role}EnvironmentName`. Only an id
-    /// finds a terminated one.
-    pub(super) fn addressed(&self, call: &Call, role: &str) -> Reply<usize> {
-        let [id, name] = ["Id", "Name"].map(|by| call.param(&format!("{role}Environment{by}")));
-        let (by, given, found) = match (id, name) {
-            (Some(id), _) => ("Id", id, self.eb.environments.iter().position(|env| env.id == id)),
-            (_, Some(name)) => ("Name", name, self.live(name)),
-            _ => return Err(missing("either EnvironmentId or EnvironmentName")),
-        };
-        let application = call.param("ApplicationName");
-        let belongs = |at: &usize| {
-            application.is_none_or(|name| name == self.eb.environments[*at].application)
-        };
-        found.filter(belongs).ok_or_else(|| {
-            let rest = format!("not found with {by}: {given} in account '{}'", super::ACCOUNT);
-            invalid(match call.operation.as_str() {
-                "UpdateEnvironment" => format!("Environment {rest}"),
-                "SwapEnvironmentCNAMEs" => format!("{} environment {rest}", role.to_lowercase()),
-                _ => format!("No Environment found for Environment{by} = '{given}'."),
-            })
-        })
-    }
+#[derive(Clone, Debug)]
+pub struct Operation {
+    pub request_id: String,
+    pub work: Work,
+    pub started: SystemTime,
+    /// The health and `DateUpdated` from before the call.
+    pub before: (Health, SystemTime),
+    pub ending: Ending,
+}
 
-    pub(super) fn ready(&self, at: usize) -> Reply<usize> {
-        let idle = self.eb.environments[at].status == Status::Ready;
-        idle.then_some(at).ok_or_else(|| self.wrong_state(at, "Ready"))
-    }
+#[derive(Clone, Debug)]
+pub enum Work {
+    Launch,
+    Update(Change),
+    /// Undoing a configuration update that failed.
+    Revert,
+    Abort(Change),
+    Swap,
+    Tag,
+    Terminate,
+}
 
-    pub(super) fn wrong_state(&self, at: usize, wanted: &str) -> super::ApiError {
-        let name = &self.eb.environments[at].name;
-        invalid(format!(
-            "Environment named {name} is in an invalid state for this operation. Must be {wanted}."
-        ))
-    }
-
-    pub(super) fn in_zone(&self, host: &str) -> String {
-        let china = partition(&self.region) == "aws-cn";
-        let zone = if china { "eb.amazonaws.com.cn" } else { "elasticbeanstalk.com" };
-        format!("{host}.{}.{zone}", self.region)
-    }
-
-    pub(super) fn generated_cname(&mut self, name: &str) -> String {
-        let host = if partition(&self.region) == "aws-cn" {
-            format!("{name}-{}", self.digits(36, 10))
-        } else {
-            format!("{name}.eba-{}", self.digits(36, 8))
-        };
-        self.in_zone(&host)
-    }
-
-    pub(super) fn cname_is_free(&self, cname: &str) -> bool {
-        let live = self.eb.environments.iter().filter(|env| env.status != Status::Terminated);
-        let mut taken = live.filter_map(|env| env.cname.as_deref());
-        !cname.starts_with("eba-") && !taken.any(|taken| taken.eq_ignore_ascii_case(cname))
-    }
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub label: Option<String>,
+    pub options: Option<Options>,
+    pub solution_stack: Option<String>,
 }

@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{combination, invalid, required};
-use crate::sandbox::wire::Reply;
-use crate::sandbox::world::{World, partition};
-use crate::sandbox::{Call, yaml};
+use super::params::{combination, invalid, required};
+use crate::sandbox::{Call, Reply, partition, yaml};
 
 pub const STACKS: [&str; 6] = [
     "64bit Amazon Linux 2023 v4.7.0 running Python 3.13",
@@ -67,19 +65,18 @@ pub fn requested(call: &Call) -> Reply<Option<String>> {
     }
 }
 
-impl World {
-    pub(super) fn platform_arn(&self, stack: Option<&str>) -> Option<String> {
-        let (system, version, language) = parts(stack?)?;
-        let prefix = format!("arn:{}:elasticbeanstalk:{}:", partition(&self.region), self.region);
-        Some(format!("{prefix}:platform/{language} running on {system}/{version}"))
-    }
+pub fn arn(region: &str, stack: Option<&str>) -> Option<String> {
+    let (system, version, language) = parts(stack?)?;
+    let prefix = format!("arn:{}:elasticbeanstalk:{region}:", partition(region));
+    Some(format!("{prefix}:platform/{language} running on {system}/{version}"))
+}
 
-    pub(super) fn describe_platform(&self, call: &Call) -> Reply {
-        let arn = required(call, "PlatformArn")?;
-        let stack = requested(call)?.unwrap_or_default();
-        let (system, version, language) = parts(&stack).unwrap_or_default();
-        let branch = format!("{language} running on {system}");
-        Ok(json!({ "PlatformDescription": {
+pub fn describe(call: &Call) -> Reply {
+    let arn = required(call, "PlatformArn")?;
+    let stack = requested(call)?.unwrap_or_default();
+    let (system, version, language) = parts(&stack).unwrap_or_default();
+    let branch = format!("{language} running on {system}");
+    Ok(json!({ "PlatformDescription": {
             "PlatformArn": arn,
             "PlatformOwner": "AWSElasticBeanstalk",
             "PlatformName": branch,
@@ -90,5 +87,4 @@ impl World {
             "PlatformStatus": "Ready",
             "SolutionStackName": stack,
         } }))
-    }
 }

@@ -1,343 +1,332 @@
 //! How an operation goes on after its call has returned.
 
+use std::io::{Cursor, Read};
 use std::time::{Duration, SystemTime};
 
+use super::environment::{Change, Operation, Work};
+use super::events::{self, error, info, log};
+use super::state::Step;
 use super::{Ending, Environment, Health, Instance, Options, Status, options};
-use crate::sandbox::clock;
-use crate::sandbox::world::World;
+use crate::sandbox::{World, clock, s3};
 
 const MAX_VARIABLES: usize = 4096;
 
-#[derive(Clone, Debug)]
-pub struct Operation {
-    pub request_id: String,
-    pub work: Work,
-    pub started: SystemTime,
-    /// The health and `DateUpdated` from before the call.
-    pub before: (Health, SystemTime),
-    ending: Ending,
-}
-
-#[derive(Clone, Debug)]
-pub enum Work {
-    Launch,
-    Update(Change),
-    /// Undoing a configuration update that failed.
-    Revert,
-    Abort(Change),
-    Swap,
-    Tag,
-    Terminate,
-}
-
-#[derive(Clone, Debug)]
-pub struct Change {
-    pub label: Option<String>,
-    pub options: Option<Options>,
-    pub solution_stack: Option<String>,
-}
-
-/// Environments are given by position, with the epoch in which the timer was set.
-pub enum Step {
-    Process((String, String)),
-    Finish(usize, u64),
-    Turn(usize, u64, Health),
-    Swap([usize; 2], String),
-}
-
-impl World {
-    /// Takes each step that is due at its own time, so it does not matter how late we look.
-    pub fn catch_up(&mut self, now: SystemTime) {
-        while let Some(timer) = self.eb.timers.first_entry().filter(|timer| timer.key().0 <= now) {
-            let ((time, _), step) = timer.remove_entry();
-            self.now = self.now.max(time);
-            match step {
-                Step::Process(key) => self.finish_processing(&key),
-                Step::Finish(at, epoch) | Step::Turn(at, epoch, _)
-                    if self.eb.environments[at].epoch != epoch => {}
-                Step::Finish(at, _) => self.finish(at),
-                Step::Turn(at, _, health) => self.turn(at, health),
-                Step::Swap(pair, request_id) => self.finish_swap(pair, &request_id),
-            }
-        }
-        self.now = self.now.max(now);
-    }
-
-    pub(super) fn begin(&mut self, at: usize, request_id: &str, work: Work) {
-        let ending = self.eb.script.ending(&self.eb.environments[at], &work);
-        let (pace, env) = (&self.durations, &mut self.eb.environments[at]);
-        let (status, takes, message) = match &work {
-            Work::Launch if env.epoch > 0 => {
-                (Status::Launching, pace.launch, "rebuildEnvironment is starting.")
-            }
-            Work::Launch => (Status::Launching, pace.launch, "createEnvironment is starting."),
-            Work::Update(change) => {
-                let takes = if change.label.is_some() { pace.deploy } else { pace.configure };
-                (Status::Updating, takes, "Environment update is starting.")
-            }
-            Work::Revert => (Status::Updating, pace.revert, "Failed to deploy configuration."),
-            Work::Abort(_) => (Status::Aborting, pace.abort, "Aborting the environment update."),
-            Work::Swap => (Status::Updating, pace.swap, ""),
-            Work::Tag => (Status::Updating, pace.swap, "Starting environment tag update."),
-            Work::Terminate => {
-                (Status::Terminating, pace.terminate, "terminateEnvironment is starting.")
-            }
-        };
-        let before = env.operation.as_ref().map_or((env.health, env.updated), |old| old.before);
-        if !matches!(work, Work::Swap | Work::Tag) {
-            env.health = Health::Grey;
-        }
-        (env.status, env.updated, env.epoch) = (status, self.now, env.epoch + 1);
-        let (request_id, started) = (request_id.to_owned(), self.now);
-        env.operation = Some(Operation { request_id, work: work.clone(), started, before, ending });
-        let (name, epoch) = (env.name.clone(), env.epoch);
-        if ending != Ending::NeverEnds {
-            self.schedule(takes, Step::Finish(at, epoch));
-        }
-        match work {
-            Work::Swap => {}
-            Work::Revert => self.error(at, message),
-            _ => self.info(at, message),
-        }
-        if let Work::Update(change) = work {
-            if change.options.is_some() {
-                self.eb.environments[at].failed_draft = None;
-                self.info(at, &format!("Updating environment {name}'s configuration settings."));
-            }
-            if change.label.is_some() {
-                self.info(at, "Deploying new version to instance(s).");
-            }
+/// Takes each step that is due at its own time, so it does not matter how late we look.
+pub fn catch_up(world: &mut World, now: SystemTime) {
+    while let Some(timer) = world.eb.timers.first_entry().filter(|timer| timer.key().0 <= now) {
+        let ((time, _), step) = timer.remove_entry();
+        world.now = world.now.max(time);
+        match step {
+            Step::Process(key) => finish_processing(world, &key),
+            Step::Finish(at, epoch) | Step::Turn(at, epoch, _)
+                if world.eb.environments[at].epoch != epoch => {}
+            Step::Finish(at, _) => finish(world, at),
+            Step::Turn(at, _, health) => turn(world, at, health),
+            Step::Swap(pair, request_id) => finish_swap(world, pair, &request_id),
         }
     }
+    world.now = world.now.max(now);
+}
 
-    pub(super) fn finish(&mut self, at: usize) {
-        let Some(operation) = self.eb.environments[at].operation.clone() else { return };
-        let Operation { work, ending, before: (before, _), .. } = operation;
-        let health = match work {
-            Work::Launch => self.finish_launch(at, ending),
-            Work::Update(change) => {
-                let Some(health) = self.finish_update(at, change, ending, before) else { return };
-                health
-            }
-            Work::Revert => {
-                self.info(
-                    at,
-                    "The environment was reverted to the previous configuration setting.",
-                );
-                before
-            }
-            Work::Abort(change) => {
-                self.info(at, "Environment update was aborted.");
-                if change.label.is_some() {
-                    self.spread_partly(at, change.label);
-                }
-                before
-            }
-            Work::Swap => self.eb.environments[at].health,
-            Work::Tag => {
-                self.info(at, "Environment tag update completed successfully.");
-                self.eb.environments[at].health
-            }
-            Work::Terminate => {
-                self.info(at, "terminateEnvironment completed successfully.");
-                self.eb.environments[at].instances.clear();
-                Health::Grey
-            }
-        };
-        let env = &mut self.eb.environments[at];
-        (env.operation, env.updated) = (None, self.now);
-        if env.status == Status::Terminating {
-            env.status = Status::Terminated;
-            return;
+pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
+    let ending = world.eb.script.ending(&world.eb.environments[at], &work);
+    let (pace, env) = (&world.durations, &mut world.eb.environments[at]);
+    let (status, takes, message) = match &work {
+        Work::Launch if env.epoch > 0 => {
+            (Status::Launching, pace.launch, "rebuildEnvironment is starting.")
         }
-        (env.status, env.health) = (Status::Ready, before);
-        // What stays deployed stays as unhealthy as its script says.
-        let (epoch, lasting) = (env.epoch, self.eb.script.lasting(env));
-        match Some(ending).filter(|ending| matches!(ending, Ending::Turns(..))).or(lasting) {
-            Some(Ending::Turns(later, Duration::ZERO)) => self.turn(at, later),
-            Some(Ending::Turns(later, after)) => {
-                self.turn(at, health);
-                self.schedule(after, Step::Turn(at, epoch, later));
-            }
-            _ => self.turn(at, health),
+        Work::Launch => (Status::Launching, pace.launch, "createEnvironment is starting."),
+        Work::Update(change) => {
+            let takes = if change.label.is_some() { pace.deploy } else { pace.configure };
+            (Status::Updating, takes, "Environment update is starting.")
         }
+        Work::Revert => (Status::Updating, pace.revert, "Failed to deploy configuration."),
+        Work::Abort(_) => (Status::Aborting, pace.abort, "Aborting the environment update."),
+        Work::Swap => (Status::Updating, pace.swap, ""),
+        Work::Tag => (Status::Updating, pace.swap, "Starting environment tag update."),
+        Work::Terminate => {
+            (Status::Terminating, pace.terminate, "terminateEnvironment is starting.")
+        }
+    };
+    let before = env.operation.as_ref().map_or((env.health, env.updated), |old| old.before);
+    if !matches!(work, Work::Swap | Work::Tag) {
+        env.health = Health::Grey;
     }
-
-    fn finish_launch(&mut self, at: usize, ending: Ending) -> Health {
-        let env = self.eb.environments[at].clone();
-        let too_long = self.refuse_variables(at, &env.options);
-        if too_long || !self.fetch_bundle(at, env.label.as_deref()) || ending == Ending::Fails {
-            self.error(at, "Failed to launch environment.");
-            return Health::Red;
-        }
-        self.eb.environments[at].instances.clear();
-        self.scale(at);
-        self.info(at, &format!("Successfully launched environment: {}", env.name));
-        self.notify(at, "INFO", "createEnvironment completed successfully.");
-        Health::Green
+    (env.status, env.updated, env.epoch) = (status, world.now, env.epoch + 1);
+    let (request_id, started) = (request_id.to_owned(), world.now);
+    env.operation = Some(Operation { request_id, work: work.clone(), started, before, ending });
+    let (name, epoch) = (env.name.clone(), env.epoch);
+    if ending != Ending::NeverEnds {
+        world.eb.schedule(world.now + takes, Step::Finish(at, epoch));
     }
-
-    /// The health that it ends with, or `None` when a revert has begun.
-    fn finish_update(
-        &mut self,
-        at: usize,
-        change: Change,
-        ending: Ending,
-        before: Health,
-    ) -> Option<Health> {
-        let fails = ending == Ending::Fails;
-        let too_long = change.options.as_ref().is_some_and(|new| self.refuse_variables(at, new));
-        if too_long || fails && change.label.is_none() {
-            let env = &mut self.eb.environments[at];
-            let request_id = env.operation.as_ref()?.request_id.clone();
-            let (id, quoted) = (env.id.clone(), first_change(env, change.options.as_ref()));
-            env.failed_draft = change.options;
-            if !too_long {
-                // Beanstalk's messages can quote values, which a caller must not pass on.
-                let message = format!(
-                    "Service:AmazonCloudFormation, Message:Stack named 'awseb-{id}-stack' aborted \
-                     operation. Reason: The value '{quoted}' could not be applied."
-                );
-                self.error(at, &message);
-            }
-            self.begin(at, &request_id, Work::Revert);
-            return None;
-        }
-        if !self.fetch_bundle(at, change.label.as_deref()) {
-            self.error(at, "Failed to deploy application.");
-            return Some(before);
-        }
-        if fails {
-            let instance = self.eb.environments[at].instances.first().map(|first| first.id.clone());
-            let message = format!(
-                "Unsuccessful command execution on instance id(s) '{}'. Aborting the operation.",
-                instance.unwrap_or_default()
-            );
-            self.error(at, &message);
-            self.error(at, "Failed to deploy application.");
-            self.spread_partly(at, change.label);
-            return Some(before);
-        }
-        if let Some(options) = change.options {
-            let env = &mut self.eb.environments[at];
-            env.options = options;
-            env.solution_stack = change.solution_stack.or(env.solution_stack.take());
-            self.scale(at);
-            self.info(at, "Successfully deployed new configuration to environment.");
+    match work {
+        Work::Swap => {}
+        Work::Revert => error(world, at, message),
+        _ => info(world, at, message),
+    }
+    if let Work::Update(change) = work {
+        if change.options.is_some() {
+            world.eb.environments[at].failed_draft = None;
+            info(world, at, &format!("Updating environment {name}'s configuration settings."));
         }
         if change.label.is_some() {
-            let env = &mut self.eb.environments[at];
-            env.label = change.label;
-            for instance in &mut env.instances {
-                instance.label.clone_from(&env.label);
-                (instance.deployment, instance.status) = (env.epoch, "Deployed");
+            info(world, at, "Deploying new version to instance(s).");
+        }
+    }
+}
+
+pub fn finish(world: &mut World, at: usize) {
+    let Some(operation) = world.eb.environments[at].operation.clone() else { return };
+    let Operation { work, ending, before: (before, _), .. } = operation;
+    let health = match work {
+        Work::Launch => finish_launch(world, at, ending),
+        Work::Update(change) => {
+            let Some(health) = finish_update(world, at, change, ending, before) else { return };
+            health
+        }
+        Work::Revert => {
+            info(world, at, "The environment was reverted to the previous configuration setting.");
+            before
+        }
+        Work::Abort(change) => {
+            info(world, at, "Environment update was aborted.");
+            if change.label.is_some() {
+                spread_partly(world, at, change.label);
             }
-            self.scale(at);
-            self.info(at, "New application version was deployed to running EC2 instances.");
+            before
         }
-        self.info(at, "Environment update completed successfully.");
-        Some(Health::Green)
-    }
-
-    fn refuse_variables(&mut self, at: usize, options: &Options) -> bool {
-        let too_long = options::variables(options).len() > MAX_VARIABLES;
-        if too_long {
-            let message = "Service:AmazonCloudFormation, Message:Template format error: Parameter \
-                'EnvironmentVariables' default value '[****]' length is greater than 4096.";
-            self.error(at, message);
+        Work::Swap => world.eb.environments[at].health,
+        Work::Tag => {
+            info(world, at, "Environment tag update completed successfully.");
+            world.eb.environments[at].health
         }
-        too_long
+        Work::Terminate => {
+            info(world, at, "terminateEnvironment completed successfully.");
+            world.eb.environments[at].instances.clear();
+            Health::Grey
+        }
+    };
+    let env = &mut world.eb.environments[at];
+    (env.operation, env.updated) = (None, world.now);
+    if env.status == Status::Terminating {
+        env.status = Status::Terminated;
+        return;
     }
+    (env.status, env.health) = (Status::Ready, before);
+    // What stays deployed stays as unhealthy as its script says.
+    let (epoch, lasting) = (env.epoch, world.eb.script.lasting(env));
+    match Some(ending).filter(|ending| matches!(ending, Ending::Turns(..))).or(lasting) {
+        Some(Ending::Turns(later, Duration::ZERO)) => turn(world, at, later),
+        Some(Ending::Turns(later, after)) => {
+            turn(world, at, health);
+            world.eb.schedule(world.now + after, Step::Turn(at, epoch, later));
+        }
+        _ => turn(world, at, health),
+    }
+}
 
-    /// Copies what is now at the version's key into Beanstalk's bucket, and says whether it could.
-    fn fetch_bundle(&mut self, at: usize, label: Option<&str>) -> bool {
-        let (env, Some(label)) = (&self.eb.environments[at], label) else { return true };
-        let version = self.version(&env.application, label);
-        let Some((bucket, key)) = version.and_then(|version| version.bundle.clone()) else {
-            return true;
-        };
-        let Some(mut copy) = self.store.current(&bucket, &key).cloned() else {
+fn finish_launch(world: &mut World, at: usize, ending: Ending) -> Health {
+    let env = world.eb.environments[at].clone();
+    let too_long = refuse_variables(world, at, &env.options);
+    if too_long || !fetch_bundle(world, at, env.label.as_deref()) || ending == Ending::Fails {
+        error(world, at, "Failed to launch environment.");
+        return Health::Red;
+    }
+    world.eb.environments[at].instances.clear();
+    scale(world, at);
+    info(world, at, &format!("Successfully launched environment: {}", env.name));
+    events::notify(world, at, "INFO", "createEnvironment completed successfully.");
+    Health::Green
+}
+
+/// The health that it ends with, or `None` when a revert has begun.
+fn finish_update(
+    world: &mut World,
+    at: usize,
+    change: Change,
+    ending: Ending,
+    before: Health,
+) -> Option<Health> {
+    let fails = ending == Ending::Fails;
+    let too_long = change.options.as_ref().is_some_and(|new| refuse_variables(world, at, new));
+    if too_long || fails && change.label.is_none() {
+        let env = &mut world.eb.environments[at];
+        let request_id = env.operation.as_ref()?.request_id.clone();
+        let (id, quoted) = (env.id.clone(), first_change(env, change.options.as_ref()));
+        env.failed_draft = change.options;
+        if !too_long {
+            // Beanstalk's messages can quote values, which a caller must not pass on.
             let message = format!(
-                "Service:Amazon S3, Message:The specified key does not exist. (Bucket: {bucket}  \
-                 Key: {key})"
+                "Service:AmazonCloudFormation, Message:Stack named 'awseb-{id}-stack' aborted \
+                 operation. Reason: The value '{quoted}' could not be applied."
             );
-            self.error(at, &message);
-            return false;
-        };
-        let (id, application) = (&env.id, &env.application);
-        copy.key = format!("resources/environments/{id}/_runtime/_versions/{application}/{label}");
-        copy.modified = clock::whole_seconds(self.now);
-        self.write_object(&self.storage(), copy, "CopyObject");
-        true
+            error(world, at, &message);
+        }
+        begin(world, at, &request_id, Work::Revert);
+        return None;
     }
+    if !fetch_bundle(world, at, change.label.as_deref()) {
+        error(world, at, "Failed to deploy application.");
+        return Some(before);
+    }
+    if fails {
+        let instance = world.eb.environments[at].instances.first().map(|first| first.id.clone());
+        let message = format!(
+            "Unsuccessful command execution on instance id(s) '{}'. Aborting the operation.",
+            instance.unwrap_or_default()
+        );
+        error(world, at, &message);
+        error(world, at, "Failed to deploy application.");
+        spread_partly(world, at, change.label);
+        return Some(before);
+    }
+    if let Some(options) = change.options {
+        let env = &mut world.eb.environments[at];
+        env.options = options;
+        env.solution_stack = change.solution_stack.or(env.solution_stack.take());
+        scale(world, at);
+        info(world, at, "Successfully deployed new configuration to environment.");
+    }
+    if change.label.is_some() {
+        let env = &mut world.eb.environments[at];
+        env.label = change.label;
+        for instance in &mut env.instances {
+            instance.label.clone_from(&env.label);
+            (instance.deployment, instance.status) = (env.epoch, "Deployed");
+        }
+        scale(world, at);
+        info(world, at, "New application version was deployed to running EC2 instances.");
+    }
+    info(world, at, "Environment update completed successfully.");
+    Some(Health::Green)
+}
 
-    /// Leaves the first instance on a version that the environment does not report.
-    fn spread_partly(&mut self, at: usize, label: Option<String>) {
-        let env = &mut self.eb.environments[at];
-        let policy = env.configuration().get("aws:elasticbeanstalk:command", "DeploymentPolicy");
-        if ["Immutable", "TrafficSplitting"].contains(&policy) {
-            return;
-        }
-        if let Some(first) = env.instances.first_mut() {
-            (first.label, first.deployment, first.status) = (label, env.epoch, "Failed");
-        }
-        let message = "During an aborted deployment, some instances may have deployed the new \
-            application version. To ensure all instances are running the same version, re-deploy \
-            the appropriate application version.";
-        self.error(at, message);
+fn refuse_variables(world: &mut World, at: usize, options: &Options) -> bool {
+    let too_long = options::variables(options).len() > MAX_VARIABLES;
+    if too_long {
+        let message = "Service:AmazonCloudFormation, Message:Template format error: Parameter \
+            'EnvironmentVariables' default value '[****]' length is greater than 4096.";
+        error(world, at, message);
     }
+    too_long
+}
 
-    /// New instances get the last version that was deployed successfully.
-    fn scale(&mut self, at: usize) {
-        let env = &self.eb.environments[at];
-        let config = env.configuration();
-        let wanted = config.get("aws:autoscaling:asg", "MinSize").parse().ok();
-        let wanted = wanted.filter(|_| config.scales()).unwrap_or(1);
-        let (label, deployment) = (env.label.clone(), env.epoch);
-        for _ in env.instances.len()..wanted {
-            let id = format!("i-0{}", self.digits(16, 16));
-            let instance = Instance { id, label: label.clone(), deployment, status: "Deployed" };
-            self.eb.environments[at].instances.push(instance);
-        }
-        self.eb.environments[at].instances.truncate(wanted);
-    }
+/// Copies what is now at the version's key into Beanstalk's bucket, and says whether it could.
+fn fetch_bundle(world: &mut World, at: usize, label: Option<&str>) -> bool {
+    let (env, Some(label)) = (&world.eb.environments[at], label) else { return true };
+    let version = world.eb.version(&env.application, label);
+    let Some((bucket, key)) = version.and_then(|version| version.bundle.clone()) else {
+        return true;
+    };
+    let Some(mut copy) = world.store.current(&bucket, &key).cloned() else {
+        let message = format!(
+            "Service:Amazon S3, Message:The specified key does not exist. (Bucket: {bucket}  \
+             Key: {key})"
+        );
+        error(world, at, &message);
+        return false;
+    };
+    let (id, application) = (&env.id, &env.application);
+    copy.key = format!("resources/environments/{id}/_runtime/_versions/{application}/{label}");
+    copy.modified = clock::whole_seconds(world.now);
+    s3::write_object(world, &world.storage(), copy, "CopyObject");
+    true
+}
 
-    pub(super) fn turn(&mut self, at: usize, health: Health) {
-        let old = std::mem::replace(&mut self.eb.environments[at].health, health);
-        if old != health {
-            self.health_changed(at, old, health);
-        }
+/// Leaves the first instance on a version that the environment does not report.
+fn spread_partly(world: &mut World, at: usize, label: Option<String>) {
+    let env = &mut world.eb.environments[at];
+    let policy = env.configuration().get("aws:elasticbeanstalk:command", "DeploymentPolicy");
+    if ["Immutable", "TrafficSplitting"].contains(&policy) {
+        return;
     }
+    if let Some(first) = env.instances.first_mut() {
+        (first.label, first.deployment, first.status) = (label, env.epoch, "Failed");
+    }
+    let message = "During an aborted deployment, some instances may have deployed the new \
+        application version. To ensure all instances are running the same version, re-deploy \
+        the appropriate application version.";
+    error(world, at, message);
+}
 
-    pub(super) fn begin_swap(&mut self, pair: [usize; 2], request_id: &str) {
-        self.schedule(self.durations.swap, Step::Swap(pair, request_id.to_owned()));
-        let [a, b] = pair.map(|at| self.eb.environments[at].name.clone());
-        self.log(pair[0], "INFO", "swapEnvironmentCNAMEs is starting.", Some(request_id));
-        let message = format!("Swapping CNAMEs for environments '{a}' and '{b}'.");
-        self.log(pair[0], "INFO", &message, Some(request_id));
-        if self.switches.swap_shows_updating {
-            pair.into_iter().for_each(|at| self.begin(at, request_id, Work::Swap));
-        }
+/// New instances get the last version that was deployed successfully.
+fn scale(world: &mut World, at: usize) {
+    let env = &world.eb.environments[at];
+    let config = env.configuration();
+    let wanted = config.get("aws:autoscaling:asg", "MinSize").parse().ok();
+    let wanted = wanted.filter(|_| config.scales()).unwrap_or(1);
+    let (label, deployment) = (env.label.clone(), env.epoch);
+    for _ in env.instances.len()..wanted {
+        let id = format!("i-0{}", world.digits(16, 16));
+        let instance = Instance { id, label: label.clone(), deployment, status: "Deployed" };
+        world.eb.environments[at].instances.push(instance);
     }
+    world.eb.environments[at].instances.truncate(wanted);
+}
 
-    fn finish_swap(&mut self, pair: [usize; 2], request_id: &str) {
-        let Ok([a, b]) = self.eb.environments.get_disjoint_mut(pair) else { return };
-        std::mem::swap(&mut a.cname, &mut b.cname);
-        (a.updated, b.updated) = (self.now, self.now);
-        let done =
-            format!("Completed swapping CNAMEs for environments '{}' and '{}'.", a.name, b.name);
-        for at in pair {
-            let env = &self.eb.environments[at];
-            let cname = env.cname.as_deref().unwrap_or_default();
-            let message = format!("'{cname}' now points to '{}'.", self.endpoint(env));
-            self.log(at, "INFO", &message, Some(request_id));
-        }
-        self.log(pair[0], "INFO", &done, Some(request_id));
+pub fn turn(world: &mut World, at: usize, health: Health) {
+    let old = std::mem::replace(&mut world.eb.environments[at].health, health);
+    if old != health {
+        events::health_changed(world, at, old, health);
     }
+}
+
+pub fn begin_swap(world: &mut World, pair: [usize; 2], request_id: &str) {
+    world.eb.schedule(world.now + world.durations.swap, Step::Swap(pair, request_id.to_owned()));
+    let [a, b] = pair.map(|at| world.eb.environments[at].name.clone());
+    log(world, pair[0], "INFO", "swapEnvironmentCNAMEs is starting.", Some(request_id));
+    let message = format!("Swapping CNAMEs for environments '{a}' and '{b}'.");
+    log(world, pair[0], "INFO", &message, Some(request_id));
+    if world.switches.swap_shows_updating {
+        pair.into_iter().for_each(|at| begin(world, at, request_id, Work::Swap));
+    }
+}
+
+fn finish_swap(world: &mut World, pair: [usize; 2], request_id: &str) {
+    let Ok([a, b]) = world.eb.environments.get_disjoint_mut(pair) else { return };
+    std::mem::swap(&mut a.cname, &mut b.cname);
+    (a.updated, b.updated) = (world.now, world.now);
+    let done = format!("Completed swapping CNAMEs for environments '{}' and '{}'.", a.name, b.name);
+    for at in pair {
+        let env = &world.eb.environments[at];
+        let cname = env.cname.as_deref().unwrap_or_default();
+        let message = format!("'{cname}' now points to '{}'.", env.endpoint(&world.region));
+        log(world, at, "INFO", &message, Some(request_id));
+    }
+    log(world, pair[0], "INFO", &done, Some(request_id));
 }
 
 fn first_change(env: &Environment, new: Option<&Options>) -> String {
     let changed =
         new.into_iter().flatten().find(|(key, value)| env.options.get(key) != Some(value));
     changed.map(|(_, value)| value.clone()).unwrap_or_default()
+}
+
+fn finish_processing(world: &mut World, key: &(String, String)) {
+    let Some(version) = world.eb.versions.get_mut(key) else { return };
+    let bundle = version.bundle.as_ref().and_then(|(b, k)| world.store.current(b, k));
+    let broken = bundle.is_some_and(|object| has_broken_yaml(&object.body));
+    let scripted = world.eb.script.processing.get(&key.1).copied();
+    version.status = match scripted {
+        Some(Ending::NeverEnds) => return,
+        Some(Ending::Fails) => "FAILED",
+        _ if broken => "FAILED",
+        _ => "PROCESSED",
+    };
+    version.updated = world.now;
+}
+
+/// Processing looks at nothing else: even a file that is not an archive passes.
+fn has_broken_yaml(bundle: &[u8]) -> bool {
+    let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(bundle)) else { return false };
+    (0..archive.len()).any(|index| {
+        let Ok(file) = archive.by_index(index) else { return false };
+        let name = file.name_raw();
+        let checked = name == b"env.yaml"
+            || name.starts_with(b".ebextensions/") && name.ends_with(b".config");
+        let mut text = String::new();
+        checked
+            && (file.take(1 << 20).read_to_string(&mut text).is_err()
+                || granit_parser::Parser::new_from_str(&text).any(|event| event.is_err()))
+    })
 }

@@ -1,15 +1,18 @@
 //! Prepares a request for `s3s`, and names it for the record of calls.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
-use s3s::service::S3Service;
+use s3s::service::S3ServiceBuilder;
 use serde_json::{Value, json};
 use tracing::instrument::WithSubscriber;
 
-use crate::sandbox::wire::{self, ApiError, Request, Response, header};
-use crate::sandbox::{Call, Outcome};
+use super::service::Operations;
+use crate::sandbox::wire::{self, Request, Response, header};
+use crate::sandbox::{ApiError, Call, Outcome, Shared};
 
 /// The operation and its parameters. Leaves the request unsigned and with a plain body: `s3s`
 /// would check the signature against a known secret and the real clock.
@@ -44,7 +47,8 @@ pub fn decode(request: &mut Request) -> Option<(String, Value)> {
     Some((operation(request.method().as_str(), &params), params))
 }
 
-pub async fn execute(service: &S3Service, call: &Call, request: Request) -> Response {
+pub async fn execute(shared: &Arc<Shared>, call: &Call, request: Request) -> Response {
+    let service = S3ServiceBuilder::new(Operations(shared.clone())).build();
     let exchange = async {
         let (parts, body) = service.call(request.map(Into::into)).await.ok()?.into_parts();
         Some(Response::from_parts(parts, body.collect().await.ok()?.to_bytes()))

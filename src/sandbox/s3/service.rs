@@ -1,20 +1,17 @@
 //! The S3 operations that the sandbox answers. `s3s` refuses all others as not implemented.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use s3s::dto::*;
-use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{S3Request, S3Response, S3Result, s3_error};
 
-use crate::sandbox::Handle;
-use crate::sandbox::world::World;
+use super::{listing, objects};
+use crate::sandbox::{Shared, World};
 
 type Answer<T> = S3Result<S3Response<T>>;
 
-pub fn service(sandbox: Handle) -> S3Service {
-    S3ServiceBuilder::new(Operations(sandbox)).build()
-}
-
-struct Operations(Handle);
+pub struct Operations(pub Arc<Shared>);
 
 impl Operations {
     fn run<I, O>(
@@ -22,8 +19,7 @@ impl Operations {
         request: S3Request<I>,
         step: impl FnOnce(&mut World, I) -> S3Result<O>,
     ) -> Answer<O> {
-        let sandbox = self.0.upgrade().ok_or_else(|| s3_error!(ServiceUnavailable))?;
-        sandbox.with(|world| step(world, request.input)).map(S3Response::new)
+        self.0.with(|world| step(world, request.input)).map(S3Response::new)
     }
 }
 
@@ -36,12 +32,12 @@ async fn collect(body: Option<StreamingBlob>) -> S3Result<Bytes> {
 impl s3s::S3 for Operations {
     async fn put_object(&self, mut r: S3Request<PutObjectInput>) -> Answer<PutObjectOutput> {
         let body = collect(r.input.body.take()).await?;
-        self.run(r, |world, input| world.put(input, body))
+        self.run(r, |world, input| objects::put(world, input, body))
     }
 
     async fn upload_part(&self, mut r: S3Request<UploadPartInput>) -> Answer<UploadPartOutput> {
         let body = collect(r.input.body.take()).await?;
-        self.run(r, |world, input| world.put_part(input, body))
+        self.run(r, |world, input| objects::put_part(world, input, body))
     }
 
     async fn copy_object(&self, r: S3Request<CopyObjectInput>) -> Answer<CopyObjectOutput> {
@@ -49,36 +45,36 @@ impl s3s::S3 for Operations {
         let condition =
             |name| ETagCondition::parse_http_header(r.headers.get(name)?.as_bytes()).ok();
         let (if_match, if_none_match) = (condition("if-match"), condition("if-none-match"));
-        self.run(r, |world, input| world.copy(input, if_match, if_none_match))
+        self.run(r, |world, input| objects::copy(world, input, if_match, if_none_match))
     }
 
     async fn upload_part_copy(
         &self,
         r: S3Request<UploadPartCopyInput>,
     ) -> Answer<UploadPartCopyOutput> {
-        self.run(r, World::copy_part)
+        self.run(r, objects::copy_part)
     }
 
     async fn get_object(&self, r: S3Request<GetObjectInput>) -> Answer<GetObjectOutput> {
-        self.run(r, World::get)
+        self.run(r, objects::get)
     }
 
     async fn head_object(&self, r: S3Request<HeadObjectInput>) -> Answer<HeadObjectOutput> {
-        self.run(r, World::head)
+        self.run(r, objects::head)
     }
 
     async fn create_multipart_upload(
         &self,
         r: S3Request<CreateMultipartUploadInput>,
     ) -> Answer<CreateMultipartUploadOutput> {
-        self.run(r, World::begin_upload)
+        self.run(r, objects::begin_upload)
     }
 
     async fn complete_multipart_upload(
         &self,
         r: S3Request<CompleteMultipartUploadInput>,
     ) -> Answer<CompleteMultipartUploadOutput> {
-        self.run(r, World::complete_upload)
+        self.run(r, objects::complete_upload)
     }
 
     async fn abort_multipart_upload(
@@ -86,34 +82,39 @@ impl s3s::S3 for Operations {
         r: S3Request<AbortMultipartUploadInput>,
     ) -> Answer<AbortMultipartUploadOutput> {
         self.run(r, |world, input| {
-            world.upload(&input.upload_id)?;
+            objects::upload(world, &input.upload_id)?;
             world.store.uploads.remove(&input.upload_id);
             Ok(Default::default())
         })
     }
 
     async fn list_objects(&self, r: S3Request<ListObjectsInput>) -> Answer<ListObjectsOutput> {
-        self.run(r, World::list_v1)
+        self.run(r, listing::list_v1)
     }
 
     async fn list_objects_v2(
         &self,
         r: S3Request<ListObjectsV2Input>,
     ) -> Answer<ListObjectsV2Output> {
-        self.run(r, World::list_v2)
+        self.run(r, listing::list_v2)
     }
 
     async fn list_object_versions(
         &self,
         r: S3Request<ListObjectVersionsInput>,
     ) -> Answer<ListObjectVersionsOutput> {
-        self.run(r, World::list_versions)
+        self.run(r, listing::list_versions)
     }
 
     async fn delete_object(&self, r: S3Request<DeleteObjectInput>) -> Answer<DeleteObjectOutput> {
         self.run(r, |world, input| {
             world.store.bucket(&input.bucket)?;
-            let gone = world.delete_object(&input.bucket, &input.key, input.version_id.as_deref());
+            let gone = objects::delete_object(
+                world,
+                &input.bucket,
+                &input.key,
+                input.version_id.as_deref(),
+            );
             Ok(DeleteObjectOutput {
                 delete_marker: gone.as_ref().map(|object| object.delete_marker),
                 version_id: gone.and_then(|object| object.version()),
@@ -130,7 +131,7 @@ impl s3s::S3 for Operations {
             world.store.bucket(&input.bucket)?;
             let mut deleted = Vec::new();
             for ObjectIdentifier { key, version_id, .. } in input.delete.objects {
-                world.delete_object(&input.bucket, &key, version_id.as_deref());
+                objects::delete_object(world, &input.bucket, &key, version_id.as_deref());
                 deleted.push(DeletedObject { key: Some(key), version_id, ..Default::default() });
             }
             let deleted = (input.delete.quiet != Some(true)).then_some(deleted);

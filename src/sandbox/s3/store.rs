@@ -5,13 +5,10 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use md5::{Digest, Md5};
-use s3s::dto::Checksum;
+use s3s::dto::{Checksum, ETag, ETagCondition, Metadata};
 use s3s::{S3Result, s3_error};
-use serde_json::json;
 
-use crate::sandbox::stack::Stack;
-use crate::sandbox::world::{World, partition};
-use crate::sandbox::{ACCOUNT, BUCKET, clock};
+use crate::sandbox::{BUCKET, Stack};
 
 /// The version id of objects written while versioning is off.
 pub const UNVERSIONED: &str = "null";
@@ -46,6 +43,28 @@ impl Object {
             checksum: Checksum::default(),
         }
     }
+
+    pub(super) fn e_tag(&self) -> Option<ETag> {
+        Some(ETag::Strong(self.etag.clone()))
+    }
+
+    pub(super) fn version(&self) -> Option<String> {
+        (self.version_id != UNVERSIONED).then(|| self.version_id.clone())
+    }
+
+    pub(super) fn satisfies(&self, condition: &ETagCondition) -> bool {
+        condition.as_etag().is_none_or(|etag| etag.value() == self.etag)
+    }
+
+    pub(super) fn described(
+        mut self,
+        metadata: Option<Metadata>,
+        content_type: Option<String>,
+    ) -> Self {
+        self.metadata = metadata.into_iter().flatten().collect();
+        self.content_type = content_type;
+        self
+    }
 }
 
 #[derive(Default)]
@@ -67,7 +86,7 @@ pub struct Upload {
 pub struct Store {
     pub buckets: BTreeMap<String, Bucket>,
     pub uploads: BTreeMap<String, Upload>,
-    sequence: u64,
+    pub sequence: u64,
 }
 
 impl Store {
@@ -106,85 +125,5 @@ impl Store {
             (None, _) => Err(s3_error!(NoSuchVersion, "The specified version does not exist.")),
             _ => Err(s3_error!(MethodNotAllowed, "The specified version is a delete marker.")),
         }
-    }
-}
-
-impl World {
-    pub fn write_object(&mut self, bucket: &str, object: Object, reason: &str) -> Object {
-        let object = self.append(bucket, object);
-        self.announce(bucket, &object, reason, None);
-        object
-    }
-
-    /// Returns the delete marker that was made, or the version that was removed.
-    pub fn delete_object(
-        &mut self,
-        name: &str,
-        key: &str,
-        version: Option<&str>,
-    ) -> Option<Object> {
-        let bucket = self.store.buckets.get_mut(name)?;
-        if bucket.versioned && version.is_none() {
-            let marker = Object { delete_marker: true, ..Object::new(key, Bytes::new()) };
-            let marker = self.append(name, marker);
-            self.announce(name, &marker, "DeleteObject", Some("Delete Marker Created"));
-            return Some(marker);
-        }
-        let history = bucket.keys.get_mut(key)?;
-        let id = version.unwrap_or(UNVERSIONED);
-        let removed = history.remove(history.iter().position(|object| object.version_id == id)?);
-        if history.is_empty() {
-            bucket.keys.remove(key);
-        }
-        self.store.sequence += 1;
-        self.announce(name, &removed, "DeleteObject", Some("Permanently Deleted"));
-        Some(removed)
-    }
-
-    fn append(&mut self, bucket: &str, mut object: Object) -> Object {
-        self.store.sequence += 1;
-        object.sequence = self.store.sequence;
-        if object.modified == SystemTime::UNIX_EPOCH {
-            object.modified = clock::whole_seconds(self.now);
-        }
-        let bucket = self.store.buckets.entry(bucket.to_owned()).or_default();
-        let history = bucket.keys.entry(object.key.clone()).or_default();
-        if bucket.versioned {
-            object.version_id = (0..32).map(|_| self.rng.alphanumeric()).collect();
-        } else {
-            object.version_id = UNVERSIONED.into();
-            history.retain(|old| old.version_id != UNVERSIONED);
-        }
-        history.push(object.clone());
-        object
-    }
-
-    fn announce(&mut self, bucket: &str, object: &Object, reason: &str, deletion: Option<&str>) {
-        if !self.store.buckets.get(bucket).is_some_and(|bucket| bucket.emits_events) {
-            return;
-        }
-        let mut detail = json!({
-            "version": "0",
-            "bucket": { "name": bucket },
-            "object": {
-                "key": object.key,
-                "etag": object.etag,
-                "sequencer": format!("{:016x}", self.store.sequence),
-            },
-            "request-id": self.digits(36, 16).to_uppercase(),
-            "requester": ACCOUNT,
-            "source-ip-address": "127.0.0.1",
-            "reason": reason,
-        });
-        if object.version_id != UNVERSIONED {
-            detail["object"]["version-id"] = json!(object.version_id);
-        }
-        match deletion {
-            Some(deletion) => detail["deletion-type"] = json!(deletion),
-            None => detail["object"]["size"] = json!(object.body.len()),
-        }
-        let kind = if deletion.is_some() { "Object Deleted" } else { "Object Created" };
-        let arn = format!("arn:{}:s3:::{bucket}", partition(&self.region));
-        self.emit("aws.s3", kind, json!([arn]), detail);
     }
 }

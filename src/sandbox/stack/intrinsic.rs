@@ -1,11 +1,13 @@
 //! CloudFormation's intrinsic functions. The template is compiled in, so a gap here is a panic.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
-use super::Parameters;
-use crate::sandbox::world::partition;
 use crate::sandbox::yaml::{self, items, text};
-use crate::sandbox::{ACCOUNT, BUCKET, STACK, TABLE};
+use crate::sandbox::{ACCOUNT, BUCKET, STACK, TABLE, partition};
+
+pub type Parameters = BTreeMap<String, String>;
 
 pub struct Resolver<'a> {
     pub template: &'a Value,

@@ -1,22 +1,40 @@
 //! The stack that `infra/template.yaml` describes, as if CloudFormation had deployed it.
 
 mod intrinsic;
-mod reads;
+pub mod reads;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Function, Sandbox, lock, yaml};
-use intrinsic::Resolver;
+use super::yaml;
+use intrinsic::{Parameters, Resolver};
 
 static TEMPLATE: LazyLock<Value> = LazyLock::new(|| {
     yaml::parse(include_str!("../../../infra/template.yaml")).expect("the template is YAML")
 });
 
-type Parameters = BTreeMap<String, String>;
+/// A function is one of the stack's three Lambda functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Function {
+    Register,
+    Reconcile,
+    Cleanup,
+}
+
+impl Function {
+    pub const ALL: [Self; 3] = [Self::Register, Self::Reconcile, Self::Cleanup];
+
+    pub fn logical_id(self) -> &'static str {
+        match self {
+            Self::Register => "RegisterFunction",
+            Self::Reconcile => "ReconcileFunction",
+            Self::Cleanup => "CleanupFunction",
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -45,7 +63,8 @@ impl Stack {
         // A simulation starts thousands of sandboxes, and this would be most of each start.
         static DEPLOYED: Mutex<BTreeMap<(String, Parameters), Stack>> = Mutex::new(BTreeMap::new());
         let key = (region.to_owned(), given.clone());
-        lock(&DEPLOYED).entry(key).or_insert_with(|| Self::resolve(region, given)).clone()
+        let mut deployed = DEPLOYED.lock().unwrap_or_else(PoisonError::into_inner);
+        deployed.entry(key).or_insert_with(|| Self::resolve(region, given)).clone()
     }
 
     fn resolve(region: &str, given: &Parameters) -> Self {
@@ -109,16 +128,5 @@ impl Stack {
         let own = yaml::number(&self.properties(function.logical_id())["Timeout"]);
         let shared = yaml::number(&TEMPLATE["Globals"]["Function"]["Timeout"]);
         Duration::from_secs(own.or(shared).unwrap_or(3))
-    }
-}
-
-impl Sandbox {
-    pub fn stack(&self) -> Stack {
-        self.with(|world| world.stack.clone())
-    }
-
-    /// Changes what is reported about the stack. The wiring stays as it is.
-    pub fn edit_stack(&self, change: impl FnOnce(&mut Stack)) {
-        self.with(|world| change(&mut world.stack));
     }
 }

@@ -1,0 +1,242 @@
+//! Sets Beanstalk up, scripts it, and shows its true state.
+
+use serde_json::{Value, json};
+
+use super::{
+    Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
+    applications, execute, platforms, progress,
+};
+use crate::sandbox::{Call, Object, Outcome, Reply, Service, Shared, World, s3};
+
+/// An environment for `Eb::add_environment`.
+#[derive(Clone, Debug, Default)]
+pub struct NewEnvironment {
+    pub application: String,
+    pub name: String,
+    pub label: Option<String>,
+    pub tier: Tier,
+    pub cname_prefix: Option<String>,
+    /// Amazon Linux if not given.
+    pub solution_stack: Option<String>,
+    pub options: Options,
+}
+
+impl NewEnvironment {
+    pub fn new(application: &str, name: &str) -> Self {
+        Self { application: application.into(), name: name.into(), ..Self::default() }
+    }
+
+    pub fn label(self, label: &str) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
+    pub fn tier(self, tier: Tier) -> Self {
+        Self { tier, ..self }
+    }
+
+    pub fn cname_prefix(self, prefix: &str) -> Self {
+        Self { cname_prefix: Some(prefix.into()), ..self }
+    }
+
+    pub fn option(mut self, namespace: &str, name: &str, value: &str) -> Self {
+        self.options.insert(OptionKey::new(namespace, name), value.into());
+        self
+    }
+}
+
+/// Nothing done through this is in the record of calls. The `add_` methods set the scene and emit
+/// no event; they and the methods that name an environment panic on a mistake.
+pub struct Eb<'a>(pub(in crate::sandbox) &'a Shared);
+
+impl Eb<'_> {
+    /// Beanstalk's own bucket, which exists from the first application on.
+    pub fn bucket(&self) -> String {
+        self.0.with(|world| world.storage())
+    }
+
+    pub fn add_application(&self, name: &str) {
+        self.0.with(|world| _ = applications::ensure(world, name));
+    }
+
+    /// A version that somebody else registered, with a bundle in Beanstalk's bucket.
+    pub fn add_version(&self, application: &str, label: &str) {
+        self.0.with(|world| add_version(world, application, label));
+    }
+
+    /// An environment that is Ready at once. Its application and version are added if need be.
+    pub fn add_environment(&self, new: NewEnvironment) -> Environment {
+        self.0.with(|world| add_environment(world, &new))
+    }
+
+    /// Any call by somebody else, CloudTrail event included. Scalars must be strings.
+    pub fn call(&self, operation: &str, params: Value) -> Reply {
+        self.0.with(|world| {
+            let call = outside_call(world, operation, params);
+            execute(world, &call, "console.amazonaws.com")
+        })
+    }
+
+    /// A deploy by somebody else.
+    pub fn deploy(&self, environment: &str, label: &str) -> Reply {
+        self.call(
+            "UpdateEnvironment",
+            json!({ "EnvironmentName": environment, "VersionLabel": label }),
+        )
+    }
+
+    /// A change of one setting by somebody else.
+    pub fn configure(&self, environment: &str, namespace: &str, name: &str, value: &str) -> Reply {
+        let settings = json!([{ "Namespace": namespace, "OptionName": name, "Value": value }]);
+        let params = json!({ "EnvironmentName": environment, "OptionSettings": settings });
+        self.call("UpdateEnvironment", params)
+    }
+
+    /// Decides every deploy of a label. `Turns` lasts for as long as the label runs.
+    pub fn on_label(&self, label: &str, ending: Ending) {
+        self.0.with(|world| world.eb.script.labels.insert(label.into(), ending));
+    }
+
+    /// Decides every update that gives an option this value. `Turns` lasts while it has it.
+    pub fn on_value(&self, namespace: &str, name: &str, value: &str, ending: Ending) {
+        let key = (OptionKey::new(namespace, name), value.to_owned());
+        self.0.with(|world| world.eb.script.values.insert(key, ending));
+    }
+
+    /// Decides an environment's next launch or update, whatever it holds. Several queue up.
+    pub fn on_next(&self, environment: &str, ending: Ending) {
+        self.0.with(|w| w.eb.script.next.entry(environment.into()).or_default().push_back(ending));
+    }
+
+    /// Makes the processing of a label fail or never end.
+    pub fn on_processing(&self, label: &str, ending: Ending) {
+        self.0.with(|world| world.eb.script.processing.insert(label.into(), ending));
+    }
+
+    /// Ends an environment's operation now.
+    pub fn finish(&self, environment: &str) {
+        self.0.with(|world| progress::finish(world, world.eb.scripted(environment)));
+    }
+
+    /// Lasts until an update succeeds.
+    pub fn set_health(&self, environment: &str, health: Health) {
+        self.0.with(|world| progress::turn(world, world.eb.scripted(environment), health));
+    }
+
+    /// Changes an environment behind everyone's back: no event, and `DateUpdated` stays.
+    pub fn edit(&self, environment: &str, change: impl FnOnce(&mut Environment)) {
+        self.0.with(|world| {
+            let at = world.eb.scripted(environment);
+            change(&mut world.eb.environments[at]);
+        });
+    }
+
+    /// Has the last word on how each option that was set is described; `None` is no value. The hook
+    /// runs inside the sandbox's lock and must not call the sandbox.
+    pub fn rewrite(&self, hook: impl Fn(&OptionKey, &str) -> Option<String> + Send + 'static) {
+        self.0.with(|world| world.eb.script.rewrite = Some(Box::new(hook)));
+    }
+
+    pub fn hide(&self, hidden: Hidden) {
+        self.0.with(|world| world.eb.script.hidden.insert(hidden));
+    }
+
+    pub fn reveal_all(&self) {
+        self.0.with(|world| world.eb.script.hidden.clear());
+    }
+
+    /// Oldest first, terminated ones included.
+    pub fn environments(&self) -> Vec<Environment> {
+        self.0.with(|world| world.eb.environments.clone())
+    }
+
+    /// The live environment of that name, or else the last one that had it.
+    pub fn environment(&self, name: &str) -> Option<Environment> {
+        self.0.with(|world| {
+            let all = &world.eb.environments;
+            let at = world.eb.live(name).or(all.iter().rposition(|env| env.name == name))?;
+            Some(all[at].clone())
+        })
+    }
+
+    /// By label.
+    pub fn versions(&self, application: &str) -> Vec<Version> {
+        self.0.with(|world| world.eb.versions_of(application).cloned().collect())
+    }
+
+    /// Oldest first.
+    pub fn events(&self) -> Vec<Event> {
+        self.0.with(|world| world.eb.events.clone())
+    }
+}
+
+fn outside_call(world: &mut World, operation: &str, params: Value) -> Call {
+    Call {
+        number: 0,
+        caller: "outsider".into(),
+        invocation: None,
+        time: world.now,
+        service: Service::Beanstalk,
+        operation: operation.into(),
+        params,
+        request_id: world.uuid(),
+        fault: None,
+        outcome: Outcome::NotExecuted,
+        reply_size: 0,
+    }
+}
+
+fn arrange(world: &mut World, operation: &str, params: Value) {
+    let call = outside_call(world, operation, params);
+    if let Err(error) = answer(world, &call) {
+        panic!("the sandbox refused {operation}: {error}");
+    }
+}
+
+fn add_version(world: &mut World, application: &str, label: &str) {
+    applications::ensure(world, application);
+    let key = format!("{application}/{label}.zip");
+    s3::write_object(
+        world,
+        &world.storage(),
+        Object::new(&key, label.to_owned().into()),
+        "PutObject",
+    );
+    let params = json!({
+        "ApplicationName": application,
+        "VersionLabel": label,
+        "SourceBundle": { "S3Bucket": world.storage(), "S3Key": key },
+    });
+    arrange(world, "CreateApplicationVersion", params);
+}
+
+fn add_environment(world: &mut World, new: &NewEnvironment) -> Environment {
+    applications::ensure(world, &new.application);
+    if let Some(label) =
+        new.label.as_ref().filter(|l| world.eb.version(&new.application, l).is_none())
+    {
+        add_version(world, &new.application, label);
+    }
+    let settings = new.options.iter().map(|(key, value)| {
+        json!({
+            "ResourceName": key.resource,
+            "Namespace": key.namespace,
+            "OptionName": key.name,
+            "Value": value,
+        })
+    });
+    let params = json!({
+        "ApplicationName": new.application,
+        "EnvironmentName": new.name,
+        "VersionLabel": new.label,
+        "Tier": { "Name": new.tier.wire().0 },
+        "CNAMEPrefix": new.cname_prefix,
+        "SolutionStackName": new.solution_stack.as_deref().unwrap_or(platforms::STACKS[0]),
+        "OptionSettings": Value::from_iter(settings),
+    });
+    world.bus.muted = true;
+    arrange(world, "CreateEnvironment", params);
+    let at = world.eb.scripted(&new.name);
+    progress::finish(world, at);
+    world.bus.muted = false;
+    world.eb.environments[at].clone()
+}

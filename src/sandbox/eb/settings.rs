@@ -1,0 +1,155 @@
+//! Which options Beanstalk accepts, and how Describe spells them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::catalog::{self, CATALOG, Kind};
+use super::options::{Configuration, ENVIRONMENT, SCHEDULED, variables};
+use super::{Environment, OptionKey, Options, Tier};
+use crate::sandbox::{ACCOUNT, ApiError, Reply, World, clock, partition, yaml};
+
+/// Validation messages for sending `sent`, which gives `merged`, in place of `running`.
+pub fn problems(
+    world: &World,
+    sent: &Options,
+    merged: Configuration,
+    running: Option<Configuration>,
+) -> Vec<Value> {
+    let mut problems = Vec::new();
+    let mut report = |key: &OptionKey, reason: Option<&str>| {
+        let (namespace, name) = (&key.namespace, &key.name);
+        let place = format!("(Namespace: '{namespace}', OptionName: '{name}')");
+        let value = sent.get(key).map_or_else(|| merged.get(namespace, name), String::as_str);
+        let message = match reason {
+            Some(reason) => format!("Invalid option value: '{value}' {place}: {reason}"),
+            None => {
+                format!("Invalid option specification {place}: Unknown configuration setting.")
+            }
+        };
+        problems.push(json!({
+            "Severity": "error", "Namespace": namespace, "OptionName": name, "Message": message,
+        }));
+    };
+    for (key, value) in sent {
+        let Some((namespace, option)) = catalog::find(&key.namespace, &key.name) else {
+            report(key, None);
+            continue;
+        };
+        let listener_on_worker = merged.tier == Tier::Worker && key.name == "ListenerEnabled";
+        let strict = world.switches.inapplicable_options_refused || listener_on_worker;
+        if strict && !merged.applies(namespace, option) {
+            report(key, None);
+        } else if key.namespace == SCHEDULED && key.resource.is_none() {
+            report(key, Some("The scheduled action name cannot be blank."));
+        } else if let Some(reason) = option.objection(value) {
+            report(key, Some(&reason));
+        }
+    }
+    for namespace in CATALOG.iter() {
+        for option in namespace.options.iter().filter(|option| option.fixed) {
+            let (place, name) = (namespace.pattern, option.name);
+            let changed = |old: Configuration| {
+                old.applies(namespace, option) && !merged.is(place, name, old.get(place, name))
+            };
+            if running.is_some_and(changed) {
+                let reason = "This option cannot be changed after the environment is created.";
+                report(&OptionKey::new(place, name), Some(reason));
+            }
+        }
+    }
+    let size = |name| merged.get("aws:autoscaling:asg", name).parse::<i64>().ok();
+    if size("MinSize").zip(size("MaxSize")).is_some_and(|(min, max)| min > max) {
+        let reason = "MinSize must be less than or equal to MaxSize.";
+        report(&OptionKey::new("aws:autoscaling:asg", "MinSize"), Some(reason));
+    }
+    let updates = "aws:autoscaling:updatepolicy:rollingupdate";
+    if merged.is(updates, "RollingUpdateType", "Immutable")
+        && merged.get("aws:elasticbeanstalk:command", "DeploymentPolicy").starts_with("Rolling")
+    {
+        let reason = "Immutable updates cannot be combined with rolling deployments.";
+        report(&OptionKey::new(updates, "RollingUpdateType"), Some(reason));
+    }
+    problems
+}
+
+pub fn accept(
+    world: &World,
+    sent: &Options,
+    merged: Configuration,
+    running: Option<Configuration>,
+) -> Reply<()> {
+    let Some(problem) = problems(world, sent, merged, running).into_iter().next() else {
+        return Ok(());
+    };
+    let message = yaml::text(&problem["Message"]);
+    let message = format!("Configuration validation exception: {message}");
+    Err(ApiError::new("ConfigurationValidationException", message))
+}
+
+/// `OptionSettings` as Describe returns them, for an environment or for a template.
+pub fn described(world: &World, config: Configuration, env: Option<&Environment>) -> Value {
+    let aggregate = variables(config.options);
+    let row = |(key, value): (OptionKey, Option<&str>)| {
+        let (namespace, option) = catalog::find(&key.namespace, &key.name)?;
+        if option.kind == Kind::Hidden || !config.applies(namespace, option) {
+            return None;
+        }
+        let mut value = match value {
+            _ if option.name == "EnvironmentVariables" => Some(aggregate.as_str()),
+            Some("") if option.kind != Kind::Exact => option.default,
+            value => value,
+        }
+        .map(|value| respelt(world, &option.kind, value, config, env));
+        if let (Some(rewrite), Some(_)) = (&world.eb.script.rewrite, config.options.get(&key)) {
+            value = rewrite(&key, value.as_deref().unwrap_or_default());
+        }
+        Some(json!({
+            "ResourceName": key.resource.as_deref().or(namespace.resource),
+            "Namespace": key.namespace,
+            "OptionName": key.name,
+            "Value": value,
+        }))
+    };
+    config.rows().into_iter().filter_map(row).collect()
+}
+
+fn respelt(
+    world: &World,
+    kind: &Kind,
+    value: &str,
+    config: Configuration,
+    env: Option<&Environment>,
+) -> String {
+    let mut list: Vec<&str> = value.split(',').map(str::trim).collect();
+    list.retain(|item| !item.is_empty());
+    match kind {
+        Kind::Boolean => return value.to_lowercase(),
+        Kind::Upper => return value.to_uppercase(),
+        Kind::Secret => return "****".into(),
+        Kind::Spaced => return list.join(", "),
+        Kind::Interval => return value.to_lowercase().trim_end_matches('s').into(),
+        Kind::Profile => return value.rsplit('/').next().unwrap_or(value).into(),
+        Kind::Time => return clock::parse(value).map_or(value.into(), clock::iso_seconds),
+        Kind::Json => return value.parse().map_or(value.into(), |v: Value| v.to_string()),
+        Kind::Role if !value.starts_with("arn:") => {
+            return format!("arn:{}:iam::{ACCOUNT}:role/{value}", partition(&world.region));
+        }
+        Kind::Set => list.sort_unstable(),
+        Kind::Ssh => {
+            list.iter_mut().filter(|item| item.starts_with("sg-")).for_each(|i| *i = "null");
+        }
+        Kind::Hosts if config.is(ENVIRONMENT, "LoadBalancerIsShared", "true") => {
+            list.extend(env.and_then(|env| env.cname.as_deref()));
+        }
+        Kind::Groups => {
+            let in_vpc = !config.get("aws:ec2:vpc", "VPCId").is_empty();
+            let by_id = in_vpc || list.iter().any(|group| group.starts_with("sg-"));
+            let own = env.map(|env| env.security_group(by_id));
+            let groups: BTreeSet<&str> = list.into_iter().chain(own.as_deref()).collect();
+            return Vec::from_iter(groups).join(",");
+        }
+        _ => return value.into(),
+    }
+    list.join(",")
+}

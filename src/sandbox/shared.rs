@@ -1,0 +1,73 @@
+//! The state behind a `Sandbox`.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use aws_smithy_async::time::TimeSource;
+
+use super::call::Hooks;
+use super::clock::Clock;
+use super::dynamodb::Table;
+use super::lambda::Lambda;
+use super::{Call, Setup, Time, World, eb};
+
+/// This is what all clones of a `Sandbox`, its clients and its invocations hold in common.
+pub struct Shared {
+    pub time: Time,
+    pub clock: Clock,
+    world: Mutex<World>,
+    pub table: Table,
+    pub lambda: Mutex<Lambda>,
+    pub hooks: Mutex<Hooks>,
+    pub calls: Mutex<Vec<Call>>,
+    pub next_call: AtomicU64,
+    /// Signalled when there may be something new to deliver or to wait for.
+    pub changed: tokio::sync::Notify,
+}
+
+impl Shared {
+    pub fn new(setup: Setup) -> Self {
+        let clock = Clock::starting_at(setup.time.start());
+        Self {
+            time: setup.time,
+            world: Mutex::new(World::new(setup, clock.now())),
+            table: Table::create(clock.clone()).expect("an in-memory table is created"),
+            clock,
+            lambda: Mutex::default(),
+            hooks: Mutex::default(),
+            calls: Mutex::default(),
+            next_call: AtomicU64::new(0),
+            changed: tokio::sync::Notify::new(),
+        }
+    }
+
+    pub fn now(&self) -> SystemTime {
+        self.clock.now()
+    }
+
+    /// Takes one step in the world, after bringing Beanstalk up to the clock.
+    pub fn with<T>(&self, step: impl FnOnce(&mut World) -> T) -> T {
+        let mut world = lock(&self.world);
+        let agenda = |world: &World| (world.bus.unrouted.len(), world.eb.next_due());
+        let before = agenda(&world);
+        eb::catch_up(&mut world, self.now());
+        let result = step(&mut world);
+        if agenda(&world) != before {
+            self.changed.notify_waiters();
+        }
+        result
+    }
+
+    pub fn resume_panic(&self) {
+        let panic = lock(&self.lambda).panic.take();
+        if let Some(panic) = panic {
+            std::panic::resume_unwind(panic);
+        }
+    }
+}
+
+/// Locks even a poisoned mutex, so that no second panic hides a hook's failed assertion.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
