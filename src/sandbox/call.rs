@@ -22,16 +22,11 @@ pub enum Service {
 }
 
 impl Service {
-    pub(super) const ALL: [Self; 8] = [
-        Self::Beanstalk,
-        Self::S3,
-        Self::DynamoDb,
-        Self::EventBridge,
-        Self::CloudFormation,
-        Self::CloudTrail,
-        Self::Sqs,
-        Self::Sts,
-    ];
+    pub(super) fn named(name: &str) -> Option<Self> {
+        use Service::*;
+        let all = [Beanstalk, S3, DynamoDb, EventBridge, CloudFormation, CloudTrail, Sqs, Sts];
+        all.into_iter().find(|service| service.name() == name)
+    }
 
     /// The name in a signature's scope and in IAM actions.
     pub fn name(self) -> &'static str {

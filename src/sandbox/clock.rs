@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 use aws_smithy_async::time::TimeSource;
 use jiff::Timestamp;
 
+use super::Time;
+
 #[derive(Clone, Debug)]
 pub struct Clock {
     start: SystemTime,
@@ -15,7 +17,9 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn starting_at(start: SystemTime) -> Self {
+    pub fn new(time: Time) -> Self {
+        let fixed = SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_571_200);
+        let start = if time == Time::Virtual { fixed } else { SystemTime::now() };
         Self { start, origin: tokio::time::Instant::now(), jumped_micros: Arc::default() }
     }
 

@@ -89,8 +89,7 @@ fn decode(shared: &Shared, caller: Option<&str>, request: &mut Request) -> Optio
     let mut scope = scope.split('/');
     let key = scope.next()?;
     let caller = caller.unwrap_or(key).to_owned();
-    let name = scope.nth(2)?;
-    let service = Service::ALL.into_iter().find(|service| service.name() == name)?;
+    let service = Service::named(scope.nth(2)?)?;
     let (operation, params) = if service == Service::S3 {
         s3::decode(request)?
     } else if let Some(target) = header(request, "x-amz-target") {
@@ -102,20 +101,8 @@ fn decode(shared: &Shared, caller: Option<&str>, request: &mut Request) -> Optio
         fields.remove("Version");
         (fields.remove("Action")?.as_str()?.to_owned(), params)
     };
-    let (time, request_id) = shared.with(|world| (world.now, world.uuid()));
-    Some(Call {
-        number: 0,
-        caller,
-        invocation: lambda::current(),
-        time,
-        service,
-        operation,
-        params,
-        request_id,
-        fault: None,
-        outcome: Outcome::NotExecuted,
-        reply_size: 0,
-    })
+    let call = shared.with(|world| world.call(&caller, service, &operation, params));
+    Some(Call { invocation: lambda::current(), ..call })
 }
 
 async fn execute(shared: &Arc<Shared>, call: &Call, request: Request) -> Response {

@@ -57,14 +57,14 @@ fn step(shared: &Arc<Shared>, until: Until) -> Option<SystemTime> {
     }
     route(shared);
     let attached = lock(&shared.lambda).attached();
-    let next = |world: &mut World| world.bus.next_batch(&attached, world.now, &world.region);
-    while let Some((batch, payload)) = shared.with(next) {
+    while let Some((batch, payload)) = shared.with(|world| next_batch(world, &attached)) {
         launch(shared, batch.function, payload, Some(batch));
     }
     shared.with(|world| {
-        let schedule = world.bus.next_schedule().filter(|_| ticking && world.switches.schedules);
+        let firing = ticking && world.switches.schedules;
+        let schedule = if firing { world.bus.next_schedule() } else { None };
         let unrouted = (!world.bus.unrouted.is_empty()).then_some(world.now);
-        let message = world.bus.next_message(&attached);
+        let message = world.bus.lanes.iter().filter_map(|lane| lane.next_visible(&attached)).min();
         [schedule, unrouted, message, world.eb.next_due()].into_iter().flatten().min()
     })
 }
@@ -141,8 +141,21 @@ fn fire_schedules(world: &mut World) {
         return;
     }
     for arn in due {
-        let id = world.uuid();
-        let event = world.envelope(&id, "aws.events", "Scheduled Event", json!([arn]), json!({}));
+        let event = world.event("aws.events", "Scheduled Event", json!([arn]), json!({}));
         world.bus.unrouted.push((event, Some(arn)));
     }
+}
+
+/// Takes the messages for one invocation, and makes its payload.
+fn next_batch(world: &mut World, attached: &[Function]) -> Option<(Batch, Value)> {
+    let lanes = world.bus.lanes.iter_mut().enumerate();
+    for (index, lane) in lanes.filter(|(_, lane)| lane.next_visible(attached).is_some()) {
+        let messages = lane.receive(world.now, &mut world.bus.dead_letters);
+        if !messages.is_empty() {
+            lane.running += 1;
+            let payload = lane.payload(&messages, &world.region);
+            return Some((Batch { function: lane.function, lane: index, messages }, payload));
+        }
+    }
+    None
 }

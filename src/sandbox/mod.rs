@@ -193,7 +193,7 @@ impl Sandbox {
     /// How many messages are on their way to a function, delayed and in flight ones included.
     pub fn backlog(&self) -> usize {
         driver::route(&self.0);
-        self.0.with(|world| world.bus.lanes.iter().map(|lane| lane.len()).sum())
+        self.0.with(|world| world.bus.lanes.iter().map(|lane| lane.messages.len()).sum())
     }
 
     /// Sends any text to the function's queue, as if a rule had.
@@ -216,12 +216,12 @@ impl Sandbox {
     /// Creates the bucket if need be.
     pub fn put_object_in(&self, bucket: &str, key: &str, body: impl Into<Bytes>) -> String {
         let object = Object::new(key, body.into());
-        self.0.with(|world| s3::write_object(world, bucket, object, "PutObject").version_id)
+        self.0.with(|world| s3::write(world, bucket, object, "PutObject").version_id)
     }
 
     /// Leaves a delete marker in the stack's bucket.
     pub fn delete_object(&self, key: &str) {
-        self.0.with(|world| s3::delete_object(world, BUCKET, key, None));
+        self.0.with(|world| s3::delete(world, BUCKET, key, None));
     }
 
     pub fn object(&self, bucket: &str, key: &str) -> Option<Object> {

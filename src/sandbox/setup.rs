@@ -1,7 +1,7 @@
 //! What a sandbox starts with: its time, its pace, and which reading of AWS it follows.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub const ACCOUNT: &str = "123456789012";
 pub const BUCKET: &str = "beanpole-sandbox";
@@ -59,15 +59,6 @@ pub enum Time {
     Virtual,
     /// For a runtime that is not paused. The clock starts now and `advance` jumps over idle time.
     Real,
-}
-
-impl Time {
-    pub(super) fn start(self) -> SystemTime {
-        match self {
-            Self::Virtual => SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_571_200),
-            Self::Real => SystemTime::now(),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]

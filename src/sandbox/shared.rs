@@ -28,7 +28,7 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(setup: Setup) -> Self {
-        let clock = Clock::starting_at(setup.time.start());
+        let clock = Clock::new(setup.time);
         Self {
             time: setup.time,
             world: Mutex::new(World::new(setup, clock.now())),

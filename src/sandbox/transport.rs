@@ -14,7 +14,7 @@ use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::http::{
     HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn,
 };
-use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
+use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
@@ -25,7 +25,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
 use super::wire::Request;
-use super::{Shared, dispatch};
+use super::{Shared, dispatch::dispatch};
 
 pub fn config(shared: &Arc<Shared>, caller: &str) -> SdkConfig {
     let connector = InProcess { shared: Arc::downgrade(shared), caller: caller.to_owned() };
@@ -73,7 +73,7 @@ async fn answer(
 ) -> Result<http::Response<Full<bytes::Bytes>>, BoxError> {
     let (parts, body) = request.into_parts();
     let request = Request::from_parts(parts, body.collect().await?.to_bytes());
-    Ok(dispatch::dispatch(&shared, None, request).await?.map(Full::new))
+    Ok(dispatch(&shared, None, request).await?.map(Full::new))
 }
 
 /// Holds the sandbox weakly, since attached handlers hold clients and would keep it for ever.
@@ -83,20 +83,16 @@ struct InProcess {
     caller: String,
 }
 
-impl InProcess {
-    async fn send(self, request: HttpRequest) -> Result<HttpResponse, BoxError> {
-        let shared = self.shared.upgrade().ok_or("the sandbox has been dropped")?;
-        let (parts, body) = request.try_into_http1x()?.into_parts();
-        let body = ByteStream::new(body).collect().await?.into_bytes();
-        let response =
-            dispatch::dispatch(&shared, Some(&self.caller), Request::from_parts(parts, body));
-        Ok(response.await?.map(SdkBody::from).try_into()?)
-    }
-}
-
 impl HttpConnector for InProcess {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let sent = self.clone().send(request);
+        let Self { shared, caller } = self.clone();
+        let sent = async move {
+            let shared = shared.upgrade().ok_or("the sandbox has been dropped")?;
+            let (parts, body) = request.try_into_http1x()?.into_parts();
+            let body = ByteStream::new(body).collect().await?.into_bytes();
+            let response = dispatch(&shared, Some(&caller), Request::from_parts(parts, body));
+            Ok(response.await?.map(SdkBody::from).try_into()?)
+        };
         HttpConnectorFuture::new(async { sent.await.map_err(ConnectorError::io) })
     }
 }

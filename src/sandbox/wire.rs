@@ -29,10 +29,6 @@ impl ApiError {
         Self { status: 400, code, message: message.into() }
     }
 
-    pub(super) fn with_status(self, status: u16) -> Self {
-        Self { status, ..self }
-    }
-
     pub(super) fn not_modelled(operation: &str) -> Self {
         Self::new("InvalidAction", format!("The sandbox does not model {operation}."))
     }

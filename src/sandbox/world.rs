@@ -4,14 +4,15 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::bus::Bus;
+use super::bus::{Bus, Message};
 use super::eb::Beanstalk;
 use super::s3::Store;
-use super::{ACCOUNT, Durations, Setup, Stack, Switches, clock, partition};
+use super::{ACCOUNT, Call, Durations, Outcome, Service, Setup, Stack, Switches, clock, partition};
 
 pub struct World {
     /// When the step being taken happens. It trails the clock while Beanstalk catches up.
     pub now: SystemTime,
+    pub started: SystemTime,
     pub seed: u64,
     pub rng: fastrand::Rng,
     pub region: String,
@@ -28,6 +29,7 @@ impl World {
         let stack = Stack::deploy(&setup.region, &setup.parameters);
         Self {
             now,
+            started: now,
             seed: setup.seed,
             rng: fastrand::Rng::with_seed(setup.seed),
             store: Store::new(&stack),
@@ -55,40 +57,35 @@ impl World {
     }
 
     /// Puts an event on the default bus and returns its id.
-    pub fn emit(&mut self, source: &str, kind: &str, resources: Value, detail: Value) -> String {
-        let id = self.uuid();
-        let event = self.envelope(&id, source, kind, resources, detail);
-        self.bus.publish(event);
+    pub fn emit(&mut self, source: &str, kind: &str, resources: Value, detail: Value) -> Value {
+        let event = self.event(source, kind, resources, detail);
+        let id = event["id"].clone();
+        if !self.bus.muted {
+            self.bus.published.push(event.clone());
+            self.bus.unrouted.push((event, None));
+        }
         id
     }
 
-    pub fn envelope(
-        &self,
-        id: &str,
-        source: &str,
-        kind: &str,
-        resources: Value,
-        detail: Value,
-    ) -> Value {
-        let mut event = json!({
+    pub fn event(&mut self, source: &str, kind: &str, resources: Value, detail: Value) -> Value {
+        json!({
             "version": "0",
-            "id": id,
+            "id": self.uuid(),
             "detail-type": kind,
             "source": source,
             "account": ACCOUNT,
             "time": clock::iso_seconds(self.now),
             "region": self.region,
-        });
-        event["resources"] = resources;
-        event["detail"] = detail;
-        event
+            "resources": resources,
+            "detail": detail,
+        })
     }
 
     /// Puts a message on its way to a function.
     pub fn send(&mut self, lane: usize, body: String, delay: Duration) {
-        let id = self.uuid();
+        let message = Message { id: self.uuid(), body, sent: self.now, receives: 0 };
         self.bus.sequence += 1;
-        self.bus.lanes[lane].push((self.now + delay, self.bus.sequence), id, body, self.now);
+        self.bus.lanes[lane].messages.insert((self.now + delay, self.bus.sequence), message);
     }
 
     pub fn eb_arn(&self, kind: &str, path: &[&str]) -> String {
@@ -103,5 +100,22 @@ impl World {
     pub fn create_storage(&mut self) -> String {
         self.store.buckets.entry(self.storage()).or_default();
         self.storage()
+    }
+
+    /// Makes the record of a call that arrives now.
+    pub fn call(&mut self, caller: &str, service: Service, operation: &str, params: Value) -> Call {
+        Call {
+            number: 0,
+            caller: caller.into(),
+            invocation: None,
+            time: self.now,
+            service,
+            operation: operation.into(),
+            params,
+            request_id: self.uuid(),
+            fault: None,
+            outcome: Outcome::NotExecuted,
+            reply_size: 0,
+        }
     }
 }

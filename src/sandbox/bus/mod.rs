@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Function, Resource, Stack, clock, yaml};
 pub use put::put_events;
 use queue::Lane;
-pub use queue::{Batch, DeadLetter};
+pub use queue::{Batch, DeadLetter, Message};
 
 pub struct Rule {
     pub resource: Resource,
@@ -29,8 +29,8 @@ pub struct Parcel {
     pub lane: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Bus {
-    pub started: SystemTime,
     pub rules: Vec<Rule>,
     /// While a test's scene is being set.
     pub muted: bool,
@@ -57,36 +57,18 @@ impl Bus {
                 resource: resource.clone(),
             }
         });
-        Self {
-            started: now,
-            rules: rules.collect(),
-            muted: false,
-            unrouted: Vec::new(),
-            lanes: Lane::all(stack),
-            topics: stack.of_type("AWS::SNS::Topic").map(|topic| topic.arn.clone()).collect(),
-            published: Vec::new(),
-            notifications: Vec::new(),
-            dead_letters: Vec::new(),
-            sequence: 0,
-        }
-    }
-
-    pub fn publish(&mut self, event: Value) {
-        if !self.muted {
-            self.published.push(event.clone());
-            self.unrouted.push((event, None));
-        }
+        let topics = stack.of_type("AWS::SNS::Topic").map(|topic| topic.arn.clone()).collect();
+        Self { rules: rules.collect(), lanes: Lane::all(stack), topics, ..Self::default() }
     }
 
     pub fn route(&mut self) -> Vec<Parcel> {
         let mut parcels = Vec::new();
         for (event, schedule) in std::mem::take(&mut self.unrouted) {
-            let fires = |rule: &&Rule| match (&schedule, &rule.resource.properties["EventPattern"])
-            {
-                (Some(arn), _) => *arn == rule.resource.arn,
-                (None, pattern) => pattern.is_object() && pattern::matches(pattern, &event),
-            };
-            let rules = self.rules.iter().filter(|rule| rule.enabled).filter(fires);
+            let rules = self.rules.iter().filter(|rule| rule.enabled).filter(|rule| {
+                let pattern = &rule.resource.properties["EventPattern"];
+                let matches = || pattern.is_object() && pattern::matches(pattern, &event);
+                schedule.as_ref().map_or_else(matches, |arn| *arn == rule.resource.arn)
+            });
             for target in rules.flat_map(|rule| &rule.targets) {
                 let Some(payload) = pattern::input(target, &event) else { continue };
                 let lane = self.lanes.iter().position(|lane| target["Arn"] == lane.arn);
@@ -116,33 +98,10 @@ impl Bus {
         due
     }
 
-    pub fn next_message(&self, attached: &[Function]) -> Option<SystemTime> {
-        self.lanes.iter().filter_map(|lane| lane.next_visible(attached)).min()
-    }
-
     /// Counts a queue's messages that are visible, and those that are not.
     pub fn depth(&self, logical_id: &str, now: SystemTime) -> (usize, usize) {
         let dead = || (self.dead_letters.iter().filter(|dead| dead.queue == logical_id).count(), 0);
         self.lanes.iter().find_map(|lane| lane.depth(logical_id, now)).unwrap_or_else(dead)
-    }
-
-    /// Takes the messages for one invocation, and makes its payload.
-    pub fn next_batch(
-        &mut self,
-        attached: &[Function],
-        now: SystemTime,
-        region: &str,
-    ) -> Option<(Batch, Value)> {
-        let lanes = self.lanes.iter_mut().enumerate();
-        for (index, lane) in lanes.filter(|(_, lane)| lane.next_visible(attached).is_some()) {
-            let messages = lane.receive(now, &mut self.dead_letters);
-            if !messages.is_empty() {
-                lane.running += 1;
-                let payload = lane.payload(&messages, region);
-                return Some((Batch { function: lane.function, lane: index, messages }, payload));
-            }
-        }
-        None
     }
 }
 

@@ -9,13 +9,12 @@ const MAX_EVENT_BYTES: usize = 256 * 1024;
 pub fn put_events(world: &mut World, params: &Value) -> Reply {
     let entries = yaml::items(&params["Entries"]);
     let size = |entry: &Value| entry["Detail"].as_str().map_or(0, str::len);
+    let refuse = |message| Err(ApiError::new("ValidationException", message));
     if !(1..=10).contains(&entries.len()) {
-        let message = "Value at 'entries' failed to satisfy constraint: from 1 to 10 members";
-        return Err(ApiError::new("ValidationException", message));
+        return refuse("Value at 'entries' failed to satisfy constraint: from 1 to 10 members");
     }
     if entries.iter().map(size).sum::<usize>() > MAX_EVENT_BYTES {
-        let message = "Total size of the entries in the request is over the limit.";
-        return Err(ApiError::new("ValidationException", message));
+        return refuse("Total size of the entries in the request is over the limit.");
     }
     let results: Vec<Value> = entries.iter().map(|entry| put_event(world, entry)).collect();
     let failed = results.iter().filter(|result| result.get("ErrorCode").is_some()).count();

@@ -24,7 +24,7 @@ pub struct Lane {
     source: Source,
     concurrency: usize,
     pub running: usize,
-    messages: BTreeMap<Place, Message>,
+    pub messages: BTreeMap<Place, Message>,
 }
 
 enum Source {
@@ -43,19 +43,20 @@ struct Queue {
 
 /// When a message is next visible, and a tie-break.
 type Place = (SystemTime, u64);
+type Placed = (Place, Message);
 
 #[derive(Clone)]
 pub struct Message {
-    id: String,
-    body: String,
-    sent: SystemTime,
-    receives: u64,
+    pub id: String,
+    pub body: String,
+    pub sent: SystemTime,
+    pub receives: u64,
 }
 
 pub struct Batch {
     pub function: Function,
     pub lane: usize,
-    pub messages: Vec<(Place, Message)>,
+    pub messages: Vec<Placed>,
 }
 
 impl Lane {
@@ -100,26 +101,15 @@ impl Lane {
         Self { arn, function, source, concurrency, running: 0, messages: BTreeMap::new() }
     }
 
-    pub fn len(&self) -> usize {
-        self.messages.len()
-    }
-
     pub fn next_visible(&self, attached: &[Function]) -> Option<SystemTime> {
         let free = self.running < self.concurrency && attached.contains(&self.function);
-        self.messages.keys().next().filter(|_| free).map(|(time, _)| *time)
+        if free { self.messages.keys().next().map(|(time, _)| *time) } else { None }
     }
 
-    fn pop_visible(&mut self, now: SystemTime) -> Option<(Place, Message)> {
-        self.messages.first_entry().filter(|first| first.key().0 <= now).map(|e| e.remove_entry())
-    }
-
-    pub fn receive(
-        &mut self,
-        now: SystemTime,
-        dead: &mut Vec<DeadLetter>,
-    ) -> Vec<(Place, Message)> {
+    pub fn receive(&mut self, now: SystemTime, dead: &mut Vec<DeadLetter>) -> Vec<Placed> {
         let mut taken = Vec::new();
-        while let Some(((_, order), mut message)) = self.pop_visible(now) {
+        while let Some(first) = self.messages.first_entry().filter(|first| first.key().0 <= now) {
+            let ((_, order), mut message) = first.remove_entry();
             message.receives += 1;
             let Source::Queue(queue) = &self.source else { return vec![((now, order), message)] };
             match &queue.redrive {
@@ -137,7 +127,7 @@ impl Lane {
         taken
     }
 
-    pub fn payload(&self, messages: &[(Place, Message)], region: &str) -> Value {
+    pub fn payload(&self, messages: &[Placed], region: &str) -> Value {
         if let (Source::Direct { .. }, [(_, message)]) = (&self.source, messages) {
             return serde_json::from_str(&message.body).unwrap_or_default();
         }
@@ -160,10 +150,6 @@ impl Lane {
             })
         });
         json!({ "Records": Value::from_iter(records) })
-    }
-
-    pub fn push(&mut self, place: Place, id: String, body: String, sent: SystemTime) {
-        self.messages.insert(place, Message { id, body, sent, receives: 0 });
     }
 
     pub fn finish(&mut self, batch: Batch, answer: &Result<Value, String>, now: SystemTime) {
@@ -198,6 +184,6 @@ impl Lane {
     pub fn depth(&self, logical_id: &str, now: SystemTime) -> Option<(usize, usize)> {
         let visible = self.messages.keys().take_while(|(time, _)| *time <= now).count();
         matches!(&self.source, Source::Queue(queue) if queue.logical_id == logical_id)
-            .then_some((visible, self.len() - visible))
+            .then_some((visible, self.messages.len() - visible))
     }
 }

@@ -2,14 +2,18 @@
 
 use std::sync::LazyLock;
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
 use crate::sandbox::clock;
 
 pub static CATALOG: LazyLock<Vec<Namespace>> = LazyLock::new(|| {
     let mut catalog: Vec<Namespace> = Vec::new();
-    for line in include_str!("catalog.txt").lines() {
+    for line in include_str!("catalog.txt").lines().filter(|line| !line.is_empty()) {
         if line.starts_with('[') {
             catalog.push(Namespace::parse(line).expect("a catalogue heading"));
-        } else if let Some(namespace) = catalog.last_mut().filter(|_| !line.is_empty()) {
+        } else if let Some(namespace) = catalog.last_mut() {
             namespace.options.push(Definition::parse(line).expect("a catalogue entry"));
         }
     }
@@ -24,7 +28,8 @@ pub struct Namespace {
 }
 
 /// The environments that a namespace applies to.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Scope {
     All,
     /// Any that is not a single instance.
@@ -47,7 +52,8 @@ pub struct Definition {
 }
 
 /// What a value may be, and how it comes back.
-#[derive(PartialEq)]
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// Comes back exactly, even when empty.
     Exact,
@@ -55,7 +61,7 @@ pub enum Kind {
     Text,
     Boolean,
     Number(i64, i64),
-    Choice(Vec<&'static str>),
+    Choice(Vec<String>),
     /// Sorted, without spaces.
     Set,
     /// In order, with a space after each comma.
@@ -87,21 +93,16 @@ pub fn find(namespace: &str, name: &str) -> Option<(&'static Namespace, &'static
     Some((found, named(name).or_else(|| named("*"))?))
 }
 
+/// Reads the name of a `Scope` or a `Kind`.
+fn variant<T: DeserializeOwned>(word: &str) -> Option<T> {
+    serde_json::from_value(word.into()).ok()
+}
+
 impl Namespace {
     fn parse(line: &'static str) -> Option<Self> {
         let mut words = line.split(' ');
         let pattern = words.next()?.trim_matches(['[', ']']);
-        let scope = match words.next()? {
-            "all" => Scope::All,
-            "scaling" => Scope::Scaling,
-            "classic" => Scope::Classic,
-            "classic-or-single" => Scope::ClassicOrSingle,
-            "v2" => Scope::V2,
-            "worker" => Scope::Worker,
-            "cluster" => Scope::Cluster,
-            "database" => Scope::Database,
-            _ => return None,
-        };
+        let scope = variant(words.next()?)?;
         Some(Self { pattern, scope, resource: words.next(), options: Vec::new() })
     }
 
@@ -116,65 +117,35 @@ impl Definition {
         let mut fields = line.split('|').map(str::trim);
         let (name, mut words) = (fields.next()?, fields.next()?.split(' '));
         let kind = match words.next()? {
-            "exact" => Kind::Exact,
-            "text" => Kind::Text,
-            "boolean" => Kind::Boolean,
             "number" => Kind::Number(words.next()?.parse().ok()?, words.next()?.parse().ok()?),
-            "choice" => Kind::Choice(words.collect()),
-            "set" => Kind::Set,
-            "spaced" => Kind::Spaced,
-            "groups" => Kind::Groups,
-            "hosts" => Kind::Hosts,
-            "ssh" => Kind::Ssh,
-            "profile" => Kind::Profile,
-            "role" => Kind::Role,
-            "interval" => Kind::Interval,
-            "json" => Kind::Json,
-            "upper" => Kind::Upper,
-            "time" => Kind::Time,
-            "secret" => Kind::Secret,
-            "hidden" => Kind::Hidden,
-            "unsendable" => Kind::Unsendable,
-            _ => return None,
+            "choice" => Kind::Choice(words.map(str::to_owned).collect()),
+            word => variant(word)?,
         };
         let default = fields.next().filter(|text| !text.is_empty()).map(|t| t.trim_matches('"'));
         let flags = fields.next().unwrap_or_default();
-        Some(Self {
-            name,
-            kind,
-            default,
-            fixed: flags.contains("fixed"),
-            web_only: flags.contains("web"),
-        })
+        let (fixed, web_only) = (flags.contains("fixed"), flags.contains("web"));
+        Some(Self { name, kind, default, fixed, web_only })
     }
 
     /// Why a value is refused, if it is.
     pub fn objection(&self, value: &str) -> Option<String> {
-        let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
-        match &self.kind {
-            Kind::Unsendable => Some("Value cannot be set.".into()),
-            _ if value.is_empty() => None,
-            Kind::Boolean if !is_one_of(&["true", "false"]) => {
-                Some("Invalid Boolean value.".into())
-            }
-            Kind::Choice(choices) if !is_one_of(choices) => {
-                Some(format!("Value is not one of the allowed values: [{}]", choices.join(", ")))
+        let is = |word: &str| word.eq_ignore_ascii_case(value);
+        Some(match &self.kind {
+            Kind::Unsendable => "Value cannot be set.".into(),
+            _ if value.is_empty() => return None,
+            Kind::Boolean if !is("true") && !is("false") => "Invalid Boolean value.".into(),
+            Kind::Choice(choices) if !choices.iter().any(|choice| is(choice)) => {
+                format!("Value is not one of the allowed values: [{}]", choices.join(", "))
             }
             Kind::Number(min, max) => match value.trim().parse::<i64>() {
-                Err(_) => Some("Value is not a valid integer.".into()),
-                Ok(n) if n < *min => {
-                    Some(format!("Value is less than minimum allowed value: {min}"))
-                }
-                Ok(n) if n > *max => Some(format!("Value exceeds maximum allowed value: {max}")),
-                Ok(_) => None,
+                Err(_) => "Value is not a valid integer.".into(),
+                Ok(n) if n < *min => format!("Value is less than minimum allowed value: {min}"),
+                Ok(n) if n > *max => format!("Value exceeds maximum allowed value: {max}"),
+                Ok(_) => return None,
             },
-            Kind::Json if serde_json::from_str::<serde_json::Value>(value).is_err() => {
-                Some("Value is not valid JSON.".into())
-            }
-            Kind::Time if clock::parse(value).is_none() => {
-                Some("Value is not a valid time.".into())
-            }
-            _ => None,
-        }
+            Kind::Json if value.parse::<Value>().is_err() => "Value is not valid JSON.".into(),
+            Kind::Time if clock::parse(value).is_none() => "Value is not a valid time.".into(),
+            _ => return None,
+        })
     }
 }

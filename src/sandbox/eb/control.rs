@@ -6,7 +6,7 @@ use super::{
     Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
     applications, execute, platforms, progress,
 };
-use crate::sandbox::{Call, Object, Outcome, Reply, Service, Shared, World, s3};
+use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
 
 /// An environment for `Eb::add_environment`.
 #[derive(Clone, Debug, Default)]
@@ -71,17 +71,15 @@ impl Eb<'_> {
     /// Any call by somebody else, CloudTrail event included. Scalars must be strings.
     pub fn call(&self, operation: &str, params: Value) -> Reply {
         self.0.with(|world| {
-            let call = outside_call(world, operation, params);
+            let call = world.call("outsider", Service::Beanstalk, operation, params);
             execute(world, &call, "console.amazonaws.com")
         })
     }
 
     /// A deploy by somebody else.
     pub fn deploy(&self, environment: &str, label: &str) -> Reply {
-        self.call(
-            "UpdateEnvironment",
-            json!({ "EnvironmentName": environment, "VersionLabel": label }),
-        )
+        let params = json!({ "EnvironmentName": environment, "VersionLabel": label });
+        self.call("UpdateEnvironment", params)
     }
 
     /// A change of one setting by somebody else.
@@ -169,24 +167,8 @@ impl Eb<'_> {
     }
 }
 
-fn outside_call(world: &mut World, operation: &str, params: Value) -> Call {
-    Call {
-        number: 0,
-        caller: "outsider".into(),
-        invocation: None,
-        time: world.now,
-        service: Service::Beanstalk,
-        operation: operation.into(),
-        params,
-        request_id: world.uuid(),
-        fault: None,
-        outcome: Outcome::NotExecuted,
-        reply_size: 0,
-    }
-}
-
 fn arrange(world: &mut World, operation: &str, params: Value) {
-    let call = outside_call(world, operation, params);
+    let call = world.call("outsider", Service::Beanstalk, operation, params);
     if let Err(error) = answer(world, &call) {
         panic!("the sandbox refused {operation}: {error}");
     }
@@ -195,12 +177,7 @@ fn arrange(world: &mut World, operation: &str, params: Value) {
 fn add_version(world: &mut World, application: &str, label: &str) {
     applications::ensure(world, application);
     let key = format!("{application}/{label}.zip");
-    s3::write_object(
-        world,
-        &world.storage(),
-        Object::new(&key, label.to_owned().into()),
-        "PutObject",
-    );
+    s3::write(world, &world.storage(), Object::new(&key, label.to_owned().into()), "PutObject");
     let params = json!({
         "ApplicationName": application,
         "VersionLabel": label,
@@ -211,19 +188,12 @@ fn add_version(world: &mut World, application: &str, label: &str) {
 
 fn add_environment(world: &mut World, new: &NewEnvironment) -> Environment {
     applications::ensure(world, &new.application);
-    if let Some(label) =
-        new.label.as_ref().filter(|l| world.eb.version(&new.application, l).is_none())
+    if let Some(label) = &new.label
+        && world.eb.version(&new.application, label).is_none()
     {
         add_version(world, &new.application, label);
     }
-    let settings = new.options.iter().map(|(key, value)| {
-        json!({
-            "ResourceName": key.resource,
-            "Namespace": key.namespace,
-            "OptionName": key.name,
-            "Value": value,
-        })
-    });
+    let settings = new.options.iter().map(|(key, value)| key.entry(None, Some(value)));
     let params = json!({
         "ApplicationName": new.application,
         "EnvironmentName": new.name,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::environment::Work;
 use super::params::{page, selects, time};
-use super::{Environment, Health, Status, Tier, platforms};
+use super::{Environment, Health, Hidden, Status, Tier, platforms};
 use crate::sandbox::{ApiError, Call, Reply, Shown, World, clock, yaml};
 
 /// How long a terminated environment is listed when the caller names no earlier time.
@@ -22,7 +22,7 @@ pub fn environments(world: &World, call: &Call) -> Reply {
             && call.param("VersionLabel").is_none_or(|label| Some(label) == shown(world, env))
             && selects(call, "EnvironmentNames", &env.name)
             && selects(call, "EnvironmentIds", &env.id)
-            && !world.eb.is_hidden(&env.application, &env.name)
+            && !world.eb.script.hides(&env.application, Hidden::Environment, &env.name)
     });
     let (page, next) = page(&world.switches, call, listed.collect(), usize::MAX)?;
     let page = Value::from_iter(page.into_iter().map(|env| listed_json(world, env)));
@@ -30,7 +30,8 @@ pub fn environments(world: &World, call: &Call) -> Reply {
 }
 
 fn shown<'a>(world: &World, env: &'a Environment) -> Option<&'a str> {
-    let new = env.moving_to().filter(|_| world.switches.label_while_updating == Shown::New);
+    let new =
+        if world.switches.label_while_updating == Shown::New { env.moving_to() } else { None };
     new.or(env.label.as_deref())
 }
 
@@ -58,7 +59,7 @@ pub fn environment_json(world: &World, env: &Environment) -> Value {
         "VersionLabel": shown(world, env),
         "SolutionStackName": env.solution_stack,
         "PlatformArn": platforms::arn(&world.region, env.solution_stack.as_deref()),
-        "TemplateName": env.template.as_ref().filter(|_| world.switches.template_name_returned),
+        "TemplateName": world.switches.template_name_returned.then_some(&env.template),
         "Description": env.description,
         "EndpointURL": launched.then(|| env.endpoint(&world.region)),
         "CNAME": env.cname,

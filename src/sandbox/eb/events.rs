@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use super::params::{page, time, violation};
-use super::{Event, Health};
+use super::{Event, Health, Hidden};
 use crate::sandbox::{ACCOUNT, ApiError, Call, Reply, World, clock, partition};
 
 const SOURCE: &str = "aws.elasticbeanstalk";
@@ -127,7 +127,7 @@ pub fn describe(world: &World, call: &Call) -> Reply {
         filters.iter().zip(fields).all(|(wanted, field)| wanted.is_none_or(|w| w == field))
             && end.is_none_or(|end| event.time < end)
             && rank(event.severity) >= least
-            && !world.eb.is_hidden(&event.application, &event.environment)
+            && !world.eb.script.hides(&event.application, Hidden::Environment, &event.environment)
     });
     let (page, next) = page(&world.switches, call, events.collect(), 1000)?;
     let page = page.into_iter().map(|event| {

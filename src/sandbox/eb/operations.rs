@@ -9,7 +9,7 @@ use super::environment::{Change, Work};
 use super::options::{self, Configuration};
 use super::params::{combination, description, invalid, missing, required, tags, violation};
 use super::progress::{self, begin};
-use super::settings::accept;
+use super::settings::{accept, problems};
 use super::{Environment, Health, Options, Status, Tier, catalog, platforms, templates};
 use crate::sandbox::{Call, Reply, World, partition, yaml};
 
@@ -25,18 +25,16 @@ pub fn create(world: &mut World, call: &Call) -> Reply {
     if template_name.is_some() && call.param("SolutionStackName").is_some() {
         return Err(combination("Specify TemplateName or SolutionStackName, not both."));
     }
-    let template =
-        template_name.map(|name| templates::find(world, application, name)).transpose()?;
-    let template = template.unwrap_or_default();
+    let template = template_name.map(|name| templates::find(world, application, name));
+    let template = template.transpose()?.unwrap_or_default();
     let tier = Tier::parse(&call.params["Tier"])?.or(template.tier).unwrap_or_default();
-    let solution_stack = stack.or(template.solution_stack).filter(|_| tier != Tier::Cluster);
-    if solution_stack.is_none() && tier != Tier::Cluster {
-        return Err(missing("a SolutionStackName, a PlatformArn or a TemplateName"));
-    }
+    let unnamed = missing("a SolutionStackName, a PlatformArn or a TemplateName");
+    let stack = stack.or(template.solution_stack).ok_or(unnamed);
+    let solution_stack = if tier == Tier::Cluster { None } else { Some(stack?) };
     let label = call.param("VersionLabel");
     label.map(|label| world.eb.usable(application, label)).transpose()?;
     let options = options::edited(template.options, &call.params);
-    accept(world, &options, Configuration { tier, options: &options }, None)?;
+    accept(problems(world, &options, Configuration { tier, options: &options }, None))?;
     let cname = match (tier, call.param("CNAMEPrefix")) {
         (Tier::Worker, None) => None,
         (Tier::Worker, _) => return Err(combination("A worker cannot have a CNAME prefix.")),
@@ -98,11 +96,8 @@ pub fn update(world: &mut World, call: &Call) -> Reply {
         return Err(missing("something to update"));
     }
     label.map(|label| world.eb.usable(&env.application, label)).transpose()?;
-    let change = Change {
-        label: label.map(str::to_owned),
-        options: configures.then(|| reconfigured(world, env, call)).transpose()?,
-        solution_stack: stack,
-    };
+    let options = configures.then(|| reconfigured(world, env, call)).transpose()?;
+    let change = Change { label: label.map(str::to_owned), options, solution_stack: stack };
     let description = description(call, env.description.clone())?;
     begin(world, at, &call.request_id, Work::Update(change));
     world.eb.environments[at].description = description;
@@ -127,7 +122,7 @@ fn reconfigured(world: &World, env: &Environment, call: &Call) -> Reply<Options>
     }
     let options = options::edited(base, &call.params);
     let merged = Configuration { tier: env.tier, options: &options };
-    accept(world, &sent, merged, Some(env.configuration()))?;
+    accept(problems(world, &sent, merged, Some(env.configuration())))?;
     Ok(options)
 }
 
@@ -204,15 +199,13 @@ fn generated_cname(world: &mut World, name: &str) -> String {
     in_zone(world, &host)
 }
 
-fn cname_is_free(world: &World, cname: &str) -> bool {
+fn claim(world: &World, cname: String) -> Reply<String> {
     let live = world.eb.environments.iter().filter(|env| env.status != Status::Terminated);
     let mut taken = live.filter_map(|env| env.cname.as_deref());
-    !cname.starts_with("eba-") && !taken.any(|taken| taken.eq_ignore_ascii_case(cname))
-}
-
-fn claim(world: &World, cname: String) -> Reply<String> {
-    let taken = || invalid(format!("DNS name ({cname}) is not available."));
-    cname_is_free(world, &cname).then(|| cname.clone()).ok_or_else(taken)
+    if cname.starts_with("eba-") || taken.any(|taken| taken.eq_ignore_ascii_case(&cname)) {
+        return Err(invalid(format!("DNS name ({cname}) is not available.")));
+    }
+    Ok(cname)
 }
 
 fn check_host_name(field: &str, name: &str, max: usize) -> Reply<()> {

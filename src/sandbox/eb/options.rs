@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::catalog::{self, CATALOG, Definition, Namespace, Scope};
 use super::params::invalid;
@@ -54,13 +54,23 @@ impl OptionKey {
     }
 
     pub fn of(resource: Option<&str>, namespace: &str, name: &str) -> Self {
-        let resource = resource.filter(|_| namespace == SCHEDULED).map(str::to_owned);
+        let resource = if namespace == SCHEDULED { resource.map(str::to_owned) } else { None };
         Self { namespace: namespace.into(), resource, name: name.into() }
     }
 
     fn requested(entry: &Value) -> Self {
         let field = |name| entry[name].as_str().unwrap_or_default();
         Self::of(entry["ResourceName"].as_str(), field("Namespace"), field("OptionName"))
+    }
+
+    /// Writes an entry of `OptionSettings`. `resource` is for a key that has none of its own.
+    pub(super) fn entry(&self, resource: Option<&str>, value: Option<&str>) -> Value {
+        json!({
+            "ResourceName": self.resource.as_deref().or(resource),
+            "Namespace": self.namespace,
+            "OptionName": self.name,
+            "Value": value,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::environment::{Change, Operation, Work};
 use super::events::{self, error, info, log};
 use super::state::Step;
-use super::{Ending, Environment, Health, Instance, Options, Status, options};
+use super::{Ending, Health, Instance, Options, Status, options};
 use crate::sandbox::{World, clock, s3};
 
 const MAX_VARIABLES: usize = 4096;
@@ -29,24 +29,23 @@ pub fn catch_up(world: &mut World, now: SystemTime) {
 }
 
 pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
+    use Status::{Aborting, Launching, Terminating, Updating};
     let ending = world.eb.script.ending(&world.eb.environments[at], &work);
     let (pace, env) = (&world.durations, &mut world.eb.environments[at]);
     let (status, takes, message) = match &work {
         Work::Launch if env.epoch > 0 => {
-            (Status::Launching, pace.launch, "rebuildEnvironment is starting.")
+            (Launching, pace.launch, "rebuildEnvironment is starting.")
         }
-        Work::Launch => (Status::Launching, pace.launch, "createEnvironment is starting."),
+        Work::Launch => (Launching, pace.launch, "createEnvironment is starting."),
         Work::Update(change) => {
             let takes = if change.label.is_some() { pace.deploy } else { pace.configure };
-            (Status::Updating, takes, "Environment update is starting.")
+            (Updating, takes, "Environment update is starting.")
         }
-        Work::Revert => (Status::Updating, pace.revert, "Failed to deploy configuration."),
-        Work::Abort(_) => (Status::Aborting, pace.abort, "Aborting the environment update."),
-        Work::Swap => (Status::Updating, pace.swap, ""),
-        Work::Tag => (Status::Updating, pace.swap, "Starting environment tag update."),
-        Work::Terminate => {
-            (Status::Terminating, pace.terminate, "terminateEnvironment is starting.")
-        }
+        Work::Revert => (Updating, pace.revert, "Failed to deploy configuration."),
+        Work::Abort(_) => (Aborting, pace.abort, "Aborting the environment update."),
+        Work::Swap => (Updating, pace.swap, ""),
+        Work::Tag => (Updating, pace.swap, "Starting environment tag update."),
+        Work::Terminate => (Terminating, pace.terminate, "terminateEnvironment is starting."),
     };
     let before = env.operation.as_ref().map_or((env.health, env.updated), |old| old.before);
     if !matches!(work, Work::Swap | Work::Tag) {
@@ -77,11 +76,11 @@ pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
 
 pub fn finish(world: &mut World, at: usize) {
     let Some(operation) = world.eb.environments[at].operation.clone() else { return };
-    let Operation { work, ending, before: (before, _), .. } = operation;
-    let health = match work {
+    let (ending, before) = (operation.ending, operation.before.0);
+    let health = match operation.work.clone() {
         Work::Launch => finish_launch(world, at, ending),
         Work::Update(change) => {
-            let Some(health) = finish_update(world, at, change, ending, before) else { return };
+            let Some(health) = finish_update(world, at, change, &operation) else { return };
             health
         }
         Work::Revert => {
@@ -140,19 +139,15 @@ fn finish_launch(world: &mut World, at: usize, ending: Ending) -> Health {
 }
 
 /// The health that it ends with, or `None` when a revert has begun.
-fn finish_update(
-    world: &mut World,
-    at: usize,
-    change: Change,
-    ending: Ending,
-    before: Health,
-) -> Option<Health> {
-    let fails = ending == Ending::Fails;
+fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -> Option<Health> {
+    let (fails, before) = (op.ending == Ending::Fails, op.before.0);
     let too_long = change.options.as_ref().is_some_and(|new| refuse_variables(world, at, new));
     if too_long || fails && change.label.is_none() {
         let env = &mut world.eb.environments[at];
-        let request_id = env.operation.as_ref()?.request_id.clone();
-        let (id, quoted) = (env.id.clone(), first_change(env, change.options.as_ref()));
+
+        let mut sent = change.options.iter().flatten();
+        let changed = sent.find(|(key, value)| env.options.get(key) != Some(value));
+        let (id, quoted) = (&env.id, changed.map_or(String::new(), |(_, value)| value.clone()));
         env.failed_draft = change.options;
         if !too_long {
             // Beanstalk's messages can quote values, which a caller must not pass on.
@@ -162,7 +157,7 @@ fn finish_update(
             );
             error(world, at, &message);
         }
-        begin(world, at, &request_id, Work::Revert);
+        begin(world, at, &op.request_id, Work::Revert);
         return None;
     }
     if !fetch_bundle(world, at, change.label.as_deref()) {
@@ -229,7 +224,7 @@ fn fetch_bundle(world: &mut World, at: usize, label: Option<&str>) -> bool {
     let (id, application) = (&env.id, &env.application);
     copy.key = format!("resources/environments/{id}/_runtime/_versions/{application}/{label}");
     copy.modified = clock::whole_seconds(world.now);
-    s3::write_object(world, &world.storage(), copy, "CopyObject");
+    s3::write(world, &world.storage(), copy, "CopyObject");
     true
 }
 
@@ -254,7 +249,7 @@ fn scale(world: &mut World, at: usize) {
     let env = &world.eb.environments[at];
     let config = env.configuration();
     let wanted = config.get("aws:autoscaling:asg", "MinSize").parse().ok();
-    let wanted = wanted.filter(|_| config.scales()).unwrap_or(1);
+    let wanted = if config.scales() { wanted.unwrap_or(1) } else { 1 };
     let (label, deployment) = (env.label.clone(), env.epoch);
     for _ in env.instances.len()..wanted {
         let id = format!("i-0{}", world.digits(16, 16));
@@ -294,12 +289,6 @@ fn finish_swap(world: &mut World, pair: [usize; 2], request_id: &str) {
         log(world, at, "INFO", &message, Some(request_id));
     }
     log(world, pair[0], "INFO", &done, Some(request_id));
-}
-
-fn first_change(env: &Environment, new: Option<&Options>) -> String {
-    let changed =
-        new.into_iter().flatten().find(|(key, value)| env.options.get(key) != Some(value));
-    changed.map(|(_, value)| value.clone()).unwrap_or_default()
 }
 
 fn finish_processing(world: &mut World, key: &(String, String)) {

@@ -58,4 +58,10 @@ impl Script {
         let endings = label.into_iter().chain(values.map(|(_, ending)| ending));
         endings.copied().filter(|ending| *ending != Ending::Succeeds)
     }
+
+    /// Says whether an application is hidden, or else the named environment or version of it.
+    pub fn hides(&self, application: &str, kind: fn(String) -> Hidden, name: &str) -> bool {
+        let has = |hidden| self.hidden.contains(&hidden);
+        has(Hidden::Application(application.into())) || has(kind(name.into()))
+    }
 }

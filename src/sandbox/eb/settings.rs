@@ -73,15 +73,9 @@ pub fn problems(
     problems
 }
 
-pub fn accept(
-    world: &World,
-    sent: &Options,
-    merged: Configuration,
-    running: Option<Configuration>,
-) -> Reply<()> {
-    let Some(problem) = problems(world, sent, merged, running).into_iter().next() else {
-        return Ok(());
-    };
+/// Refuses a call with the first of its problems.
+pub fn accept(problems: Vec<Value>) -> Reply<()> {
+    let Some(problem) = problems.first() else { return Ok(()) };
     let message = yaml::text(&problem["Message"]);
     let message = format!("Configuration validation exception: {message}");
     Err(ApiError::new("ConfigurationValidationException", message))
@@ -104,12 +98,7 @@ pub fn described(world: &World, config: Configuration, env: Option<&Environment>
         if let (Some(rewrite), Some(_)) = (&world.eb.script.rewrite, config.options.get(&key)) {
             value = rewrite(&key, value.as_deref().unwrap_or_default());
         }
-        Some(json!({
-            "ResourceName": key.resource.as_deref().or(namespace.resource),
-            "Namespace": key.namespace,
-            "OptionName": key.name,
-            "Value": value,
-        }))
+        Some(key.entry(namespace.resource, value.as_deref()))
     };
     config.rows().into_iter().filter_map(row).collect()
 }

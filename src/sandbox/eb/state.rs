@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::params::{Tags, invalid, missing, required};
 use super::saved::Template;
 use super::script::Script;
-use super::{Environment, Health, Hidden, Status};
+use super::{Environment, Health, Status};
 use crate::sandbox::{ACCOUNT, ApiError, Call, Reply};
 
 pub struct Application {
@@ -145,14 +145,6 @@ impl Beanstalk {
         invalid(format!(
             "Environment named {name} is in an invalid state for this operation. Must be {wanted}."
         ))
-    }
-
-    pub fn is_hidden(&self, application: &str, environment: &str) -> bool {
-        self.script.hidden.iter().any(|hidden| match hidden {
-            Hidden::Application(name) => name == application,
-            Hidden::Environment(name) => name == environment,
-            Hidden::Version(_) => false,
-        })
     }
 
     pub fn scripted(&self, name: &str) -> usize {

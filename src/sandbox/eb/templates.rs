@@ -6,7 +6,7 @@ use super::environment::Work;
 use super::options::{self, Configuration};
 use super::params::{checked_name, combination, description, invalid, missing, required, tags};
 use super::saved::Template;
-use super::settings::{self, accept};
+use super::settings::{accept, described, problems};
 use super::{Environment, Options, platforms};
 use crate::sandbox::{Call, Object, Reply, World, clock, s3};
 
@@ -43,11 +43,11 @@ pub fn find(world: &World, application: &str, name: &str) -> Reply<Template> {
 fn write(world: &mut World, application: &str, name: &str, template: &Template) {
     let text = template.write(platforms::arn(&world.region, template.solution_stack.as_deref()));
     let file = Object::new(&file_key(application, name), text.into());
-    s3::write_object(world, &world.storage(), file, "PutObject");
+    s3::write(world, &world.storage(), file, "PutObject");
 }
 
 pub fn remove(world: &mut World, application: &str, name: &str) {
-    s3::delete_object(world, &world.storage(), &file_key(application, name), None);
+    s3::delete(world, &world.storage(), &file_key(application, name), None);
 }
 
 pub fn create(world: &mut World, call: &Call) -> Reply {
@@ -102,7 +102,7 @@ fn edit(world: &World, mut template: Template, call: &Call) -> Reply<Template> {
     template.description = description(call, template.description)?;
     template.options = options::edited(template.options, &call.params);
     template.updated = Some(world.now);
-    accept(world, &options::requested(&call.params), template.configuration(), None)?;
+    accept(problems(world, &options::requested(&call.params), template.configuration(), None))?;
     Ok(template)
 }
 
@@ -152,7 +152,7 @@ pub fn validate_settings(world: &World, call: &Call) -> Reply {
     // A template's own options are checked too: `eb config put` sends none.
     let checked = if running.is_some() { &sent } else { &options };
     let merged = Configuration { tier: base.tier, options: &options };
-    Ok(json!({ "Messages": settings::problems(world, checked, merged, running) }))
+    Ok(json!({ "Messages": problems(world, checked, merged, running) }))
 }
 
 fn template_json(world: &World, application: &str, name: &str, template: &Template) -> Value {
@@ -164,7 +164,7 @@ fn template_json(world: &World, application: &str, name: &str, template: &Templa
         "PlatformArn": platforms::arn(&world.region, template.solution_stack.as_deref()),
         "DateCreated": template.created.map(clock::iso_seconds),
         "DateUpdated": template.updated.map(clock::iso_seconds),
-        "OptionSettings": settings::described(world, template.configuration(), None),
+        "OptionSettings": described(world, template.configuration(), None),
     })
 }
 
@@ -178,6 +178,6 @@ fn settings_json(world: &World, env: &Environment, options: &Options, status: &s
         "PlatformArn": platforms::arn(&world.region, env.solution_stack.as_deref()),
         "DateCreated": clock::iso_seconds(env.created),
         "DateUpdated": clock::iso_seconds(env.updated),
-        "OptionSettings": settings::described(world, Configuration { tier: env.tier, options }, Some(env)),
+        "OptionSettings": described(world, Configuration { tier: env.tier, options }, Some(env)),
     })
 }

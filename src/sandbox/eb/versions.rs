@@ -109,8 +109,8 @@ pub fn delete(world: &mut World, call: &Call) -> Reply {
 fn remove_version(world: &mut World, application: &str, label: &str, with_bundle: bool) {
     let key = (application.to_owned(), label.to_owned());
     let Some(version) = world.eb.versions.remove(&key) else { return };
-    if let Some((bucket, key)) = version.bundle.as_ref().filter(|_| with_bundle) {
-        s3::delete_object(world, bucket, key, None);
+    if with_bundle && let Some((bucket, key)) = &version.bundle {
+        s3::delete(world, bucket, key, None);
     }
     world.eb.lingering.retain(|(until, _)| *until > world.now);
     world.eb.lingering.push((world.now + world.switches.deleted_version_lingers, version));
@@ -163,11 +163,7 @@ pub fn describe(world: &World, call: &Call) -> Reply {
     versions.retain(|version| {
         application.is_none_or(|name| name == version.application)
             && selects(call, "VersionLabels", &version.label)
-            && !world.eb.script.hidden.iter().any(|hidden| match hidden {
-                Hidden::Application(name) => *name == version.application,
-                Hidden::Version(label) => *label == version.label,
-                Hidden::Environment(_) => false,
-            })
+            && !world.eb.script.hides(&version.application, Hidden::Version, &version.label)
     });
     versions.sort_by_cached_key(|version| match world.switches.version_order {
         Order::OldestFirst => version.sequence,

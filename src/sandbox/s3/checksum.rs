@@ -5,19 +5,22 @@ use s3s::crypto::Checksum as _;
 use s3s::dto::Checksum;
 use s3s::{S3Result, s3_error};
 
-/// Copies the five checksum fields from one of `s3s`'s types to another.
-macro_rules! with_checksums {
-    ($from:expr, $to:expr) => {{
-        let (from, mut to) = (&$from, $to);
-        to.checksum_crc32.clone_from(&from.checksum_crc32);
-        to.checksum_crc32c.clone_from(&from.checksum_crc32c);
-        to.checksum_crc64nvme.clone_from(&from.checksum_crc64nvme);
-        to.checksum_sha1.clone_from(&from.checksum_sha1);
-        to.checksum_sha256.clone_from(&from.checksum_sha256);
+/// Copies the named fields from one of `s3s`'s types to another, since they share no trait.
+macro_rules! with_fields {
+    ($from:expr, $to:expr; $($field:ident),+) => {{
+        let mut to = $to;
+        $(to.$field.clone_from(&$from.$field);)+
         to
     }};
 }
-pub(super) use with_checksums;
+
+macro_rules! with_checksums {
+    ($from:expr, $to:expr) => {
+        with_fields!($from, $to;
+            checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256)
+    };
+}
+pub(super) use {with_checksums, with_fields};
 
 pub fn algorithm(checksum: &Checksum) -> Option<&'static str> {
     let fields = [
@@ -47,11 +50,7 @@ pub fn compute(algorithm: Option<&str>, body: &[u8]) -> Checksum {
 /// The body's checksum, which must be the one claimed, if any is.
 pub fn verify(claimed: &Checksum, body: &[u8]) -> S3Result<Checksum> {
     let actual = compute(algorithm(claimed), body);
-    match algorithm(claimed) {
-        Some(name) if actual != *claimed => Err(s3_error!(
-            BadDigest,
-            "The {name} you specified did not match the calculated checksum."
-        )),
-        _ => Ok(actual),
-    }
+    let Some(name) = algorithm(claimed) else { return Ok(actual) };
+    let message = format!("The {name} you specified did not match the calculated checksum.");
+    if actual == *claimed { Ok(actual) } else { Err(s3_error!(BadDigest, "{message}")) }
 }

@@ -5,22 +5,47 @@ use std::ops::Bound;
 use s3s::S3Result;
 use s3s::dto::{self, *};
 
+use super::checksum::with_fields;
 use crate::sandbox::{Object, World};
 
-#[derive(Default)]
-struct Query<'a> {
-    bucket: &'a str,
-    prefix: Option<&'a str>,
-    delimiter: Option<&'a str>,
-    /// Start after this key or common prefix, or with `after_version` within it.
-    after: Option<&'a str>,
-    after_version: Option<&'a str>,
-    max: Option<i32>,
+#[derive(Clone, Default)]
+struct Query {
+    bucket: String,
+    prefix: Option<String>,
+    delimiter: Option<String>,
+    max_keys: Option<i32>,
+    encoding_type: Option<EncodingType>,
+    /// The listing starts after this key or common prefix, or with `after_version` within it.
+    after: Option<String>,
+    after_version: Option<String>,
     all_versions: bool,
+}
+
+/// Takes from an input what all three listings are asked.
+macro_rules! query {
+    ($input:ident) => {
+        with_fields!($input, Query::default(); bucket, prefix, delimiter, max_keys, encoding_type)
+    };
+}
+
+/// Fills in what all three listings answer.
+macro_rules! output {
+    ($page:ident, $output:ident) => {{
+        let folder = |prefix: &String| CommonPrefix { prefix: Some($page.encoded(prefix)) };
+        $output {
+            common_prefixes: Some($page.prefixes.iter().map(folder).collect()),
+            is_truncated: Some($page.next.is_some()),
+            prefix: $page.query.prefix.as_ref().map(|prefix| $page.encoded(prefix)),
+            name: Some($page.query.bucket),
+            encoding_type: $page.query.encoding_type,
+            ..Default::default()
+        }
+    }};
 }
 
 #[derive(Default)]
 struct Page {
+    query: Query,
     /// With whether each is its key's latest version.
     objects: Vec<(Object, bool)>,
     prefixes: Vec<String>,
@@ -29,14 +54,20 @@ struct Page {
 }
 
 impl Page {
-    fn common_prefixes(&self, encoding: Option<&EncodingType>) -> Option<Vec<CommonPrefix>> {
-        let entry = |prefix: &String| CommonPrefix { prefix: Some(encoded(prefix, encoding)) };
-        Some(self.prefixes.iter().map(entry).collect())
+    fn encoded(&self, key: &str) -> String {
+        if self.query.encoding_type.is_none() {
+            return key.to_owned();
+        }
+        String::from_iter(form_urlencoded::byte_serialize(key.as_bytes())).replace("%2F", "/")
     }
 
-    fn contents(&self, encoding: Option<&EncodingType>) -> Option<Vec<dto::Object>> {
+    fn next_key(&self) -> Option<String> {
+        self.next.as_ref().map(|(key, _)| self.encoded(key))
+    }
+
+    fn contents(&self) -> Option<Vec<dto::Object>> {
         let entry = |(object, _): &(Object, bool)| dto::Object {
-            key: Some(encoded(&object.key, encoding)),
+            key: Some(self.encoded(&object.key)),
             e_tag: object.e_tag(),
             size: Some(object.body.len() as i64),
             last_modified: Some(object.modified.into()),
@@ -47,23 +78,14 @@ impl Page {
     }
 }
 
-fn encoded(key: &str, encoding: Option<&EncodingType>) -> String {
-    match encoding {
-        Some(_) => {
-            String::from_iter(form_urlencoded::byte_serialize(key.as_bytes())).replace("%2F", "/")
-        }
-        None => key.to_owned(),
-    }
-}
-
-fn list(world: &mut World, query: &Query) -> S3Result<Page> {
-    let max = world.switches.page_size(query.max.unwrap_or(1000).clamp(0, 1000) as usize);
-    let (prefix, after) = (query.prefix.unwrap_or(""), query.after.unwrap_or(""));
+fn list(world: &mut World, query: Query) -> S3Result<Page> {
+    let max = world.switches.page_size(query.max_keys.unwrap_or(1000).clamp(0, 1000) as usize);
+    let [prefix, after] = [&query.prefix, &query.after].map(|text| text.as_deref().unwrap_or(""));
     let from = (Bound::Included(prefix.max(after)), Bound::Unbounded);
-    let keys = world.store.bucket(query.bucket)?.keys.range::<str, _>(from);
-    let (mut page, mut last) = (Page::default(), None);
+    let keys = world.store.bucket(&query.bucket)?.keys.range::<str, _>(from);
+    let (mut page, mut last) = (Page { query: query.clone(), ..Page::default() }, None);
     for (key, history) in keys.take_while(|(key, _)| key.starts_with(prefix)) {
-        let delimiter = query.delimiter.filter(|delimiter| !delimiter.is_empty());
+        let delimiter = query.delimiter.as_ref().filter(|delimiter| !delimiter.is_empty());
         let end = delimiter.and_then(|d| Some(key[prefix.len()..].find(d)? + d.len()));
         let folder = end.map(|end| &key[..prefix.len() + end]);
         let mut newest_first: Vec<_> = history.iter().rev().enumerate().collect();
@@ -73,7 +95,7 @@ fn list(world: &mut World, query: &Query) -> S3Result<Page> {
         if key == after {
             let marker = |id| newest_first.iter().position(|(_, o)| o.version_id == id);
             // A marker whose version has since been deleted restarts its key.
-            let seen = query.after_version.map(|id| marker(id).map_or(0, |at| at + 1));
+            let seen = query.after_version.as_deref().map(|id| marker(id).map_or(0, |at| at + 1));
             newest_first.drain(..seen.unwrap_or(newest_first.len()));
         }
         for (age, object) in newest_first {
@@ -96,108 +118,55 @@ fn list(world: &mut World, query: &Query) -> S3Result<Page> {
     Ok(page)
 }
 
-pub fn list_v1(world: &mut World, input: ListObjectsInput) -> S3Result<ListObjectsOutput> {
-    let page = list(
-        world,
-        &Query {
-            bucket: &input.bucket,
-            prefix: input.prefix.as_deref(),
-            delimiter: input.delimiter.as_deref(),
-            after: input.marker.as_deref(),
-            max: input.max_keys,
-            ..Query::default()
-        },
-    )?;
-    let encoding = input.encoding_type.as_ref();
-    Ok(ListObjectsOutput {
-        contents: page.contents(encoding),
-        common_prefixes: page.common_prefixes(encoding),
-        is_truncated: Some(page.next.is_some()),
-        next_marker: page.next.map(|(key, _)| encoded(&key, encoding)),
-        name: Some(input.bucket),
-        prefix: input.prefix.map(|prefix| encoded(&prefix, encoding)),
-        encoding_type: input.encoding_type,
-        ..Default::default()
-    })
+pub fn v1(world: &mut World, input: ListObjectsInput) -> S3Result<ListObjectsOutput> {
+    let page = list(world, Query { after: input.marker, ..query!(input) })?;
+    let (contents, next_marker) = (page.contents(), page.next_key());
+    Ok(ListObjectsOutput { contents, next_marker, ..output!(page, ListObjectsOutput) })
 }
 
-pub fn list_v2(world: &mut World, input: ListObjectsV2Input) -> S3Result<ListObjectsV2Output> {
+pub fn v2(world: &mut World, input: ListObjectsV2Input) -> S3Result<ListObjectsV2Output> {
     let token = input.continuation_token.as_ref();
     let resumed = token.map(|token| String::from_utf8(hex::decode(token).ok()?).ok());
     let invalid = || s3s::s3_error!(InvalidArgument, "The continuation token is incorrect");
     let resumed = resumed.map(|key| key.ok_or_else(invalid)).transpose()?;
-    let page = list(
-        world,
-        &Query {
-            bucket: &input.bucket,
-            prefix: input.prefix.as_deref(),
-            delimiter: input.delimiter.as_deref(),
-            after: resumed.as_deref().or(input.start_after.as_deref()),
-            max: input.max_keys,
-            ..Query::default()
-        },
-    )?;
-    let encoding = input.encoding_type.as_ref();
+    let page = list(world, Query { after: resumed.or(input.start_after), ..query!(input) })?;
     Ok(ListObjectsV2Output {
-        contents: page.contents(encoding),
-        common_prefixes: page.common_prefixes(encoding),
+        contents: page.contents(),
         key_count: Some((page.objects.len() + page.prefixes.len()) as i32),
-        is_truncated: Some(page.next.is_some()),
-        next_continuation_token: page.next.map(|(key, _)| hex::encode(key)),
-        name: Some(input.bucket),
-        prefix: input.prefix.map(|prefix| encoded(&prefix, encoding)),
-        encoding_type: input.encoding_type,
-        ..Default::default()
+        next_continuation_token: page.next.as_ref().map(|(key, _)| hex::encode(key)),
+        ..output!(page, ListObjectsV2Output)
     })
 }
 
-pub fn list_versions(
+pub fn versions(
     world: &mut World,
     input: ListObjectVersionsInput,
 ) -> S3Result<ListObjectVersionsOutput> {
-    let page = list(
-        world,
-        &Query {
-            bucket: &input.bucket,
-            prefix: input.prefix.as_deref(),
-            delimiter: input.delimiter.as_deref(),
-            after: input.key_marker.as_deref(),
-            after_version: input.version_id_marker.as_deref(),
-            max: input.max_keys,
-            all_versions: true,
-        },
-    )?;
-    let encoding = input.encoding_type.as_ref();
+    let (after, after_version) = (input.key_marker, input.version_id_marker);
+    let page = list(world, Query { after, after_version, all_versions: true, ..query!(input) })?;
     let (mut versions, mut markers) = (Vec::new(), Vec::new());
     for (object, latest) in &page.objects {
-        let (key, is_latest) = (Some(encoded(&object.key, encoding)), Some(*latest));
-        let version_id = Some(object.version_id.clone());
-        let last_modified = Some(object.modified.into());
+        let version = ObjectVersion {
+            key: Some(page.encoded(&object.key)),
+            is_latest: Some(*latest),
+            version_id: Some(object.version_id.clone()),
+            last_modified: Some(object.modified.into()),
+            e_tag: object.e_tag(),
+            size: Some(object.body.len() as i64),
+            ..Default::default()
+        };
         if object.delete_marker {
-            let owner = None;
-            markers.push(DeleteMarkerEntry { key, is_latest, version_id, last_modified, owner });
+            let marker = DeleteMarkerEntry::default();
+            markers.push(with_fields!(version, marker; key, is_latest, version_id, last_modified));
         } else {
-            versions.push(ObjectVersion {
-                key,
-                is_latest,
-                version_id,
-                last_modified,
-                e_tag: object.e_tag(),
-                size: Some(object.body.len() as i64),
-                ..Default::default()
-            });
+            versions.push(version);
         }
     }
     Ok(ListObjectVersionsOutput {
         versions: Some(versions),
         delete_markers: Some(markers),
-        common_prefixes: page.common_prefixes(encoding),
-        is_truncated: Some(page.next.is_some()),
-        next_key_marker: page.next.as_ref().map(|(key, _)| encoded(key, encoding)),
-        next_version_id_marker: page.next.and_then(|(_, version)| version),
-        name: Some(input.bucket),
-        prefix: input.prefix.map(|prefix| encoded(&prefix, encoding)),
-        encoding_type: input.encoding_type,
-        ..Default::default()
+        next_key_marker: page.next_key(),
+        next_version_id_marker: page.next.clone().and_then(|(_, version)| version),
+        ..output!(page, ListObjectVersionsOutput)
     })
 }

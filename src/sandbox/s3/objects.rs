@@ -6,56 +6,21 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use md5::{Digest, Md5};
 use s3s::dto::*;
-use s3s::{S3Result, s3_error};
+use s3s::{S3Request, S3Result, s3_error};
 use serde_json::json;
 
-use super::checksum::{self, with_checksums};
+use super::checksum::{self, with_checksums, with_fields};
 use super::store::{UNVERSIONED, Upload};
 use crate::sandbox::{ACCOUNT, Object, World, clock, partition};
 
 const MIN_PART: usize = 5 << 20;
 
-fn precondition_failed() -> s3s::S3Error {
-    s3_error!(PreconditionFailed, "At least one of the pre-conditions you specified did not hold")
-}
-
-fn check_write(
-    world: &mut World,
-    (bucket, key): (&str, &str),
-    if_match: Option<&ETagCondition>,
-    if_none_match: Option<&ETagCondition>,
-) -> S3Result<()> {
-    world.store.bucket(bucket)?;
-    match (world.store.current(bucket, key), if_match) {
-        (None, Some(_)) => Err(s3_error!(NoSuchKey, "The specified key does not exist.")),
-        (Some(old), Some(wanted)) if !old.satisfies(wanted) => Err(precondition_failed()),
-        (Some(_), _) if if_none_match.is_some() => Err(precondition_failed()),
-        _ => Ok(()),
-    }
-}
-
-fn source(
-    world: &mut World,
-    place: &CopySource,
-    if_match: Option<ETagCondition>,
-) -> S3Result<Object> {
-    let CopySource::Bucket { bucket, key, version_id } = place else {
-        return Err(s3_error!(NotImplemented, "The sandbox has no access points."));
-    };
-    let source = world.store.read(bucket, key, version_id.as_deref())?;
-    if if_match.is_some_and(|wanted| !source.satisfies(&wanted)) {
-        return Err(precondition_failed());
-    }
-    Ok(source)
-}
-
 pub fn put(world: &mut World, input: PutObjectInput, body: Bytes) -> S3Result<PutObjectOutput> {
-    let place = (input.bucket.as_str(), input.key.as_str());
-    check_write(world, place, input.if_match.as_ref(), input.if_none_match.as_ref())?;
+    world.store.check(&input.bucket, &input.key, [input.if_match, input.if_none_match])?;
     let checksum = checksum::verify(&with_checksums!(input, Checksum::default()), &body)?;
     let object = Object { checksum, ..Object::new(&input.key, body) };
     let object = object.described(input.metadata, input.content_type);
-    let object = write_object(world, &input.bucket, object, "PutObject");
+    let object = write(world, &input.bucket, object, "PutObject");
     let output = PutObjectOutput {
         e_tag: object.e_tag(),
         version_id: object.version(),
@@ -64,26 +29,21 @@ pub fn put(world: &mut World, input: PutObjectInput, body: Bytes) -> S3Result<Pu
     Ok(with_checksums!(object.checksum, output))
 }
 
-pub fn copy(
-    world: &mut World,
-    input: CopyObjectInput,
-    if_match: Option<ETagCondition>,
-    if_none_match: Option<ETagCondition>,
-) -> S3Result<CopyObjectOutput> {
-    let source = source(world, &input.copy_source, input.copy_source_if_match)?;
-    check_write(world, (&input.bucket, &input.key), if_match.as_ref(), if_none_match.as_ref())?;
+pub fn copy(world: &mut World, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
+    let S3Request { input, headers, .. } = request;
+    let source = world.store.source(&input.copy_source)?.matching(&input.copy_source_if_match)?;
+    // `s3s` does not know that a copy can be conditional.
+    let condition = |name| ETagCondition::parse_http_header(headers.get(name)?.as_bytes()).ok();
+    world.store.check(&input.bucket, &input.key, ["if-match", "if-none-match"].map(condition))?;
     let algorithm = input.checksum_algorithm.as_ref().map(ChecksumAlgorithm::as_str);
     let algorithm = algorithm.or(checksum::algorithm(&source.checksum));
-    let mut object = Object {
-        checksum: checksum::compute(algorithm, &source.body),
-        metadata: source.metadata.clone(),
-        content_type: source.content_type.clone(),
-        ..Object::new(&input.key, source.body.clone())
-    };
+    let checksum = checksum::compute(algorithm, &source.body);
+    let object = Object { checksum, ..Object::new(&input.key, source.body.clone()) };
+    let mut object = with_fields!(source, object; metadata, content_type);
     if input.metadata_directive.is_some_and(|directive| directive.as_str() == "REPLACE") {
         object = object.described(input.metadata, input.content_type);
     }
-    let object = write_object(world, &input.bucket, object, "CopyObject");
+    let object = write(world, &input.bucket, object, "CopyObject");
     let result = CopyObjectResult {
         e_tag: object.e_tag(),
         last_modified: Some(object.modified.into()),
@@ -100,9 +60,7 @@ pub fn copy(
 
 pub fn get(world: &mut World, input: GetObjectInput) -> S3Result<GetObjectOutput> {
     let object = world.store.read(&input.bucket, &input.key, input.version_id.as_deref())?;
-    if input.if_match.is_some_and(|wanted| !object.satisfies(&wanted)) {
-        return Err(precondition_failed());
-    }
+    let object = object.matching(&input.if_match)?;
     if input.if_none_match.is_some_and(|known| object.satisfies(&known)) {
         return Err(s3_error!(NotModified));
     }
@@ -128,30 +86,11 @@ pub fn get(world: &mut World, input: GetObjectInput) -> S3Result<GetObjectOutput
 }
 
 pub fn head(world: &mut World, input: HeadObjectInput) -> S3Result<HeadObjectOutput> {
-    let found = get(
-        world,
-        GetObjectInput {
-            bucket: input.bucket,
-            key: input.key,
-            version_id: input.version_id,
-            if_match: input.if_match,
-            if_none_match: input.if_none_match,
-            checksum_mode: input.checksum_mode,
-            range: input.range,
-            ..Default::default()
-        },
-    )?;
-    let checksums = with_checksums!(found, HeadObjectOutput::default());
-    Ok(HeadObjectOutput {
-        accept_ranges: found.accept_ranges,
-        content_length: found.content_length,
-        content_type: found.content_type,
-        e_tag: found.e_tag,
-        last_modified: found.last_modified,
-        metadata: found.metadata,
-        version_id: found.version_id,
-        ..checksums
-    })
+    let input = with_fields!(input, GetObjectInput::default();
+        bucket, key, version_id, if_match, if_none_match, checksum_mode, range);
+    let found = get(world, input)?;
+    Ok(with_fields!(found, with_checksums!(found, HeadObjectOutput::default());
+        accept_ranges, content_length, content_type, e_tag, last_modified, metadata, version_id))
 }
 
 pub fn begin_upload(
@@ -175,11 +114,6 @@ pub fn begin_upload(
     })
 }
 
-pub fn upload<'a>(world: &'a mut World, id: &str) -> S3Result<&'a mut Upload> {
-    let missing = || s3_error!(NoSuchUpload, "The specified upload does not exist.");
-    world.store.uploads.get_mut(id).ok_or_else(missing)
-}
-
 pub fn put_part(
     world: &mut World,
     input: UploadPartInput,
@@ -189,12 +123,14 @@ pub fn put_part(
     checksum::verify(&claimed, &body)?;
     let part = Object::new(&input.key, body);
     let output = UploadPartOutput { e_tag: part.e_tag(), ..Default::default() };
-    upload(world, &input.upload_id)?.parts.insert(input.part_number, part);
+
+    world.store.upload(&input.upload_id)?.parts.insert(input.part_number, part);
     Ok(with_checksums!(claimed, output))
 }
 
 pub fn copy_part(world: &mut World, input: UploadPartCopyInput) -> S3Result<UploadPartCopyOutput> {
-    let mut body = source(world, &input.copy_source, input.copy_source_if_match)?.body;
+    let source = world.store.source(&input.copy_source)?;
+    let mut body = source.matching(&input.copy_source_if_match)?.body;
     if let Some(range) = input.copy_source_range {
         let span = Range::parse(&range).ok().and_then(|r| r.check(body.len() as u64).ok());
         let span = span.ok_or_else(|| s3_error!(InvalidArgument, "The range is not valid."))?;
@@ -202,7 +138,8 @@ pub fn copy_part(world: &mut World, input: UploadPartCopyInput) -> S3Result<Uplo
     }
     let part = Object::new(&input.key, body);
     let result = CopyPartResult { e_tag: part.e_tag(), ..Default::default() };
-    upload(world, &input.upload_id)?.parts.insert(input.part_number, part);
+
+    world.store.upload(&input.upload_id)?.parts.insert(input.part_number, part);
     Ok(UploadPartCopyOutput { copy_part_result: Some(result), ..Default::default() })
 }
 
@@ -210,9 +147,8 @@ pub fn complete_upload(
     world: &mut World,
     input: CompleteMultipartUploadInput,
 ) -> S3Result<CompleteMultipartUploadOutput> {
-    let place = (input.bucket.as_str(), input.key.as_str());
-    check_write(world, place, input.if_match.as_ref(), input.if_none_match.as_ref())?;
-    let upload = upload(world, &input.upload_id)?;
+    world.store.check(&input.bucket, &input.key, [input.if_match, input.if_none_match])?;
+    let upload = world.store.upload(&input.upload_id)?;
     let listed = input.multipart_upload.and_then(|list| list.parts).unwrap_or_default();
     if listed.is_empty() || !listed.is_sorted_by(|a, b| a.part_number < b.part_number) {
         return Err(s3_error!(InvalidPartOrder, "The parts must be listed in ascending order."));
@@ -232,7 +168,7 @@ pub fn complete_upload(
     let object = Object { body: body.into(), etag, ..upload.object.clone() };
     let bucket = upload.bucket.clone();
     world.store.uploads.remove(&input.upload_id);
-    let object = write_object(world, &bucket, object, "CompleteMultipartUpload");
+    let object = write(world, &bucket, object, "CompleteMultipartUpload");
     Ok(CompleteMultipartUploadOutput {
         bucket: Some(bucket),
         e_tag: object.e_tag(),
@@ -242,25 +178,33 @@ pub fn complete_upload(
     })
 }
 
-pub fn write_object(world: &mut World, bucket: &str, object: Object, reason: &str) -> Object {
-    let object = append(world, bucket, object);
-    announce(world, bucket, &object, reason, None);
+/// Adds a version or a delete marker, and creates the bucket if need be.
+pub fn write(world: &mut World, name: &str, mut object: Object, reason: &str) -> Object {
+    world.store.sequence += 1;
+    object.sequence = world.store.sequence;
+    if object.modified == SystemTime::UNIX_EPOCH {
+        object.modified = clock::whole_seconds(world.now);
+    }
+    let bucket = world.store.buckets.entry(name.to_owned()).or_default();
+    let history = bucket.keys.entry(object.key.clone()).or_default();
+    if bucket.versioned {
+        object.version_id = (0..32).map(|_| world.rng.alphanumeric()).collect();
+    } else {
+        object.version_id = UNVERSIONED.into();
+        history.retain(|old| old.version_id != UNVERSIONED);
+    }
+    history.push(object.clone());
+    let deletion = object.delete_marker.then_some("Delete Marker Created");
+    announce(world, name, &object, reason, deletion);
     object
 }
 
 /// Returns the delete marker that was made, or the version that was removed.
-pub fn delete_object(
-    world: &mut World,
-    name: &str,
-    key: &str,
-    version: Option<&str>,
-) -> Option<Object> {
+pub fn delete(world: &mut World, name: &str, key: &str, version: Option<&str>) -> Option<Object> {
     let bucket = world.store.buckets.get_mut(name)?;
     if bucket.versioned && version.is_none() {
         let marker = Object { delete_marker: true, ..Object::new(key, Bytes::new()) };
-        let marker = append(world, name, marker);
-        announce(world, name, &marker, "DeleteObject", Some("Delete Marker Created"));
-        return Some(marker);
+        return Some(write(world, name, marker, "DeleteObject"));
     }
     let history = bucket.keys.get_mut(key)?;
     let id = version.unwrap_or(UNVERSIONED);
@@ -273,37 +217,13 @@ pub fn delete_object(
     Some(removed)
 }
 
-fn append(world: &mut World, bucket: &str, mut object: Object) -> Object {
-    world.store.sequence += 1;
-    object.sequence = world.store.sequence;
-    if object.modified == SystemTime::UNIX_EPOCH {
-        object.modified = clock::whole_seconds(world.now);
-    }
-    let bucket = world.store.buckets.entry(bucket.to_owned()).or_default();
-    let history = bucket.keys.entry(object.key.clone()).or_default();
-    if bucket.versioned {
-        object.version_id = (0..32).map(|_| world.rng.alphanumeric()).collect();
-    } else {
-        object.version_id = UNVERSIONED.into();
-        history.retain(|old| old.version_id != UNVERSIONED);
-    }
-    history.push(object.clone());
-    object
-}
-
-fn announce(
-    world: &mut World,
-    bucket: &str,
-    object: &Object,
-    reason: &str,
-    deletion: Option<&str>,
-) {
-    if !world.store.buckets.get(bucket).is_some_and(|bucket| bucket.emits_events) {
+fn announce(world: &mut World, name: &str, object: &Object, reason: &str, deletion: Option<&str>) {
+    if !world.store.buckets.get(name).is_some_and(|bucket| bucket.emits_events) {
         return;
     }
     let mut detail = json!({
         "version": "0",
-        "bucket": { "name": bucket },
+        "bucket": { "name": name },
         "object": {
             "key": object.key,
             "etag": object.etag,
@@ -322,6 +242,6 @@ fn announce(
         None => detail["object"]["size"] = json!(object.body.len()),
     }
     let kind = if deletion.is_some() { "Object Deleted" } else { "Object Created" };
-    let arn = format!("arn:{}:s3:::{bucket}", partition(&world.region));
+    let arn = format!("arn:{}:s3:::{name}", partition(&world.region));
     world.emit("aws.s3", kind, json!([arn]), detail);
 }

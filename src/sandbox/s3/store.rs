@@ -5,13 +5,15 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use md5::{Digest, Md5};
-use s3s::dto::{Checksum, ETag, ETagCondition, Metadata};
+use s3s::dto::{Checksum, CopySource, ETag, ETagCondition, Metadata};
 use s3s::{S3Result, s3_error};
 
 use crate::sandbox::{BUCKET, Stack};
 
 /// The version id of objects written while versioning is off.
 pub const UNVERSIONED: &str = "null";
+
+type Condition = Option<ETagCondition>;
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -64,6 +66,12 @@ impl Object {
         self.metadata = metadata.into_iter().flatten().collect();
         self.content_type = content_type;
         self
+    }
+
+    /// Applies an `If-Match` condition.
+    pub(super) fn matching(self, wanted: &Condition) -> S3Result<Self> {
+        let holds = wanted.as_ref().is_none_or(|wanted| self.satisfies(wanted));
+        if holds { Ok(self) } else { Err(precondition_failed()) }
     }
 }
 
@@ -126,4 +134,32 @@ impl Store {
             _ => Err(s3_error!(MethodNotAllowed, "The specified version is a delete marker.")),
         }
     }
+
+    /// Reads what a copy is made from.
+    pub fn source(&mut self, place: &CopySource) -> S3Result<Object> {
+        let CopySource::Bucket { bucket, key, version_id } = place else {
+            return Err(s3_error!(NotImplemented, "The sandbox has no access points."));
+        };
+        self.read(bucket, key, version_id.as_deref())
+    }
+
+    /// Checks that the bucket exists, and a write's `If-Match` and `If-None-Match`.
+    pub fn check(&mut self, bucket: &str, key: &str, conditions: [Condition; 2]) -> S3Result<()> {
+        self.bucket(bucket)?;
+        let [if_match, if_none_match] = conditions;
+        if if_match.is_some() {
+            self.read(bucket, key, None)?.matching(&if_match)?;
+        }
+        let taken = if_none_match.is_some() && self.current(bucket, key).is_some();
+        if taken { Err(precondition_failed()) } else { Ok(()) }
+    }
+
+    pub fn upload(&mut self, id: &str) -> S3Result<&mut Upload> {
+        let missing = || s3_error!(NoSuchUpload, "The specified upload does not exist.");
+        self.uploads.get_mut(id).ok_or_else(missing)
+    }
+}
+
+fn precondition_failed() -> s3s::S3Error {
+    s3_error!(PreconditionFailed, "At least one of the pre-conditions you specified did not hold")
 }

@@ -22,7 +22,7 @@ impl Resolver<'_> {
             let Value::Array(list) = value else { return value.clone() };
             return list.iter().map(|item| self.resolve(item)).filter(|v| !v.is_null()).collect();
         };
-        let sole = map.iter().next().filter(|_| map.len() == 1);
+        let sole = if map.len() == 1 { map.iter().next() } else { None };
         let (name, args) = sole.map_or(("", value), |(name, args)| (name.as_str(), args));
         let arg = |position: usize| text(&self.resolve(&args[position]));
         let holds = |condition: &Value| self.resolve(condition) == true;

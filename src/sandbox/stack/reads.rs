@@ -46,12 +46,13 @@ fn describe_stack(world: &World, call: &Call) -> Reply {
     let id = world.arn("cloudformation", &format!("stack/{STACK}/sandbox"));
     let asked = call.param("StackName");
     let is_ours = asked.is_none_or(|name| name == STACK || name == id);
-    let Some(status) = world.stack.status.as_ref().filter(|_| is_ours) else {
+    let status = &world.stack.status;
+    if !is_ours || status.is_none() {
         let Some(name) = asked else { return Ok(json!({ "Stacks": [] })) };
         let message = format!("Stack with id {name} does not exist");
         return Err(ApiError::new("ValidationError", message));
-    };
-    let time = clock::iso_millis(world.bus.started);
+    }
+    let time = clock::iso_millis(world.started);
     if call.operation == "DescribeStackResources" {
         let wanted = |id: &str| call.param("LogicalResourceId").is_none_or(|name| name == id);
         let resources = world.stack.resources().iter().filter(|found| wanted(&found.logical_id));
