@@ -28,7 +28,7 @@ impl Service {
         all.into_iter().find(|service| service.name() == name)
     }
 
-    /// The name in a signature's scope and in IAM actions.
+    /// Returns the name in a signature's scope and in IAM actions.
     pub fn name(self) -> &'static str {
         match self {
             Self::Beanstalk => "elasticbeanstalk",
@@ -43,29 +43,29 @@ impl Service {
     }
 }
 
-/// One HTTP request: each retry by an SDK is a call of its own.
+/// A call is one HTTP request: each retry by an SDK is a call of its own.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// Counts from 0 in order of arrival.
+    /// Calls are numbered from 0 in order of arrival.
     pub number: u64,
-    /// The name given to `Sandbox::config`, or over a socket the access key id.
+    /// The caller is the name given to `Sandbox::config`, or over a socket the access key id.
     pub caller: String,
-    /// The `Invocation::number` of the invocation whose task made the call.
+    /// This is the `Invocation::number` of the invocation whose task made the call.
     pub invocation: Option<u64>,
     pub time: SystemTime,
     pub service: Service,
     pub operation: String,
-    /// Named as in the API reference. Outside the JSON protocols every scalar is a string.
+    /// Parameters are named as in the API reference. Outside JSON protocols, scalars are strings.
     pub params: Value,
     pub request_id: String,
     pub fault: Option<Fault>,
     pub outcome: Outcome,
-    /// The size of the service's answer, in bytes.
+    /// This is the size of the service's answer, in bytes.
     pub reply_size: usize,
 }
 
 impl Call {
-    /// A top-level string parameter.
+    /// Returns a top-level string parameter.
     pub fn param(&self, name: &str) -> Option<&str> {
         self.params[name].as_str()
     }
@@ -77,13 +77,13 @@ impl Call {
     }
 }
 
-/// What the service did, whether or not the caller heard of it.
+/// An outcome is what the service did, whether or not the caller heard of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// It has not reached the service yet, or its caller died first.
     NotExecuted,
     Ok,
-    /// With the error's code.
+    /// It was refused with this code.
     Error(String),
 }
 
@@ -92,27 +92,27 @@ pub enum Fault {
     Throttle,
     ServerError,
     Denied,
-    /// Affects only DynamoDB writes.
+    /// A DynamoDB write meets another transaction. Other calls are not affected.
     TransactionConflict,
-    /// Executed, then the connection breaks.
+    /// The call is executed, then the connection breaks.
     LostReply,
-    /// Executed, then answered with a 500.
+    /// The call is executed, then answered with a 500.
     ServerErrorAfter,
     /// The invocation is killed and the call never arrives. Other callers lose the connection.
     CrashBefore,
-    /// Executed, then the invocation is killed. Other callers lose the connection.
+    /// The call is executed, then the invocation is killed. Other callers lose the connection.
     CrashAfter,
     DelayBefore(Duration),
     DelayAfter(Duration),
 }
 
-/// What becomes of one event on its way to one function.
+/// A delivery is what becomes of one event on its way to one function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Normal,
     Drop,
     Delay(Duration),
-    /// Now, and again after this long.
+    /// It arrives now, and again after this long.
     Repeat(Duration),
 }
 
@@ -131,15 +131,15 @@ pub(super) struct Hooks {
 #[derive(Clone)]
 pub(super) struct Trap {
     pub matches: Arc<dyn Fn(&Call) -> bool + Send + Sync>,
-    /// Closed when the `Pause` is dropped.
+    /// This channel is closed when the `Pause` is dropped.
     pub caught: watch::Sender<Option<Call>>,
 }
 
-/// Holds one call just before it is executed, until released or dropped.
+/// A pause holds one call just before it is executed, until released or dropped.
 pub struct Pause(pub(super) watch::Receiver<Option<Call>>);
 
 impl Pause {
-    /// The call being held, if one has matched.
+    /// Returns the call being held, if one has matched.
     pub fn held(&self) -> Option<Call> {
         self.0.borrow().clone()
     }

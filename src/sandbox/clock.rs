@@ -49,7 +49,7 @@ pub fn since_epoch(time: SystemTime) -> Duration {
     between(SystemTime::UNIX_EPOCH, time)
 }
 
-/// Zero when `to` is the earlier one.
+/// Measures the time that passed, which is zero when `to` is the earlier one.
 pub fn between(from: SystemTime, to: SystemTime) -> Duration {
     to.duration_since(from).unwrap_or_default()
 }

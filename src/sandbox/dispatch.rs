@@ -43,7 +43,11 @@ pub async fn dispatch(
     for trap in hooks.pauses {
         if trap.caught.borrow().is_none() && !trap.caught.is_closed() && (trap.matches)(&call) {
             trap.caught.send_replace(Some(call.clone()));
-            held(shared, trap.caught).await;
+            if let Some(number) = lambda::current() {
+                lock(&shared.lambda).running.entry(number).or_default().push(trap.caught.clone());
+                shared.changed.notify_waiters();
+            }
+            trap.caught.closed().await;
         }
     }
     lambda::stop_if_killed().await;
@@ -125,14 +129,6 @@ async fn execute(shared: &Arc<Shared>, call: &Call, request: Request) -> Respons
         }
     };
     wire::encode(call, reply)
-}
-
-async fn held(shared: &Shared, release: lambda::Release) {
-    if let Some(number) = lambda::current() {
-        lock(&shared.lambda).running.entry(number).or_default().push(release.clone());
-        shared.changed.notify_waiters();
-    }
-    release.closed().await;
 }
 
 async fn travel(time: Duration) {

@@ -23,25 +23,16 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn create(clock: Clock) -> Result<Self, DynoxideError> {
+    /// Creates the table that the template declares, given its properties.
+    pub fn create(declared: &Value, clock: Clock) -> Result<Self, DynoxideError> {
         let database = Database::memory_with_clock(Arc::new(clock.clone()))?;
-        let table = json!({
-            "TableName": TABLE,
-            "BillingMode": "PAY_PER_REQUEST",
-            "KeySchema": [
-                { "AttributeName": "pk", "KeyType": "HASH" },
-                { "AttributeName": "sk", "KeyType": "RANGE" },
-            ],
-            "AttributeDefinitions": [
-                { "AttributeName": "pk", "AttributeType": "S" },
-                { "AttributeName": "sk", "AttributeType": "S" },
-            ],
-        });
+        let mut table = json!({ "TableName": TABLE });
+        for name in ["BillingMode", "KeySchema", "AttributeDefinitions"] {
+            table[name] = declared[name].clone();
+        }
         run(table, |request| database.create_table(request))?;
-        let expiry = json!({
-            "TableName": TABLE,
-            "TimeToLiveSpecification": { "AttributeName": "ttl", "Enabled": true },
-        });
+        let expiry = &declared["TimeToLiveSpecification"];
+        let expiry = json!({ "TableName": TABLE, "TimeToLiveSpecification": expiry });
         run(expiry, |request| database.update_time_to_live(request))?;
         Ok(Self { database, swept_day: AtomicU64::new(clock.now_unix_secs() / DAY), clock })
     }
@@ -81,7 +72,7 @@ impl Table {
         }
     }
 
-    /// Every item as plain JSON, ordered by its keys.
+    /// Returns every item as plain JSON, ordered by its keys.
     pub fn items(&self) -> Result<Vec<Value>, DynoxideError> {
         self.expire();
         let mut items = Vec::new();
@@ -97,7 +88,7 @@ impl Table {
         }
     }
 
-    /// Expired items stay readable until the day ends, as DynamoDB removes them only eventually.
+    /// Removes expired items once a day, as DynamoDB removes them only eventually.
     fn expire(&self) {
         let today = self.clock.now_unix_secs() / DAY;
         if self.swept_day.swap(today, Ordering::Relaxed) != today {

@@ -18,21 +18,21 @@ pub struct Invocation {
     pub function: Function,
     pub payload: Value,
     pub started: SystemTime,
-    /// When and how it ended; `None` while it runs.
+    /// This is when and how it ended, or `None` while it runs.
     pub ended: Option<(SystemTime, Answer)>,
 }
 
 pub type Answer = Result<Value, String>;
 type Handler = Arc<dyn Fn(Value, SystemTime) -> BoxFuture<'static, Answer> + Send + Sync>;
-pub type Release = watch::Sender<Option<Call>>;
+type Release = watch::Sender<Option<Call>>;
 
 #[derive(Default)]
 pub(super) struct Lambda {
     pub handlers: BTreeMap<Function, Handler>,
     pub log: Vec<Invocation>,
-    /// Each running invocation, with the pauses that it has run into.
+    /// These are the running invocations, with the pauses that each has run into.
     pub running: BTreeMap<u64, Vec<Release>>,
-    /// Kept for whoever drives the sandbox, so that a failed assertion fails its test.
+    /// A handler's panic is kept for whoever drives the sandbox, so that it fails their test.
     pub panic: Option<Box<dyn Any + Send>>,
 }
 
@@ -41,7 +41,7 @@ impl Lambda {
         self.handlers.keys().copied().collect()
     }
 
-    /// Whether any invocation is at work, apart from the one asking and those held by a pause.
+    /// Says whether any invocation is at work, apart from the one asking and those held by a pause.
     pub fn is_busy(&self) -> bool {
         self.running.iter().any(|(number, pauses)| {
             Some(*number) != current() && pauses.iter().all(Release::is_closed)
@@ -50,7 +50,7 @@ impl Lambda {
 }
 
 tokio::task_local! {
-    /// The invocation that this task runs, and whether it has been killed.
+    /// This is the invocation that this task runs, and whether it has been killed.
     pub static CURRENT: (u64, watch::Sender<bool>);
 }
 
@@ -65,7 +65,7 @@ pub(super) async fn crash<T>() -> Result<T, Broken> {
     Err(Broken)
 }
 
-/// A killed invocation may still be polled once, and its concurrent calls must not go through.
+/// Stops a killed invocation, which may be polled once more: its other calls must not go through.
 pub(super) async fn stop_if_killed() {
     if CURRENT.try_with(|(_, killed)| *killed.borrow()) == Ok(true) {
         std::future::pending::<()>().await;

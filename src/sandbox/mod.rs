@@ -53,11 +53,11 @@ pub use wire::ApiError;
 use wire::Reply;
 use world::World;
 
-/// One AWS account in one region, with beanpole's stack deployed. Clones share it.
+/// A sandbox is one AWS account in one region, with beanpole's stack deployed. Clones share it.
 #[derive(Clone)]
 pub struct Sandbox(Arc<Shared>);
 
-/// A reference that does not keep the sandbox alive, for hooks that the sandbox itself holds.
+/// A handle does not keep the sandbox alive. It is for hooks that the sandbox itself holds.
 #[derive(Clone, Debug)]
 pub struct Handle(Weak<Shared>);
 
@@ -98,7 +98,7 @@ impl Sandbox {
         self.0.with(|world| change(&mut world.durations));
     }
 
-    /// Every item of the table as plain JSON, ordered by its keys.
+    /// Returns every item of the table as plain JSON, ordered by its keys.
     pub fn items(&self) -> Vec<Value> {
         self.0.table.items().expect("the table can be scanned")
     }
@@ -152,7 +152,7 @@ impl Sandbox {
         lock(&self.0.lambda).log.clone()
     }
 
-    /// Makes the configuration for SDK clients that reach this sandbox in-process and keep its time.
+    /// Configures SDK clients that reach this sandbox in-process and keep its time.
     pub fn config(&self, caller: &str) -> SdkConfig {
         transport::config(&self.0, caller)
     }
@@ -175,12 +175,12 @@ impl Sandbox {
         self.0.with(|world| change(&mut world.stack));
     }
 
-    /// Every event put on the bus, by AWS or by a caller, as a rule sees it. Schedules are left out.
+    /// Lists every event that AWS or a caller put on the bus, as a rule sees it, schedules aside.
     pub fn published(&self) -> Vec<Value> {
         self.0.with(|world| world.bus.published.clone())
     }
 
-    /// What reached the stack's SNS topic.
+    /// Returns what reached the stack's SNS topic.
     pub fn notifications(&self) -> Vec<Value> {
         driver::route(&self.0);
         self.0.with(|world| world.bus.notifications.clone())
@@ -190,7 +190,7 @@ impl Sandbox {
         self.0.with(|world| world.bus.dead_letters.clone())
     }
 
-    /// How many messages are on their way to a function, delayed and in flight ones included.
+    /// Counts the messages on their way to a function, delayed and in flight ones included.
     pub fn backlog(&self) -> usize {
         driver::route(&self.0);
         self.0.with(|world| world.bus.lanes.iter().map(|lane| lane.messages.len()).sum())
@@ -213,7 +213,7 @@ impl Sandbox {
         self.put_object_in(BUCKET, key, body)
     }
 
-    /// Creates the bucket if need be.
+    /// Uploads to any bucket, and creates it if need be.
     pub fn put_object_in(&self, bucket: &str, key: &str, body: impl Into<Bytes>) -> String {
         let object = Object::new(key, body.into());
         self.0.with(|world| s3::write(world, bucket, object, "PutObject").version_id)
@@ -228,7 +228,7 @@ impl Sandbox {
         self.0.with(|world| world.store.current(bucket, key).cloned())
     }
 
-    /// The current objects of a bucket, by key.
+    /// Returns the current objects of a bucket, by key.
     pub fn objects(&self, bucket: &str) -> Vec<Object> {
         self.0.with(|world| {
             let latest = world.store.histories(bucket).filter_map(|history| history.last());
@@ -236,7 +236,7 @@ impl Sandbox {
         })
     }
 
-    /// Every version and delete marker of a bucket, by key, oldest first.
+    /// Returns every version and delete marker of a bucket, by key, oldest first.
     pub fn object_versions(&self, bucket: &str) -> Vec<Object> {
         self.0.with(|world| world.store.histories(bucket).flatten().cloned().collect())
     }
@@ -262,7 +262,7 @@ impl Sandbox {
         self.faults(move |call| lock(&unspent).take_if(|_| when(call)));
     }
 
-    /// The future that the hook returns is awaited just before the call is executed.
+    /// Sets a hook whose future is awaited just before the call is executed.
     pub fn gate(
         &self,
         hook: impl Fn(&Call) -> Option<BoxFuture<'static, ()>> + Send + Sync + 'static,
@@ -279,10 +279,10 @@ impl Sandbox {
         Pause(receiver)
     }
 
-    /// Runs as soon as each call has been executed or refused. A panic in it reaches `settle`.
+    /// Sets a hook that runs once each call is executed or refused. A panic in it reaches `settle`.
     pub fn observe(&self, hook: impl Fn(&Sandbox, &Call) + Send + Sync + 'static) {
         let handle = self.handle();
-        let observer = move |call: &Call| handle.upgrade().map_or((), |it| hook(&it, call));
+        let observer = move |call: &Call| hook(&handle.upgrade().expect("a call holds it"), call);
         lock(&self.0.hooks).observer = Some(Arc::new(observer));
     }
 

@@ -11,18 +11,18 @@ pub const STACK: &str = "beanpole";
 /// A setup is all that can be chosen before a sandbox starts.
 #[derive(Clone, Debug)]
 pub struct Setup {
-    /// Decides every id, all jitter and `Order::Shuffled`.
+    /// The seed decides every id, all jitter and `Order::Shuffled`.
     pub seed: u64,
     pub region: String,
     pub time: Time,
     pub switches: Switches,
     pub durations: Durations,
-    /// Values for the stack template's parameters, in place of its defaults.
+    /// These values replace the defaults of the stack template's parameters.
     pub parameters: BTreeMap<String, String>,
 }
 
 impl Setup {
-    /// For a sandbox that people and other processes talk to.
+    /// Sets up a sandbox that people and other processes talk to.
     pub fn real_time() -> Self {
         let durations = Durations {
             latency: Duration::ZERO,
@@ -55,27 +55,27 @@ impl Default for Setup {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Time {
-    /// For a paused tokio runtime. The clock starts at 2026-01-05T00:00:00Z and `advance` sleeps.
+    /// The tokio runtime is paused. The clock starts at 2026-01-05T00:00:00Z and `advance` sleeps.
     Virtual,
-    /// For a runtime that is not paused. The clock starts now and `advance` jumps over idle time.
+    /// The runtime is not paused. The clock starts now and `advance` jumps over idle time.
     Real,
 }
 
 #[derive(Clone, Debug)]
 pub struct Durations {
-    /// The round trip of a call: half on the way there, half on the way back.
+    /// Latency is the round trip of a call: half on the way there, half on the way back.
     pub latency: Duration,
     /// Up to this much is added to each round trip.
     pub jitter: Duration,
-    /// From `PROCESSING` to a version's final status.
+    /// Processing lasts from `PROCESSING` to a version's final status.
     pub processing: Duration,
     pub launch: Duration,
     pub deploy: Duration,
     pub configure: Duration,
-    /// From "Failed to deploy configuration." until the environment is Ready again.
+    /// A revert lasts from "Failed to deploy configuration." until the environment is Ready again.
     pub revert: Duration,
     pub abort: Duration,
-    /// Also the length of a tag update.
+    /// A swap takes this long, and so does a tag update.
     pub swap: Duration,
     pub terminate: Duration,
 }
@@ -97,8 +97,8 @@ impl Default for Durations {
     }
 }
 
-/// Behaviour that AWS leaves undocumented, that its sources dispute, or that differs by account.
-/// `docs/sandbox.md` explains each one.
+/// A switch is behaviour that AWS leaves undocumented, that its sources dispute, or that differs
+/// by account. `docs/sandbox.md` explains each one.
 #[derive(Clone, Debug)]
 pub struct Switches {
     pub api_edit_rewrites_file: bool,
@@ -164,7 +164,7 @@ pub enum Order {
     Shuffled,
 }
 
-/// One token bucket for all calls to Beanstalk.
+/// A rate limit is one token bucket for all calls to Beanstalk.
 #[derive(Clone, Copy, Debug)]
 pub struct RateLimit {
     pub per_second: f64,
@@ -172,7 +172,7 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
-    /// What AWS Support has quoted for `DescribeEnvironments` and `DescribeEvents`.
+    /// This is what AWS Support has quoted for `DescribeEnvironments` and `DescribeEvents`.
     pub const REPORTED: Self = Self { per_second: 2.0, burst: 15.0 };
 }
 

@@ -22,17 +22,19 @@ pub struct Shared {
     pub hooks: Mutex<Hooks>,
     pub calls: Mutex<Vec<Call>>,
     pub next_call: AtomicU64,
-    /// Signalled when there may be something new to deliver or to wait for.
+    /// This is signalled when there may be something new to deliver or to wait for.
     pub changed: tokio::sync::Notify,
 }
 
 impl Shared {
     pub fn new(setup: Setup) -> Self {
         let clock = Clock::new(setup.time);
+        let (time, world) = (setup.time, World::new(setup, clock.now()));
+        let table = Table::create(world.stack.properties("Table"), clock.clone());
         Self {
-            time: setup.time,
-            world: Mutex::new(World::new(setup, clock.now())),
-            table: Table::create(clock.clone()).expect("an in-memory table is created"),
+            time,
+            world: Mutex::new(world),
+            table: table.expect("an in-memory table is created"),
             clock,
             lambda: Mutex::default(),
             hooks: Mutex::default(),

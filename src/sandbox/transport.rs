@@ -76,7 +76,7 @@ async fn answer(
     Ok(dispatch(&shared, None, request).await?.map(Full::new))
 }
 
-/// Holds the sandbox weakly, since attached handlers hold clients and would keep it for ever.
+/// This connector holds the sandbox weakly, since handlers hold clients and would keep it for ever.
 #[derive(Clone, Debug)]
 struct InProcess {
     shared: Weak<Shared>,

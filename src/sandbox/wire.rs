@@ -33,7 +33,7 @@ impl ApiError {
         Self::new("InvalidAction", format!("The sandbox does not model {operation}."))
     }
 
-    /// The error with which a fault answers a call, if it has one.
+    /// Returns the error with which a fault answers a call, if it has one.
     pub(super) fn injected(fault: Fault, call: &Call) -> Option<Self> {
         use Service::{Beanstalk, CloudFormation, DynamoDb, S3, Sts};
         let query = matches!(call.service, Beanstalk | CloudFormation | Sts);
@@ -62,7 +62,7 @@ impl ApiError {
     }
 }
 
-/// A form as a tree: `A.member.1.B=x` becomes `{"A": [{"B": "x"}]}`.
+/// Reads a form as a tree: `A.member.1.B=x` becomes `{"A": [{"B": "x"}]}`.
 pub fn decode_form(body: &[u8]) -> Value {
     let mut root = json!({});
     for (path, value) in form_urlencoded::parse(body) {
@@ -88,7 +88,7 @@ pub fn decode_form(body: &[u8]) -> Value {
     if root.is_object() { root } else { json!({}) }
 }
 
-/// The answer to a call, with its outcome among the extensions.
+/// Returns the answer to a call, with its outcome among the extensions.
 pub fn encode(call: &Call, reply: Reply) -> Response {
     let namespace = match call.service {
         Service::Beanstalk => Some("http://elasticbeanstalk.amazonaws.com/docs/2010-12-01/"),

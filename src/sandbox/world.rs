@@ -10,7 +10,7 @@ use super::s3::Store;
 use super::{ACCOUNT, Call, Durations, Outcome, Service, Setup, Stack, Switches, clock, partition};
 
 pub struct World {
-    /// When the step being taken happens. It trails the clock while Beanstalk catches up.
+    /// This is when the present step happens. It trails the clock while Beanstalk catches up.
     pub now: SystemTime,
     pub started: SystemTime,
     pub seed: u64,
@@ -51,7 +51,7 @@ impl World {
         format!("{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
     }
 
-    /// Random digits and lower-case letters in the given base.
+    /// Draws random digits and lower-case letters in the given base.
     pub fn digits(&mut self, base: u32, length: usize) -> String {
         (0..length).map(|_| self.rng.digit(base)).collect()
     }

@@ -14,7 +14,7 @@ pub fn parse(source: &str) -> Option<Value> {
     node(events.next()?, &mut events, 0)
 }
 
-/// A scalar as it was typed, or a collection as JSON.
+/// Returns a scalar as it was typed, or a collection as JSON.
 pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
@@ -23,12 +23,12 @@ pub fn number(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok())
 }
 
-/// The items of a list; none for anything else.
+/// Returns the items of a list, and none for anything else.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The entries of a map; none for anything else.
+/// Returns the entries of a map, and none for anything else.
 pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
@@ -70,7 +70,7 @@ fn node<'a>(
     })
 }
 
-/// Only what prints back the same is typed, so `022` and `1.10` stay text.
+/// Types a scalar only if it prints back the same, so `022` and `1.10` stay text.
 fn plain(scalar: &str) -> Value {
     match (scalar, scalar.parse::<i64>()) {
         ("" | "~" | "null", _) => Value::Null,

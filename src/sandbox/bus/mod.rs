@@ -17,13 +17,13 @@ pub struct Rule {
     pub resource: Resource,
     pub enabled: bool,
     pub targets: Vec<Value>,
-    /// The period, and when it next fires.
+    /// A schedule is a period, and when the rule next fires.
     schedule: Option<(Duration, SystemTime)>,
 }
 
-/// A payload on its way to one target.
+/// A parcel is a payload on its way to one target.
 pub struct Parcel {
-    /// The function that it ends up at, if any.
+    /// This is the function that it ends up at, if any.
     pub function: Option<Function>,
     pub payload: Value,
     pub lane: Option<usize>,
@@ -32,9 +32,9 @@ pub struct Parcel {
 #[derive(Default)]
 pub struct Bus {
     pub rules: Vec<Rule>,
-    /// While a test's scene is being set.
+    /// A muted bus drops events, while a test's scene is being set.
     pub muted: bool,
-    /// Events, and for a scheduled event its rule's ARN.
+    /// These events wait for the rules, each scheduled one with its rule's ARN.
     pub unrouted: Vec<(Value, Option<String>)>,
     pub lanes: Vec<Lane>,
     topics: Vec<String>,

@@ -54,7 +54,7 @@ fn wildcard(pattern: &str, text: &str) -> bool {
     text.strip_prefix(head).is_some_and(tails)
 }
 
-/// What a target receives for an event. `None` when its template yields broken JSON.
+/// Makes what a target receives for an event, or `None` when its template yields broken JSON.
 pub fn input(target: &Value, event: &Value) -> Option<Value> {
     if let Some(constant) = target["Input"].as_str() {
         return serde_json::from_str(constant).ok();

@@ -12,13 +12,13 @@ use crate::sandbox::{ACCOUNT, Function, Resource, Stack, clock};
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
     pub function: Function,
-    /// The logical id of the dead-letter queue.
+    /// This is the logical id of the dead-letter queue.
     pub queue: String,
     pub body: String,
 }
 
 pub struct Lane {
-    /// Of the queue, or of the function when it is a target itself.
+    /// The ARN is the queue's, or the function's when it is a target itself.
     pub arn: String,
     pub function: Function,
     source: Source,
@@ -37,11 +37,11 @@ struct Queue {
     batch_size: usize,
     visibility: Duration,
     reports_failures: bool,
-    /// The receive limit and the dead-letter queue.
+    /// A redrive policy is a receive limit and a dead-letter queue.
     redrive: Option<(u64, String)>,
 }
 
-/// When a message is next visible, and a tie-break.
+/// A place is when a message is next visible, and a tie-break.
 type Place = (SystemTime, u64);
 type Placed = (Place, Message);
 

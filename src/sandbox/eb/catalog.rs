@@ -27,16 +27,16 @@ pub struct Namespace {
     pub options: Vec<Definition>,
 }
 
-/// The environments that a namespace applies to.
+/// A scope is the environments that a namespace applies to.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
     All,
-    /// Any that is not a single instance.
+    /// The environment is not a single instance.
     Scaling,
     Classic,
     ClassicOrSingle,
-    /// With an application or network load balancer.
+    /// The environment has an application or network load balancer.
     V2,
     Worker,
     Cluster,
@@ -51,26 +51,26 @@ pub struct Definition {
     pub web_only: bool,
 }
 
-/// What a value may be, and how it comes back.
+/// A kind says what a value may be, and how it comes back.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
-    /// Comes back exactly, even when empty.
+    /// It comes back exactly, even when empty.
     Exact,
-    /// Comes back as sent, and empty as the default.
+    /// It comes back as sent, and empty as the default.
     Text,
     Boolean,
     Number(i64, i64),
     Choice(Vec<String>),
-    /// Sorted, without spaces.
+    /// It comes back sorted, without spaces.
     Set,
-    /// In order, with a space after each comma.
+    /// It comes back in order, with a space after each comma.
     Spaced,
-    /// A set, plus the environment's own security group.
+    /// It comes back as a set, plus the environment's own security group.
     Groups,
-    /// A list, plus the CNAME behind a shared load balancer.
+    /// It comes back as a list, plus the CNAME behind a shared load balancer.
     Hosts,
-    /// Without spaces, and with `null` for a source group.
+    /// It comes back without spaces, and with `null` for a source group.
     Ssh,
     /// An ARN becomes a name.
     Profile,
@@ -81,9 +81,9 @@ pub enum Kind {
     Upper,
     Time,
     Secret,
-    /// Accepted, and never described.
+    /// It is accepted, and never described.
     Hidden,
-    /// Described, and never accepted.
+    /// It is described, and never accepted.
     Unsendable,
 }
 
@@ -127,7 +127,7 @@ impl Definition {
         Some(Self { name, kind, default, fixed, web_only })
     }
 
-    /// Why a value is refused, if it is.
+    /// Says why a value is refused, if it is.
     pub fn objection(&self, value: &str) -> Option<String> {
         let is = |word: &str| word.eq_ignore_ascii_case(value);
         Some(match &self.kind {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
 
-/// An environment for `Eb::add_environment`.
+/// This describes an environment for `Eb::add_environment`.
 #[derive(Clone, Debug, Default)]
 pub struct NewEnvironment {
     pub application: String,
@@ -16,7 +16,7 @@ pub struct NewEnvironment {
     pub label: Option<String>,
     pub tier: Tier,
     pub cname_prefix: Option<String>,
-    /// Amazon Linux if not given.
+    /// The platform is Amazon Linux if not given.
     pub solution_stack: Option<String>,
     pub options: Options,
 }
@@ -44,12 +44,12 @@ impl NewEnvironment {
     }
 }
 
-/// Nothing done through this is in the record of calls. The `add_` methods set the scene and emit
-/// no event; they and the methods that name an environment panic on a mistake.
+/// `Eb` steers Beanstalk from outside the record of calls. The `add_` methods set the scene and
+/// emit no event; they and the methods that name an environment panic on a mistake.
 pub struct Eb<'a>(pub(in crate::sandbox) &'a Shared);
 
 impl Eb<'_> {
-    /// Beanstalk's own bucket, which exists from the first application on.
+    /// Names Beanstalk's own bucket, which exists from the first application on.
     pub fn bucket(&self) -> String {
         self.0.with(|world| world.storage())
     }
@@ -58,17 +58,17 @@ impl Eb<'_> {
         self.0.with(|world| _ = applications::ensure(world, name));
     }
 
-    /// A version that somebody else registered, with a bundle in Beanstalk's bucket.
+    /// Adds a version that somebody else registered, with a bundle in Beanstalk's bucket.
     pub fn add_version(&self, application: &str, label: &str) {
         self.0.with(|world| add_version(world, application, label));
     }
 
-    /// An environment that is Ready at once. Its application and version are added if need be.
+    /// Adds an environment that is Ready at once, and its application and version if need be.
     pub fn add_environment(&self, new: NewEnvironment) -> Environment {
         self.0.with(|world| add_environment(world, &new))
     }
 
-    /// Any call by somebody else, CloudTrail event included. Scalars must be strings.
+    /// Makes any call as somebody else, CloudTrail event included. Scalars must be strings.
     pub fn call(&self, operation: &str, params: Value) -> Reply {
         self.0.with(|world| {
             let call = world.call("outsider", Service::Beanstalk, operation, params);
@@ -76,13 +76,13 @@ impl Eb<'_> {
         })
     }
 
-    /// A deploy by somebody else.
+    /// Deploys as somebody else.
     pub fn deploy(&self, environment: &str, label: &str) -> Reply {
         let params = json!({ "EnvironmentName": environment, "VersionLabel": label });
         self.call("UpdateEnvironment", params)
     }
 
-    /// A change of one setting by somebody else.
+    /// Changes one setting as somebody else.
     pub fn configure(&self, environment: &str, namespace: &str, name: &str, value: &str) -> Reply {
         let settings = json!([{ "Namespace": namespace, "OptionName": name, "Value": value }]);
         let params = json!({ "EnvironmentName": environment, "OptionSettings": settings });
@@ -115,7 +115,7 @@ impl Eb<'_> {
         self.0.with(|world| progress::finish(world, world.eb.scripted(environment)));
     }
 
-    /// Lasts until an update succeeds.
+    /// Sets an environment's health, which lasts until an update succeeds.
     pub fn set_health(&self, environment: &str, health: Health) {
         self.0.with(|world| progress::turn(world, world.eb.scripted(environment), health));
     }
@@ -142,12 +142,12 @@ impl Eb<'_> {
         self.0.with(|world| world.eb.script.hidden.clear());
     }
 
-    /// Oldest first, terminated ones included.
+    /// Lists environments oldest first, terminated ones included.
     pub fn environments(&self) -> Vec<Environment> {
         self.0.with(|world| world.eb.environments.clone())
     }
 
-    /// The live environment of that name, or else the last one that had it.
+    /// Returns the live environment of that name, or else the last one that had it.
     pub fn environment(&self, name: &str) -> Option<Environment> {
         self.0.with(|world| {
             let all = &world.eb.environments;
@@ -156,12 +156,12 @@ impl Eb<'_> {
         })
     }
 
-    /// By label.
+    /// Lists an application's versions by label.
     pub fn versions(&self, application: &str) -> Vec<Version> {
         self.0.with(|world| world.eb.versions_of(application).cloned().collect())
     }
 
-    /// Oldest first.
+    /// Lists the event log, oldest first.
     pub fn events(&self) -> Vec<Event> {
         self.0.with(|world| world.eb.events.clone())
     }

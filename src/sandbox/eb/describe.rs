@@ -9,7 +9,7 @@ use super::params::{page, selects, time};
 use super::{Environment, Health, Hidden, Status, Tier, platforms};
 use crate::sandbox::{ApiError, Call, Reply, Shown, World, clock, yaml};
 
-/// How long a terminated environment is listed when the caller names no earlier time.
+/// A terminated environment is listed for this long when the caller names no earlier time.
 const RECENT: Duration = Duration::from_secs(3600);
 
 pub fn environments(world: &World, call: &Call) -> Reply {
@@ -50,7 +50,7 @@ fn listed_json(world: &World, env: &Environment) -> Value {
 pub fn environment_json(world: &World, env: &Environment) -> Value {
     let (tier, kind) = env.tier.wire();
     let launched = env.tier != Tier::Worker && env.status != Status::Launching;
-    let work = env.operation.as_ref().map(|operation| &operation.work);
+
     json!({
         "EnvironmentName": env.name,
         "EnvironmentId": env.id,
@@ -66,7 +66,7 @@ pub fn environment_json(world: &World, env: &Environment) -> Value {
         "DateCreated": clock::iso_millis(env.created),
         "DateUpdated": clock::iso_millis(env.updated),
         "Status": format!("{:?}", env.status),
-        "AbortableOperationInProgress": matches!(work, Some(Work::Update(_))),
+        "AbortableOperationInProgress": matches!(env.work(), Some(Work::Update(_))),
         "Health": format!("{:?}", env.health),
         "HealthStatus": is_enhanced(env).then(|| health_status(env)),
         "Tier": { "Name": tier, "Type": kind, "Version": "1.0" },

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::options::{Configuration, VARIABLES};
 use super::{OptionKey, Options, Tier};
 
-/// Named as on the wire, like `Health`.
+/// A status is named as on the wire, like `Health`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Launching,
@@ -40,7 +40,7 @@ pub struct Instance {
     pub id: String,
     pub label: Option<String>,
     pub deployment: u64,
-    /// `Deployed` or `Failed`.
+    /// The status is `Deployed` or `Failed`.
     pub status: &'static str,
 }
 
@@ -50,24 +50,24 @@ pub struct Environment {
     pub name: String,
     pub application: String,
     pub description: Option<String>,
-    /// The last version deployed successfully.
+    /// The label is the last version deployed successfully.
     pub label: Option<String>,
     pub status: Status,
     pub health: Health,
     pub cname: Option<String>,
     pub tier: Tier,
     pub solution_stack: Option<String>,
-    /// The saved configuration that it was launched from.
+    /// This is the saved configuration that it was launched from.
     pub template: Option<String>,
-    /// What was set directly or loaded from a template, as it was sent.
+    /// The options are what was set directly or loaded from a template, as it was sent.
     pub options: Options,
     pub instances: Vec<Instance>,
     pub created: SystemTime,
     pub updated: SystemTime,
     pub(super) operation: Option<Operation>,
-    /// Grows with each operation, so that timers set before it can tell that they are stale.
+    /// The epoch grows with each operation, so that earlier timers can tell that they are stale.
     pub(super) epoch: u64,
-    /// The options of a configuration update that failed, until the next one.
+    /// These are the options of a configuration update that failed, until the next one.
     pub(super) failed_draft: Option<Options>,
 }
 
@@ -80,16 +80,18 @@ impl Environment {
         self.option(VARIABLES, name)
     }
 
-    /// The version that is being deployed.
+    /// Returns the version that is being deployed.
     pub fn moving_to(&self) -> Option<&str> {
-        match &self.operation.as_ref()?.work {
-            Work::Update(change) => change.label.as_deref(),
-            _ => None,
-        }
+        let Work::Update(change) = self.work()? else { return None };
+        change.label.as_deref()
     }
 
     pub fn cname_prefix(&self) -> Option<&str> {
         self.cname.as_deref()?.split('.').next()
+    }
+
+    pub(super) fn work(&self) -> Option<&Work> {
+        self.operation.as_ref().map(|operation| &operation.work)
     }
 
     pub(super) fn configuration(&self) -> Configuration<'_> {
@@ -109,15 +111,15 @@ impl Environment {
     }
 }
 
-/// How a launch, a deploy or a configuration update turns out.
+/// An ending is how a launch, a deploy or a configuration update turns out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Succeeds,
     /// An update returns to Ready with its old label, options and health; a launch ends Red.
     Fails,
-    /// Succeeds, and takes this health this long afterwards. With zero it is never Green.
+    /// It succeeds, and takes this health this long afterwards. With zero it is never Green.
     Turns(Health, Duration),
-    /// Stays busy until it is aborted, or until `Eb::finish`.
+    /// It stays busy until it is aborted, or until `Eb::finish`.
     NeverEnds,
 }
 
@@ -126,7 +128,7 @@ pub struct Operation {
     pub request_id: String,
     pub work: Work,
     pub started: SystemTime,
-    /// The health and `DateUpdated` from before the call.
+    /// These are the health and `DateUpdated` from before the call.
     pub before: (Health, SystemTime),
     pub ending: Ending,
 }
@@ -135,7 +137,7 @@ pub struct Operation {
 pub enum Work {
     Launch,
     Update(Change),
-    /// Undoing a configuration update that failed.
+    /// It undoes a configuration update that failed.
     Revert,
     Abort(Change),
     Swap,

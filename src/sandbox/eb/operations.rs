@@ -108,7 +108,7 @@ pub fn update(world: &mut World, call: &Call) -> Reply {
     Ok(reply)
 }
 
-/// The options that an update leaves. Loading a template drops all but the fixed ones.
+/// Returns the options that an update leaves. Loading a template drops all but the fixed ones.
 fn reconfigured(world: &World, env: &Environment, call: &Call) -> Reply<Options> {
     let mut sent = options::requested(&call.params);
     let mut base = env.options.clone();
@@ -128,8 +128,7 @@ fn reconfigured(world: &World, env: &Environment, call: &Call) -> Reply<Options>
 
 pub fn abort(world: &mut World, call: &Call) -> Reply {
     let at = world.eb.addressed(call, "")?;
-    let operation = world.eb.environments[at].operation.as_ref();
-    let Some(Work::Update(change)) = operation.map(|operation| operation.work.clone()) else {
+    let Some(Work::Update(change)) = world.eb.environments[at].work().cloned() else {
         return Err(world.eb.wrong_state(at, "pending deployment"));
     };
     begin(world, at, &call.request_id, Work::Abort(change));

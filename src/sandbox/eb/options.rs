@@ -21,7 +21,7 @@ pub enum Tier {
 }
 
 impl Tier {
-    /// The name and the type.
+    /// Returns the name and the type.
     pub(super) fn wire(self) -> (&'static str, &'static str) {
         match self {
             Self::Web => ("WebServer", "Standard"),
@@ -41,7 +41,7 @@ impl Tier {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OptionKey {
     pub namespace: String,
-    /// The name of a scheduled action. Other resource names make no difference.
+    /// This is the name of a scheduled action. Other resource names make no difference.
     pub resource: Option<String>,
     pub name: String,
 }
@@ -74,7 +74,7 @@ impl OptionKey {
     }
 }
 
-/// A request's `OptionSettings`.
+/// Returns a request's `OptionSettings`.
 pub fn requested(params: &Value) -> Options {
     let value = |entry: &Value| entry["Value"].as_str().unwrap_or_default().to_owned();
     let entries = yaml::items(&params["OptionSettings"]).iter();
@@ -90,7 +90,7 @@ pub fn edited(mut options: Options, params: &Value) -> Options {
     options
 }
 
-/// The aggregate that CloudFormation limits to 4,096 bytes.
+/// Returns the aggregate that CloudFormation limits to 4,096 bytes.
 pub fn variables(options: &Options) -> String {
     let variables = options.iter().filter(|(key, _)| key.namespace == VARIABLES);
     Vec::from_iter(variables.map(|(key, value)| format!("{}={value}", key.name))).join(",")
@@ -103,7 +103,7 @@ pub struct Configuration<'a> {
 }
 
 impl<'a> Configuration<'a> {
-    /// The value that was set, or else the default.
+    /// Returns the value that was set, or else the default.
     pub fn get(self, namespace: &str, name: &str) -> &'a str {
         let set = self.options.get(&OptionKey::new(namespace, name)).filter(|v| !v.is_empty());
         let default = || catalog::find(namespace, name)?.1.default;
@@ -141,7 +141,7 @@ impl<'a> Configuration<'a> {
                 && !(option.name == "ManagedSecurityGroup" && shared())
     }
 
-    /// Every option that has a row in Describe, before values are rewritten.
+    /// Returns every option that has a row in Describe, before values are rewritten.
     pub fn rows(self) -> BTreeMap<OptionKey, Option<&'a str>> {
         let mut rows = BTreeMap::new();
         for namespace in CATALOG.iter() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::sandbox::{ApiError, Call, Reply, Switches, clock, yaml};
 
 pub type Tags = BTreeMap<String, String>;
+type Page<T> = (Vec<T>, Option<String>);
 
 pub fn invalid(message: impl Into<String>) -> ApiError {
     ApiError::new("InvalidParameterValue", message)
@@ -33,7 +34,7 @@ pub fn required<'a>(call: &'a Call, name: &str) -> Reply<&'a str> {
     call.param(name).ok_or_else(|| missing(name))
 }
 
-/// A name or label: 1 to 100 characters and no slash.
+/// Checks a name or label: it has 1 to 100 characters and no slash.
 pub fn checked_name<'a>(field: &str, name: &'a str) -> Reply<&'a str> {
     if !(1..=100).contains(&name.chars().count()) {
         Err(violation(field, "have length between 1 and 100"))
@@ -44,7 +45,7 @@ pub fn checked_name<'a>(field: &str, name: &'a str) -> Reply<&'a str> {
     }
 }
 
-/// The description after a call: unchanged if none was sent, cleared by an empty one.
+/// Returns the description after a call: unchanged if none was sent, cleared by an empty one.
 pub fn description(call: &Call, old: Option<String>) -> Reply<Option<String>> {
     match call.param("Description") {
         None => Ok(old),
@@ -54,7 +55,7 @@ pub fn description(call: &Call, old: Option<String>) -> Reply<Option<String>> {
     }
 }
 
-/// Whether a list parameter is absent or empty, or else holds this value.
+/// Says whether a list parameter is absent or empty, or else holds this value.
 pub fn selects(call: &Call, filter: &str, value: &str) -> bool {
     let wanted = yaml::items(&call.params[filter]);
     wanted.is_empty() || wanted.iter().any(|wanted| wanted == value)
@@ -70,14 +71,9 @@ pub fn tags(list: &Value) -> Tags {
     yaml::items(list).iter().map(|tag| (field(tag, "Key"), field(tag, "Value"))).collect()
 }
 
-/// One page of a listing, and the token for the next. Tokens are offsets, so a listing that
+/// Returns one page of a listing, and the token for the next. Tokens are offsets, so a listing that
 /// changes between pages can skip or repeat an entry.
-pub fn page<T>(
-    switches: &Switches,
-    call: &Call,
-    all: Vec<T>,
-    default: usize,
-) -> Reply<(Vec<T>, Option<String>)> {
+pub fn page<T>(switches: &Switches, call: &Call, all: Vec<T>, default: usize) -> Reply<Page<T>> {
     let asked = match call.param("MaxRecords").map(str::parse) {
         None => default,
         Some(Ok(max @ 1..=1000)) => max,

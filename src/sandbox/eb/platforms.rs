@@ -20,7 +20,7 @@ pub fn list() -> Value {
     json!({ "SolutionStacks": STACKS, "SolutionStackDetails": details })
 }
 
-/// Of the filters, only those on the branch's name are applied.
+/// Lists platform branches. Of the filters, only those on the branch's name are applied.
 pub fn branches(call: &Call) -> Value {
     let filters = yaml::items(&call.params["Filters"]);
     let wanted = |name: &String| {
@@ -36,7 +36,7 @@ pub fn branches(call: &Call) -> Value {
     json!({ "PlatformBranchSummaryList": Value::from_iter(branches) })
 }
 
-/// The system, version and language in a solution stack's name.
+/// Returns the system, version and language in a solution stack's name.
 fn parts(stack: &str) -> Option<(&str, &str, &str)> {
     let (rest, language) = stack.split_once(" running ")?;
     let (system, version) = rest.rsplit_once(" v")?;
@@ -49,7 +49,7 @@ pub fn stack_of(arn: &str) -> Option<String> {
     Some(format!("{system} v{version} running {language}"))
 }
 
-/// The solution stack that a call names, either way.
+/// Returns the solution stack that a call names, either way.
 pub fn requested(call: &Call) -> Reply<Option<String>> {
     match (call.param("SolutionStackName"), call.param("PlatformArn")) {
         (Some(_), Some(_)) => {

@@ -138,7 +138,7 @@ fn finish_launch(world: &mut World, at: usize, ending: Ending) -> Health {
     Health::Green
 }
 
-/// The health that it ends with, or `None` when a revert has begun.
+/// Ends an update. Returns the health that it ends with, or `None` when a revert has begun.
 fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -> Option<Health> {
     let (fails, before) = (op.ending == Ending::Fails, op.before.0);
     let too_long = change.options.as_ref().is_some_and(|new| refuse_variables(world, at, new));
@@ -244,7 +244,7 @@ fn spread_partly(world: &mut World, at: usize, label: Option<String>) {
     error(world, at, message);
 }
 
-/// New instances get the last version that was deployed successfully.
+/// Adds or removes instances. New ones get the last version that was deployed successfully.
 fn scale(world: &mut World, at: usize) {
     let env = &world.eb.environments[at];
     let config = env.configuration();
@@ -305,7 +305,7 @@ fn finish_processing(world: &mut World, key: &(String, String)) {
     version.updated = world.now;
 }
 
-/// Processing looks at nothing else: even a file that is not an archive passes.
+/// Says whether a bundle fails processing. Even a file that is not an archive passes.
 fn has_broken_yaml(bundle: &[u8]) -> bool {
     let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(bundle)) else { return false };
     (0..archive.len()).any(|index| {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::options::Configuration;
 use super::params::Tags;
-use super::{OptionKey, Options, Tier, platforms};
+use super::{Environment, OptionKey, Options, Tier, platforms};
 use crate::sandbox::{Object, clock, yaml};
 
 #[derive(Clone, Default)]
@@ -22,6 +22,13 @@ pub struct Template {
 }
 
 impl Template {
+    /// Reads an environment's deployed settings as a template.
+    pub fn of(env: &Environment) -> Self {
+        let Environment { options, solution_stack, description, .. } = env.clone();
+        let (tier, created, updated) = (Some(env.tier), Some(env.created), Some(env.updated));
+        Self { options, solution_stack, tier, tags: Tags::new(), description, created, updated }
+    }
+
     pub fn read(file: &Object) -> Option<Self> {
         let root = yaml::parse(str::from_utf8(&file.body).ok()?)?;
         root.get("AWSConfigurationTemplateVersion")?;
@@ -78,7 +85,7 @@ impl Template {
     }
 }
 
-/// As in Beanstalk's files: words and booleans bare, numbers quoted.
+/// Writes a value as in Beanstalk's files: words and booleans bare, numbers quoted.
 fn scalar(text: &str) -> String {
     let safe = |c: char| c.is_ascii_alphanumeric() || "-_./:, ".contains(c);
     let reserved = ["null", "yes", "no", "on", "off", "y", "n"].contains(&&*text.to_lowercase());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::environment::Work;
 use super::{Ending, Environment, OptionKey, Options};
 
-/// What listings leave out, as they silently do for a caller without the right to see it.
+/// Listings leave out what is hidden, as they silently do for a caller who may not see it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hidden {
     Application(String),
@@ -39,7 +39,7 @@ impl Script {
         next.or(scripted).unwrap_or(Ending::Succeeds)
     }
 
-    /// The effect on health of what an environment now runs.
+    /// Returns the effect on health of what an environment now runs.
     pub fn lasting(&self, env: &Environment) -> Option<Ending> {
         self.for_parts(env.label.as_ref(), &env.options, None)
             .find(|ending| matches!(ending, Ending::Turns(..)))

@@ -9,7 +9,7 @@ use super::options::{Configuration, ENVIRONMENT, SCHEDULED, variables};
 use super::{Environment, OptionKey, Options, Tier};
 use crate::sandbox::{ACCOUNT, ApiError, Reply, World, clock, partition, yaml};
 
-/// Validation messages for sending `sent`, which gives `merged`, in place of `running`.
+/// Lists the objections to sending `sent`, which gives `merged`, in place of `running`.
 pub fn problems(
     world: &World,
     sent: &Options,
@@ -81,7 +81,7 @@ pub fn accept(problems: Vec<Value>) -> Reply<()> {
     Err(ApiError::new("ConfigurationValidationException", message))
 }
 
-/// `OptionSettings` as Describe returns them, for an environment or for a template.
+/// Writes `OptionSettings` as Describe returns them, for an environment or for a template.
 pub fn described(world: &World, config: Configuration, env: Option<&Environment>) -> Value {
     let aggregate = variables(config.options);
     let row = |(key, value): (OptionKey, Option<&str>)| {

@@ -22,9 +22,9 @@ pub struct Version {
     pub application: String,
     pub label: String,
     pub description: Option<String>,
-    /// The bucket and key. Beanstalk keeps no version id, and reads the key at each deploy.
+    /// A bundle is a bucket and key, with no version id: Beanstalk reads the key at each deploy.
     pub bundle: Option<(String, String)>,
-    /// As on the wire, in upper case.
+    /// The status is as on the wire, in upper case.
     pub status: &'static str,
     pub created: SystemTime,
     pub updated: SystemTime,
@@ -42,7 +42,7 @@ pub struct Event {
     pub message: String,
 }
 
-/// Environments are given by position, with the epoch in which the timer was set.
+/// A step is what a timer does. It names an environment by position, with the timer's epoch.
 pub enum Step {
     Process((String, String)),
     Finish(usize, u64),
@@ -53,20 +53,20 @@ pub enum Step {
 #[derive(Default)]
 pub struct Beanstalk {
     pub applications: BTreeMap<String, Application>,
-    /// By application and label.
+    /// Versions are kept by application and label.
     pub versions: BTreeMap<(String, String), Version>,
-    /// Deleted versions, with when each leaves the listing.
+    /// These are deleted versions, with when each leaves the listing.
     pub lingering: Vec<(SystemTime, Version)>,
-    /// Terminated ones too, so a position identifies an environment for good.
+    /// Terminated environments stay here, so a position identifies an environment for good.
     pub environments: Vec<Environment>,
-    /// API edits that did not reach their file, by its key, with that file's `Object::sequence`.
+    /// These API edits did not reach their file. Each has its key and its `Object::sequence`.
     pub unwritten: BTreeMap<String, (u64, Template)>,
-    /// By ARN.
+    /// Tags are kept by ARN.
     pub tags: BTreeMap<String, Tags>,
     pub events: Vec<Event>,
     pub timers: BTreeMap<(SystemTime, u64), Step>,
     pub sequence: u64,
-    /// The rate limit's tokens, and when they were counted.
+    /// These are the rate limit's tokens, and when they were counted.
     pub tokens: Option<(f64, SystemTime)>,
     pub script: Script,
 }
@@ -81,7 +81,7 @@ impl Beanstalk {
         self.timers.insert((due, self.sequence), step);
     }
 
-    /// The name of the application that a call is about, which must exist.
+    /// Returns the name of the application that a call is about, which must exist.
     pub fn application<'a>(&self, call: &'a Call) -> Reply<&'a str> {
         let name = required(call, "ApplicationName")?;
         let found = self.applications.contains_key(name).then_some(name);
@@ -113,8 +113,8 @@ impl Beanstalk {
         self.environments.iter().position(is_it)
     }
 
-    /// The environment in a call's `{role}EnvironmentId` or `{role}EnvironmentName`. Only an id
-    /// finds a terminated one.
+    /// Finds the environment in a call's `{role}EnvironmentId` or `{role}EnvironmentName`. Only an
+    /// id finds a terminated one.
     pub fn addressed(&self, call: &Call, role: &str) -> Reply<usize> {
         let [id, name] = ["Id", "Name"].map(|by| call.param(&format!("{role}Environment{by}")));
         let (by, given, found) = match (id, name) {
@@ -126,7 +126,7 @@ impl Beanstalk {
         let belongs =
             |at: &usize| application.is_none_or(|name| name == self.environments[*at].application);
         found.filter(belongs).ok_or_else(|| {
-            let rest = format!("not found with {by}: {given} in account '{}'", ACCOUNT);
+            let rest = format!("not found with {by}: {given} in account '{ACCOUNT}'");
             invalid(match call.operation.as_str() {
                 "UpdateEnvironment" => format!("Environment {rest}"),
                 "SwapEnvironmentCNAMEs" => format!("{} environment {rest}", role.to_lowercase()),

@@ -7,17 +7,11 @@ use super::options::{self, Configuration};
 use super::params::{checked_name, combination, description, invalid, missing, required, tags};
 use super::saved::Template;
 use super::settings::{accept, described, problems};
-use super::{Environment, Options, platforms};
+use super::{Environment, platforms};
 use crate::sandbox::{Call, Object, Reply, World, clock, s3};
 
 fn file_key(application: &str, name: &str) -> String {
     format!("resources/templates/{application}/{name}")
-}
-
-/// What a call for settings is about.
-enum Subject<'a> {
-    Template(&'a str, Template),
-    Environment(&'a Environment),
 }
 
 pub fn names(world: &World, application: &str) -> Vec<String> {
@@ -60,9 +54,7 @@ pub fn create(world: &mut World, call: &Call) -> Reply {
     let mut template = if let Some(name) = source["TemplateName"].as_str() {
         find(world, source["ApplicationName"].as_str().unwrap_or(application), name)?
     } else if let Some(at) = source_environment(world, call)? {
-        let env = world.eb.environments[at].clone();
-        let (options, solution_stack) = (env.options, env.solution_stack);
-        Template { options, solution_stack, tier: Some(env.tier), ..Template::default() }
+        Template { description: None, ..Template::of(&world.eb.environments[at]) }
     } else {
         Template::default()
     };
@@ -73,7 +65,7 @@ pub fn create(world: &mut World, call: &Call) -> Reply {
     write(world, application, name, &template);
     let arn = world.eb_arn("configurationtemplate", &[application, name]);
     world.eb.tags.insert(arn, tags(&call.params["Tags"]));
-    Ok(template_json(world, application, name, &template))
+    Ok(to_json(world, call, &template, None))
 }
 
 fn source_environment(world: &World, call: &Call) -> Reply<Option<usize>> {
@@ -95,7 +87,7 @@ pub fn update(world: &mut World, call: &Call) -> Reply {
     } else if let Some(file) = world.store.current(&world.storage(), &key) {
         world.eb.unwritten.insert(key, (file.sequence, template.clone()));
     }
-    Ok(template_json(world, application, name, &template))
+    Ok(to_json(world, call, &template, None))
 }
 
 fn edit(world: &World, mut template: Template, call: &Call) -> Reply<Template> {
@@ -111,12 +103,14 @@ pub fn delete(world: &mut World, call: &Call) -> Reply {
     Ok(Value::Null)
 }
 
-fn subject<'a>(world: &'a World, call: &'a Call) -> Reply<Subject<'a>> {
+/// Finds what a call for settings is about: a template, or an environment read as one.
+fn subject<'a>(world: &'a World, call: &Call) -> Reply<(Template, Option<&'a Environment>)> {
     let application = world.eb.application(call)?;
     match (call.param("TemplateName"), call.param("EnvironmentName")) {
-        (Some(name), None) => Ok(Subject::Template(name, find(world, application, name)?)),
+        (Some(name), None) => Ok((find(world, application, name)?, None)),
         (None, Some(_)) => {
-            Ok(Subject::Environment(&world.eb.environments[world.eb.addressed(call, "")?]))
+            let env = &world.eb.environments[world.eb.addressed(call, "")?];
+            Ok((Template::of(env), Some(env)))
         }
         (None, None) => Err(missing("either TemplateName or EnvironmentName")),
         _ => Err(combination("Specify TemplateName or EnvironmentName, not both.")),
@@ -124,60 +118,42 @@ fn subject<'a>(world: &'a World, call: &'a Call) -> Reply<Subject<'a>> {
 }
 
 pub fn describe_settings(world: &World, call: &Call) -> Reply {
-    let sets = match subject(world, call)? {
-        Subject::Template(name, template) => {
-            vec![template_json(world, world.eb.application(call)?, name, &template)]
-        }
-        Subject::Environment(env) => {
-            let draft = match env.operation.as_ref().map(|operation| &operation.work) {
-                Some(Work::Update(change)) => change.options.as_ref().map(|o| (o, "pending")),
-                _ => env.failed_draft.as_ref().map(|options| (options, "failed")),
-            };
-            // The draft comes first, so that a caller cannot get by with taking the first set.
-            let sets = draft.into_iter().chain([(&env.options, "deployed")]);
-            sets.map(|(options, status)| settings_json(world, env, options, status)).collect()
-        }
-    };
+    let (template, env) = subject(world, call)?;
+    let mut sets = vec![to_json(world, call, &template, env)];
+    let draft = env.and_then(|env| match env.work() {
+        Some(Work::Update(change)) => change.options.clone().zip(Some("pending")),
+        _ => env.failed_draft.clone().zip(Some("failed")),
+    });
+    if let Some((options, status)) = draft {
+        // The draft comes first, so that a caller cannot get by with taking the first set.
+        sets.insert(0, to_json(world, call, &Template { options, ..template }, env));
+        sets[0]["DeploymentStatus"] = json!(status);
+    }
     Ok(json!({ "ConfigurationSettings": sets }))
 }
 
 pub fn validate_settings(world: &World, call: &Call) -> Reply {
-    let subject = subject(world, call)?;
-    let (base, running) = match &subject {
-        Subject::Template(_, template) => (template.configuration(), None),
-        Subject::Environment(env) => (env.configuration(), Some(env.configuration())),
-    };
+    let (template, env) = subject(world, call)?;
+    let running = env.map(Environment::configuration);
     let sent = options::requested(&call.params);
-    let options = base.options.clone().into_iter().chain(sent.clone()).collect();
+    let options = template.options.clone().into_iter().chain(sent.clone()).collect();
     // A template's own options are checked too: `eb config put` sends none.
     let checked = if running.is_some() { &sent } else { &options };
-    let merged = Configuration { tier: base.tier, options: &options };
+    let merged = Configuration { options: &options, ..template.configuration() };
     Ok(json!({ "Messages": problems(world, checked, merged, running) }))
 }
 
-fn template_json(world: &World, application: &str, name: &str, template: &Template) -> Value {
+fn to_json(world: &World, call: &Call, template: &Template, env: Option<&Environment>) -> Value {
     json!({
-        "ApplicationName": application,
-        "TemplateName": name,
+        "ApplicationName": call.param("ApplicationName"),
+        "TemplateName": call.param("TemplateName"),
+        "EnvironmentName": env.map(|env| &env.name),
         "Description": template.description,
+        "DeploymentStatus": env.and(Some("deployed")),
         "SolutionStackName": template.solution_stack,
         "PlatformArn": platforms::arn(&world.region, template.solution_stack.as_deref()),
         "DateCreated": template.created.map(clock::iso_seconds),
         "DateUpdated": template.updated.map(clock::iso_seconds),
-        "OptionSettings": described(world, template.configuration(), None),
-    })
-}
-
-fn settings_json(world: &World, env: &Environment, options: &Options, status: &str) -> Value {
-    json!({
-        "ApplicationName": env.application,
-        "EnvironmentName": env.name,
-        "Description": env.description,
-        "DeploymentStatus": status,
-        "SolutionStackName": env.solution_stack,
-        "PlatformArn": platforms::arn(&world.region, env.solution_stack.as_deref()),
-        "DateCreated": clock::iso_seconds(env.created),
-        "DateUpdated": clock::iso_seconds(env.updated),
-        "OptionSettings": described(world, Configuration { tier: env.tier, options }, Some(env)),
+        "OptionSettings": described(world, template.configuration(), env),
     })
 }

@@ -116,7 +116,7 @@ fn remove_version(world: &mut World, application: &str, label: &str, with_bundle
     world.eb.lingering.push((world.now + world.switches.deleted_version_lingers, version));
 }
 
-/// By an environment that runs, or was terminated less than `grace` ago.
+/// Says whether an environment that is live, or ended less than `grace` ago, uses a version.
 fn in_use(world: &World, version: &Version, grace: Duration) -> bool {
     world.eb.environments.iter().any(|env| {
         env.application == version.application
@@ -125,7 +125,7 @@ fn in_use(world: &World, version: &Version, grace: Duration) -> bool {
     })
 }
 
-/// Beanstalk's own cleanup, which runs with each new version and does not count it.
+/// Does Beanstalk's own cleanup, which runs with each new version and does not count it.
 fn apply_lifecycle(world: &mut World, application: &str) {
     let rules = world.eb.applications[application].lifecycle["VersionLifecycleConfig"].clone();
     for (_, rule) in yaml::entries(&rules).filter(|(_, rule)| rule["Enabled"] == "true") {

@@ -47,7 +47,7 @@ pub fn compute(algorithm: Option<&str>, body: &[u8]) -> Checksum {
     hasher.finalize()
 }
 
-/// The body's checksum, which must be the one claimed, if any is.
+/// Returns the body's checksum, which must be the one claimed, if any is.
 pub fn verify(claimed: &Checksum, body: &[u8]) -> S3Result<Checksum> {
     let actual = compute(algorithm(claimed), body);
     let Some(name) = algorithm(claimed) else { return Ok(actual) };

@@ -46,10 +46,10 @@ macro_rules! output {
 #[derive(Default)]
 struct Page {
     query: Query,
-    /// With whether each is its key's latest version.
+    /// Each object comes with whether it is its key's latest version.
     objects: Vec<(Object, bool)>,
     prefixes: Vec<String>,
-    /// The last key and version id, when there is more.
+    /// These are the last key and version id, when there is more.
     next: Option<(String, Option<String>)>,
 }
 

@@ -22,8 +22,8 @@ pub use objects::{delete, write};
 use service::Operations;
 pub use store::{Object, Store};
 
-/// The operation and its parameters. Leaves the request unsigned and with a plain body: `s3s`
-/// would check the signature against a known secret and the real clock.
+/// Reads the operation and its parameters. Leaves the request unsigned and with a plain body:
+/// `s3s` would check the signature against a known secret and the real clock.
 pub fn decode(request: &mut Request) -> Option<(String, Value)> {
     if request.headers_mut().remove("x-amz-decoded-content-length").is_some() {
         unchunk(request)?;

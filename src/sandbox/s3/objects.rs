@@ -199,7 +199,7 @@ pub fn write(world: &mut World, name: &str, mut object: Object, reason: &str) ->
     object
 }
 
-/// Returns the delete marker that was made, or the version that was removed.
+/// Deletes a key or a version. Returns the marker that was made, or the version that was removed.
 pub fn delete(world: &mut World, name: &str, key: &str, version: Option<&str>) -> Option<Object> {
     let bucket = world.store.buckets.get_mut(name)?;
     if bucket.versioned && version.is_none() {

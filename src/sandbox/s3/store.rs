@@ -25,7 +25,7 @@ pub struct Object {
     pub modified: SystemTime,
     pub metadata: BTreeMap<String, String>,
     pub content_type: Option<String>,
-    /// Grows with every write to any bucket.
+    /// The sequence grows with every write to any bucket.
     pub sequence: u64,
     pub(super) checksum: Checksum,
 }
@@ -77,7 +77,7 @@ impl Object {
 
 #[derive(Default)]
 pub struct Bucket {
-    /// Each key's versions, oldest first.
+    /// Each key has its versions, oldest first.
     pub keys: BTreeMap<String, Vec<Object>>,
     pub versioned: bool,
     pub emits_events: bool,
@@ -86,7 +86,7 @@ pub struct Bucket {
 
 pub struct Upload {
     pub bucket: String,
-    /// All of the object but its body.
+    /// This is all of the object but its body.
     pub object: Object,
     pub parts: BTreeMap<i32, Object>,
 }

@@ -16,7 +16,7 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// `AWS::NoValue` comes out as null, and is left out of lists and maps.
+    /// Evaluates a value. `AWS::NoValue` comes out as null, and is left out of lists and maps.
     pub fn resolve(&self, value: &Value) -> Value {
         let Value::Object(map) = value else {
             let Value::Array(list) = value else { return value.clone() };
@@ -50,7 +50,7 @@ impl Resolver<'_> {
         self.resolve(&self.template["Conditions"][name]) == true
     }
 
-    /// The value of `${name}`.
+    /// Returns the value of `${name}`.
     pub fn reference(&self, name: &str) -> String {
         let (partition, region) = (partition(self.region), self.region);
         let suffix = if partition == "aws-cn" { "amazonaws.com.cn" } else { "amazonaws.com" };

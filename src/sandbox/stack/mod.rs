@@ -40,17 +40,17 @@ impl Function {
 pub struct Resource {
     pub logical_id: String,
     pub kind: String,
-    /// What `Ref` gives.
+    /// This is what `Ref` gives.
     pub physical_id: String,
     pub arn: String,
-    /// With intrinsic functions resolved.
+    /// The properties have their intrinsic functions resolved.
     pub properties: Value,
 }
 
-/// The public fields are what CloudFormation and DynamoDB report.
+/// A stack is the deployed template. Its public fields are what CloudFormation and DynamoDB report.
 #[derive(Clone)]
 pub struct Stack {
-    /// `None` for a stack that does not exist.
+    /// The status is `None` for a stack that does not exist.
     pub status: Option<String>,
     pub parameters: Parameters,
     pub outputs: BTreeMap<String, String>,
@@ -114,7 +114,7 @@ impl Stack {
         self.resource(logical_id).map_or(&Value::Null, |resource| &resource.properties)
     }
 
-    /// The resource with this name or ARN.
+    /// Returns the resource with this name or ARN.
     pub(super) fn named(&self, name: &Value) -> Option<&Resource> {
         self.resources.iter().find(|found| *name == found.arn || *name == found.physical_id)
     }
