@@ -1,10 +1,10 @@
 //! The production code and the real SDK, against the sandbox.
 
 mod cli;
-mod format;
 mod iam;
 mod payloads;
 mod privilege;
+mod released;
 mod rollouts;
 mod scale;
 mod settings;

@@ -1,0 +1,89 @@
+//! What a release stored, every later release opens whole.
+
+use beanpole::sandbox::{BUCKET, TABLE};
+use serde_json::{Value, json};
+
+use super::{
+    fixture::{Fixture, put_items},
+    lines, releases, root,
+};
+use crate::world::World;
+
+/// What the current code reads at a key, or in its partition, as a list in the stored shape.
+async fn read(world: &World, pk: &str, sk: &str) -> Value {
+    use beanpole::{
+        aws::Aws,
+        model::{
+            name::App,
+            record::{AppRecord, Course, EnvRecord, RunRecord, UploadRecord, VersionRecord},
+        },
+    };
+    let aws = Aws::new(&world.config("operator"), BUCKET, TABLE);
+    let (kind, scope) = pk.split_once('#').unwrap_or((pk, ""));
+    let (app, env) = scope.split_once('/').unwrap_or((scope, ""));
+    match kind {
+        "APP" => json!([aws.get::<AppRecord>(app, sk).await.unwrap().value]),
+        "RUN" => json!([aws.get::<RunRecord>(app, sk).await.unwrap().value]),
+        "COURSE" => json!([aws.get::<Course>(app, sk).await.unwrap().value]),
+        "ENV" => json!([aws.get::<EnvRecord>(app, sk).await.unwrap().value]),
+        "UPLOAD" => json!([aws.get::<UploadRecord>(app, sk).await.unwrap().value]),
+        "VERSION" => json!([aws.get::<VersionRecord>(app, sk).await.unwrap().value]),
+        "DUE" => json!(aws.due(None).await.unwrap()),
+        "HISTORY" => json!(aws.history(&App::known(app), env, "").await.unwrap()),
+        _ => {
+            let tally = aws.tally(&App::known(app)).await.unwrap();
+            let mut item = json!({
+                "pk": pk, "sk": sk, "v": 1,
+                "uploads": tally.uploads, "taking": tally.taking, "stopped": tally.stopped,
+            });
+            tally.stops.iter().for_each(|(env, stops)| item[format!("stop:{env}")] = json!(stops));
+            json!([item])
+        }
+    }
+}
+
+/// Whether all that was stored is in what was read, which may have gained fields.
+fn survives(stored: &Value, read: &Value) -> bool {
+    match (stored, read) {
+        (Value::Object(stored), _) => {
+            stored.iter().all(|(name, value)| survives(value, &read[name]))
+        }
+        (Value::Array(stored), Value::Array(read)) => {
+            stored.len() == read.len() && stored.iter().zip(read).all(|(a, b)| survives(a, b))
+        }
+        _ => stored == read,
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_item_opens_whole() {
+    let first = lines(&root().join("../ledger-1.jsonl"));
+    let first: Vec<Value> = first.iter().map(|line| line.parse().unwrap()).collect();
+    let fixtures = releases().into_iter().flat_map(|release| Fixture::all(&release));
+    for items in fixtures.map(|fixture| fixture.items).chain([first]) {
+        let world = World::new(&[]).await;
+        put_items(&world, &items).await;
+        for item in &items {
+            let (pk, sk) = (item["pk"].as_str().unwrap(), item["sk"].as_str().unwrap());
+            let candidates = read(&world, pk, sk).await;
+            let stored = if pk.starts_with("TALLY") { item } else { &item["data"] };
+            let opens = |read| stored.is_null() || survives(stored, read);
+            assert!(
+                candidates.as_array().unwrap().iter().any(opens),
+                "{item}\nwas read as\n{candidates}"
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_of_a_later_format_stops_the_work() {
+    let world = World::new(&["shop-prod"]).await;
+    let item = json!({ "pk": "ENV#shop", "sk": "shop-prod", "v": 999, "rev": 1, "data": {} });
+    put_items(&world, std::slice::from_ref(&item)).await;
+    world.manifest("environments: {shop-prod: {description: Shop}}");
+    world.minutes(2).await;
+    assert!(world.writes().is_empty() && world.items().contains(&item));
+    let status = world.cli("status").await;
+    assert!(status.code == 1 && status.err.contains("999"), "{status:?}");
+}

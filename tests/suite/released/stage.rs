@@ -1,0 +1,232 @@
+//! Scenes: scripts of what people, Beanstalk and the network do to a sandbox, one step a line.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use aws_sdk_s3::types::ChecksumAlgorithm;
+use beanpole::{
+    local,
+    sandbox::{
+        BUCKET, Ending, Fault, Function, Health, NewEnvironment, OptionKey, Setup, Shown, Tier,
+    },
+};
+use serde_json::json;
+
+use super::{lines, listing, root, stem};
+use crate::world::{STACK, World, bundle};
+
+const VARIABLES: &str = "aws:elasticbeanstalk:application:environment";
+
+/// Ticks, a resync and a cleanup, with nobody doing anything.
+const QUIET: [&str; 3] = ["wait 930", "cleanup", "wait 5"];
+
+pub struct Scene {
+    pub name: String,
+    /// What leads up to the upgrade.
+    pub steps: Vec<String>,
+    /// The ways to go on from there: a quiet one, and each section that `then` opens.
+    pub sequels: Vec<Vec<String>>,
+}
+
+impl Scene {
+    pub fn all() -> Vec<Self> {
+        listing(&root().join("scenes")).iter().map(|path| Self::named(&stem(path))).collect()
+    }
+
+    pub fn named(name: &str) -> Self {
+        let lines = lines(&root().join(format!("scenes/{name}.txt")));
+        let mut sections = lines.split(|line| line == "then").map(Vec::from);
+        let steps = sections.next().unwrap();
+        let sequels = [QUIET.map(Into::into).into()].into_iter().chain(sections).collect();
+        Self { name: name.into(), steps, sequels }
+    }
+
+    /// Runs the current code from an empty ledger up to the moment of the upgrade.
+    pub async fn play(&self) -> Stage {
+        let mut stage = Stage::new(&self.steps[0]).await;
+        stage.run(&self.steps).await;
+        stage
+    }
+}
+
+pub struct Stage {
+    pub world: World,
+    entries: BTreeMap<String, String>,
+    top: String,
+    /// Each fault, with the operation that it strikes and some text of the call's parameters.
+    faults: Vec<(Fault, String, String)>,
+}
+
+impl Stage {
+    /// A first step of `observe-only` gives a stack that only observes.
+    pub async fn new(first: &str) -> Self {
+        let mut setup = Setup::default();
+        setup.parameters.insert("ObserveOnly".into(), (first == "observe-only").to_string());
+        let world = World::with(setup, &[]).await;
+        Self { world, entries: BTreeMap::new(), top: String::new(), faults: Vec::new() }
+    }
+
+    /// Whether the step runs beanpole. Every other step can be taken without it.
+    pub fn runs_beanpole(step: &str) -> bool {
+        matches!(split(step).0, "wait" | "blink" | "skip" | "cli" | "cli-fails" | "cleanup")
+    }
+
+    pub async fn run(&mut self, steps: &[String]) {
+        for step in steps {
+            self.take(step).await;
+        }
+    }
+
+    pub async fn take(&mut self, step: &str) {
+        let step = step.replace("$VARS", VARIABLES).replace("$STACK", STACK);
+        let (verb, all) = split(&step);
+        let (first, rest) = split(all);
+        let (world, eb) = (&self.world, self.world.eb());
+        let seconds = || Duration::from_secs(first.parse().unwrap());
+        let add = |name| NewEnvironment::new("shop", name).label("v0");
+        match verb {
+            // Time, and beanpole itself.
+            "wait" => world.advance(seconds()).await,
+            "blink" => world.elapse(Duration::from_secs(1)).await,
+            "skip" => world.skip(seconds()),
+            "cli" => {
+                let run = world.cli(all).await;
+                assert_eq!(run.code, 0, "{step}: {run:?}");
+            }
+            "cli-fails" => assert_eq!(world.cli(all).await.code, 1, "{step}"),
+            "cleanup" => {
+                let event = include_str!("../../../events/cleanup/scheduler.json");
+                _ = world.invoke(Function::Cleanup, event.parse().unwrap()).await;
+            }
+
+            // The bucket. `entry` and `top` each replace one part of the manifest.
+            "entry" => {
+                self.entries.insert(first.into(), format!("  {first}: {{{rest}}}\n"));
+                self.put_manifest();
+            }
+            "top" => {
+                self.top = all.into();
+                self.put_manifest();
+            }
+            "template" => {
+                let text = format!("{{SolutionStack: {STACK}, OptionSettings: {{{rest}}}}}");
+                world.put_object(&format!("shop/templates/{first}.cfg.yml"), text);
+            }
+            "put" => _ = world.put_object(first, rest.to_owned()),
+            "zip" => _ = world.put_object(first, local::zip(&[(rest, "")])),
+            "upload" => all.split(' ').for_each(|label| world.upload(label)),
+            "described" | "copy" | "erase" => self.call_s3(verb, first, rest).await,
+
+            // What others do in Beanstalk.
+            "env" => all.split(' ').for_each(|name| _ = eb.add_environment(add(name))),
+            "live" => _ = eb.add_environment(add(first).cname_prefix(rest)),
+            "cluster" => _ = eb.add_environment(add(first).tier(Tier::Cluster)),
+            "version" => eb.add_version("shop", first),
+            "deploy" => _ = eb.deploy(first, rest).unwrap(),
+            "set" => _ = eb.configure(first, VARIABLES, split(rest).0, split(rest).1).unwrap(),
+            "has" => {
+                let key = OptionKey::new(VARIABLES, split(rest).0);
+                eb.edit(first, |env| _ = env.options.insert(key, split(rest).1.into()));
+            }
+            "call" => _ = eb.call(first, rest.parse().unwrap()).unwrap(),
+            "terminate" => {
+                eb.call("TerminateEnvironment", json!({ "EnvironmentName": first })).unwrap();
+            }
+
+            // How Beanstalk behaves.
+            "label" => eb.on_label(first, ending(rest)),
+            "next" => eb.on_next(first, ending(rest)),
+            "processing" => eb.on_processing(first, ending(rest)),
+            "finish" => eb.finish(first),
+            "red" => eb.set_health(first, Health::Red),
+            "quota" => world.switch(|switches| switches.version_quota = first.parse().unwrap()),
+            "show-new-labels" => world.switch(|s| s.label_while_updating = Shown::New),
+            "stale-saved-files" => world.switch(|s| s.api_edit_rewrites_file = false),
+            "slow-swaps" => world.pace(|durations| durations.swap = Duration::from_secs(100)),
+            "lower-case" => {
+                let name = first.to_owned();
+                eb.rewrite(move |key, value| {
+                    Some(if key.name == name { value.to_lowercase() } else { value.into() })
+                });
+            }
+            "observe-only" => {}
+
+            // `fault KIND OPERATION [TEXT]` lasts until `calm`.
+            "fault" => {
+                let (operation, text) = split(rest);
+                self.faults.push((fault(first), operation.into(), text.into()));
+                self.set_faults();
+            }
+            "calm" => {
+                self.faults.clear();
+                self.set_faults();
+            }
+            _ => panic!("no such step: {step}"),
+        }
+    }
+
+    fn put_manifest(&self) {
+        let entries: String = self.entries.values().map(String::as_str).collect();
+        self.world.manifest(&format!("{}\nenvironments:\n{entries}", self.top));
+    }
+
+    fn set_faults(&self) {
+        let faults = self.faults.clone();
+        self.world.faults(move |call| {
+            let strikes = |(_, operation, text): &&(Fault, String, String)| {
+                call.operation == *operation && call.params.to_string().contains(text)
+            };
+            let fault = faults.iter().find(strikes).map(|(fault, ..)| *fault);
+            // The operator has rights of their own.
+            fault.filter(|fault| *fault != Fault::Denied || call.caller != "operator")
+        });
+    }
+
+    /// `described KEY DESCRIPTION`, `copy KEY SOURCE`, or `erase KEY`, which leaves no version.
+    async fn call_s3(&self, verb: &str, key: &str, rest: &str) {
+        let s3 = aws_sdk_s3::Client::new(&self.world.config("stage"));
+        match verb {
+            "described" => {
+                let put = s3.put_object().bucket(BUCKET).key(key).metadata("description", rest);
+                put.body(bundle(key).into()).send().await.unwrap();
+            }
+            "copy" => {
+                let copy = s3.copy_object().bucket(BUCKET).key(key).copy_source(rest);
+                copy.checksum_algorithm(ChecksumAlgorithm::Sha256).send().await.unwrap();
+            }
+            _ => {
+                for object in self.world.object_versions(BUCKET).iter().filter(|o| o.key == key) {
+                    let delete = s3.delete_object().bucket(BUCKET).key(key);
+                    delete.version_id(&object.version_id).send().await.unwrap();
+                }
+            }
+        }
+    }
+}
+
+/// The first word, and the rest.
+fn split(text: &str) -> (&str, &str) {
+    text.split_once(' ').unwrap_or((text, ""))
+}
+
+fn ending(word: &str) -> Ending {
+    match word {
+        "succeeds" => Ending::Succeeds,
+        "fails" => Ending::Fails,
+        "sickens" => Ending::Turns(Health::Red, Duration::from_secs(30)),
+        "hangs" => Ending::NeverEnds,
+        _ => panic!("no such ending: {word}"),
+    }
+}
+
+fn fault(word: &str) -> Fault {
+    match word {
+        "lost" => Fault::LostReply,
+        "error" => Fault::ServerError,
+        "denied" => Fault::Denied,
+        "throttled" => Fault::Throttle,
+        "slow" => Fault::DelayBefore(Duration::from_secs(3)),
+        "crash-before" => Fault::CrashBefore,
+        "crash-after" => Fault::CrashAfter,
+        _ => panic!("no such fault: {word}"),
+    }
+}

@@ -1,0 +1,86 @@
+//! The current code takes over from a release, in the middle of each scene.
+
+use beanpole::sandbox::Function;
+use serde_json::Value;
+
+use super::{fields, fixture::Fixture, outcome, releases, stage::Scene};
+
+macro_rules! scenes {
+    ($($name:ident)*) => {
+        $(mod $name {
+            #[tokio::test(start_paused = true)]
+            async fn goes_on_as_the_release_would_have() {
+                super::goes_on(stringify!($name)).await;
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn reads_no_settings_that_the_release_had_compared() {
+                super::reads_no_settings(stringify!($name)).await;
+            }
+        })*
+
+        #[test]
+        fn every_scene_is_tested() {
+            let scenes: Vec<_> = Scene::all().into_iter().map(|scene| scene.name).collect();
+            assert_eq!(scenes, [$(stringify!($name)),*]);
+        }
+    };
+}
+
+scenes! {
+    broken deletions deploys drift files holds launches observing overdue owed pairs promotions
+    quota refusals rollbacks settings stopped swaps uploads waves
+}
+
+/// Each release's recording of a scene.
+fn fixtures(scene: &str) -> Vec<Fixture> {
+    let paths = releases().into_iter().map(|folder| folder.join(format!("{scene}.jsonl")));
+    let fixtures: Vec<_> = paths.filter(|path| path.exists()).map(Fixture::read).collect();
+    assert!(!fixtures.is_empty(), "no release has recorded {scene}");
+    fixtures
+}
+
+/// It sends and publishes exactly what the release did when nobody replaced it. So nothing is
+/// repeated, what was under way ends, and an alert whose facts change is published.
+async fn goes_on(scene: &str) {
+    for fixture in fixtures(scene) {
+        for (steps, expected) in &fixture.sequels {
+            let mut stage = fixture.restore().await;
+            let mut extra = outcome::of(&mut stage, steps).await;
+            let mut missing = expected.clone();
+            missing.retain(|line| {
+                extra.iter().position(|it| it == line).map(|at| extra.remove(at)).is_none()
+            });
+            assert!(
+                missing.is_empty() && extra.is_empty(),
+                "{}, then {steps:?}\nmissing: {missing:#?}\nunexpected: {extra:#?}",
+                fixture.path.display(),
+            );
+            fields::assert_format_1_is_kept(&stage.world);
+        }
+    }
+}
+
+/// The stored digest of the last comparison is recognised, so an event costs no such read.
+async fn reads_no_settings(scene: &str) {
+    let is_compared = |item: &&Value| {
+        let record = &item["data"];
+        !record["settings"]["seen"].is_null() && record["op"].is_null()
+    };
+    for fixture in fixtures(scene) {
+        let world = fixture.restore().await.world;
+        for name in fixture.items.iter().filter(is_compared).map(|item| &item["sk"]) {
+            let event = include_str!("../../../events/reconcile/environment-health.json");
+            let event = event.replace("shop-staging", name.as_str().unwrap());
+            world.clear_calls();
+            world.invoke(Function::Reconcile, event.parse().unwrap()).await.unwrap();
+            let calls = world.calls();
+            assert!(calls.iter().any(|call| call.operation == "DescribeEnvironments"));
+            let read = calls.iter().any(|call| {
+                call.operation == "DescribeConfigurationSettings"
+                    && call.params["EnvironmentName"] == *name
+            });
+            assert!(!read, "{}: the settings of {name} were read", fixture.path.display());
+        }
+    }
+}
