@@ -69,18 +69,19 @@ async fn reads_no_settings(scene: &str) {
     };
     for fixture in fixtures(scene) {
         let world = fixture.restore().await.world;
-        for name in fixture.items.iter().filter(is_compared).map(|item| &item["sk"]) {
+        let names: Vec<_> = fixture.items.iter().filter(is_compared).map(|it| &it["sk"]).collect();
+        for name in &names {
             let event = include_str!("../../../events/reconcile/environment-health.json");
             let event = event.replace("shop-staging", name.as_str().unwrap());
-            world.clear_calls();
             world.invoke(Function::Reconcile, event.parse().unwrap()).await.unwrap();
-            let calls = world.calls();
-            assert!(calls.iter().any(|call| call.operation == "DescribeEnvironments"));
-            let read = calls.iter().any(|call| {
-                call.operation == "DescribeConfigurationSettings"
-                    && call.params["EnvironmentName"] == *name
-            });
-            assert!(!read, "{}: the settings of {name} were read", fixture.path.display());
+        }
+        // An event for one environment also covers those that wait for it.
+        let calls = world.calls();
+        let made = |operation| calls.iter().filter(move |call| call.operation == operation);
+        assert!(made("DescribeEnvironments").count() >= names.len());
+        for call in made("DescribeConfigurationSettings") {
+            let name = &call.params["EnvironmentName"];
+            assert!(!names.contains(&name), "{}: {name} was read", fixture.path.display());
         }
     }
 }
