@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     model::{
         bundle::{Inspection, Step},
-        read,
+        config,
     },
     trigger,
 };
@@ -103,8 +103,8 @@ proptest! {
         let lines: String = (0..lines).map(|n| line.replace('#', &n.to_string()) + piece).collect();
         let file = [opening, &lines, ending].concat();
         let (held, allocated) = (64_000 + 2000 * file.len(), 128_000 + 10_000 * file.len());
-        assert_within(held, allocated, || drop(read::manifest("f", file.as_bytes())));
-        assert_within(held, allocated, || drop(read::template("f", file.as_bytes())));
+        assert_within(held, allocated, || drop(config::manifest("f", file.as_bytes())));
+        assert_within(held, allocated, || drop(config::template("f", file.as_bytes())));
     }
 
     #[test]
@@ -116,8 +116,8 @@ proptest! {
         let options = format!("{{a: {{K: {{k: *a{}}}}}}}", widths.len());
         let manifest = format!("{file}environments: {{shop: {{settings: {options}}}}}");
         let template = format!("{file}OptionSettings: {options}");
-        assert_within(64 << 20, 128 << 20, || drop(read::manifest("f", manifest.as_bytes())));
-        assert_within(64 << 20, 128 << 20, || drop(read::template("f", template.as_bytes())));
+        assert_within(64 << 20, 128 << 20, || drop(config::manifest("f", manifest.as_bytes())));
+        assert_within(64 << 20, 128 << 20, || drop(config::template("f", template.as_bytes())));
     }
 
     #[test]

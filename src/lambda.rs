@@ -1,6 +1,7 @@
 //! A function's life on Lambda: its configuration, JSON logs, and metrics.
 
-use std::{collections::BTreeMap, env, time::Duration};
+use std::collections::BTreeMap;
+use std::{env, time::Duration};
 
 use jiff::Timestamp;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
@@ -9,8 +10,8 @@ use tracing::{Instrument, Level};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
-    aws::{self, Aws},
-    controller::{Controller, Function},
+    aws,
+    controller::{Controller, Function, handle},
 };
 
 /// Serves invocations until Lambda ends the process. No call is made before the first.
@@ -28,19 +29,17 @@ pub async fn serve(function: Function) -> Result<(), Error> {
             "false" | "0" | "" => false,
             _ => return Err("BEANPOLE_OBSERVE_ONLY must be true or false".into()),
         };
-    let aws = Aws::new(&aws::loader().load().await, &bucket, &table);
-    let controller = &Controller::new(aws, observe_only);
+    let cx = &Controller::new(&aws::loader().load().await, &bucket, &table, observe_only);
     lambda_runtime::run(service_fn(
         |LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
             let span = tracing::info_span!("invocation", request = context.request_id);
             // Lambda allows 15 minutes at most. An emulator's deadline may be anything.
-            let now = controller.aws.now();
+            let now = cx.now();
             let deadline =
                 Timestamp::try_from(context.deadline()).ok().filter(|deadline| *deadline > now);
             let deadline = deadline.unwrap_or(Timestamp::MAX).min(now + Duration::from_secs(900));
-            let result =
-                controller.until(deadline).handle(function, &payload).instrument(span).await;
-            if let Some(line) = embedded(&controller.take_metrics(), &controller.aws.bucket, now) {
+            let result = handle(&cx.until(deadline), function, &payload).instrument(span).await;
+            if let Some(line) = embedded(&cx.take_metrics(), &cx.bucket.name, now) {
                 println!("{line}");
             }
             result.map_err(Error::from)
@@ -59,7 +58,7 @@ fn variable(name: &str) -> Result<String, Error> {
 /// A log line in CloudWatch's embedded metric format.
 fn embedded(counts: &BTreeMap<&str, u64>, bucket: &str, now: Timestamp) -> Option<Value> {
     let metrics: Vec<_> =
-        counts.keys().map(|name| json!({ "Name": name, "Unit": "Count" })).collect();
+        counts.keys().map(|name| json!({ "Name": name, "Target": "Count" })).collect();
     let directive =
         json!({ "Namespace": "beanpole", "Dimensions": [["Bucket"]], "Metrics": metrics });
     let header = json!({ "Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive] });

@@ -7,13 +7,15 @@
 pub mod aws;
 #[cfg(all(test, feature = "sandbox"))]
 mod bounds;
-#[cfg(all(feature = "cli", feature = "sandbox"))]
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod controller;
 #[doc(hidden)]
 pub mod lambda;
+#[doc(hidden)]
+pub mod ledger;
 #[cfg(feature = "sandbox")]
 #[doc(hidden)]
 pub mod local;

@@ -6,19 +6,18 @@ use jiff::Timestamp;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 use crate::{
-    aws::Aws,
-    controller::{Controller, Function},
+    controller::{Controller, Function, handle},
     sandbox::{self, BUCKET, Sandbox, TABLE},
 };
 
-/// Each function calls under its own name: `register`, `reconcile` or `cleanup`.
+/// Attaches the functions. Each calls under its own name: `register`, `reconcile` or `cleanup`.
 pub fn attach(sandbox: &Sandbox, observe_only: bool) {
     attach_each(sandbox, |name| {
-        Controller::new(Aws::new(&sandbox.config(name), BUCKET, TABLE), observe_only)
+        Controller::new(&sandbox.config(name), BUCKET, TABLE, observe_only)
     });
 }
 
-/// With the controller that `make` gives for each name.
+/// Attaches the functions, with the controller that `make` gives for each name.
 pub fn attach_each(sandbox: &Sandbox, make: impl Fn(&str) -> Controller) {
     for (slot, function, name) in [
         (sandbox::Function::Register, Function::Register, "register"),
@@ -29,7 +28,7 @@ pub fn attach_each(sandbox: &Sandbox, make: impl Fn(&str) -> Controller) {
         sandbox.attach(slot, move |payload, deadline| {
             let controller =
                 controller.until(Timestamp::try_from(deadline).unwrap_or(Timestamp::MAX));
-            Box::pin(async move { controller.handle(function, &payload).await })
+            Box::pin(async move { handle(&controller, function, &payload).await })
         });
     }
 }

@@ -2,30 +2,49 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use aws_config::{SdkConfig, retry::RetryConfig};
 use aws_sdk_elasticbeanstalk::types::{
-    ConfigurationDeploymentStatus, InstancesHealthAttribute, S3Location, ValidationSeverity,
+    ConfigurationDeploymentStatus, InstancesHealthAttribute, S3Location, ValidationMessage,
+    ValidationSeverity,
 };
+use aws_sdk_elasticbeanstalk::{Client, config::Builder};
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::{DateTime, error::metadata::ProvideErrorMetadata};
+use futures_util::TryFutureExt;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Aws, Cause, Error, convert};
+use super::{
+    clock::Clock,
+    convert,
+    error::{Cause, Error, Result},
+    wording::Meaning,
+};
 use crate::model::{
-    beanstalk::{Application, Environment, Event, Location, Problem, Version},
-    name::{App, EnvName, Label, TemplateName},
-    option::{OptionKey, Options},
-    text::Message,
+    App, Application, Creation, EnvName, Environment, Event, Label, Location, Message, OptionKey,
+    Options, Problem, TemplateName, Version,
 };
 
 const PAGE: i32 = 1000;
+const SETTINGS: &str = "elasticbeanstalk:DescribeConfigurationSettings";
 
 /// Which failures a call may be sent again after.
 #[derive(Clone, Copy)]
-pub(super) enum Repeat {
+pub enum Repeat {
     Always,
     /// Only when Beanstalk certainly did not take it.
     IfThrottled,
     Never,
+}
+
+impl Repeat {
+    /// How often a call is tried in all, while it fails like this.
+    pub fn attempts(self, error: &Error) -> u32 {
+        match (error.cause, self) {
+            (Cause::Throttled, Self::Always | Self::IfThrottled) => 16,
+            (Cause::Unknown, Self::Always) => 4,
+            _ => 1,
+        }
+    }
 }
 
 /// Which environments to list. Empty parts match all.
@@ -44,41 +63,34 @@ impl Filter {
     }
 }
 
-pub enum Creation {
-    Created(Box<Version>),
-    Exists,
-    NoApplication,
-    NoBundle,
-    QuotaFull,
+#[derive(Clone)]
+pub struct Beanstalk {
+    pub(super) client: Client,
+    pub clock: Clock,
 }
 
-impl Aws {
+impl Beanstalk {
+    /// The limit of the first pause before a call is sent again, in milliseconds.
+    pub const PAUSE: u64 = 400;
+
+    pub fn new(config: &SdkConfig, clock: Clock) -> Self {
+        // Only we know which of Beanstalk's calls are safe to repeat.
+        let config = Builder::from(config).retry_config(RetryConfig::disabled());
+        Self { client: Client::from_conf(config.build()), clock }
+    }
+
     pub(super) async fn call<T, E, F>(
         &self,
         call: &'static str,
         repeat: Repeat,
         send: impl Fn() -> F,
-    ) -> Result<T, Error>
+    ) -> Result<T>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let mut attempt = 0;
-        loop {
-            let error = match send().await {
-                Ok(output) => return Ok(output),
-                Err(error) => Error::from_sdk(call, error),
-            };
-            attempt += 1;
-            let attempts = match (error.cause, repeat) {
-                (Cause::Throttled, Repeat::Always | Repeat::IfThrottled) => 16,
-                (Cause::Unknown, Repeat::Always) => 4,
-                _ => 0,
-            };
-            if attempt >= attempts || !self.back_off(attempt).await {
-                return Err(error);
-            }
-        }
+        let attempt = || send().map_err(Error::of(call));
+        self.clock.retry(Self::PAUSE, |error| repeat.attempts(error), attempt).await
     }
 
     /// Every page, or an error: a partial listing is never returned.
@@ -88,7 +100,7 @@ impl Aws {
         send: impl Fn(Option<String>) -> F,
         open: impl Fn(P) -> (Option<Vec<I>>, Option<String>),
         convert: impl Fn(I) -> T,
-    ) -> Result<Vec<T>, Error>
+    ) -> Result<Vec<T>>
     where
         F: Future<Output = Result<P, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
@@ -105,10 +117,10 @@ impl Aws {
         }
     }
 
-    pub async fn environments(&self, filter: &Filter) -> Result<Vec<Environment>, Error> {
-        let back_to = self.now() - filter.terminated.max(SignedDuration::from_hours(2));
+    pub async fn environments(&self, filter: &Filter) -> Result<Vec<Environment>> {
+        let back_to = self.clock.now() - filter.terminated.max(SignedDuration::from_hours(2));
         let names = filter.names.iter().map(ToString::to_string).collect();
-        let request = (self.eb.describe_environments())
+        let request = (self.client.describe_environments())
             .set_application_name(filter.app.as_ref().map(ToString::to_string))
             .set_environment_names(some(names))
             .set_environment_ids(some(filter.ids.clone()))
@@ -121,55 +133,44 @@ impl Aws {
             .await
     }
 
-    pub async fn applications(&self, app: Option<&App>) -> Result<Vec<Application>, Error> {
+    pub async fn applications(&self, app: Option<&App>) -> Result<Vec<Application>> {
         let names = app.map(|app| vec![app.to_string()]);
-        let send = || self.eb.describe_applications().set_application_names(names.clone()).send();
+        let send =
+            || self.client.describe_applications().set_application_names(names.clone()).send();
         let output =
             self.call("elasticbeanstalk:DescribeApplications", Repeat::Always, send).await?;
         Ok(output.applications.into_iter().flatten().map(convert::application).collect())
     }
 
-    /// Of one application, or of the whole region.
-    pub async fn versions(&self, app: Option<&App>) -> Result<Vec<Version>, Error> {
+    /// The versions of one application, or of the whole region.
+    pub async fn versions(&self, app: Option<&App>) -> Result<Vec<Version>> {
         self.list_versions(app, None).await
     }
 
-    pub async fn version(&self, app: &App, label: &Label) -> Result<Option<Version>, Error> {
-        Ok(self
-            .list_versions(Some(app), Some(label))
-            .await?
-            .into_iter()
-            .find(|v| v.label == *label))
+    pub async fn version(&self, app: &App, label: &Label) -> Result<Option<Version>> {
+        let listed = self.list_versions(Some(app), Some(label)).await?;
+        Ok(listed.into_iter().find(|version| version.label == *label))
     }
 
     async fn list_versions(
         &self,
         app: Option<&App>,
         label: Option<&Label>,
-    ) -> Result<Vec<Version>, Error> {
-        let request = (self.eb.describe_application_versions())
+    ) -> Result<Vec<Version>> {
+        let request = (self.client.describe_application_versions())
             .set_application_name(app.map(ToString::to_string))
             .set_version_labels(label.map(|label| vec![label.to_string()]))
             .max_records(PAGE);
         let send = |token| request.clone().set_next_token(token).send();
         let call = "elasticbeanstalk:DescribeApplicationVersions";
-        self.pages(
-            call,
-            send,
-            |page| (page.application_versions, page.next_token),
-            convert::version,
-        )
-        .await
+        let versions =
+            self.pages(call, send, |p| (p.application_versions, p.next_token), convert::version);
+        versions.await
     }
 
-    /// Oldest first.
-    pub async fn events(
-        &self,
-        app: &App,
-        env: &EnvName,
-        since: Timestamp,
-    ) -> Result<Vec<Event>, Error> {
-        let request = (self.eb.describe_events())
+    /// An environment's events, oldest first.
+    pub async fn events(&self, app: &App, env: &EnvName, since: Timestamp) -> Result<Vec<Event>> {
+        let request = (self.client.describe_events())
             .application_name(&**app)
             .environment_name(&**env)
             .start_time(DateTime::from_secs(since.as_second()));
@@ -180,31 +181,28 @@ impl Aws {
     }
 
     /// What the environment runs with. A draft that is pending or has failed is not that.
-    pub async fn settings(&self, app: &App, env: &EnvName) -> Result<Options, Error> {
-        const CALL: &str = "elasticbeanstalk:DescribeConfigurationSettings";
-        let request = self.eb.describe_configuration_settings().application_name(&**app);
+    pub async fn settings(&self, app: &App, env: &EnvName) -> Result<Options> {
+        let request = self.client.describe_configuration_settings().application_name(&**app);
         let send = || request.clone().environment_name(&**env).send();
-        let output = self.call(CALL, Repeat::Always, send).await?;
+        let output = self.call(SETTINGS, Repeat::Always, send).await?;
         let deployed = output.configuration_settings().iter().find(|set| {
             set.deployment_status().is_none_or(|s| *s == ConfigurationDeploymentStatus::Deployed)
         });
         let missing =
-            || Error::new(CALL, Cause::Unknown, format!("{env} has no deployed settings"));
+            || Error::new(SETTINGS, Cause::Unknown, format!("{env} has no deployed settings"));
         Ok(convert::options(deployed.ok_or_else(missing)?.option_settings()))
     }
 
     /// A saved configuration as Beanstalk describes it, defaults and all.
-    pub async fn saved(&self, app: &App, name: &TemplateName) -> Result<Option<Options>, Error> {
-        let request = self.eb.describe_configuration_settings().application_name(&**app);
+    pub async fn saved(&self, app: &App, name: &TemplateName) -> Result<Option<Options>> {
+        let request = self.client.describe_configuration_settings().application_name(&**app);
         let send = || request.clone().template_name(&**name).send();
-        match self
-            .call("elasticbeanstalk:DescribeConfigurationSettings", Repeat::Always, send)
-            .await
-        {
+        match self.call(SETTINGS, Repeat::Always, send).await {
             Ok(output) => Ok((output.configuration_settings().first())
                 .map(|set| convert::options(set.option_settings()))),
             Err(error)
-                if matches!(error.cause, Cause::Refused(_)) && !error.says("Access Denied") =>
+                if matches!(error.cause, Cause::Refused(_))
+                    && !error.means(Meaning::FileDenied) =>
             {
                 Ok(None)
             }
@@ -217,9 +215,9 @@ impl Aws {
         app: &App,
         env: &EnvName,
         options: &Options,
-    ) -> Result<Vec<Problem>, Error> {
+    ) -> Result<Vec<Problem>> {
         let settings = options.iter().map(|(key, value)| convert::setting(key, value)).collect();
-        let request = (self.eb.validate_configuration_settings())
+        let request = (self.client.validate_configuration_settings())
             .application_name(&**app)
             .environment_name(&**env)
             .set_option_settings(Some(settings));
@@ -227,26 +225,27 @@ impl Aws {
         let messages = match self.call(call, Repeat::Always, || request.clone().send()).await {
             Ok(output) => output.messages.unwrap_or_default(),
             // Any other refusal of these options may quote one, and would only be repeated.
-            Err(error) if matches!(error.cause, Cause::Refused(400)) && !error.is_not_now() => {
+            Err(error)
+                if matches!(error.cause, Cause::Refused(400)) && !error.means(Meaning::NotNow) =>
+            {
                 return Ok(vec![Problem { option: None, message: error.to_message() }]);
             }
             Err(error) => return Err(error),
         };
         let errors = messages.iter().filter(|m| m.severity() == Some(&ValidationSeverity::Error));
-        Ok(errors
-            .map(|m| Problem {
-                option: m
-                    .namespace()
-                    .zip(m.option_name())
-                    .map(|(ns, name)| OptionKey::new(ns, None, name)),
-                message: Message::new(m.message().unwrap_or_default()),
-            })
-            .collect())
+        let problem = |m: &ValidationMessage| Problem {
+            option: m
+                .namespace()
+                .zip(m.option_name())
+                .map(|(at, name)| OptionKey::new(at, None, name)),
+            message: Message::new(m.message().unwrap_or_default()),
+        };
+        Ok(errors.map(problem).collect())
     }
 
     /// What each instance runs. Beanstalk tells only under enhanced health.
-    pub async fn instance_labels(&self, env: &Environment) -> Result<Vec<Label>, Error> {
-        let request = (self.eb.describe_instances_health())
+    pub async fn instance_labels(&self, env: &Environment) -> Result<Vec<Label>> {
+        let request = (self.client.describe_instances_health())
             .environment_id(&env.id)
             .attribute_names(InstancesHealthAttribute::Deployment);
         let tells = AtomicBool::new(false);
@@ -265,15 +264,15 @@ impl Aws {
         }
     }
 
-    pub async fn version_quota(&self) -> Result<Option<usize>, Error> {
-        let send = || self.eb.describe_account_attributes().send();
+    pub async fn version_quota(&self) -> Result<Option<usize>> {
+        let send = || self.client.describe_account_attributes().send();
         let output =
             self.call("elasticbeanstalk:DescribeAccountAttributes", Repeat::Always, send).await?;
         let quota = output.resource_quotas().and_then(|quotas| quotas.application_version_quota());
         Ok(quota.and_then(|quota| usize::try_from(quota.maximum()?).ok()))
     }
 
-    /// After a lost reply this is an error, and the next attempt finds that the label exists.
+    /// Creates a version. A lost reply is an error, and the next attempt finds that it exists.
     pub async fn create_version(
         &self,
         app: &App,
@@ -281,9 +280,9 @@ impl Aws {
         bundle: &Location,
         description: Option<&str>,
         process: bool,
-    ) -> Result<Creation, Error> {
+    ) -> Result<Creation> {
         let source = S3Location::builder().s3_bucket(&bundle.bucket).s3_key(&bundle.key).build();
-        let request = (self.eb.create_application_version())
+        let request = (self.client.create_application_version())
             .application_name(&**app)
             .version_label(&**label)
             .source_bundle(source)
@@ -293,33 +292,31 @@ impl Aws {
         match self.call(call, Repeat::IfThrottled, || request.clone().send()).await {
             Ok(output) => Ok((output.application_version.map(convert::version))
                 .map_or(Creation::Exists, |version| Creation::Created(version.into()))),
-            Err(error) if error.code.contains("TooManyApplicationVersions") => {
-                Ok(Creation::QuotaFull)
-            }
-            Err(error) if error.says("No Application named") => Ok(Creation::NoApplication),
-            Err(error) if error.says("already exists") => Ok(Creation::Exists),
-            Err(error) if error.says("Reason: Not Found") => Ok(Creation::NoBundle),
+            Err(error) if error.means(Meaning::QuotaFull) => Ok(Creation::QuotaFull),
+            Err(error) if error.means(Meaning::NoApplication) => Ok(Creation::NoApplication),
+            Err(error) if error.means(Meaning::Exists) => Ok(Creation::Exists),
+            Err(error) if error.means(Meaning::NoBundle) => Ok(Creation::NoBundle),
             Err(error) => Err(error),
         }
     }
 
-    /// The bundle stays. A lost reply is not followed up, since the last look would then be stale.
-    pub async fn delete_version(&self, app: &App, label: &Label) -> Result<(), Error> {
-        let request = self.eb.delete_application_version().application_name(&**app);
+    /// Deletes a version, and not its bundle. It is sent once, since the last look goes stale.
+    pub async fn delete_version(&self, app: &App, label: &Label) -> Result<()> {
+        let request = self.client.delete_application_version().application_name(&**app);
         let send = || request.clone().version_label(&**label).delete_source_bundle(false).send();
         self.call("elasticbeanstalk:DeleteApplicationVersion", Repeat::Never, send).await.map(drop)
     }
 
-    pub async fn create_application(&self, app: &App) -> Result<(), Error> {
-        let send = || self.eb.create_application().application_name(&**app).send();
+    pub async fn create_application(&self, app: &App) -> Result<()> {
+        let send = || self.client.create_application().application_name(&**app).send();
         match self.call("elasticbeanstalk:CreateApplication", Repeat::IfThrottled, send).await {
-            Err(error) if !error.says("already exists") => Err(error),
+            Err(error) if !error.means(Meaning::Exists) => Err(error),
             _ => Ok(()),
         }
     }
 }
 
-/// The Query protocol sends an empty list as a parameter of its own.
+/// A list, unless it is empty: the Query protocol sends that as a parameter of its own.
 pub(super) fn some<T>(list: Vec<T>) -> Option<Vec<T>> {
     (!list.is_empty()).then_some(list)
 }

@@ -1,16 +1,23 @@
 //! S3: our bucket, and the saved configurations in Beanstalk's.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, sync::Arc};
+use std::{env, ops::Range};
 
+use aws_config::SdkConfig;
 use aws_sdk_s3::types::{
     ChecksumAlgorithm, ChecksumMode, EncodingType, MetadataDirective, TaggingDirective,
 };
+use aws_sdk_s3::{Client, config::Builder};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{Aws, Cause, Error, convert::time};
-use crate::model::{key::form_decode, read::MAX_FILE_BYTES, record::ObjectVersion};
+use super::{
+    config::{CALL_LIMIT, timeouts},
+    convert::time,
+    error::{Cause, Error, Result},
+};
+use crate::model::{ObjectVersion, form_decode};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
@@ -24,21 +31,31 @@ pub enum Fetched {
 }
 
 pub struct File {
-    /// Cut off just past the largest size that a reader takes.
+    /// Its content, cut off just past the largest size that a reader takes.
     pub bytes: Vec<u8>,
     pub etag: String,
     pub version: Option<String>,
     pub modified: Timestamp,
 }
 
-impl Aws {
+/// Our bucket, and the client that also reads Beanstalk's.
+#[derive(Clone)]
+pub struct Bucket {
+    pub name: Arc<str>,
+    pub(super) s3: Client,
+}
+
+impl Bucket {
+    pub fn new(config: &SdkConfig, name: &str) -> Self {
+        // A stand-in for S3 has no DNS name for each bucket.
+        let local = config.endpoint_url().is_some() || env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+        let config =
+            Builder::from(config).force_path_style(local).timeout_config(timeouts(CALL_LIMIT * 10));
+        Self { name: name.into(), s3: Client::from_conf(config.build()) }
+    }
+
     /// A manifest or a template, unless it still has the ETag `known`.
-    pub async fn file(
-        &self,
-        bucket: &str,
-        key: &str,
-        known: Option<&str>,
-    ) -> Result<Fetched, Error> {
+    pub async fn file(&self, bucket: &str, key: &str, known: Option<&str>) -> Result<Fetched> {
         const CALL: &str = "s3:GetObject";
         let request = self.s3.get_object().bucket(bucket).key(key);
         let mut output = match request.set_if_none_match(known.map(Into::into)).send().await {
@@ -47,7 +64,7 @@ impl Aws {
                 return match Error::from_sdk(CALL, error) {
                     Error { cause: Cause::Refused(304), .. } => Ok(Fetched::Unchanged),
                     error if error.code == "NoSuchKey" => Ok(Fetched::Missing),
-                    error if error.code == "NoSuchBucket" && bucket != &*self.bucket => {
+                    error if error.code == "NoSuchBucket" && bucket != &*self.name => {
                         Ok(Fetched::Missing)
                     }
                     error => Err(error),
@@ -55,12 +72,10 @@ impl Aws {
             }
         };
         let mut bytes = Vec::new();
-        while bytes.len() <= MAX_FILE_BYTES
+        while bytes.len() <= crate::model::config::MAX_FILE_BYTES
             && let Some(chunk) = output.body.next().await
         {
-            bytes.extend(
-                chunk.map_err(|error| Error::new(CALL, Cause::Unknown, error.to_string()))?,
-            );
+            bytes.extend(chunk.map_err(|cut| Error::new(CALL, Cause::Unknown, cut.to_string()))?);
         }
         Ok(Fetched::Found(File {
             bytes,
@@ -71,15 +86,11 @@ impl Aws {
     }
 
     /// The ETag of each object under a prefix.
-    pub async fn etags(
-        &self,
-        bucket: &str,
-        prefix: &str,
-    ) -> Result<BTreeMap<String, String>, Error> {
+    pub async fn etags(&self, bucket: &str, prefix: &str) -> Result<BTreeMap<String, String>> {
         let request = self.s3.list_objects_v2().bucket(bucket).prefix(prefix);
         let (mut all, mut pages) = (BTreeMap::new(), request.into_paginator().send());
         while let Some(page) = pages.next().await {
-            let page = match page.map_err(|error| Error::from_sdk("s3:ListBucket", error)) {
+            let page = match page.map_err(Error::of("s3:ListBucket")) {
                 Err(error) if error.code == "NoSuchBucket" => break,
                 page => page?,
             };
@@ -89,13 +100,13 @@ impl Aws {
     }
 
     /// Every version of every object under a prefix of our bucket.
-    pub async fn objects(&self, prefix: &str) -> Result<Objects, Error> {
+    pub async fn objects(&self, prefix: &str) -> Result<Objects> {
         let (mut all, mut markers) = (Objects::new(), Vec::new());
-        let request = self.s3.list_object_versions().bucket(&*self.bucket).prefix(prefix);
+        let request = self.s3.list_object_versions().bucket(&*self.name).prefix(prefix);
         let mut next = Some(request.clone());
         while let Some(this) = next {
             let page = this.encoding_type(EncodingType::Url).send().await;
-            let page = page.map_err(|error| Error::from_sdk("s3:ListBucketVersions", error))?;
+            let page = page.map_err(Error::of("s3:ListBucketVersions"))?;
             let decode = |key: Option<&str>| match page.encoding_type() {
                 Some(_) => form_decode(key.unwrap_or_default()),
                 None => key.unwrap_or_default().to_owned(),
@@ -134,14 +145,14 @@ impl Aws {
         &self,
         upload: &ObjectVersion,
         range: Range<u64>,
-    ) -> Result<Option<(Vec<u8>, Option<String>)>, Error> {
+    ) -> Result<Option<(Vec<u8>, Option<String>)>> {
         const CALL: &str = "s3:GetObjectVersion";
         let (version, etag) = pin(&upload.id);
-        let request = (self.s3.get_object().bucket(&*self.bucket).key(&upload.key))
+        let request = (self.s3.get_object().bucket(&*self.name).key(&upload.key))
             .set_version_id(version)
             .set_if_match(etag)
             .range(format!("bytes={}-{}", range.start, range.end - 1));
-        let output = match request.send().await.map_err(|error| Error::from_sdk(CALL, error)) {
+        let output = match request.send().await.map_err(Error::of(CALL)) {
             Err(Error { cause: Cause::Refused(404 | 412), .. }) => return Ok(None),
             output => output?,
         };
@@ -157,29 +168,28 @@ impl Aws {
 
     /// Copies an upload inside S3, once, and returns the SHA-256 that S3 computed. `None` if the
     /// upload is gone.
-    pub async fn copy(&self, upload: &ObjectVersion, to: &str) -> Result<Option<String>, Error> {
+    pub async fn copy(&self, upload: &ObjectVersion, to: &str) -> Result<Option<String>> {
         const CALL: &str = "s3:PutObject";
         let (version, etag) = pin(&upload.id);
-        let mut source = format!("{}/{}", self.bucket, utf8_percent_encode(&upload.key, ESCAPED));
+        let mut source = format!("{}/{}", self.name, utf8_percent_encode(&upload.key, ESCAPED));
         if let Some(version) = version {
             source += &format!("?versionId={}", utf8_percent_encode(&version, ESCAPED));
         }
-        let request = (self.s3.copy_object().bucket(&*self.bucket).key(to).copy_source(source))
+        let request = (self.s3.copy_object().bucket(&*self.name).key(to).copy_source(source))
             .set_copy_source_if_match(etag)
             .if_none_match("*")
             .metadata_directive(MetadataDirective::Replace)
             .tagging_directive(TaggingDirective::Replace)
             .checksum_algorithm(ChecksumAlgorithm::Sha256);
-        let mut checksum = match request.send().await.map_err(|error| Error::from_sdk(CALL, error))
-        {
+        let mut checksum = match request.send().await.map_err(Error::of(CALL)) {
             Ok(output) => output.copy_object_result.and_then(|result| result.checksum_sha256),
             Err(Error { cause: Cause::Refused(404 | 412), .. }) => None,
             Err(error) => return Err(error),
         };
         if checksum.is_none() {
-            let head = self.s3.head_object().bucket(&*self.bucket).key(to);
+            let head = self.s3.head_object().bucket(&*self.name).key(to);
             let head = head.checksum_mode(ChecksumMode::Enabled).send().await;
-            checksum = match head.map_err(|error| Error::from_sdk("s3:GetObject", error)) {
+            checksum = match head.map_err(Error::of("s3:GetObject")) {
                 Err(Error { cause: Cause::Refused(404), .. }) => return Ok(None),
                 head => head?.checksum_sha256,
             };
@@ -190,12 +200,12 @@ impl Aws {
     }
 
     /// Deletes one version of an object for good.
-    pub async fn delete(&self, object: &ObjectVersion) -> Result<(), Error> {
+    pub async fn delete(&self, object: &ObjectVersion) -> Result<()> {
         let (version, etag) = pin(&object.id);
-        let request = self.s3.delete_object().bucket(&*self.bucket).key(&object.key);
+        let request = self.s3.delete_object().bucket(&*self.name).key(&object.key);
         let output =
             request.version_id(version.unwrap_or("null".into())).set_if_match(etag).send().await;
-        output.map(drop).map_err(|error| Error::from_sdk("s3:DeleteObjectVersion", error))
+        output.map(drop).map_err(Error::of("s3:DeleteObjectVersion"))
     }
 }
 
@@ -207,7 +217,7 @@ fn pin(id: &str) -> (Option<String>, Option<String>) {
     }
 }
 
-/// S3 returns metadata that is not ASCII as RFC 2047 encoded words.
+/// The text of a metadata header, which S3 returns as RFC 2047 encoded words if it is not ASCII.
 fn header_text(header: &str) -> String {
     let word = |word: &str| {
         let (encoding, text) =

@@ -1,22 +1,37 @@
 //! Publishing on the default event bus.
 
-use aws_sdk_eventbridge::types::PutEventsRequestEntry;
+use std::sync::Arc;
+
+use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
 use serde::Serialize;
 
-use super::{AGENT, Aws, Cause, Error};
-use crate::model::notice::Notice;
+use super::{
+    config::AGENT,
+    error::{Cause, Error, Result},
+};
+use crate::model::Notice;
 
 #[derive(Serialize)]
 struct Detail<'a> {
-    /// Tells apart the stacks that share a bus.
+    /// The bucket, which tells apart the stacks that share a bus.
     bucket: &'a str,
     attention: bool,
     #[serde(flatten)]
     notice: &'a Notice,
 }
 
-impl Aws {
-    pub async fn publish(&self, notices: &[Notice]) -> Result<(), Error> {
+#[derive(Clone)]
+pub struct Bus {
+    pub(super) client: Client,
+    bucket: Arc<str>,
+}
+
+impl Bus {
+    pub fn new(config: &aws_config::SdkConfig, bucket: &str) -> Self {
+        Self { client: Client::new(config), bucket: bucket.into() }
+    }
+
+    pub async fn publish(&self, notices: &[Notice]) -> Result<()> {
         const CALL: &str = "events:PutEvents";
         for batch in notices.chunks(10) {
             let entry = |notice: &Notice| {
@@ -27,8 +42,8 @@ impl Aws {
                 entry.detail_type(notice.event.name()).set_detail(detail.ok()).build()
             };
             let request =
-                self.events.put_events().set_entries(Some(batch.iter().map(entry).collect()));
-            let output = request.send().await.map_err(|error| Error::from_sdk(CALL, error))?;
+                self.client.put_events().set_entries(Some(batch.iter().map(entry).collect()));
+            let output = request.send().await.map_err(Error::of(CALL))?;
             if let Some(code) = output.entries().iter().find_map(|entry| entry.error_code()) {
                 return Err(Error::new(CALL, Cause::Unknown, code));
             }

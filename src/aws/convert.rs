@@ -4,15 +4,10 @@ use aws_sdk_elasticbeanstalk::types as sdk;
 use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 
+use super::wording::event_kind;
 use crate::model::{
-    beanstalk::{
-        Application, Environment, Event, EventKind, Location, Status, Version, VersionStatus,
-    },
-    manifest::Health,
-    name::{App, EnvName, Label},
-    option::{OptionKey, Options, VARIABLES, Value},
-    template::Tier,
-    text::Message,
+    App, Application, EnvName, Environment, Event, Health, Label, Location, Message, OptionKey,
+    Options, Status, Tier, VARIABLES, Value, Version, VersionStatus,
 };
 
 pub fn time(time: Option<&DateTime>) -> Timestamp {
@@ -85,39 +80,18 @@ pub fn version(version: sdk::ApplicationVersionDescription) -> Version {
 }
 
 pub fn event(event: sdk::EventDescription) -> Event {
-    let text = event.message().unwrap_or_default();
-    let lower = text.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let (text, time) = (event.message().unwrap_or_default(), time(event.event_date()));
     let severe =
         matches!(event.severity().map(sdk::EventSeverity::as_str), Some("ERROR" | "FATAL"));
-    let kind = match () {
-        () if says(&["environment health has"]) => EventKind::Other,
-        () if says(&["swapping cnames", "swapenvironmentcnames"]) => EventKind::Swapping,
-        () if says(&["'s configuration settings"]) && !severe => EventKind::Configuring,
-        () if says(&["successfully launched environment"]) => EventKind::Completed,
-        () if severe
-            || says(&["was reverted", "but with errors", "issues during launch"])
-            || says(&["aborting", "aborted", "abortenvironmentupdate"]) =>
-        {
-            EventKind::Failed
-        }
-        () if says(&["deploying new version"]) => EventKind::Deploying,
-        () if says(&["update completed successfully", "createenvironment completed"])
-            || says(&["successfully deployed new configuration"]) =>
-        {
-            EventKind::Completed
-        }
-        () => EventKind::Other,
-    };
     Event {
-        time: time(event.event_date()),
-        kind,
+        time,
+        kind: event_kind(text, severe),
         message: Message::new(text),
         request: event.request_id,
     }
 }
 
-/// A row without a value is an unset option, except for a variable, which then exists and is blank.
+/// The options in these rows. One without a value is unset, but a variable then exists and is blank.
 pub fn options(settings: &[sdk::ConfigurationOptionSetting]) -> Options {
     let option = |row: &sdk::ConfigurationOptionSetting| {
         let key = OptionKey::new(row.namespace()?, row.resource_name(), row.option_name()?);

@@ -5,14 +5,14 @@ use std::{error::Error as _, fmt, iter};
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use crate::model::{
-    option::Value,
-    text::{Message, printable},
-};
+use super::wording::Meaning;
+use crate::model::{Alert, Message, Notice, Value, printable};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Error {
-    /// `service:Operation`, as IAM spells it.
+    /// The call, as IAM spells it: `service:Operation`.
     pub call: &'static str,
     pub cause: Cause,
     pub code: String,
@@ -33,39 +33,28 @@ pub enum Cause {
 }
 
 impl Error {
-    pub(super) fn new(call: &'static str, cause: Cause, message: impl Into<String>) -> Self {
+    pub fn new(call: &'static str, cause: Cause, message: impl Into<String>) -> Self {
         Self { call, cause, code: String::new(), message: Value::new(message) }
     }
 
-    pub(super) fn from_sdk<E>(call: &'static str, error: SdkError<E, HttpResponse>) -> Self
+    pub fn from_sdk<E>(call: &'static str, error: SdkError<E, HttpResponse>) -> Self
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         let SdkError::ServiceError(service) = &error else {
             let chain = iter::successors(error.source(), |error| (*error).source());
             let chain: Vec<_> = chain.map(ToString::to_string).collect();
-            // Only the providers of credentials use the word, and then nothing was sent.
-            let cause = match chain.iter().any(|text| text.contains("credential")) {
-                true => Cause::Credentials,
-                false => Cause::Unknown,
-            };
-            return Self::new(
-                call,
-                cause,
-                chain.last().cloned().unwrap_or_else(|| error.to_string()),
-            );
+            let unsent = chain.iter().any(|text| Meaning::Credentials.is_in(text));
+            let cause = if unsent { Cause::Credentials } else { Cause::Unknown };
+            return Self::new(call, cause, chain.last().cloned().unwrap_or(error.to_string()));
         };
         let code = error.code().unwrap_or_default();
+        let is_any = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
         let cause = match service.raw().status().as_u16() {
-            _ if code.contains("Throttl") || code.contains("ThroughputExceeded") => {
-                Cause::Throttled
-            }
+            _ if is_any(&["Throttl", "ThroughputExceeded"]) => Cause::Throttled,
             429 => Cause::Throttled,
             500.. => Cause::Unknown,
-            _ if ["Token", "AccessKeyId", "Signature", "UnrecognizedClient"]
-                .iter()
-                .any(|w| code.contains(w)) =>
-            {
+            _ if is_any(&["Token", "AccessKeyId", "Signature", "UnrecognizedClient"]) => {
                 Cause::Credentials
             }
             403 => Cause::Denied,
@@ -75,24 +64,36 @@ impl Error {
         Self { code: code.into(), ..Self::new(call, cause, error.message().unwrap_or_default()) }
     }
 
+    /// `from_sdk`, as the function that `map_err` takes.
+    pub fn of<E>(call: &'static str) -> impl Fn(SdkError<E, HttpResponse>) -> Self
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        move |error| Self::from_sdk(call, error)
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.cause == Cause::Conflict
     }
 
-    /// For a write that someone else may as well have made first.
+    /// Passes over a conflict, for a write that someone else may as well have made first.
     pub fn unless_conflict(self) -> Result<(), Self> {
         if self.is_conflict() { Ok(()) } else { Err(self) }
     }
 
-    /// Beanstalk's environment is busy, or has just gone.
-    pub(super) fn is_not_now(&self) -> bool {
-        let words =
-            ["invalid state", "Must be Ready", "not found with Name", "No Environment found"];
-        self.code == "OperationInProgressFailure" || words.iter().any(|words| self.says(words))
+    pub(super) fn means(&self, meaning: Meaning) -> bool {
+        meaning.is_in(&self.code) || meaning.is_in(self.message.expose())
     }
 
-    pub(super) fn says(&self, words: &str) -> bool {
-        self.message.expose().contains(words)
+    /// An alert about it, which AWS's own words identify.
+    pub fn alert(&self, notice: Notice) -> Alert {
+        Alert::new(notice, (self.call, &self.code, self.words()))
+    }
+
+    /// AWS's message, made safe to pass on. Beanstalk's may quote a value.
+    fn words(&self) -> String {
+        let may_quote = self.call.starts_with("elasticbeanstalk:");
+        if may_quote { self.to_message().scrubbed([]) } else { printable(self.message.expose()) }
     }
 
     pub(super) fn to_message(&self) -> Message {
@@ -102,26 +103,17 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let message = match self.call.starts_with("elasticbeanstalk:") {
-            true => self.to_message().scrubbed([]),
-            false => printable(self.message.expose()),
-        };
-        let Self { call, code, .. } = self;
+        const LOG_IN: &str = "run `aws configure` or `aws sso login`, or pass --profile";
+        let (Self { call, code, .. }, message) = (self, self.words());
         match self.cause {
             Cause::Conflict => write!(f, "the ledger keeps changing under this request: try again"),
-            Cause::Credentials if self.says("no credentials found") => {
-                write!(
-                    f,
-                    "no AWS credentials: run `aws configure` or `aws sso login`, or pass --profile"
-                )
+            Cause::Credentials if self.means(Meaning::NoCredentials) => {
+                write!(f, "no AWS credentials: {LOG_IN}")
             }
-            Cause::Credentials if self.says("provider was not enabled") => {
+            Cause::Credentials if self.means(Meaning::EmptyProfile) => {
                 write!(f, "that --profile has no credentials: see `aws configure list-profiles`")
             }
-            Cause::Credentials => write!(
-                f,
-                "no usable AWS credentials ({message}): run `aws configure` or `aws sso login`, or pass --profile"
-            ),
+            Cause::Credentials => write!(f, "no usable AWS credentials ({message}): {LOG_IN}"),
             Cause::Denied => {
                 write!(f, "{call} was denied, so check the caller's policy: {message}")
             }

@@ -8,7 +8,11 @@ use aws_sdk_eventbridge::types::RuleState;
 use aws_sdk_s3::types::BucketVersioningStatus;
 use aws_sdk_sqs::types::QueueAttributeName;
 
-use super::{Aws, Error};
+use super::{
+    bucket::Bucket,
+    bus::Bus,
+    error::{Error, Result},
+};
 
 pub struct Stack {
     pub name: String,
@@ -19,15 +23,10 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub async fn find(config: &SdkConfig, name: &str) -> Result<Option<Self>, Error> {
-        let described = aws_sdk_cloudformation::Client::new(config)
-            .describe_stacks()
-            .stack_name(name)
-            .send()
-            .await;
-        let stacks = match described
-            .map_err(|error| Error::from_sdk("cloudformation:DescribeStacks", error))
-        {
+    pub async fn find(config: &SdkConfig, name: &str) -> Result<Option<Self>> {
+        let request = aws_sdk_cloudformation::Client::new(config).describe_stacks();
+        let described = request.stack_name(name).send().await;
+        let stacks = match described.map_err(Error::of("cloudformation:DescribeStacks")) {
             Err(error) if error.code == "ValidationError" => return Ok(None),
             described => described?.stacks,
         };
@@ -37,10 +36,7 @@ impl Stack {
             parameters: (stack.parameters.into_iter().flatten())
                 .filter_map(|parameter| parameter.parameter_key.zip(parameter.parameter_value))
                 .collect(),
-            outputs: stack
-                .outputs
-                .into_iter()
-                .flatten()
+            outputs: (stack.outputs.into_iter().flatten())
                 .filter_map(|o| o.output_key.zip(o.output_value))
                 .collect(),
             config: config.clone(),
@@ -48,31 +44,30 @@ impl Stack {
     }
 
     /// The names of its EventBridge rules.
-    pub async fn rules(&self) -> Result<Vec<String>, Error> {
+    pub async fn rules(&self) -> Result<Vec<String>> {
         let request = aws_sdk_cloudformation::Client::new(&self.config).describe_stack_resources();
         let output = request.stack_name(&self.name).send().await;
-        let output = output
-            .map_err(|error| Error::from_sdk("cloudformation:DescribeStackResources", error))?;
+        let output = output.map_err(Error::of("cloudformation:DescribeStackResources"))?;
         let resources = output.stack_resources.into_iter().flatten();
         let rules =
             resources.filter(|resource| resource.resource_type() == Some("AWS::Events::Rule"));
         Ok(rules.filter_map(|rule| rule.physical_resource_id).collect())
     }
 
-    pub async fn messages(&self, queue: &str) -> Result<u64, Error> {
+    pub async fn messages(&self, queue: &str) -> Result<u64> {
         const COUNT: QueueAttributeName = QueueAttributeName::ApproximateNumberOfMessages;
         let request =
             aws_sdk_sqs::Client::new(&self.config).get_queue_attributes().queue_url(queue);
         let output = request.attribute_names(COUNT).send().await;
-        let output = output.map_err(|error| Error::from_sdk("sqs:GetQueueAttributes", error))?;
+        let output = output.map_err(Error::of("sqs:GetQueueAttributes"))?;
         Ok(output.attributes().and_then(|all| all.get(&COUNT)?.parse().ok()).unwrap_or(0))
     }
 
     /// Whether any trail that covers the region is logging.
-    pub async fn has_trail(&self) -> Result<bool, Error> {
+    pub async fn has_trail(&self) -> Result<bool> {
         let client = aws_sdk_cloudtrail::Client::new(&self.config);
         let trails = client.describe_trails().send().await;
-        let trails = trails.map_err(|error| Error::from_sdk("cloudtrail:DescribeTrails", error))?;
+        let trails = trails.map_err(Error::of("cloudtrail:DescribeTrails"))?;
         let mut outcome = Ok(false);
         for trail in trails.trail_list() {
             match client.get_trail_status().set_name(trail.trail_arn.clone()).send().await {
@@ -84,54 +79,61 @@ impl Stack {
         }
         outcome
     }
+
+    pub async fn is_recoverable(&self, table: &str) -> Result<bool> {
+        let request = aws_sdk_dynamodb::Client::new(&self.config).describe_continuous_backups();
+        let output = request.table_name(table).send().await;
+        let backups = output.map_err(Error::of("dynamodb:DescribeContinuousBackups"))?;
+        let recovery = backups
+            .continuous_backups_description()
+            .and_then(|all| all.point_in_time_recovery_description());
+        Ok(recovery.and_then(|it| it.point_in_time_recovery_status())
+            == Some(&PointInTimeRecoveryStatus::Enabled))
+    }
 }
 
-impl Aws {
-    /// What is wrong with a rule, if anything.
-    pub async fn rule_fault(&self, name: &str) -> Result<Option<&'static str>, Error> {
-        let rule = self.events.describe_rule().name(name).send().await;
-        let rule = match rule.map_err(|error| Error::from_sdk("events:DescribeRule", error)) {
-            Err(error) if error.code == "ResourceNotFoundException" => return Ok(Some("is gone")),
-            rule => rule?,
-        };
-        if rule.state() == Some(&RuleState::Disabled) {
-            return Ok(Some("is disabled"));
+pub enum RuleFault {
+    Gone,
+    Disabled,
+    NoTarget,
+}
+
+pub async fn rule_fault(bus: &Bus, name: &str) -> Result<Option<RuleFault>> {
+    let rule = bus.client.describe_rule().name(name).send().await;
+    match rule.map_err(Error::of("events:DescribeRule")) {
+        Err(error) if error.code == "ResourceNotFoundException" => {
+            return Ok(Some(RuleFault::Gone));
         }
-        let targets = self.events.list_targets_by_rule().rule(name).send().await;
-        let targets =
-            targets.map_err(|error| Error::from_sdk("events:ListTargetsByRule", error))?;
-        Ok(targets.targets().is_empty().then_some("has no target"))
-    }
-
-    pub async fn is_versioned(&self) -> Result<bool, Error> {
-        let output = self.s3.get_bucket_versioning().bucket(&*self.bucket).send().await;
-        let output = output.map_err(|error| Error::from_sdk("s3:GetBucketVersioning", error))?;
-        Ok(output.status == Some(BucketVersioningStatus::Enabled))
-    }
-
-    pub async fn sends_events(&self) -> Result<bool, Error> {
-        let output =
-            self.s3.get_bucket_notification_configuration().bucket(&*self.bucket).send().await;
-        let output = output.map_err(|error| Error::from_sdk("s3:GetBucketNotification", error))?;
-        Ok(output.event_bridge_configuration.is_some())
-    }
-
-    pub async fn is_recoverable(&self) -> Result<bool, Error> {
-        let output = self.db.describe_continuous_backups().table_name(&*self.table).send().await;
-        let output =
-            output.map_err(|error| Error::from_sdk("dynamodb:DescribeContinuousBackups", error))?;
-        let recovery = output
-            .continuous_backups_description
-            .and_then(|all| all.point_in_time_recovery_description);
-        Ok(recovery.and_then(|r| r.point_in_time_recovery_status)
-            == Some(PointInTimeRecoveryStatus::Enabled))
-    }
-
-    pub async fn bucket_policy(&self, bucket: &str) -> Result<Option<String>, Error> {
-        let output = self.s3.get_bucket_policy().bucket(bucket).send().await;
-        match output.map_err(|error| Error::from_sdk("s3:GetBucketPolicy", error)) {
-            Err(error) if error.code.starts_with("NoSuchBucket") => Ok(None),
-            output => Ok(output?.policy),
+        Ok(rule) if rule.state == Some(RuleState::Disabled) => {
+            return Ok(Some(RuleFault::Disabled));
         }
+        rule => rule?,
+    };
+    let targets = bus.client.list_targets_by_rule().rule(name).send().await;
+    let targets = targets.map_err(Error::of("events:ListTargetsByRule"))?;
+    Ok(targets.targets().is_empty().then_some(RuleFault::NoTarget))
+}
+
+pub async fn is_versioned(bucket: &Bucket) -> Result<bool> {
+    let output = bucket.s3.get_bucket_versioning().bucket(&*bucket.name).send().await;
+    let status = output.map_err(Error::of("s3:GetBucketVersioning"))?.status;
+    Ok(status == Some(BucketVersioningStatus::Enabled))
+}
+
+pub async fn sends_events(bucket: &Bucket) -> Result<bool> {
+    let output = bucket.s3.get_bucket_notification_configuration().bucket(&*bucket.name).send();
+    Ok(output
+        .await
+        .map_err(Error::of("s3:GetBucketNotification"))?
+        .event_bridge_configuration
+        .is_some())
+}
+
+/// The policy of any bucket, read with the client of ours.
+pub async fn bucket_policy(ours: &Bucket, name: &str) -> Result<Option<String>> {
+    let output = ours.s3.get_bucket_policy().bucket(name).send().await;
+    match output.map_err(Error::of("s3:GetBucketPolicy")) {
+        Err(error) if error.code.starts_with("NoSuchBucket") => Ok(None),
+        output => Ok(output?.policy),
     }
 }

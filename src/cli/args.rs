@@ -5,10 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 
-use crate::model::{
-    name::{App, EnvName, Label},
-    read,
-};
+use crate::model::{App, EnvName, Label, config};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check), \
 4 superseded by a newer rollout.";
@@ -23,7 +20,7 @@ pub struct Cli {
     pub global: Global,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The AWS profile
@@ -43,8 +40,10 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the controller through a short story against a local stand-in for AWS
+    #[cfg(feature = "sandbox")]
     Demo,
     /// Serve the stand-in for AWS on loopback, with the controller attached
+    #[cfg(feature = "sandbox")]
     Sandbox {
         /// 0 picks a free port
         #[arg(long, default_value_t = 0)]
@@ -53,7 +52,7 @@ pub enum Command {
         #[arg(long)]
         empty: bool,
         /// Invoke the functions through this Lambda API, such as that of `cargo lambda watch`
-        #[arg(long, value_name = "URL", value_parser = super::serve::lambda_url)]
+        #[arg(long, value_name = "URL", value_parser = lambda_url)]
         lambda_url: Option<String>,
     },
     /// Validate manifests, templates and bundles, offline
@@ -129,9 +128,9 @@ pub enum Remote {
     /// Try again what failed on an environment
     Retry { env: String },
     /// Stop all changes. References are still recorded
-    Suspend(Subject),
+    Suspend(NameOrApp),
     /// End a suspension, or the hold of `deploy` and `rollback`
-    Resume(Subject),
+    Resume(NameOrApp),
     /// List an application's versions, and who needs each
     Versions { app: App },
     /// Delete the versions that `retention` lets go
@@ -167,7 +166,7 @@ pub struct PlanArgs {
     /// Show the values of variables and passwords
     #[arg(long)]
     pub show_values: bool,
-    /// List every option that is wished for, with its layer
+    /// List every option that is desired for, with its layer
     #[arg(long)]
     pub explain: bool,
 }
@@ -194,7 +193,7 @@ pub struct PushArgs {
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
-pub struct Subject {
+pub struct NameOrApp {
     /// An environment, or an application
     pub name: Option<String>,
     /// An application, where an environment has the same name
@@ -211,7 +210,7 @@ pub struct Patience {
 
 #[derive(Args, Clone, Copy)]
 pub struct Follow {
-    /// Return once the order is recorded
+    /// Return once the request is recorded
     #[arg(long)]
     pub no_wait: bool,
     #[command(flatten)]
@@ -219,5 +218,15 @@ pub struct Follow {
 }
 
 fn duration(text: &str) -> Result<SignedDuration, &'static str> {
-    read::duration(text).ok_or("use a duration such as 90s, 30m or 1h")
+    config::duration(text).ok_or("use a duration such as 90s, 30m or 1h")
+}
+
+#[cfg(feature = "sandbox")]
+fn lambda_url(text: &str) -> Result<String, &'static str> {
+    match text.parse::<http::Uri>() {
+        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => {
+            Ok(text.trim_end_matches('/').into())
+        }
+        _ => Err("use a URL such as http://127.0.0.1:9000"),
+    }
 }

@@ -1,46 +1,47 @@
-//! Following rollouts to their verdicts. The controller judges; this only reads what it recorded.
+//! Following rollouts to their verdicts. The planner judges; this reads, shows and waits.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Exit, Outcome, Session, Stop,
     args::Patience,
-    history,
-    report::{Detail, report},
+    exit::{Exit, Exited, Stop},
+    output::Out,
+    session::Session,
 };
 use crate::{
-    controller::{LocalFiles, OrderError, Scope},
-    model::{
-        key::BundleKey,
-        name::{App, EnvName, Label},
-        notice::{Kind, Notice, Subject, id_at},
-        record::{Course, EnvRecord, Hold, Reason, Stamp, UploadRecord, UploadWait, VersionRecord},
+    controller::{
+        LocalFiles, Scope,
+        command::{CommandError, target_of},
+        preview::{self, look},
+        uploads::unhandled,
     },
-    plan::{Unit, Wait},
+    model::{App, EntryRecord, EnvName, Label, Notice, UploadWait, VersionRecord, id_at},
+    plan::{
+        Target,
+        progress::{Ending, Evidence, Followed, Stage},
+        report::Detail,
+    },
 };
 
 const EVENTS_EVERY: SignedDuration = SignedDuration::from_secs(5);
 
-pub enum Goal {
-    Upload(Label, Stamp),
-    Hold(Hold),
-}
-
+/// How one entry's rollout ended.
 #[derive(Serialize)]
 pub struct Verdict {
     environment: EnvName,
-    outcome: Exit,
+    outcome: Ending,
     message: String,
-    /// Scripts see this as a failure, but people must not read that the rollout failed.
+    /// Whether the wait ran out. Scripts see a failure, but people must not read of one.
     #[serde(skip)]
     timed_out: bool,
 }
 
-/// Polls quickly at first, since most answers come within a second.
+/// The pauses between polls. The first are short, since most answers come within a second.
 #[derive(Default)]
 pub struct Pace(u32);
 
@@ -51,109 +52,85 @@ impl Pace {
     }
 }
 
-/// What has been shown of one entry.
-struct Trail {
-    name: EnvName,
-    names: Vec<EnvName>,
-    members: Vec<EnvName>,
+/// One entry that is being followed, and what has been shown of it.
+struct Trail<'a> {
+    session: &'a Session,
+    app: &'a App,
+    target: Target<'a>,
     since: Timestamp,
-    notices: Vec<Notice>,
     shown: BTreeSet<String>,
     events_at: Timestamp,
 }
 
-impl Trail {
-    async fn of(
-        session: &Session,
-        app: &App,
-        name: &EnvName,
-        since: Timestamp,
-    ) -> Result<Self, Stop> {
-        let manifest =
-            session.controller.wishes(app).await?.manifest.map_err(OrderError::Manifest)?;
-        let unit = manifest.as_ref().and_then(|manifest| Unit::named(manifest, name));
-        let unit = unit.ok_or_else(|| OrderError::Unmanaged(app.clone(), name.clone()))?;
-        let (names, Unit { name, members, .. }) = (history::names(&unit), unit);
-        Ok(Self {
-            name,
-            names,
-            members,
-            since,
-            notices: Vec::new(),
-            shown: BTreeSet::new(),
-            events_at: since,
-        })
+impl<'a> Trail<'a> {
+    fn new(session: &'a Session, app: &'a App, target: Target<'a>, since: Timestamp) -> Self {
+        Self { session, app, target, since, shown: BTreeSet::new(), events_at: since }
     }
 
-    /// Shows what is new, from Beanstalk and from the ledger.
-    async fn update(&mut self, session: &Session, app: &App, busy: bool) -> Result<(), Stop> {
-        let mut lines = Vec::new();
-        self.notices = history::of(session, app, &self.names, &id_at(self.since)).await?;
-        let news = self.notices.iter().any(|notice| !self.shown.contains(&notice.id));
-        if news || (busy && session.aws().now() >= self.events_at + EVENTS_EVERY) {
-            self.events_at = session.aws().now();
-            for name in &self.members {
+    /// Reads what has been published, and shows what is new there and in Beanstalk's events.
+    async fn update(&mut self, evidence: &mut Evidence, busy: bool) -> Result<(), Stop> {
+        let (Session { cx, out, .. }, mut lines) = (self.session, Vec::new());
+        evidence.history =
+            cx.ledger.history(self.app, &self.target.names(), &id_at(self.since)).await?;
+        let news = evidence.history.iter().any(|notice| !self.shown.contains(&notice.id));
+        if news || (busy && cx.now() >= self.events_at + EVENTS_EVERY) {
+            self.events_at = cx.now();
+            for name in &self.target.members {
                 // Beanstalk's events are a courtesy, and a failure to read them is no verdict.
-                for event in session.aws().events(app, name, self.since).await.unwrap_or_default() {
+                for event in
+                    cx.beanstalk.events(self.app, name, self.since).await.unwrap_or_default()
+                {
                     let text = format!("{name}: {}", event.message.scrubbed([]));
                     lines.push((event.time, format!("{}{text}", event.time), text));
                 }
             }
         }
-        for notice in &self.notices {
-            let name = notice.environment.as_ref().unwrap_or(&self.name);
-            lines.push((
-                notice.time,
-                notice.id.clone(),
-                format!("{name}: [{}] {}", notice.event.name(), notice.message),
-            ));
+        for Notice { id, time, event, message, environment, .. } in &evidence.history {
+            let name = environment.as_ref().unwrap_or(&self.target.name);
+            lines.push((*time, id.clone(), format!("{name}: [{}] {message}", event.name())));
         }
         lines.sort_by_key(|(time, ..)| *time);
         for (time, id, text) in lines {
             if self.shown.insert(id) {
-                session.out.progress(format!("{} {text}", time.strftime("%T")));
+                out.progress(format!("{} {text}", time.strftime("%T")));
             }
         }
         Ok(())
     }
 
-    fn note(&mut self, session: &Session, waiting: &str) {
-        if !waiting.is_empty() && self.shown.insert(waiting.into()) {
-            session.out.progress(format!(
-                "{} {}: {waiting}",
-                session.aws().now().strftime("%T"),
-                self.name
-            ));
-        }
+    /// The verdict, if the rollout has ended or patience since `began` has. If not, shows why.
+    fn verdict(&mut self, stage: Stage, began: Timestamp, patience: Patience) -> Option<Verdict> {
+        let (environment, now) = (self.target.name.clone(), self.session.cx.now());
+        let (outcome, message, timed_out) = match stage {
+            Stage::Ended(outcome, message) => (outcome, message, false),
+            Stage::Open(waiting) => {
+                if !waiting.is_empty() && self.shown.insert(waiting.clone()) {
+                    self.session
+                        .out
+                        .progress(format!("{} {environment}: {waiting}", now.strftime("%T")));
+                }
+                let message =
+                    format!("no verdict after {:#}; the rollout goes on", patience.timeout);
+                (now > began + patience.timeout).then_some((Ending::Failed, message, true))?
+            }
+        };
+        Some(Verdict { environment, outcome, message, timed_out })
     }
 
-    fn verdict(&self, outcome: Exit, message: impl Into<String>) -> Verdict {
-        Verdict {
-            environment: self.name.clone(),
-            outcome,
-            message: message.into(),
-            timed_out: false,
+    async fn stage_of(&mut self, followed: &Followed) -> Result<Stage, Stop> {
+        let (ledger, app) = (&self.session.cx.ledger, self.app);
+        let entry = ledger.get::<EntryRecord>(app, &self.target.name).await?.value;
+        let mut evidence = Evidence { entry, members: Vec::new(), history: Vec::new() };
+        for name in &self.target.members {
+            evidence.members.push((name.clone(), ledger.get(app, name).await?.value));
         }
-    }
-
-    /// How the rollout of `label` ended, if it has. For a pair only the swap is success.
-    fn ending(&self, label: Option<&Label>) -> Option<Verdict> {
-        let is_last_step =
-            |notice: &Notice| self.members.len() == 1 || notice.change == Some(Subject::Swap);
-        self.notices
-            .iter()
-            .filter(|notice| label.is_none() || notice.label.as_ref() == label)
-            .find_map(|notice| {
-                let outcome = match notice.event {
-                    Kind::RolloutSucceeded if is_last_step(notice) && label.is_some() => Exit::Fine,
-                    Kind::RolloutSuperseded if label.is_some() => Exit::Superseded,
-                    Kind::RolloutFailed | Kind::RolloutUnproven | Kind::RollbackFailed => {
-                        Exit::Failed
-                    }
-                    _ => return None,
-                };
-                Some(self.verdict(outcome, &notice.message))
-            })
+        let busy = evidence.is_in_flight();
+        self.update(&mut evidence, busy).await?;
+        let theirs = match evidence.entry.version_to_run() {
+            Some(desired) => ledger.get(app, &desired.label).await?.value,
+            None => VersionRecord::default(),
+        };
+        Ok(evidence.of_version(followed, &theirs))
     }
 }
 
@@ -162,223 +139,91 @@ pub async fn rollouts(
     session: &Session,
     app: &App,
     names: &[EnvName],
-    goal: &Goal,
+    followed: &Followed,
     since: Timestamp,
     patience: Patience,
 ) -> Result<Vec<Verdict>, Stop> {
-    let (mut open, mut verdicts, mut pace) = (Vec::new(), Vec::new(), Pace::default());
-    for name in names {
-        open.push(Trail::of(session, app, name, since).await?);
+    let (mut open, mut verdicts, mut pace) = (Vec::new(), Vec::<Verdict>::new(), Pace::default());
+    if names.is_empty() {
+        return Ok(verdicts);
     }
-    let until = session.aws().now() + patience.timeout;
-    while !open.is_empty() {
-        let wishes = session.controller.wishes(app).await?;
-        wishes.manifest.clone().map_err(OrderError::Manifest)?;
+    let loaded = session.cx.files.manifest(app).await?;
+    for name in names {
+        open.push(Trail::new(session, app, target_of(&loaded, app, name)?, since));
+    }
+    let began = session.cx.now();
+    loop {
+        let current =
+            session.cx.files.manifest(app).await?.manifest.map_err(CommandError::Manifest)?;
         for mut trail in std::mem::take(&mut open) {
-            let source = wishes
-                .valid()
-                .and_then(|manifest| manifest.entries.get(&trail.name)?.source.promoted_from());
-            let stopped = verdicts
-                .iter()
-                .find(|v: &&Verdict| Some(&v.environment) == source && v.outcome != Exit::Fine);
-            if let Some(stopped) = stopped {
+            let environment = trail.target.name.clone();
+            let source = current
+                .as_ref()
+                .and_then(|now| now.entries.get(&environment)?.source.promoted_from());
+            let earlier = verdicts.iter().find(|verdict| Some(&verdict.environment) == source);
+            if let Some(stopped) = earlier.filter(|verdict| verdict.outcome != Ending::Fine) {
                 let message = format!("it did not get past {}", stopped.environment);
-                let verdict = Verdict { environment: trail.name.clone(), message, ..*stopped };
-                verdicts.push(verdict);
+                verdicts.push(Verdict { environment, message, ..*stopped });
                 continue;
             }
-            match judge(session, app, &mut trail, goal).await? {
+            let stage = trail.stage_of(followed).await?;
+            match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
-                None if session.aws().now() > until => verdicts.push(timed_out(&trail, patience)),
                 None => open.push(trail),
             }
         }
-        if !open.is_empty() {
-            pace.pause().await;
+        if open.is_empty() {
+            return Ok(verdicts);
         }
+        pace.pause().await;
     }
-    Ok(verdicts)
-}
-
-async fn judge(
-    session: &Session,
-    app: &App,
-    trail: &mut Trail,
-    goal: &Goal,
-) -> Result<Option<Verdict>, Stop> {
-    let course = session.aws().get::<Course>(app, &trail.name).await?.value;
-    let mut members = Vec::new();
-    for name in &trail.members {
-        members.push((name.clone(), session.aws().get::<EnvRecord>(app, name).await?.value));
-    }
-    let records = || members.iter().map(|(_, record)| record);
-    trail.update(session, app, records().any(|record| record.op.is_some())).await?;
-    let (Goal::Upload(label, _) | Goal::Hold(Hold { label, .. })) = goal;
-    if let Some(verdict) = trail.ending(Some(label)) {
-        return Ok(Some(verdict));
-    }
-    let waiting: Vec<_> =
-        course.waiting.iter().chain(records().flat_map(|record| &record.waiting)).collect();
-    let reasons =
-        waiting.iter().map(|waiting| waiting.text.as_str()).collect::<Vec<_>>().join("; ");
-    let under_way =
-        course.pair.swap.as_ref().is_some_and(|swap| swap.label.as_ref() == Some(label))
-            || records().any(|record| {
-                record.deploying() == Some(label)
-                    || (record.watch.is_some() && record.running.as_ref() == Some(label))
-            });
-    if under_way {
-        return Ok(None);
-    }
-    let target = course.target();
-    let (wished, overtaken) = match (goal, &target) {
-        (Goal::Hold(hold), _) => {
-            (course.hold.as_ref() == Some(hold), course.hold.as_ref() != Some(hold))
-        }
-        (Goal::Upload(..), None) => (false, false),
-        (Goal::Upload(_, ours), Some(wish)) => match &wish.reason {
-            Reason::Hold(_) if wish.label != *label => {
-                return Ok(Some(trail.verdict(Exit::Failed, reasons)));
-            }
-            Reason::Upload(stamp) => {
-                (wish.label == *label && stamp >= ours, wish.label != *label && stamp > ours)
-            }
-            _ => {
-                let theirs = session.aws().get::<VersionRecord>(app, &wish.label).await?.value.own;
-                (
-                    wish.label == *label,
-                    wish.label != *label && theirs.is_some_and(|own| own.stamp > *ours),
-                )
-            }
-        },
-    };
-    let met = match members.as_slice() {
-        [(_, record)] => {
-            record.done == target
-                && record.running.as_ref() == Some(label)
-                && !record.redo
-                && !record.bad.contains(label)
-        }
-        _ => {
-            let is_live = |name: &EnvName| course.pair.live.as_ref() == Some(name);
-            course.pair.served.as_ref().is_some_and(|served| served.version == target)
-                && members
-                    .iter()
-                    .any(|(name, record)| is_live(name) && record.running.as_ref() == Some(label))
-        }
-    };
-    // A pin's failure from before the upload is only that the version was missing.
-    let heard = !matches!((goal, &target), (Goal::Upload(..), Some(wish)) if wish.reason == Reason::Pin)
-        || !records().any(|record| record.said.has("version"));
-    let blocked =
-        waiting.iter().any(|waiting| waiting.blocked) && records().all(EnvRecord::is_at_rest);
-    Ok(match () {
-        () if overtaken => Some(trail.verdict(Exit::Superseded, "a newer wish took its place")),
-        () if wished && met => Some(trail.verdict(Exit::Fine, format!("it runs {label}"))),
-        () if wished
-            && heard
-            && (blocked || records().any(|record| record.bad.contains(label))) =>
-        {
-            Some(trail.verdict(Exit::Failed, reasons))
-        }
-        () => {
-            trail.note(
-                session,
-                if wished || course.due.is_some() || !course.proven.is_empty() {
-                    &reasons
-                } else {
-                    ""
-                },
-            );
-            None
-        }
-    })
 }
 
 /// `wait`: until the planner has nothing left to do, whatever the change was.
-pub async fn wait(session: &Session, env: &str, patience: Patience) -> Outcome {
-    let (app, name) = session.environment(env).await?;
-    let began = session.aws().now();
+pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
+    let (cx, (app, name)) = (&session.cx, session.environment(env).await?);
+    let (began, loaded) = (cx.now(), cx.files.manifest(&app).await?);
+    let target = target_of(&loaded, &app, &name)?;
     let (mut trail, mut pace, mut label) =
-        (Trail::of(session, &app, &name, began).await?, Pace(3), None);
-    let verdict = loop {
-        let registering = is_registering(session, &app).await?;
-        let scope = Scope::Only([name.clone()].into());
-        let round = session.controller.look(&app, &scope, &LocalFiles::default()).await?;
-        let unrecorded =
-            trail.members.iter().any(|name| !round.records.env(name).value.is_at_rest())
-                || round.records.course(&trail.name).value.pair.swap.is_some();
-        let sent = trail.members.iter().find_map(|name| {
-            let record = round.records.env(name).value;
-            let watched =
-                record.watch.as_ref().and_then(|watch| Some(&watch.deploy.as_ref()?.wish.label));
-            record.deploying().or(watched).cloned()
-        });
-        label = label.or(sent);
-        let mut report = report(session, round, Detail::Quick).await?;
-        report.manifest_error.map_or(Ok(()), |error| Err(Stop::failed(error)))?;
-        report.environments.retain(|env| env.belongs_to(&trail.name));
-        trail.update(session, &app, unrecorded).await?;
-
-        let reasons = report
-            .environments
-            .iter()
-            .flat_map(|env| &env.waiting)
-            .filter(|reason| reason.wait != Wait::Idle);
-        let text =
-            reasons.clone().map(|reason| reason.message.as_str()).collect::<Vec<_>>().join("; ");
-        let moving = registering
-            || unrecorded
-            || report.environments.iter().any(|env| env.next.is_some() && !report.observe_only)
-            || reasons.clone().any(|reason| reason.wait.is_pending());
-        let ended = trail
-            .ending(None)
-            .or(trail.ending(label.as_ref()).filter(|end| end.outcome != Exit::Fine));
-        let stuck = report.environments.iter().any(|env| env.is_troubled() || env.pending);
-        match ended {
-            Some(verdict) => break verdict,
-            None if moving && session.aws().now() > began + patience.timeout => {
-                break timed_out(&trail, patience);
-            }
-            None if moving => trail.note(session, if unrecorded { "" } else { &text }),
-            None if stuck => break trail.verdict(Exit::Failed, text),
-            None if text.is_empty() => break trail.verdict(Exit::Fine, "nothing is pending"),
-            None => break trail.verdict(Exit::Fine, format!("nothing is pending: {text}")),
+        (Trail::new(session, &app, target.clone(), began), Pace(3), None);
+    loop {
+        let uploads = unhandled(cx, &app, &cx.bucket.objects(&format!("{app}/")).await?).await?;
+        let registering =
+            uploads.iter().any(|(_, wait)| matches!(wait, None | Some(UploadWait::Beanstalk)));
+        let snapshot =
+            look(cx, &app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
+        let (records, history) = (&snapshot.records, Vec::new());
+        let members = target.members.iter().map(|name| (name.clone(), records.env(name).value));
+        let mut evidence = Evidence {
+            entry: records.entry(&target.name).value,
+            members: members.collect(),
+            history,
+        };
+        label = label.or(evidence.rolling_out());
+        let mut report = preview::report(cx, snapshot, Detail::Quick).await?;
+        report.manifest_error.take().map_or(Ok(()), |error| Err(Stop::failed(error)))?;
+        report.environments.retain(|env| env.belongs_to(&target.name));
+        let busy = !evidence.is_at_rest();
+        trail.update(&mut evidence, busy).await?;
+        let stage = evidence.of_entry(&report, label.as_ref(), registering);
+        if let Some(verdict) = trail.verdict(stage, began, patience) {
+            return Ok(conclude(&session.out, label.as_ref(), &[verdict]));
         }
         pace.pause().await;
-    };
-    Ok(conclude(session, label.as_ref(), &[verdict]))
-}
-
-/// Whether an upload is on its way to being a version.
-async fn is_registering(session: &Session, app: &App) -> Result<bool, Stop> {
-    let objects = session.aws().objects(&format!("{app}/")).await?;
-    let records = session.aws().all::<_, UploadRecord>(app, String::from).await?;
-    Ok(objects.iter().filter_map(|(key, versions)| Some((BundleKey::parse(key)?, versions))).any(
-        |(key, versions)| {
-            let record =
-                records.get(&key.path).map(|stored| stored.value.clone()).unwrap_or_default();
-            record.next(versions).is_some()
-                && record.waiting.is_none_or(|wait| wait == UploadWait::Beanstalk)
-        },
-    ))
-}
-
-fn timed_out(trail: &Trail, patience: Patience) -> Verdict {
-    let message = format!("no verdict after {:#}; the rollout goes on", patience.timeout);
-    Verdict { timed_out: true, ..trail.verdict(Exit::Failed, message) }
+    }
 }
 
 /// Prints the verdicts. A failure outweighs being superseded.
-pub fn conclude(session: &Session, label: Option<&Label>, verdicts: &[Verdict]) -> Exit {
+pub fn conclude(out: &Out, label: Option<&Label>, verdicts: &[Verdict]) -> Exit {
     for Verdict { environment, outcome, message, timed_out } in verdicts {
-        let word = match *timed_out {
-            true => "timed out".to_owned(),
-            false => format!("{outcome:?}").to_lowercase(),
-        };
-        session.out.progress(format!("{environment}: {word}: {message}"));
+        let word =
+            if *timed_out { "timed out".into() } else { format!("{outcome:?}").to_lowercase() };
+        out.progress(format!("{environment}: {word}: {message}"));
     }
-    session.out.value(&json!({ "label": label, "environments": verdicts }));
-    let any = |exit: &Exit| verdicts.iter().any(|verdict| verdict.outcome == *exit);
-    [Exit::Failed, Exit::Superseded].into_iter().find(any).unwrap_or(Exit::Fine)
+    out.value(&json!({ "label": label, "environments": verdicts }));
+    match verdicts.iter().map(|verdict| verdict.outcome).max() {
+        Some(Ending::Failed) => Exit::Failed,
+        Some(Ending::Superseded) => Exit::Superseded,
+        _ => Exit::Fine,
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 use console::{Alignment, Style, measure_text_width, pad_str};
 use serde::Serialize;
 
-use crate::model::text::printable;
+use crate::model::printable;
 
 #[derive(Clone)]
 pub struct Out {

@@ -8,16 +8,12 @@ use aws_config::{
 use aws_credential_types::provider::SharedCredentialsProvider;
 use jiff::SignedDuration;
 
-use super::{Out, Stop, args::Global};
+use super::{args::Global, exit::Stop, output::Out};
 use crate::{
-    aws::{self, Aws, Filter, Stack},
+    aws::{self, Filter, stack::Stack},
     controller::Controller,
-    model::{
-        name::{App, EnvName},
-        record::{AppRecord, Course, EnvRecord, ROOT},
-        text::list,
-    },
-    plan::Unit,
+    model::{App, AppRecord, EntryRecord, EnvName, EnvRecord, Environment, ROOT, list},
+    plan::Target,
 };
 
 const DEFAULT_STACK: &str = "beanpole";
@@ -26,7 +22,7 @@ pub struct Session {
     pub out: Out,
     config: SdkConfig,
     pub stack: String,
-    pub controller: Controller,
+    pub cx: Controller,
 }
 
 pub enum Named {
@@ -51,20 +47,16 @@ impl Session {
             }
             _ => {
                 let mut outputs = find_stack(&config, &stack).await?.outputs;
-                let foreign = || {
-                    Stop::failed(format!(
-                        "the stack {stack} is not beanpole's, or is not complete yet"
-                    ))
-                };
-                outputs.remove("Bucket").zip(outputs.remove("Table")).ok_or_else(foreign)?
+                let foreign =
+                    format!("the stack {stack} is not beanpole's, or is not complete yet");
+                outputs
+                    .remove("Bucket")
+                    .zip(outputs.remove("Table"))
+                    .ok_or(Stop::failed(foreign))?
             }
         };
-        let controller = Controller::new(Aws::new(&config, &bucket, &table), false);
-        Ok(Self { out, config, stack, controller })
-    }
-
-    pub fn aws(&self) -> &Aws {
-        &self.controller.aws
+        let cx = Controller::new(&config, &bucket, &table, false);
+        Ok(Self { out, config, stack, cx })
     }
 
     pub async fn find_stack(&self) -> Result<Stack, Stop> {
@@ -73,21 +65,20 @@ impl Session {
 
     /// A controller for work that leaves marks in the ledger, which expire if the command dies.
     pub fn for_minutes(&self, minutes: i64) -> Controller {
-        self.controller.until(self.aws().now() + SignedDuration::from_mins(minutes))
+        self.cx.until(self.cx.now() + SignedDuration::from_mins(minutes))
     }
 
     pub async fn require_application(&self, app: &App) -> Result<(), Stop> {
-        let all = self.aws().applications(None).await?;
+        let all = self.cx.beanstalk.applications(None).await?;
         if all.iter().any(|listed| listed.name == *app) {
             return Ok(());
         }
         let region = self.config.region().map(Region::as_ref).unwrap_or_default();
-        Err(Stop::failed(match list(all.iter().map(|listed| &listed.name)).as_str() {
-            "" => {
-                format!("there is no application {app} in {region}: check --region and --profile")
-            }
-            others => format!("there is no application {app} in {region}: choose from {others}"),
-        }))
+        let fix = match list(all.iter().map(|listed| &listed.name)).as_str() {
+            "" => "check --region and --profile".into(),
+            others => format!("choose from {others}"),
+        };
+        Err(Stop::failed(format!("there is no application {app} in {region}: {fix}")))
     }
 
     /// An environment or a pair, given as `NAME` or `APP/NAME`.
@@ -99,7 +90,7 @@ impl Session {
 
     pub async fn named(&self, text: &str) -> Result<Named, Stop> {
         let app = match text.parse::<App>() {
-            Ok(app) if self.aws().get::<AppRecord>(ROOT, &app).await?.exists() => Some(app),
+            Ok(app) if self.cx.ledger.get::<AppRecord>(ROOT, &app).await?.exists() => Some(app),
             _ => None,
         };
         match (self.find_environment(text).await?, app) {
@@ -121,19 +112,16 @@ impl Session {
         let (app, name) =
             text.split_once('/').map_or((None, text), |(app, name)| (Some(app), name));
         let Ok(name) = name.parse::<EnvName>() else { return Ok(None) };
-        let live = self
-            .aws()
-            .environments(&Filter { names: vec![name.clone()], ..Filter::default() })
-            .await?;
-        let mut apps: Vec<_> =
-            live.into_iter().filter(|env| env.is_alive()).map(|env| env.app).collect();
+        let filter = Filter { names: vec![name.clone()], ..Filter::default() };
+        let living = self.cx.beanstalk.environments(&filter).await?.into_iter();
+        let mut apps: Vec<_> = living.filter(Environment::is_alive).map(|env| env.app).collect();
         let mut former = Vec::new();
-        for app in self.aws().all::<_, AppRecord>(ROOT, App::known).await?.into_keys() {
-            let wishes = self.controller.wishes(&app).await?;
-            if wishes.valid().is_some_and(|manifest| Unit::named(manifest, &name).is_some()) {
+        for app in self.cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys() {
+            let loaded = self.cx.files.manifest(&app).await?;
+            if loaded.valid().is_some_and(|manifest| Target::named(manifest, &name).is_some()) {
                 apps.push(app);
-            } else if self.aws().get::<EnvRecord>(&app, &name).await?.exists()
-                || self.aws().get::<Course>(&app, &name).await?.exists()
+            } else if self.cx.ledger.get::<EnvRecord>(&app, &name).await?.exists()
+                || self.cx.ledger.get::<EntryRecord>(&app, &name).await?.exists()
             {
                 former.push(app);
             }

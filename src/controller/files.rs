@@ -1,33 +1,27 @@
 //! Reading the manifest and the templates. Unreadable is never empty.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, PoisonError},
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::try_join;
 
-use super::Controller;
 use crate::{
-    aws::{Cause, Error, Fetched, File},
+    aws::{Bucket, Cause, Error, Fetched, File, Result},
     model::{
-        key::{manifest_stem, saved_key, template_stem},
-        manifest::Manifest,
-        name::{App, TemplateName},
-        read::{self, FileError},
+        App, FileError, Manifest, TemplateName, config, manifest_stem, saved_key, template_stem,
     },
     plan::Revision,
 };
 
 /// An application's manifest as it was read.
 #[derive(Clone, Debug)]
-pub struct Wishes {
-    /// Of the `.yml` and the `.yaml` file.
-    pub(super) etags: [Option<String>; 2],
+pub struct LoadedManifest {
+    /// The ETags of the `.yml` and the `.yaml` file.
+    pub etags: [Option<String>; 2],
     pub manifest: Result<Option<Arc<Manifest>>, FileError>,
 }
 
-impl Wishes {
+impl LoadedManifest {
     pub fn valid(&self) -> Option<&Manifest> {
         self.manifest.as_ref().ok()?.as_deref()
     }
@@ -40,19 +34,29 @@ pub struct LocalFiles {
     pub templates: BTreeMap<TemplateName, Revision>,
 }
 
-type Read<T> = Result<Result<T, FileError>, Error>;
+type Read<T> = Result<Result<T, FileError>>;
 
-impl Controller {
-    pub async fn wishes(&self, app: &App) -> Result<Wishes, Error> {
+/// The reader of applications' files.
+#[derive(Clone)]
+pub struct Files {
+    bucket: Bucket,
+    /// Parsed manifests, which a warm function checks by ETag and need not parse again.
+    manifests: Arc<Mutex<BTreeMap<App, LoadedManifest>>>,
+}
+
+impl Files {
+    pub fn new(bucket: &Bucket) -> Self {
+        Self { bucket: bucket.clone(), manifests: Arc::default() }
+    }
+
+    pub async fn manifest(&self, app: &App) -> Result<LoadedManifest> {
         let cache = || self.manifests.lock().unwrap_or_else(PoisonError::into_inner);
         let (stem, cached) = (manifest_stem(app), cache().get(app).cloned());
         let known = cached.as_ref().map(|cached| cached.etags.clone()).unwrap_or_default();
         let mut fetched = self.both_spellings(&stem, &known).await?;
-        let same = fetched
-            .iter()
-            .zip(&known)
-            .all(|pair| matches!(pair, (Fetched::Unchanged, Some(_)) | (Fetched::Missing, None)));
-        if let Some(cached) = cached.filter(|_| same) {
+        let is_same =
+            |pair| matches!(pair, (&Fetched::Unchanged, &Some(_)) | (&Fetched::Missing, &None));
+        if let (Some(cached), true) = (cached, fetched.iter().zip(&known).all(is_same)) {
             return Ok(cached);
         }
         if fetched.iter().any(|file| matches!(file, Fetched::Unchanged)) {
@@ -62,71 +66,71 @@ impl Controller {
             Fetched::Found(file) => Some(file.etag.clone()),
             _ => None,
         });
-        let parse = |(key, file): (String, File)| read::manifest(&key, &file.bytes).map(Arc::new);
+        let parse = |(key, file): (String, File)| config::manifest(&key, &file.bytes).map(Arc::new);
         let manifest = only_one(&stem, fetched).and_then(|found| found.map(parse).transpose());
-        let wishes = Wishes { etags, manifest };
-        cache().insert(app.clone(), wishes.clone());
-        Ok(wishes)
+        let loaded = LoadedManifest { etags, manifest };
+        cache().insert(app.clone(), loaded.clone());
+        Ok(loaded)
     }
 
-    pub(super) async fn template(&self, app: &App, name: &TemplateName) -> Read<Revision> {
+    pub async fn template(&self, app: &App, name: &TemplateName) -> Read<Revision> {
         let stem = template_stem(app, name);
+        let problem = |content, cause| problem(format!("{stem}.yml"), content, cause);
+        let denied =
+            "it may not be read: check the bucket's policy, and the key that encrypts the file";
         let found = match self.both_spellings(&stem, &[None, None]).await {
-            Err(Error { cause: Cause::Denied, .. }) => Err(problem(
-                format!("{stem}.yml"),
-                "it may not be read: check the bucket's policy, and the key that encrypts the file",
-            )),
+            Err(Error { cause: Cause::Denied, .. }) => Err(problem("denied", denied)),
             fetched => only_one(&stem, fetched?),
         };
-        let missing =
-            || problem(format!("{stem}.yml"), "the manifest uses this template: upload it");
+        let missing = problem("missing", "the manifest uses this template: upload it");
         Ok(found
-            .and_then(|found| found.ok_or_else(missing))
+            .and_then(|found| found.ok_or(missing))
             .and_then(|(key, file)| revision(&key, &file)))
     }
 
     /// A saved configuration, and the ETag of its file.
-    pub(super) async fn saved_template(
+    pub async fn saved_template(
         &self,
         app: &App,
         name: &TemplateName,
         bucket: Option<&str>,
-    ) -> Result<(Result<Revision, FileError>, Option<String>), Error> {
+    ) -> Result<(Result<Revision, FileError>, Option<String>)> {
         let (key, shown) = (saved_key(app, name), format!("{app}/saved:{name}"));
         let fetched = match bucket {
-            Some(bucket) => self.aws.file(bucket, &key, None).await,
+            Some(bucket) => self.bucket.file(bucket, &key, None).await,
             None => Ok(Fetched::Missing),
         };
-        let cause = match fetched {
-            Ok(Fetched::Found(file)) => return Ok((revision(&key, &file), Some(file.etag))),
-            Ok(_) => {
-                "Beanstalk has no saved configuration of this name: create it, or correct the manifest"
-            }
+        let missing =
+            "Beanstalk has no saved configuration of this name: create it, or correct the manifest";
+        let denied = "its file in Beanstalk's bucket may not be read: check that bucket's policy";
+        Ok(match fetched {
+            Ok(Fetched::Found(file)) => (revision(&key, &file), Some(file.etag)),
+            Ok(_) => (Err(problem(shown, "missing", missing)), None),
             Err(Error { cause: Cause::Denied, .. }) => {
-                "its file in Beanstalk's bucket may not be read: check that bucket's policy"
+                (Err(problem(shown, "denied", denied)), None)
             }
             Err(error) => return Err(error),
-        };
-        Ok((Err(problem(shown, cause)), None))
+        })
     }
 
     async fn both_spellings(
         &self,
         stem: &str,
         known: &[Option<String>; 2],
-    ) -> Result<[Fetched; 2], Error> {
-        let (bucket, yml, yaml) = (&self.aws.bucket, format!("{stem}.yml"), format!("{stem}.yaml"));
-        let yml = self.aws.file(bucket, &yml, known[0].as_deref());
-        try_join(yml, self.aws.file(bucket, &yaml, known[1].as_deref())).await.map(Into::into)
+    ) -> Result<[Fetched; 2]> {
+        let (bucket, yml, yaml) =
+            (&self.bucket.name, format!("{stem}.yml"), format!("{stem}.yaml"));
+        let yml = self.bucket.file(bucket, &yml, known[0].as_deref());
+        try_join(yml, self.bucket.file(bucket, &yaml, known[1].as_deref())).await.map(Into::into)
     }
 }
 
 fn only_one(stem: &str, fetched: [Fetched; 2]) -> Result<Option<(String, File)>, FileError> {
     match fetched {
-        [Fetched::Found(_), Fetched::Found(_)] => Err(problem(
-            format!("{stem}.yml"),
-            "there is a .yaml file of this name too: delete one",
-        )),
+        [Fetched::Found(_), Fetched::Found(_)] => {
+            let cause = "there is a .yaml file of this name too: delete one";
+            Err(problem(format!("{stem}.yml"), "twice", cause))
+        }
         [Fetched::Found(file), _] => Ok(Some((format!("{stem}.yml"), file))),
         [_, Fetched::Found(file)] => Ok(Some((format!("{stem}.yaml"), file))),
         _ => Ok(None),
@@ -136,9 +140,9 @@ fn only_one(stem: &str, fetched: [Fetched; 2]) -> Result<Option<(String, File)>,
 fn revision(key: &str, file: &File) -> Result<Revision, FileError> {
     let version = file.version.as_ref().map(|id| format!(" (S3 version {id})")).unwrap_or_default();
     let id = format!("{key} as of {}{version}", file.modified);
-    Ok(Revision { template: read::template(key, &file.bytes)?, id })
+    Ok(Revision { template: config::template(key, &file.bytes)?, id })
 }
 
-fn problem(file: String, cause: &str) -> FileError {
-    FileError { file, line: None, cause: cause.into() }
+fn problem(file: String, content: &str, cause: &str) -> FileError {
+    FileError { file, line: None, cause: cause.into(), content: content.into() }
 }

@@ -1,14 +1,12 @@
 //! What Beanstalk reports, without the SDK's types.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    manifest::Health,
-    name::{App, EnvName, Label},
-    option::{OptionKey, Value},
-    template::Tier,
-    text::Message,
+    App, EnvName, Health, Label, Message, OptionKey, Options, Platform, Tier, Value, options,
 };
 
 #[derive(Clone, Debug)]
@@ -47,7 +45,7 @@ impl Environment {
     }
 
     pub fn prefix(&self) -> Option<String> {
-        super::rules::cname_prefix(self.cname.as_deref()?)
+        options::cname_prefix(self.cname.as_deref()?)
     }
 
     pub fn holds(&self, prefix: &str) -> bool {
@@ -109,6 +107,28 @@ pub enum EventKind {
 pub struct Problem {
     pub option: Option<OptionKey>,
     pub message: Message,
+}
+
+/// An environment to create.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub env: EnvName,
+    pub platform: Platform,
+    pub tier: Tier,
+    pub options: Options,
+    pub tags: BTreeMap<String, String>,
+    pub label: Option<Label>,
+    pub cname_prefix: Option<String>,
+}
+
+/// How Beanstalk answered a call to create a version.
+#[derive(Debug)]
+pub enum Creation {
+    Created(Box<Version>),
+    Exists,
+    NoApplication,
+    NoBundle,
+    QuotaFull,
 }
 
 /// How Beanstalk answered a call that must not be repeated blindly.

@@ -38,6 +38,6 @@ impl AsRef<str> for Digest {
 }
 
 /// 64 hexadecimal digits for text that is no secret.
-pub fn sha256(text: &str) -> String {
+pub fn sha256(text: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(text))
 }

@@ -1,9 +1,6 @@
 //! What an object's key means, and the labels and copies that follow from it.
 
-use super::{
-    digest::sha256,
-    name::{App, Label, TemplateName},
-};
+use super::{App, Label, TemplateName, sha256};
 
 /// Where beanpole keeps its own copies of bundles.
 pub const BUNDLES: &str = ".beanpole/bundles/";

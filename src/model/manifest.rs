@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    name::{EnvName, Label, TemplateName},
-    option::Layer,
-};
+use super::{EnvName, Label, Layer, TemplateName};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {

@@ -1,15 +1,19 @@
 //! Data and parsing. Nothing here does I/O.
 
+mod alert;
 pub mod beanstalk;
 pub mod bundle;
+pub mod config;
 pub mod digest;
 pub mod key;
 pub mod manifest;
 pub mod name;
 pub mod notice;
 pub mod option;
-pub mod read;
+pub mod options;
 pub mod record;
-pub mod rules;
 pub mod template;
 pub mod text;
+
+pub use {alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*, name::*};
+pub use {notice::*, option::*, record::*, template::*, text::*};

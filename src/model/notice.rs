@@ -1,15 +1,9 @@
 //! The events that beanpole publishes, and keeps as history.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    digest::sha256,
-    name::{App, EnvName, Label},
-    text::shorten,
-};
+use super::{App, EnvName, Label, sha256, shorten};
 
 /// Declares each kind of event with its detail-type.
 macro_rules! kinds {
@@ -83,15 +77,6 @@ impl Kind {
         )
     }
 
-    pub fn for_rollback(self) -> Self {
-        match self {
-            Self::RolloutStarted => Self::RollbackStarted,
-            Self::RolloutSucceeded => Self::RollbackSucceeded,
-            Self::RolloutFailed => Self::RollbackFailed,
-            other => other,
-        }
-    }
-
     /// The CloudWatch metric that counts it.
     pub fn metric(self) -> Option<&'static str> {
         Some(match self {
@@ -118,9 +103,10 @@ pub enum Subject {
     Swap,
 }
 
+/// One event of beanpole's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
-    /// Filled in, with `time`, when the notice is recorded. It sorts by time.
+    /// An id that sorts by time. It is filled in, with `time`, when the notice is recorded.
     pub id: String,
     pub time: Timestamp,
     pub event: Kind,
@@ -161,7 +147,8 @@ impl Notice {
     /// Gives it its time and id. `place` orders the notices of one moment.
     pub fn stamp(&mut self, time: Timestamp, place: usize) {
         self.time = time;
-        self.id = format!("{}-{place:02}-{}", id_at(time), &sha256(&format!("{self:?}"))[..12]);
+        let digest = sha256(&serde_json::json!(self).to_string());
+        self.id = format!("{}-{place:02}-{}", id_at(time), &digest[..12]);
     }
 
     pub fn app(self, app: &App) -> Self {
@@ -196,29 +183,4 @@ impl Notice {
 /// What the ids of the notices at this time begin with.
 pub fn id_at(time: Timestamp) -> String {
     format!("{:016}", time.as_microsecond())
-}
-
-/// The standing conditions that have been published, so that each is published once.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Said(BTreeMap<String, String>);
-
-impl Said {
-    /// Notes what now holds for `topic`, and returns it if that is news.
-    pub fn news(&mut self, topic: &str, notice: Option<Notice>) -> Option<Notice> {
-        let Some(notice) = notice else {
-            self.0.remove(topic);
-            return None;
-        };
-        let digest = sha256(&notice.message)[..16].to_owned();
-        (self.0.insert(topic.into(), digest.clone()) != Some(digest)).then_some(notice)
-    }
-
-    pub fn has(&self, topic: &str) -> bool {
-        self.0.contains_key(topic)
-    }
-
-    pub fn forget(&mut self, stale: impl Fn(&str) -> bool) {
-        self.0.retain(|topic, _| !stale(topic));
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::option::Layer;
+use super::Layer;
 
 #[derive(Clone, Debug, Default)]
 pub struct Template {

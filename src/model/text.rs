@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::option::Value;
+use super::Value;
 
 const HIDDEN: &str = "***";
 

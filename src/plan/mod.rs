@@ -1,145 +1,56 @@
-//! Decisions. Each is a pure function of what is wanted, what was observed, what the ledger
-//! remembers, and the time.
+//! The planner. Each decision is a pure function of what is desired, what was observed, what the
+//! ledger remembers, and the time.
 //!
 //! The planner cannot read. When it lacks a fact it returns a [`Need`]; the controller fetches that
-//! and asks again. So a pass reads only what its decision depends on.
+//! and asks again. So a reconcile reads only what its decision depends on.
 
-mod answer;
-pub mod chores;
-mod course;
-mod diff;
-mod files;
-mod launch;
-mod member;
-mod observe;
-mod order;
+pub mod command;
+mod entry;
+mod env;
+#[cfg(test)]
+mod fixture;
+mod gates;
+mod health;
+mod input;
+mod messages;
+mod output;
 mod pair;
-pub mod quota;
-mod release;
-pub mod retention;
-mod scene;
+pub mod progress;
+pub mod report;
 mod settings;
-pub mod steer;
-mod swap;
-mod verdict;
+mod target;
+#[cfg(test)]
+mod tests;
+pub mod versions;
 mod wait;
-mod wanted;
-mod watch;
 
-use std::collections::BTreeMap;
-
-pub use answer::answer;
-pub use diff::Edit;
-pub use files::{file_errors, mismatch};
-use member::Member;
-pub use order::{Unit, units};
-pub use scene::{Need, Reads, Records, Revision, Scene};
-use settings::Reach;
-pub use swap::answer_swap;
+pub use env::record_answer;
+pub use input::{Need, PlanInput, Reads, Records, Revision};
+pub use output::{Action, Plan};
+pub use pair::record_swap_answer;
+pub use settings::{file_errors, mismatch};
+pub use target::{Target, targets};
 pub use wait::Wait;
 
-use crate::model::{
-    manifest::Entry,
-    name::{EnvName, Label},
-    notice::Notice,
-    option::{Layer, OptionKey, Options},
-    record::{Course, EnvRecord},
-    template::{Platform, Tier},
-};
+use self::{entry::EntryPlanner, env::EnvPlanner, input::Result};
 
-/// What to record and do for one entry of a manifest, or one environment that it does not name.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub name: EnvName,
-    /// `None` when the unit has no entry.
-    pub course: Option<Course>,
-    /// Why the entry as a whole is left alone.
-    pub waits: Vec<Wait>,
-    pub members: Vec<MemberPlan>,
-    pub actions: Vec<Action>,
-    pub notices: Vec<Notice>,
-}
-
-#[derive(Clone, Debug)]
-pub struct MemberPlan {
-    pub name: EnvName,
-    pub record: EnvRecord,
-    pub waits: Vec<Wait>,
-    /// The settings that differ from the wish, if they were read.
-    pub edits: BTreeMap<OptionKey, Edit>,
-    /// The layer that each wished option comes from.
-    pub origins: BTreeMap<OptionKey, String>,
-}
-
-/// A call to Beanstalk. Its intent is in the plan's records, which must be written first.
-#[derive(Clone, Debug)]
-pub enum Action {
-    Deploy { env: EnvName, id: String, label: Label },
-    Configure { env: EnvName, id: String, changes: Layer },
-    Launch(Launch),
-    Swap { from: EnvName, to: EnvName, prefix: String },
-    CreateApplication,
-    Restore(Label),
-}
-
-#[derive(Clone, Debug)]
-pub struct Launch {
-    pub env: EnvName,
-    pub platform: Platform,
-    pub tier: Tier,
-    pub options: Options,
-    pub tags: BTreeMap<String, String>,
-    pub label: Option<Label>,
-    pub cname_prefix: Option<String>,
-}
-
-pub fn plan(scene: &Scene, unit: &Unit) -> Result<Plan, Need> {
-    let mut members: Vec<_> =
-        unit.members.iter().map(|name| Member::new(scene, name, unit.entry)).collect();
-    for member in &mut members {
-        member.catch_up()?;
-    }
-    let mut plan = Plan {
-        name: unit.name.clone(),
-        course: None,
-        waits: Vec::new(),
-        members: Vec::new(),
-        actions: Vec::new(),
-        notices: Vec::new(),
-    };
-    match unit.entry {
-        Some(entry) => {
-            let mut helm = course::Helm::new(scene, &unit.name, entry);
-            helm.choose_version(&members)?;
-            match members.as_mut_slice() {
-                [blue, green] => helm.steer_pair([blue, green])?,
-                [member, ..] => steer(member, entry, &helm.course)?,
-                [] => {}
-            }
-            helm.finish(&mut plan);
+/// Plans one target: an entry of the manifest, or an environment that it does not name.
+pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
+    let synced = target.members.iter().map(|name| EnvPlanner::sync(input, name, target.entry));
+    let mut members = synced.collect::<Result<Vec<_>, _>>()?;
+    let mut plan = Plan::new(&target.name);
+    if let Some(entry) = target.entry {
+        let mut planner = EntryPlanner::new(input, &target.name, entry);
+        planner.choose_version(&members)?;
+        match members.as_mut_slice() {
+            [blue, green] => pair::plan_pair(&mut planner, [blue, green])?,
+            [member, ..] => planner.plan_single(member)?,
+            [] => {}
         }
-        None => members.iter_mut().for_each(Member::let_go),
+        planner.finish(&mut plan);
     }
-    for mut member in members {
-        member.restore_needed()?;
-        member.finish(&mut plan);
+    for member in members {
+        member.finish(&mut plan)?;
     }
     Ok(plan)
-}
-
-/// One environment's next step. An operator's hold comes first, then a rollback, then settings,
-/// then the version.
-fn steer(member: &mut Member, entry: &Entry, course: &Course) -> Result<(), Need> {
-    let target = course.target();
-    if course.hold.is_none() && member.scene.suspends(entry, course) {
-        member.waits.push(Wait::Suspended);
-        return Ok(());
-    }
-    if member.is_missing() {
-        return member.launch(entry, target.as_ref(), entry.cname_prefix.as_deref());
-    }
-    if course.hold.is_some() {
-        return member.obey_hold(entry, target.as_ref());
-    }
-    member.advance(entry, target.as_ref(), Reach::All).map(drop)
 }

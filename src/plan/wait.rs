@@ -5,91 +5,46 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{
-    name::{EnvName, Label},
-    record::{EVERY_TICK, Waiting},
-};
+use crate::model::{EVERY_TICK, EnvName, Label, Waiting};
 
+/// A reason to leave something alone. Its JSON form is released, and its text below says what it means.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
 pub enum Wait {
     Unmanaged,
     Suspended,
     ObserveOnly,
-    Held {
-        label: Label,
-    },
-    BrokenFile {
-        error: String,
-    },
+    Held { label: Label },
+    BrokenFile { error: String },
     Unsupported,
     NoEnvironment,
     Terminated,
     Busy,
-    /// Our own operation is under way.
-    InFlight {
-        change: String,
-    },
-    /// It has been busy for longer than any update should take.
+    InFlight { change: String },
     Overdue,
-    Watching {
-        until: Timestamp,
-    },
+    Watching { until: Timestamp },
 
-    NoUpload {
-        pattern: String,
-    },
-    NoVersion {
-        label: Label,
-    },
-    VersionNotReady {
-        label: Label,
-    },
-    VersionFailed {
-        label: Label,
-    },
-    VersionDrift {
-        label: Label,
-    },
-    BehindSettings {
-        label: Label,
-    },
-    Unproven {
-        source: EnvName,
-    },
-    Soaking {
-        source: EnvName,
-        until: Timestamp,
-    },
-    Approval {
-        label: Label,
-    },
-    Backwards {
-        label: Label,
-    },
+    NoUpload { pattern: String },
+    NoVersion { label: Label },
+    VersionNotReady { label: Label },
+    VersionFailed { label: Label },
+    VersionDrift { label: Label },
+    BehindSettings { label: Label },
+    Unproven { source: EnvName },
+    Soaking { source: EnvName, until: Timestamp },
+    Approval { label: Label },
+    Backwards { label: Label },
 
-    After {
-        earlier: EnvName,
-    },
+    After { earlier: EnvName },
     Turn,
-    WaveStopped {
-        by: EnvName,
-    },
-    SettingsFailed {
-        error: String,
-    },
+    WaveStopped { by: EnvName },
+    SettingsFailed { error: String },
     RepairStopped,
 
-    NoLiveSide {
-        prefix: String,
-    },
+    NoLiveSide { prefix: String },
     Idle,
-    IdleNotReady {
-        side: EnvName,
-    },
-    IdleUnhealthy {
-        side: EnvName,
-    },
+    IdleNotReady { side: EnvName },
+    IdleUnhealthy { side: EnvName },
     SwapFailed,
 }
 
@@ -112,7 +67,7 @@ impl Wait {
         self.due().is_some() || matches!(self, Self::After { .. })
     }
 
-    /// Whether it keeps a wish from being met until a person acts.
+    /// Whether it keeps the desired state from being met until a person acts.
     pub fn is_blocking(&self) -> bool {
         use Wait::*;
         self.is_trouble()
@@ -121,21 +76,24 @@ impl Wait {
 
     /// Whether something is wrong.
     pub fn is_trouble(&self) -> bool {
-        matches!(
-            self,
-            Self::BrokenFile { .. }
-                | Self::Unsupported
-                | Self::NoEnvironment
-                | Self::Overdue
-                | Self::NoVersion { .. }
-                | Self::VersionFailed { .. }
-                | Self::WaveStopped { .. }
-                | Self::SettingsFailed { .. }
-                | Self::RepairStopped
-                | Self::NoLiveSide { .. }
-                | Self::IdleUnhealthy { .. }
-                | Self::SwapFailed
-        )
+        use Wait::*;
+        self.is_bad_input()
+            || matches!(self, Unsupported | NoEnvironment | Overdue | RepairStopped | SwapFailed)
+            || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
+            || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. })
+    }
+
+    /// Whether the files or the settings in them are at fault.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::BrokenFile { .. } | Self::SettingsFailed { .. })
+    }
+
+    /// Whether it keeps settings from being compared or sent, even on request.
+    pub fn bars_reload(&self) -> bool {
+        use Wait::*;
+        self.is_bad_input()
+            || matches!(self, Suspended | Busy | Overdue | InFlight { .. })
+            || matches!(self, Terminated | NoEnvironment | Unsupported)
     }
 }
 
@@ -143,23 +101,20 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const RETRY: &str = "`beanpole retry` tries again";
         match self {
-            Self::Unmanaged => write!(f, "not in the manifest"),
-            Self::Suspended => write!(f, "suspended"),
-            Self::ObserveOnly => write!(f, "a change is planned, and beanpole only observes"),
+            Self::Unmanaged => f.write_str("not in the manifest"),
+            Self::Suspended => f.write_str("suspended"),
+            Self::ObserveOnly => f.write_str("a change is planned, and beanpole only observes"),
             Self::Held { label } => write!(f, "held on {label} until `beanpole resume`"),
             Self::BrokenFile { error } => write!(f, "{error}"),
-            Self::Unsupported => write!(f, "environments of the Cluster tier are not supported"),
-            Self::NoEnvironment => {
-                write!(
-                    f,
-                    "the application has no such environment: check the name, or set `create`"
-                )
-            }
+            Self::Unsupported => f.write_str("environments of the Cluster tier are not supported"),
+            Self::NoEnvironment => f.write_str(
+                "the application has no such environment: check the name, or set `create`",
+            ),
             Self::Terminated => write!(f, "terminated; with `create`, {RETRY}"),
-            Self::Busy => write!(f, "busy with someone else's operation"),
+            Self::Busy => f.write_str("busy with someone else's operation"),
             Self::InFlight { change } => write!(f, "under way: {change}"),
             Self::Overdue => {
-                write!(f, "an update has run for over an hour: look at it, or abort it")
+                f.write_str("an update has run for over an hour: look at it, or abort it")
             }
             Self::Watching { until } => write!(f, "watching its health until {until:.0}"),
             Self::NoUpload { pattern } => write!(f, "no upload matches {pattern}"),
@@ -177,14 +132,14 @@ impl fmt::Display for Wait {
                 write!(f, "{label} is older than what runs here; `beanpole deploy` can go back")
             }
             Self::After { earlier } => write!(f, "the template must first succeed on {earlier}"),
-            Self::Turn => write!(f, "the template change waits its turn (`max_parallel`)"),
+            Self::Turn => f.write_str("the template change waits its turn (`max_parallel`)"),
             Self::WaveStopped { by } => write!(f, "the template change failed on {by}"),
             Self::SettingsFailed { error } => write!(f, "{error} After a fix elsewhere, {RETRY}"),
             Self::RepairStopped => write!(f, "repairs keep being undone; {RETRY}"),
             Self::NoLiveSide { prefix } => {
                 write!(f, "neither side holds the CNAME prefix {prefix}")
             }
-            Self::Idle => write!(f, "the idle side"),
+            Self::Idle => f.write_str("the idle side"),
             Self::IdleNotReady { side } => write!(f, "the swap waits for {side}"),
             Self::IdleUnhealthy { side } => {
                 write!(f, "there is no swap until {side} is healthy and runs one version")
@@ -195,7 +150,7 @@ impl fmt::Display for Wait {
 }
 
 /// The waits as the ledger keeps them, and when the first is due.
-pub(super) fn summary(waits: &[Wait]) -> (Option<Waiting>, Option<Timestamp>) {
+pub fn summary(waits: &[Wait]) -> (Option<Waiting>, Option<Timestamp>) {
     let due = waits.iter().filter_map(Wait::due).min();
     let text = waits.iter().map(Wait::to_string).collect::<Vec<_>>().join("; ");
     let blocked = due.is_none() && waits.iter().any(Wait::is_blocking);

@@ -1,21 +1,22 @@
 //! What one event suggests has changed.
 
+use std::collections::BTreeMap;
+
+use aws_lambda_events::{eventbridge::EventBridgeEvent, s3::S3Entity};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Malformed;
 use crate::{
     aws::AGENT,
-    model::{
-        key::{BundleKey, Key, SAVED, form_decode},
-        name::{App, EnvName},
-    },
+    model::{App, BundleKey, EnvName, Key, SAVED, form_decode},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hint {
     Upload(BundleKey),
     /// Something in our bucket or ledger that may touch any environment of the application.
-    Wishes(App),
+    Desired(App),
     Environment(App, EnvName),
     /// Beanstalk says that an update went well, which is the least urgent news of an environment.
     Updated(App, EnvName),
@@ -30,48 +31,71 @@ pub enum Hint {
     QuotaReached,
 }
 
-/// An EventBridge event, or one of our tasks.
-pub fn from_event(event: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed> {
-    let (detail, kind) = (&event["detail"], event["detail-type"].as_str().unwrap_or_default());
-    Ok(match (event["task"].as_str(), event["source"].as_str()) {
-        (Some("tick"), _) => vec![Hint::Tick],
-        (Some("resync"), _) => vec![Hint::Resync],
-        (_, Some("aws.events" | "aws.scheduler")) if kind == "Scheduled Event" => {
-            vec![Hint::Schedule]
-        }
-        (_, Some("aws.s3")) if kind.starts_with("Object ") => {
-            let (name, key) = object(detail)?;
-            // The key is believed to come raw, though S3's notifications encode it.
-            let mut hints: Vec<_> =
-                [key, &form_decode(key)].iter().filter_map(|k| from_key(name, k, bucket)).collect();
-            hints.dedup();
-            hints
-        }
-        (_, Some("aws.elasticbeanstalk")) if detail.get("eventName").is_some() => from_call(detail),
-        (_, Some("aws.elasticbeanstalk")) => {
-            let hints = environment(&detail["ApplicationName"], &detail["EnvironmentName"]);
-            match (hints.as_slice(), detail["Status"].as_str()) {
-                ([Hint::Environment(app, name)], Some("Environment update successful")) => {
-                    vec![Hint::Updated(app.clone(), name.clone())]
-                }
-                _ => hints,
-            }
-        }
-        (_, Some(AGENT)) if detail["bucket"].as_str().is_none_or(|name| name == bucket) => {
-            from_ours(kind, detail)?
-        }
+/// A message that cannot be read. It does not quote the payload, which may hold a setting's value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the message cannot be read: {0}")]
+pub struct Malformed(pub &'static str);
+
+/// The detail of Beanstalk's own events.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct StatusChange {
+    application_name: Option<String>,
+    environment_name: Option<String>,
+    status: Option<String>,
+}
+
+/// The detail of a call that CloudTrail saw.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ApiCall {
+    event_name: String,
+    user_agent: Option<String>,
+    error_code: Option<String>,
+    request_parameters: Option<BTreeMap<String, Value>>,
+}
+
+/// The detail of beanpole's own events.
+#[derive(Deserialize)]
+struct Ours {
+    bucket: Option<String>,
+    application: Option<String>,
+    environment: Option<String>,
+    key: Option<String>,
+}
+
+pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Malformed> {
+    T::deserialize(value).map_err(|_| Malformed("it lacks a field that its sender always gives"))
+}
+
+/// The hints in an EventBridge event, or in one of our tasks.
+pub fn from_event(payload: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed> {
+    let event = match (payload["task"].as_str(), parse::<EventBridgeEvent<Option<Value>>>(payload))
+    {
+        (Some("tick"), _) => return Ok(vec![Hint::Tick]),
+        (Some("resync"), _) => return Ok(vec![Hint::Resync]),
+        (_, Ok(event)) => event,
+        _ => return Ok(Vec::new()),
+    };
+    let (detail, kind) = (&event.detail.unwrap_or_default(), event.detail_type.as_str());
+    Ok(match event.source.as_str() {
+        "aws.events" | "aws.scheduler" if kind == "Scheduled Event" => vec![Hint::Schedule],
+        "aws.s3" if kind.starts_with("Object ") => from_object(parse(detail)?, bucket, true)?,
+        "aws.elasticbeanstalk" if let Ok(call) = parse(detail) => from_call(call),
+        "aws.elasticbeanstalk" => Vec::from_iter(from_status(parse(detail)?)),
+        AGENT => Vec::from_iter(from_ours(kind, parse(detail)?, bucket)?),
         _ => Vec::new(),
     })
 }
 
-pub fn from_notification(s3: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed> {
-    let (name, key) = object(s3)?;
-    Ok(from_key(name, &form_decode(key), bucket).into_iter().collect())
-}
-
-fn object(detail: &Value) -> Result<(&str, &str), Malformed> {
-    let place = detail["bucket"]["name"].as_str().zip(detail["object"]["key"].as_str());
-    place.ok_or(Malformed("the S3 event names no bucket and key"))
+/// The hints for an object. S3's notifications encode its key; EventBridge is believed to give it
+/// `raw`, so that is read both ways.
+pub fn from_object(entity: S3Entity, bucket: &str, raw: bool) -> Result<Vec<Hint>, Malformed> {
+    let place = entity.bucket.name.zip(entity.object.key);
+    let (name, key) = place.ok_or(Malformed("the S3 event names no bucket and key"))?;
+    let mut keys = Vec::from_iter(raw.then(|| key.clone()).into_iter().chain([form_decode(&key)]));
+    keys.dedup();
+    Ok(keys.iter().filter_map(|key| from_key(&name, key, bucket)).collect())
 }
 
 fn from_key(name: &str, key: &str, bucket: &str) -> Option<Hint> {
@@ -81,80 +105,68 @@ fn from_key(name: &str, key: &str, bucket: &str) -> Option<Hint> {
     }
     Some(match Key::parse(key)? {
         Key::Bundle(bundle) => Hint::Upload(bundle),
-        Key::Manifest(app) | Key::Template(app) => Hint::Wishes(app),
+        Key::Manifest(app) | Key::Template(app) => Hint::Desired(app),
     })
 }
 
-/// A call that CloudTrail saw. Failed calls changed nothing, and we know of our own.
-fn from_call(call: &Value) -> Vec<Hint> {
-    let agent = call["userAgent"].as_str().unwrap_or_default();
-    if text(&call["errorCode"]).is_some()
-        || agent.split(' ').any(|word| word.strip_prefix("app/") == Some(AGENT))
-    {
-        return Vec::new();
-    }
-    let (name, request) =
-        (call["eventName"].as_str().unwrap_or_default(), &call["requestParameters"]);
-    let app = text(&request["applicationName"]).and_then(|app| app.parse().ok());
-    match name {
-        _ if name.starts_with("Describe") => Vec::new(),
-        _ if name.ends_with("ConfigurationTemplate") => {
-            app.map(Hint::SavedConfiguration).into_iter().collect()
+fn from_status(change: StatusChange) -> Option<Hint> {
+    let went_well = change.status.as_deref() == Some("Environment update successful");
+    Some(match environment(change.application_name.as_deref(), &change.environment_name?)? {
+        Hint::Environment(app, name) if went_well => Hint::Updated(app, name),
+        hint => hint,
+    })
+}
+
+/// The hints in a call. A failed one changed nothing, and we know of our own.
+fn from_call(call: ApiCall) -> Vec<Hint> {
+    let (agent, request) =
+        (call.user_agent.unwrap_or_default(), call.request_parameters.unwrap_or_default());
+    let is_ours = agent.split(' ').any(|word| word.strip_prefix("app/") == Some(AGENT));
+    // An input transformer writes a field that is absent as an empty string.
+    let given = |name: &str| request.get(name)?.as_str().filter(|text| !text.is_empty());
+    let app = given("applicationName").and_then(|app| app.parse().ok());
+    match call.event_name.as_str() {
+        _ if is_ours || call.error_code.is_some_and(|code| !code.is_empty()) => Vec::new(),
+        name if name.starts_with("Describe") => Vec::new(),
+        name if name.ends_with("ConfigurationTemplate") => {
+            Vec::from_iter(app.map(Hint::SavedConfiguration))
         }
         "CreateApplication" | "CreateApplicationVersion" | "DeleteApplicationVersion" => {
-            app.map(Hint::Versions).into_iter().collect()
+            Vec::from_iter(app.map(Hint::Versions))
         }
         _ => {
-            let names = ["environmentName", "sourceEnvironmentName", "destinationEnvironmentName"];
-            let ids = ["environmentId", "sourceEnvironmentId", "destinationEnvironmentId"];
-            let named = names
-                .iter()
-                .flat_map(|name| environment(&request["applicationName"], &request[name]));
-            let mut hints: Vec<_> = named.collect();
-            if hints.is_empty() {
-                hints.extend(
-                    ids.iter()
-                        .filter_map(|id| text(&request[id]))
-                        .map(|id| Hint::Unplaced(id.into())),
-                );
+            let roles = ["environment", "sourceEnvironment", "destinationEnvironment"];
+            let each =
+                |suffix| roles.iter().filter_map(move |role| given(&format!("{role}{suffix}")));
+            let named: Vec<_> =
+                each("Name").filter_map(|name| environment(app.as_deref(), name)).collect();
+            if named.is_empty() {
+                each("Id").map(|id| Hint::Unplaced(id.into())).collect()
+            } else {
+                named
             }
-            hints
         }
     }
 }
 
-fn from_ours(kind: &str, detail: &Value) -> Result<Vec<Hint>, Malformed> {
-    let app = || {
-        let app = text(&detail["application"]).and_then(|app| app.parse().ok());
-        app.ok_or(Malformed("the event names no application"))
-    };
-    Ok(match kind {
-        "Upload Found" => {
-            let key = text(&detail["key"]).and_then(BundleKey::parse);
-            vec![Hint::Upload(key.ok_or(Malformed("the event names no bundle"))?)]
+fn from_ours(kind: &str, detail: Ours, bucket: &str) -> Result<Option<Hint>, Malformed> {
+    let (app, key) = (detail.application.as_deref(), detail.key.as_deref());
+    Ok(Some(match (kind, detail.environment.filter(|name| !name.is_empty())) {
+        _ if detail.bucket.is_some_and(|name| name != bucket) => return Ok(None),
+        ("Upload Found", _) => Hint::Upload(
+            key.and_then(BundleKey::parse).ok_or(Malformed("the event names no bundle"))?,
+        ),
+        ("Change Requested", Some(name)) => return Ok(environment(app, &name)),
+        ("Version Registered" | "Version Restored" | "Change Requested", _) => {
+            let app = app.and_then(|app| app.parse().ok());
+            Hint::Desired(app.ok_or(Malformed("the event names no application"))?)
         }
-        "Change Requested" if text(&detail["environment"]).is_some() => {
-            environment(&detail["application"], &detail["environment"])
-        }
-        "Version Registered" | "Version Restored" | "Change Requested" => {
-            vec![Hint::Wishes(app()?)]
-        }
-        "Quota Reached" => vec![Hint::QuotaReached],
-        _ => Vec::new(),
-    })
+        ("Quota Reached", _) => Hint::QuotaReached,
+        _ => return Ok(None),
+    }))
 }
 
-fn environment(app: &Value, name: &Value) -> Vec<Hint> {
-    let Some(name) = text(name).and_then(|name| name.parse::<EnvName>().ok()) else {
-        return Vec::new();
-    };
-    vec![match text(app).and_then(|app| app.parse().ok()) {
-        Some(app) => Hint::Environment(app, name),
-        None => Hint::Unplaced(name.to_string()),
-    }]
-}
-
-/// An input transformer writes a field that is absent as an empty string.
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
+fn environment(app: Option<&str>, name: &str) -> Option<Hint> {
+    let (app, valid) = (app.and_then(|app| app.parse().ok()), name.parse().ok()?);
+    Some(app.map_or(Hint::Unplaced(name.into()), |app| Hint::Environment(app, valid)))
 }

@@ -2,56 +2,59 @@
 
 mod hint;
 
-pub use hint::Hint;
+use aws_lambda_events::sns::{SnsMessage, SnsRecord};
+use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
+pub use hint::{Hint, Malformed};
+use serde::Deserialize;
 use serde_json::Value;
 
-/// SQS inside SNS inside SQS is as deep as anyone wraps an event.
-const MAX_WRAPPERS: usize = 4;
+use self::hint::{from_event, from_object, parse};
 
-/// It does not quote the payload, which may hold a setting's value.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the message cannot be read: {0}")]
-pub struct Malformed(&'static str);
+/// How deep an event may be wrapped. SQS inside SNS inside SQS is as deep as anyone goes.
+const MAX_WRAPPERS: usize = 4;
 
 #[derive(Debug)]
 pub struct Message {
-    /// Set for a message of an SQS batch, which can fail by itself.
+    /// The id of a message in an SQS batch, which can fail by itself.
     pub id: Option<String>,
-    /// Empty for a message that is meant for nobody.
+    /// Its hints, of which a message that is meant for nobody has none.
     pub hints: Result<Vec<Hint>, Malformed>,
 }
 
 pub fn read(payload: &Value, bucket: &str) -> Vec<Message> {
-    let records = payload["Records"].as_array().map_or(&[][..], Vec::as_slice);
-    if !records.iter().any(|record| record["eventSource"] == "aws:sqs") {
-        return vec![Message { id: None, hints: open(payload, bucket, 0) }];
+    let is_sqs = |record: &SqsMessage| record.event_source.as_deref() == Some("aws:sqs");
+    let message =
+        |SqsMessage { message_id: id, body, .. }| Message { id, hints: open_text(body, bucket, 0) };
+    match SqsEvent::deserialize(payload) {
+        Ok(batch) if batch.records.iter().any(is_sqs) => {
+            batch.records.into_iter().map(message).collect()
+        }
+        _ => vec![Message { id: None, hints: open(payload, bucket, 0) }],
     }
-    let message = |record: &Value| Message {
-        id: record["messageId"].as_str().map(Into::into),
-        hints: open_text(&record["body"], bucket, 0),
-    };
-    records.iter().map(message).collect()
 }
 
-fn open_text(text: &Value, bucket: &str, depth: usize) -> Result<Vec<Hint>, Malformed> {
-    let text = text.as_str().filter(|_| depth < MAX_WRAPPERS).ok_or(Malformed("it has no body"))?;
-    let inner = serde_json::from_str(text).map_err(|_| Malformed("its body is not JSON"))?;
+fn open_text(text: Option<String>, bucket: &str, depth: usize) -> Result<Vec<Hint>, Malformed> {
+    let (Some(text), ..MAX_WRAPPERS) = (text, depth) else {
+        return Err(Malformed("it has no body"));
+    };
+    let inner = serde_json::from_str(&text).map_err(|_| Malformed("its body is not JSON"))?;
     open(&inner, bucket, depth + 1)
 }
 
+/// The hints in a payload, which is read as the type that its sender's name calls for.
 fn open(payload: &Value, bucket: &str, depth: usize) -> Result<Vec<Hint>, Malformed> {
     if payload["Type"] == "Notification" {
-        return open_text(&payload["Message"], bucket, depth);
+        return open_text(Some(parse::<SnsMessage>(payload)?.message), bucket, depth);
     }
-    let Some(records) = payload["Records"].as_array() else {
-        return hint::from_event(payload, bucket);
-    };
+    let Some(records) = payload["Records"].as_array() else { return from_event(payload, bucket) };
     let mut hints = Vec::new();
     for record in records {
         hints.extend(match record["eventSource"].as_str().or(record["EventSource"].as_str()) {
-            Some("aws:s3") => hint::from_notification(&record["s3"], bucket)?,
-            Some("aws:sns") => open_text(&record["Sns"]["Message"], bucket, depth)?,
-            Some("aws:sqs") => open_text(&record["body"], bucket, depth)?,
+            Some("aws:s3") => from_object(parse(&record["s3"])?, bucket, false)?,
+            Some("aws:sns") => {
+                open_text(Some(parse::<SnsRecord>(record)?.sns.message), bucket, depth)?
+            }
+            Some("aws:sqs") => open_text(parse::<SqsMessage>(record)?.body, bucket, depth)?,
             _ => Vec::new(),
         });
     }

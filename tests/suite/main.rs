@@ -2,6 +2,7 @@
 
 mod cli;
 mod iam;
+mod layout;
 mod payloads;
 mod privilege;
 mod released;

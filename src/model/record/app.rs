@@ -5,12 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Record};
-use crate::model::{
-    digest::{Digest, Salt},
-    name::{App, EnvName, TemplateName},
-    notice::Said,
-};
+use super::stored::{Due, Record, SavedFiles};
+use crate::model::{App, Digest, EnvName, Reported, Salt, TemplateName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,21 +15,13 @@ pub struct AppRecord {
     pub suspended: bool,
     /// The manifest's `process`, for while the manifest is broken.
     pub process: bool,
-    /// When a pass over the whole application is owed.
+    /// When the whole application is next to be reconciled, if that has been asked for.
     pub pending: Option<Timestamp>,
     pub saved: SavedFiles,
     /// Each saved configuration's ETag, and what Beanstalk described while the file had it.
     pub described: BTreeMap<TemplateName, (Option<String>, Digest)>,
-    pub said: Said,
-}
-
-/// The saved configurations that the manifest uses. The tick watches their files.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SavedFiles {
-    pub bucket: Option<String>,
-    /// `None` for a file that is missing.
-    pub etags: BTreeMap<TemplateName, Option<String>>,
+    #[serde(rename = "said")]
+    pub reported: Reported,
 }
 
 impl Record for AppRecord {
@@ -50,7 +38,7 @@ impl Record for AppRecord {
 
 /// Counters that the ledger keeps in step with an application's other records.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct AppCounters {
     /// Rises whenever a version may have become the newest.
     pub uploads: u64,
     /// How many environments are taking a template change.
@@ -70,7 +58,8 @@ pub struct RunRecord {
     pub observe_only: bool,
     /// Cleanup deleted a version.
     pub freed: bool,
-    pub said: Said,
+    #[serde(rename = "said")]
+    pub reported: Reported,
 }
 
 impl Record for RunRecord {

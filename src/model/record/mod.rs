@@ -1,92 +1,15 @@
-//! What the ledger stores. docs/ledger.md gives the format, which later releases must still read:
-//! add fields with a default, and never rename one.
+//! What the ledger stores. Later releases must read it, so a stored name never changes:
+//! docs/ledger.md gives the rules.
 
 mod app;
-mod course;
+mod change;
+mod entry;
 mod environment;
+mod rollout;
 mod settings;
+mod stored;
 mod upload;
 mod version;
 
-pub use app::*;
-pub use course::*;
-pub use environment::*;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-pub use settings::*;
-pub use upload::*;
-pub use version::*;
-
-use super::{
-    name::{App, EnvName},
-    notice::Notice,
-};
-
-/// A due time that has always passed: the work is looked at on every tick.
-pub const EVERY_TICK: Timestamp = Timestamp::UNIX_EPOCH;
-
-/// In place of an application, for the records that belong to none.
-pub const ROOT: &str = "";
-
-pub trait Record: Clone + Default + PartialEq + Serialize + DeserializeOwned {
-    /// The partition key is `KIND#application`.
-    const KIND: &str;
-
-    /// What the tick should do for this record. The ledger writes both in one transaction.
-    fn due(&self, _app: &str, _id: &str) -> Option<Due> {
-        None
-    }
-}
-
-/// A record as it was read. A write succeeds only while `rev` is still current.
-#[derive(Clone, Debug, Default)]
-pub struct Stored<T> {
-    /// 0 for a record that does not exist.
-    pub rev: u64,
-    pub written: Timestamp,
-    pub value: T,
-}
-
-impl<T> Stored<T> {
-    pub fn exists(&self) -> bool {
-        self.rev > 0
-    }
-}
-
-/// Puts `item` last in a list that runs oldest first, once, and keeps only the last `most`.
-pub fn push_newest<T: PartialEq>(items: &mut Vec<T>, item: T, most: usize) {
-    items.retain(|other| *other != item);
-    items.push(item);
-    items.drain(..items.len().saturating_sub(most));
-}
-
-/// Why the last pass left something alone, for those who may read only the ledger.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Waiting {
-    pub text: String,
-    /// Nothing will happen until a person acts.
-    pub blocked: bool,
-}
-
-/// An item of the one partition that the tick reads.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "work")]
-pub enum Due {
-    Environment {
-        app: App,
-        name: EnvName,
-        at: Timestamp,
-    },
-    Application {
-        app: App,
-        at: Option<Timestamp>,
-        saved: SavedFiles,
-    },
-    Upload {
-        key: String,
-    },
-    /// Recorded, and not yet known to be published.
-    Notice {
-        notice: Box<Notice>,
-    },
-}
+pub use {app::*, change::*, entry::*, environment::*, rollout::*};
+pub use {settings::*, stored::*, upload::*, version::*};

@@ -2,34 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Repairs;
-use crate::model::{digest::Digest, name::Label, option::OptionKey};
+use crate::model::{Digest, Label, OptionKey};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct SettingsMemory {
+pub struct SettingsRecord {
     /// The templates as they were last taken in full. Empty until the environment is bound.
     pub layers: BTreeMap<String, LayerMark>,
     pub taken: Timestamp,
-    pub memos: BTreeMap<OptionKey, Memo>,
+    #[serde(rename = "memos")]
+    pub applied: BTreeMap<OptionKey, AppliedOption>,
     /// The last comparison, which stands while nothing that went into it changes.
-    pub seen: Option<(Digest, Rest)>,
+    pub seen: Option<(Digest, SettingsSync)>,
     /// The environment's `DateUpdated` when its settings were last read.
     pub read_at: Timestamp,
     pub failure: Option<Failure>,
     /// Template contents that failed here, and so go nowhere else.
     pub stops: Vec<Digest>,
-    /// The wish that is stuck, and the version that was waiting behind it then.
+    /// The desired settings that are stuck, and the version that was waiting behind it then.
     pub behind: Option<(Digest, Option<Label>)>,
     /// `beanpole reload` was asked for.
     pub reload: bool,
     pub repairs: Repairs,
 }
 
-impl SettingsMemory {
+impl SettingsRecord {
+    /// Keeps these template contents from going on to others.
+    pub fn stop_wave(&mut self, layers: &[Digest]) {
+        self.stops.retain(|stop| !layers.contains(stop));
+        self.stops.extend_from_slice(layers);
+    }
+
     /// Lets the template contents that the environment has taken go on to others.
     pub fn lift_stops(&mut self) {
         let layers = &self.layers;
@@ -37,26 +43,29 @@ impl SettingsMemory {
     }
 }
 
+/// One template's content, and where a person finds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LayerMark {
     pub digest: Digest,
     pub revision: String,
 }
 
-/// One option: what we wished, and what Beanstalk then held.
+/// One option: digests of what we asked for, and of what Beanstalk then held.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Memo {
-    pub wish: Digest,
+pub struct AppliedOption {
+    #[serde(rename = "wish")]
+    pub desired: Digest,
     pub echo: Digest,
     pub inherited: bool,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub status: OptionStatus,
     /// The security groups that we have ever asked for in this option.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum OptionStatus {
     Held,
     /// Beanstalk did not keep this as sent.
     Altered,
@@ -70,54 +79,57 @@ pub enum Standing {
     Fixed,
 }
 
-impl Memo {
+impl AppliedOption {
     /// Whether the value is ours, and so ours to remove.
     pub fn is_ours(&self) -> bool {
-        matches!(self.standing, Standing::Held | Standing::Altered | Standing::Drifted(_))
+        matches!(self.status, OptionStatus::Held | OptionStatus::Altered | OptionStatus::Drifted(_))
     }
 }
 
 /// Why no settings are being sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Rest {
+pub enum SettingsSync {
     Met,
     /// Some wait their turn.
     Deferred,
-    /// Some will not go until the wish changes or someone asks.
+    /// Some will not go until the desired settings change or someone asks.
     Stuck,
 }
 
+/// Settings that were refused or failed, and are not sent again while they are desired.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    pub wish: Digest,
+    #[serde(rename = "wish")]
+    pub desired: Digest,
     pub message: String,
     /// Beanstalk applied it, and the environment then turned unhealthy.
     pub applied: bool,
 }
 
-/// A settings update, and what to remember if it succeeds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sent {
-    pub trial: Trial,
-    /// `None` for an option that is being removed.
-    pub memos: BTreeMap<OptionKey, Option<Memo>>,
-    /// Set when this update takes the templates in full.
-    pub layers: Option<BTreeMap<String, LayerMark>>,
-    /// What those options held before. After a lost reply, it tells whether the call arrived.
-    /// For a launch it is a digest of the whole call.
-    pub before: Digest,
-    pub repair: bool,
+/// Repairs of drift in a row, each within three days of the last.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repairs {
+    pub count: u32,
+    pub last: Timestamp,
 }
 
-/// What is needed to report a settings change, and to stop its wave.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
-    pub wish: Digest,
-    pub options: Vec<String>,
-    pub cause: String,
-    /// The template contents that it tries out.
-    pub layers: Vec<Digest>,
-    /// The template revisions to go back to.
-    pub back: Vec<String>,
-    pub slot: bool,
+impl Repairs {
+    pub const LIMIT: u32 = 3;
+
+    pub fn exhausted(&self) -> bool {
+        self.count >= Self::LIMIT
+    }
+
+    pub fn add(&mut self, now: Timestamp) {
+        self.expire(now);
+        *self = Self { count: self.count + 1, last: now };
+    }
+
+    /// A repair that has held for three days ends the row. Some drift is seen only once a day.
+    pub fn expire(&mut self, now: Timestamp) {
+        if now >= self.last + SignedDuration::from_hours(72) {
+            *self = Self::default();
+        }
+    }
 }

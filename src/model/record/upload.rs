@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Record, Stamp, push_newest};
-use crate::model::{
-    name::{App, Label},
-    notice::Said,
+use super::{
+    stored::{Due, Record, push_newest},
+    version::Stamp,
 };
+use crate::model::{App, Label, Reported};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,7 +16,8 @@ pub struct UploadRecord {
     pub handled: Vec<Handled>,
     /// What the next one waits for.
     pub waiting: Option<UploadWait>,
-    pub said: Said,
+    #[serde(rename = "said")]
+    pub reported: Reported,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +114,6 @@ impl UploadRecord {
     pub fn finish(&mut self, handled: Handled) {
         push_newest(&mut self.handled, handled, Self::KEPT);
         self.waiting = None;
-        self.said = Said::default();
+        self.reported = Reported::default();
     }
 }

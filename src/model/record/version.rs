@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Record;
-use crate::model::{beanstalk::Location, name::Label};
+use super::stored::Record;
+use crate::model::{Label, Location};
 
-/// The default is a version that someone else registered.
+/// One label's record. The default is that of a version that someone else registered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct VersionRecord {
     pub state: VersionState,
-    /// Set when beanpole registered it.
+    /// The upload behind it, if beanpole registered it.
     pub own: Option<Own>,
     pub bundle: Option<Location>,
     pub description: Option<String>,
@@ -29,7 +29,7 @@ pub struct Own {
     pub name: Label,
     pub sha256: String,
     pub size: u64,
-    /// Of the newest upload of these bytes.
+    /// The place in time of the newest upload of these bytes.
     pub stamp: Stamp,
     /// The key and version id of each of the latest uploads of these bytes.
     pub uploads: Vec<(String, String)>,
@@ -45,7 +45,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// For a version that someone else registered.
+    /// The stamp of a version that someone else registered.
     pub fn created(time: Timestamp) -> Self {
         Self { time, rank: 0, key: String::new() }
     }
@@ -76,6 +76,11 @@ impl VersionRecord {
             VersionState::Ready | VersionState::Condemned { forced: false, .. }
         );
         self.own.as_ref().filter(|_| stands && self.restored.is_none())
+    }
+
+    /// Whether beanpole registered it, and it is a version.
+    pub fn is_registered(&self) -> bool {
+        self.own.is_some() && self.state == VersionState::Ready
     }
 
     /// Whether a deletion may still be under way.

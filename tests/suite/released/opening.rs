@@ -12,31 +12,33 @@ use crate::world::World;
 /// What the current code reads at a key, or in its partition, as a list in the stored shape.
 async fn read(world: &World, pk: &str, sk: &str) -> Value {
     use beanpole::{
-        aws::Aws,
-        model::{
-            name::App,
-            record::{AppRecord, Course, EnvRecord, RunRecord, UploadRecord, VersionRecord},
-        },
+        controller::Controller,
+        model::{name::*, record::*},
     };
-    let aws = Aws::new(&world.config("operator"), BUCKET, TABLE);
+    let ledger = Controller::new(&world.config("operator"), BUCKET, TABLE, false).ledger;
     let (kind, scope) = pk.split_once('#').unwrap_or((pk, ""));
     let (app, env) = scope.split_once('/').unwrap_or((scope, ""));
     match kind {
-        "APP" => json!([aws.get::<AppRecord>(app, sk).await.unwrap().value]),
-        "RUN" => json!([aws.get::<RunRecord>(app, sk).await.unwrap().value]),
-        "COURSE" => json!([aws.get::<Course>(app, sk).await.unwrap().value]),
-        "ENV" => json!([aws.get::<EnvRecord>(app, sk).await.unwrap().value]),
-        "UPLOAD" => json!([aws.get::<UploadRecord>(app, sk).await.unwrap().value]),
-        "VERSION" => json!([aws.get::<VersionRecord>(app, sk).await.unwrap().value]),
-        "DUE" => json!(aws.due(None).await.unwrap()),
-        "HISTORY" => json!(aws.history(&App::known(app), env, "").await.unwrap()),
+        "APP" => json!([ledger.get::<AppRecord>(app, sk).await.unwrap().value]),
+        "RUN" => json!([ledger.get::<RunRecord>(app, sk).await.unwrap().value]),
+        "COURSE" => json!([ledger.get::<EntryRecord>(app, sk).await.unwrap().value]),
+        "ENV" => json!([ledger.get::<EnvRecord>(app, sk).await.unwrap().value]),
+        "UPLOAD" => json!([ledger.get::<UploadRecord>(app, sk).await.unwrap().value]),
+        "VERSION" => json!([ledger.get::<VersionRecord>(app, sk).await.unwrap().value]),
+        "DUE" => json!(ledger.due(None).await.unwrap()),
+        "HISTORY" => {
+            json!(ledger.history(&App::known(app), &[EnvName::known(env)], "").await.unwrap())
+        }
         _ => {
-            let tally = aws.tally(&App::known(app)).await.unwrap();
+            let counters = ledger.counters(&App::known(app)).await.unwrap();
             let mut item = json!({
                 "pk": pk, "sk": sk, "v": 1,
-                "uploads": tally.uploads, "taking": tally.taking, "stopped": tally.stopped,
+                "uploads": counters.uploads, "taking": counters.taking, "stopped": counters.stopped,
             });
-            tally.stops.iter().for_each(|(env, stops)| item[format!("stop:{env}")] = json!(stops));
+            counters
+                .stops
+                .iter()
+                .for_each(|(env, stops)| item[format!("stop:{env}")] = json!(stops));
             json!([item])
         }
     }
@@ -86,4 +88,28 @@ async fn an_item_of_a_later_format_stops_the_work() {
     assert!(world.writes().is_empty() && world.items().contains(&item));
     let status = world.cli("status").await;
     assert!(status.code == 1 && status.err.contains("999"), "{status:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_field_that_a_later_release_wrote_is_never_erased() {
+    for (kind, data) in [
+        ("COURSE", json!({ "novelty": true })),
+        ("COURSE", json!({ "pair": { "novelty": true } })),
+        ("ENV", json!({ "novelty": true })),
+        ("ENV", json!({ "policy": { "watch": "PT2M", "accept": [], "novelty": true } })),
+    ] {
+        let world = World::new(&["shop-prod"]).await;
+        let pk = format!("{kind}#shop");
+        let item = json!({ "pk": pk, "sk": "shop-prod", "v": 1, "rev": 1, "data": data });
+        put_items(&world, std::slice::from_ref(&item)).await;
+        world.manifest("environments: {shop-prod: {description: Shop}}");
+        world.minutes(2).await;
+        let retry = world.cli("retry shop-prod").await;
+        assert!(
+            retry.code == 1 && retry.err.contains("newer beanpole wrote `novelty`"),
+            "{retry:?}"
+        );
+        assert!(world.writes().is_empty() && world.items().contains(&item), "{item}");
+        assert_eq!(world.cli("status shop").await.code, 0, "reading it does no harm");
+    }
 }

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use beanpole::{
     model::{
         beanstalk::{Answer, Environment, Event, EventKind, Status},
+        config,
         manifest::Health,
         name::{App, EnvName},
         notice::Notice,
         option::{Layer, OptionKey, Options, Value},
-        read,
         record::{AppRecord, Stored},
         template::{Template, Tier},
         text::Message,
     },
-    plan::{self, Action, Need, Plan, Reads, Records, Revision, Scene, Unit},
+    plan::{self, Action, Need, Plan, PlanInput, Reads, Records, Revision, Target},
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -64,7 +64,7 @@ impl Planner {
         let changes = actions.pop().map(|action| {
             let Action::Configure { changes, .. } = action else { panic!("{action:?}") };
             let accepted = Answer::Accepted { request: Some(self.now.to_string()) };
-            plan::answer(&mut record, &self.env.name, self.now, &accepted, &[], self.now);
+            plan::record_answer(&mut record, self.now, &accepted, &[], self.now);
             self.env.updated = self.now;
             changes
         });
@@ -76,12 +76,12 @@ impl Planner {
 
     fn plan(&self) -> Plan {
         let text = b"environments: {shop-prod: {template: web, takeover: true, drift: repair}}";
-        let manifest = read::manifest("beanpole.yml", text).unwrap();
-        let unit = Unit::named(&manifest, &self.env.name).unwrap();
+        let manifest = config::manifest("beanpole.yml", text).unwrap();
+        let target = Target::named(&manifest, &self.env.name).unwrap();
         let envs = BTreeMap::from([(self.env.name.clone(), self.env.clone())]);
         let mut reads = Reads::default();
         loop {
-            let scene = Scene {
+            let input = PlanInput {
                 now: self.now,
                 deadline: self.now,
                 observe_only: false,
@@ -93,7 +93,7 @@ impl Planner {
                 listed: None,
                 reread: true,
             };
-            match plan::plan(&scene, &unit) {
+            match plan::plan(&input, &target) {
                 Ok(plan) => return plan,
                 Err(need) => self.supply(need, &mut reads),
             }

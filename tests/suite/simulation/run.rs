@@ -13,7 +13,6 @@ use std::{
 
 use aws_config::Region;
 use beanpole::{
-    aws::Aws,
     controller::Controller,
     local,
     sandbox::{BUCKET, Function, Sandbox, Service, Status, TABLE},
@@ -141,7 +140,7 @@ fn controller(sandbox: &Sandbox, caller: &str) -> Controller {
     static CLIENTS: AtomicU64 = AtomicU64::new(0);
     let region = Region::new(format!("us-run-{}", CLIENTS.fetch_add(1, Ordering::Relaxed)));
     let config = sandbox.config(caller).into_builder().region(region).build();
-    Controller::new(Aws::new(&config, BUCKET, TABLE), false)
+    Controller::new(&config, BUCKET, TABLE, false)
 }
 
 impl io::Write for Shared {

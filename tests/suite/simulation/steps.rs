@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use beanpole::{
-    plan::steer::Order,
+    controller::command,
+    plan::command::OperatorCommand,
     sandbox::{Call, Ending, Environment, Health, Status},
 };
 use serde_json::json;
@@ -169,23 +170,26 @@ impl History {
     pub async fn any_order(&mut self) {
         let at = self.any_entry();
         let order = match self.rng.u8(..4) {
-            0 => Order::Retry,
-            _ if self.wishes.entries[at].hold.is_some() => Order::Resume,
-            1 => Order::Rollback,
-            _ => Order::Deploy(self.any_label().parse().unwrap()),
+            0 => OperatorCommand::Retry,
+            _ if self.wishes.entries[at].hold.is_some() => OperatorCommand::Resume,
+            1 => OperatorCommand::Rollback,
+            _ => OperatorCommand::Deploy(self.any_label().parse().unwrap()),
         };
         self.order(at, order).await;
     }
 
-    async fn order(&mut self, at: usize, order: Order) {
+    async fn order(&mut self, at: usize, order: OperatorCommand) {
         let entry = self.wishes.entries[at].clone();
         let (app, name) = (APP.parse().unwrap(), entry.name.parse().unwrap());
-        let Ok(ordered) = Box::pin(self.operator.order(&app, &name, &order)).await else { return };
+        let Ok(ordered) = Box::pin(command::record(&self.operator, &app, &name, &order)).await
+        else {
+            return;
+        };
         self.tell(format!("an operator orders {order:?} on {name}"));
         for side in entry.sides {
             self.checker.lock().on_outside(&self.sandbox, side, Outside::Order);
         }
-        let hold = ordered.course.hold.map(|hold| hold.label.to_string());
+        let hold = ordered.entry.hold.map(|hold| hold.label.to_string());
         self.publish(|wishes| wishes.entries[at].hold = hold);
     }
 
@@ -286,7 +290,7 @@ impl History {
         match self.rng.u8(..7) {
             0..3 => self.outside_deploy(&label),
             3 | 4 => self.publish(|wishes| wishes.entries[at].source = Source::Pin(label.clone())),
-            5 => self.order(at, Order::Deploy(label.parse().unwrap())).await,
+            5 => self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await,
             _ => {
                 let upload = self.checker.lock().labels[&label].upload.clone();
                 match upload {

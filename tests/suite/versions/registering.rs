@@ -193,11 +193,13 @@ async fn processing_that_fails_or_never_ends_is_final() {
 #[tokio::test(start_paused = true)]
 async fn a_description_is_kept_cleaned_and_shortened() {
     let world = shop(&[]).await;
-    let aws = beanpole::aws::Aws::new(&world.config("uploader"), BUCKET, "unused");
+    let bucket = beanpole::aws::Bucket::new(&world.config("uploader"), BUCKET);
     let s3 = aws_sdk_s3::config::Builder::from(&world.config("uploader")).force_path_style(true);
     let body = bundle("a");
     let text = Some("Fix 🚀 the\ncafé");
-    aws.upload("shop/a.zip", &body[..], body.len() as u64, text).await.unwrap();
+    beanpole::aws::upload::upload(&bucket, "shop/a.zip", &body[..], body.len() as u64, text)
+        .await
+        .unwrap();
     let put = aws_sdk_s3::Client::from_conf(s3.build()).put_object().bucket(BUCKET);
     let put = put.key("shop/b.zip").metadata("description", "x".repeat(900));
     put.body(body.into()).send().await.unwrap();

@@ -1,0 +1,148 @@
+//! `check`: the functions' own readers, on local files.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::json;
+
+use crate::{
+    cli::{
+        exit::{Exit, Exited, Stop},
+        output::Out,
+    },
+    controller::LocalFiles,
+    model::{BundleKey, Layer, Manifest, Template, TemplateName, bundle, config, options},
+    plan::Revision,
+};
+
+enum Local {
+    Manifest(Manifest),
+    Template(TemplateName, Template),
+    Bundle(bundle::Report),
+}
+
+pub fn run(out: &Out, paths: &[PathBuf]) -> Exited {
+    let mut results = Vec::new();
+    for path in expand(paths)? {
+        let (error, warnings) = match open(&path) {
+            Err(Stop(_, error)) => (Some(error), Vec::new()),
+            Ok(Local::Manifest(manifest)) => {
+                (None, manifest.entries.values().flat_map(|e| doubts(&e.settings)).collect())
+            }
+            Ok(Local::Template(_, template)) => (None, doubts(&template.options)),
+            Ok(Local::Bundle(bundle::Report { refusal, backslashes, mut warnings })) => {
+                warnings.extend(backslashes);
+                (refusal.map(|refusal| format!("{}: {refusal}", path.display())), warnings)
+            }
+        };
+        match &error {
+            Some(error) => out.trouble(error),
+            None => out.line(format!("{}: ok", path.display())),
+        }
+        warnings.iter().for_each(|warning| out.line(format!("  warning: {warning}")));
+        results
+            .push(json!({ "file": path.to_string_lossy(), "error": error, "warnings": warnings }));
+    }
+    out.value(&json!({ "files": results }));
+    let is_fine = results.iter().all(|result| result["error"].is_null());
+    Ok(if is_fine { Exit::Fine } else { Exit::Failed })
+}
+
+/// The files for a plan.
+pub fn local_files(paths: &[PathBuf]) -> Result<LocalFiles, Stop> {
+    let mut files = LocalFiles::default();
+    for path in expand(paths)? {
+        match open(&path)? {
+            Local::Manifest(_) if files.manifest.is_some() => {
+                return Err(Stop::usage("give one manifest, not two"));
+            }
+            Local::Manifest(manifest) => files.manifest = Some(Arc::new(manifest)),
+            Local::Template(name, template) => {
+                files.templates.insert(name, Revision { template, id: path.display().to_string() });
+            }
+            Local::Bundle(_) => {
+                return Err(Stop::usage("a plan takes manifests and templates, not bundles"));
+            }
+        }
+    }
+    Ok(files)
+}
+
+pub fn inspect(file: &mut File, extension: &str) -> io::Result<bundle::Report> {
+    let mut inspection = bundle::Inspection::new(file.metadata()?.len(), extension);
+    loop {
+        match inspection.step() {
+            bundle::Step::Done(report) => return Ok(report),
+            bundle::Step::Read(range) => {
+                let mut bytes = Vec::new();
+                file.seek(SeekFrom::Start(range.start))?;
+                file.take(range.end - range.start).read_to_end(&mut bytes)?;
+                inspection.feed(bytes);
+            }
+        }
+    }
+}
+
+/// The files, with each folder replaced by the manifest and templates that it holds.
+fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Stop> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let templates = fs::read_dir(path.join("templates")).into_iter().flatten().flatten();
+        let mut found: Vec<_> = templates.map(|entry| entry.path()).collect();
+        found.retain(|path| template_name(path).is_some());
+        let manifests = ["beanpole.yml", "beanpole.yaml"].map(|name| path.join(name));
+        found.extend(manifests.into_iter().filter(|path| path.exists()));
+        if found.is_empty() {
+            let nothing = "holds no beanpole.yml and no templates/*.cfg.yml";
+            return Err(Stop::failed(format!("{} {nothing}", path.display())));
+        }
+        found.sort();
+        files.extend(found);
+    }
+    Ok(files)
+}
+
+fn open(path: &Path) -> Result<Local, Stop> {
+    let shown = path.display().to_string();
+    let unreadable = |error: io::Error| Stop::failed(format!("{shown}: {error}"));
+    let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+    if let Some(key) = BundleKey::parse(&format!("app/{shown}")) {
+        return Ok(Local::Bundle(inspect(&mut file, &key.extension()).map_err(unreadable)?));
+    }
+    file.take(config::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    // Without its zero bytes, UTF-16 reads well enough to be told apart.
+    let text = String::from_utf8_lossy(&bytes).replace('\0', "");
+    let looks_saved =
+        ["OptionSettings", "AWSConfigurationTemplateVersion"].iter().any(|key| text.contains(key));
+    Ok(match template_name(path) {
+        None if stem == "beanpole" || !looks_saved => {
+            Local::Manifest(config::manifest(&shown, &bytes)?)
+        }
+        name => Local::Template(
+            name.unwrap_or(TemplateName::known(stem)),
+            config::template(&shown, &bytes)?,
+        ),
+    })
+}
+
+fn template_name(path: &Path) -> Option<TemplateName> {
+    let name = path.file_name()?.to_str()?;
+    name.strip_suffix(".cfg.yml").or(name.strip_suffix(".cfg.yaml"))?.parse().ok()
+}
+
+fn doubts(layer: &Layer) -> Vec<String> {
+    let misspelt = layer
+        .keys()
+        .filter_map(|key| Some(format!("{key}: did you mean {}?", options::suggest(key)?)));
+    let set = layer.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
+    misspelt.chain(options::refuse(layer, &set)).collect()
+}

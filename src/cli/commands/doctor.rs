@@ -1,0 +1,311 @@
+//! `doctor`: what is wrong with the installation, and the fix for each thing.
+
+use Level::{Failed, Warning};
+use jiff::SignedDuration;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    aws::{
+        Cause, Error, Filter,
+        stack::{RuleFault, Stack, bucket_policy, is_versioned, rule_fault, sends_events},
+        wording::Meaning,
+    },
+    cli::{
+        exit::{Exit, Exited},
+        session::Session,
+    },
+    controller::Controller,
+    model::{
+        App, AppRecord, Application, EnvName, EnvRecord, Glob, ROOT, RunRecord, SAVED, Stored,
+        Tier, Waiting, list, saved_bucket, topic,
+    },
+    plan::versions::quota::is_nearly_full,
+};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    level: Level,
+    detail: String,
+    fix: Option<String>,
+}
+
+/// What a check found wrong: how badly, what, and the fix.
+type Faults = Vec<(Level, String, String)>;
+
+pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
+    let stack = &session.find_stack().await?;
+    let checks = [
+        ("stack", "it is complete, and acts", Ok(status(cx, stack))),
+        ("rules", "all are enabled, and have targets", rules(cx, stack).await),
+        ("storage", "versioned, announced and recoverable", storage(cx, stack).await),
+        ("schedules", "the resync and the cleanup have run", schedules(cx, stack).await),
+        ("permissions", "the functions have met no denial", permissions(cx, stack).await),
+        ("trail", "one is logging", trail(stack).await),
+        ("dead letters", "none", dead_letters(stack).await),
+        ("quota", "there is room for versions", room(cx).await),
+        ("manifests", "all can be read", manifests(cx).await),
+        ("saved configurations", "protected, or not used", saved_configurations(cx).await),
+    ];
+    let mut findings = Vec::new();
+    for (check, fine, faults) in checks {
+        let faults = faults.unwrap_or_else(|error| {
+            let fix = match error.cause {
+                Cause::Denied => {
+                    "attach the stack's OperatorPolicy to the identity that you use".into()
+                }
+                _ => format!("run `beanpole doctor` again, then {}", deploy(stack)),
+            };
+            vec![(Failed, error.to_string(), fix)]
+        });
+        if faults.is_empty() {
+            findings.push(Finding { check, level: Level::Ok, detail: fine.into(), fix: None });
+        }
+        for (level, detail, fix) in faults {
+            findings.push(Finding { check, level, detail, fix: Some(fix) });
+        }
+    }
+    for Finding { check, level, detail, fix } in &findings {
+        match level {
+            Level::Ok => out.line(format!("ok       {check}: {detail}")),
+            Warning => out.heading(format!("warning  {check}: {detail}")),
+            Failed => out.trouble(format!("failed   {check}: {detail}")),
+        }
+        fix.iter().for_each(|fix| out.line(format!("         fix: {fix}")));
+    }
+    out.value(&json!({ "checks": findings }));
+    Ok(if findings.iter().any(|found| found.level == Failed) { Exit::Failed } else { Exit::Fine })
+}
+
+/// The command that updates this stack. Without `--stack` it could create a second one.
+fn deploy(stack: &Stack) -> String {
+    format!("infra/deploy --stack {}", stack.name)
+}
+
+fn status(cx: &Controller, stack: &Stack) -> Faults {
+    let (mut faults, deploy) = (Faults::new(), deploy(stack));
+    let output = |name: &str| stack.outputs.get(name).map_or("", String::as_str);
+    if !matches!(stack.status.as_str(), "CREATE_COMPLETE" | "UPDATE_COMPLETE") {
+        let fix = format!("read its events in CloudFormation, and run {deploy}");
+        faults.push((Failed, format!("it is {}", stack.status), fix));
+    }
+    if output("Bucket") != &*cx.bucket.name || output("Table") != &*cx.ledger.table {
+        let what = "BEANPOLE_BUCKET or BEANPOLE_TABLE is not this stack's";
+        faults.push((Failed, what.into(), "unset them, or pass --stack".into()));
+    }
+    if output("ObserveOnly") == "true" {
+        faults.push((
+            Warning,
+            "it only observes".into(),
+            format!("run {deploy} --no-observe-only"),
+        ));
+    }
+    faults
+}
+
+async fn rules(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
+    let put_back = "put it back as infra/template.yaml has it: the stack's drift detection shows \
+                    the difference";
+    let mut faults = Faults::new();
+    for name in stack.rules().await? {
+        let (what, fix) = match rule_fault(&cx.bus, &name).await? {
+            None => continue,
+            Some(RuleFault::Disabled) => {
+                ("is disabled", format!("aws events enable-rule --name {name}"))
+            }
+            Some(RuleFault::Gone) => ("is gone", put_back.into()),
+            Some(RuleFault::NoTarget) => ("has no target", put_back.into()),
+        };
+        faults.push((Failed, format!("{name} {what}"), fix));
+    }
+    Ok(faults)
+}
+
+async fn storage(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
+    let (mut faults, bucket, table) = (Faults::new(), &cx.bucket.name, &cx.ledger.table);
+    if !is_versioned(&cx.bucket).await? {
+        let enabled = "--versioning-configuration Status=Enabled";
+        let fix = format!("aws s3api put-bucket-versioning --bucket {bucket} {enabled}");
+        faults.push((Failed, "the bucket is not versioned".into(), fix));
+    }
+    if !sends_events(&cx.bucket).await? {
+        let what = "the bucket sends no events, so uploads wait for the resync";
+        let fix = format!("turn on Amazon EventBridge under the event notifications of {bucket}");
+        faults.push((Failed, what.into(), fix));
+    }
+    if !stack.is_recoverable(table).await? {
+        let fix = format!("turn on point-in-time recovery for {table}");
+        faults.push((Warning, "the table has no point-in-time recovery".into(), fix));
+    }
+    Ok(faults)
+}
+
+async fn schedules(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
+    let mut faults = Faults::new();
+    for (name, function, minutes) in [("resync", "reconcile", 15), ("cleanup", "cleanup", 60)] {
+        let run = cx.ledger.get::<RunRecord>(ROOT, name).await?.value;
+        let log = format!("read the log /aws/lambda/{}-{function}", stack.name);
+        if run.at.is_zero() {
+            let fix = format!("a new stack needs {minutes} minutes; after that, {log}");
+            faults.push((Warning, format!("the {name} has not run yet"), fix));
+        } else if let Some(error) = run.error {
+            faults.push((Failed, format!("the last {name} failed: {error}"), log));
+        } else if cx.now() > run.at + SignedDuration::from_mins(2 * minutes + 5) {
+            faults.push((Failed, format!("the {name} last ran at {:.0}", run.at), log));
+        }
+    }
+    Ok(faults)
+}
+
+/// Goes by the denials that the functions have met, since IAM cannot say what Beanstalk will need.
+async fn permissions(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
+    let lacks = |name: &str| stack.parameters.get(name).is_none_or(String::is_empty);
+    let (mut faults, deploy) = (Faults::new(), deploy(stack));
+    let grant =
+        format!("put the missing right in a policy, and run {deploy} --extra-deploy-policy ARN");
+    if lacks("PassRoles") {
+        let what =
+            "no role may be passed, so a launch or a change that replaces instances can be refused";
+        let fix = format!("run {deploy} --pass-roles with your instance and service roles");
+        faults.push((Warning, what.into(), fix));
+    }
+    let resync = cx.ledger.get::<RunRecord>(ROOT, "resync").await?.value;
+    let envs = cx.beanstalk.environments(&Filter::default()).await?;
+    for app in applications(cx).await? {
+        let records = cx.ledger.all::<_, EnvRecord>(&app, EnvName::known).await?;
+        for (name, Stored { value: record, .. }) in &records {
+            // Only these quote AWS.
+            let quotes = record.reported.has(topic::ERROR) || record.settings.failure.is_some();
+            if let Some(Waiting { text, .. }) = &record.waiting
+                && quotes
+                && Meaning::Denial.is_in(text)
+            {
+                faults.push((Failed, format!("{name}: {text}"), grant.clone()));
+            }
+        }
+        let envs = || envs.iter().filter(|env| env.app == app && env.is_alive());
+        let is_seen = |name| {
+            let identity = records.get(name).map(|record| &record.value.identity);
+            identity.is_some_and(|identity| identity.id.is_some() && identity.gone.is_none())
+        };
+        let hidden = envs().filter(|env| env.updated < resync.at && !is_seen(&env.name));
+        if let hidden = list(hidden.map(|env| &env.name))
+            && !hidden.is_empty()
+        {
+            let what = format!(
+                "the functions do not see {hidden}, so cleanup could take their versions for unused"
+            );
+            let fix = "let them describe every environment: check the permissions boundary and \
+                       service control policies";
+            faults.push((Failed, what, fix.into()));
+        }
+        let workers = list(envs().filter(|env| env.tier == Tier::Worker).map(|env| &env.name));
+        if !workers.is_empty() && lacks("ExtraDeployPolicy") {
+            let needs = "needs the rights of AWSElasticBeanstalkRoleWorkerTier";
+            faults.push((Warning, format!("updating the worker {workers} {needs}"), grant.clone()));
+        }
+    }
+    Ok(faults)
+}
+
+async fn trail(stack: &Stack) -> Result<Faults, Error> {
+    let what = "none is logging, so outside changes are seen later";
+    let fault = (Warning, what.into(), "create a CloudTrail trail of management events".into());
+    Ok(if stack.has_trail().await? { Faults::new() } else { vec![fault] })
+}
+
+async fn dead_letters(stack: &Stack) -> Result<Faults, Error> {
+    let mut faults = Faults::new();
+    for (output, queue) in &stack.outputs {
+        if let Some(function) = output.strip_suffix("DeadLetters").map(str::to_lowercase)
+            && let count @ 1.. = stack.messages(queue).await?
+        {
+            let log = format!("/aws/lambda/{}-{function}", stack.name);
+            let purge = format!("`aws sqs purge-queue --queue-url {queue}`");
+            let fix =
+                format!("find the cause in {log}, then run {purge}. The resync does the work");
+            faults.push((Failed, format!("{function} gave up on {count}"), fix));
+        }
+    }
+    Ok(faults)
+}
+
+async fn room(cx: &Controller) -> Result<Faults, Error> {
+    let (mut faults, used) = (Faults::new(), cx.beanstalk.versions(None).await?.len());
+    let quota = cx.beanstalk.version_quota().await?.unwrap_or(usize::MAX);
+    if is_nearly_full(quota, used) {
+        let level = if used >= quota { Failed } else { Warning };
+        let fix = "add or tighten `retention` (`beanpole cleanup --dry-run` shows what stays), or \
+                   ask AWS for more";
+        faults.push((level, format!("the region holds {used} of {quota} versions"), fix.into()));
+    }
+    let ours = applications(cx).await?;
+    for Application { name, lifecycle_policy, .. } in cx.beanstalk.applications(None).await? {
+        if lifecycle_policy && ours.contains(&name) {
+            let what =
+                format!("Beanstalk's lifecycle policy is on for {name}, and knows nothing of pins");
+            faults.push((Warning, what, "turn it off, and use `retention`".into()));
+        }
+    }
+    Ok(faults)
+}
+
+async fn manifests(cx: &Controller) -> Result<Faults, Error> {
+    let (mut faults, fix) = (Faults::new(), "correct it; `beanpole check` reads it offline");
+    for app in applications(cx).await? {
+        let error = cx.files.manifest(&app).await?.manifest.err();
+        faults.extend(error.map(|error| (Failed, error.to_string(), fix.into())));
+    }
+    Ok(faults)
+}
+
+async fn saved_configurations(cx: &Controller) -> Result<Faults, Error> {
+    let mut users = cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?;
+    users.retain(|_, record| !record.value.saved.etags.is_empty());
+    let arn = cx.beanstalk.applications(None).await?.pop().map(|app| app.arn).unwrap_or_default();
+    let (Some(bucket), false) = (saved_bucket(&arn), users.is_empty()) else {
+        return Ok(Faults::new());
+    };
+    let policy = bucket_policy(&cx.bucket, &bucket).await?.unwrap_or_default();
+    let policy = serde_json::from_str(&policy).unwrap_or_default();
+    let place = format!("arn:{}:s3:::{bucket}/{SAVED}", arn.split(':').nth(1).unwrap_or_default());
+    let open =
+        list(users.keys().filter(|app| !denies_writes(&policy, &format!("{place}{app}/any"))));
+    let what = format!("Beanstalk's stock instance roles can overwrite those of {open}");
+    let fix = format!("add the Deny in docs/security.md to the policy of {bucket}");
+    Ok(if open.is_empty() { Faults::new() } else { vec![(Warning, what, fix)] })
+}
+
+/// Whether a statement denies writing the object to some roles. One that is about TLS does not.
+fn denies_writes(policy: &Value, object: &str) -> bool {
+    let each = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+    let covers = |patterns: &Value, text: &str| {
+        let matches = |pattern: &str| {
+            Glob::new(&pattern.to_lowercase()).is_ok_and(|g| g.matches(&text.to_lowercase()))
+        };
+        each(patterns).iter().filter_map(Value::as_str).any(matches)
+    };
+    each(&policy["Statement"]).iter().any(|statement| {
+        let condition =
+            statement.get("Condition").map(|condition| condition.to_string().to_lowercase());
+        statement["Effect"] == "Deny"
+            && covers(&statement["Action"], "s3:PutObject")
+            && covers(&statement["Resource"], object)
+            && condition.is_none_or(|text| {
+                text.contains("aws:principalarn") || text.contains("ec2:sourceinstancearn")
+            })
+    })
+}
+
+async fn applications(cx: &Controller) -> Result<Vec<App>, Error> {
+    Ok(cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys().collect())
+}

@@ -1,0 +1,44 @@
+//! The commands that read or change an installation, and `check`.
+
+pub mod check;
+mod doctor;
+mod history;
+mod import;
+mod operate;
+mod plan;
+mod push;
+mod status;
+mod versions;
+
+use super::{args::Remote, exit::Exited, follow, session::Session};
+use crate::plan::command::OperatorCommand;
+
+pub async fn run(session: &Session, command: Remote) -> Exited {
+    use OperatorCommand::*;
+    match command {
+        Remote::Doctor => doctor::run(session).await,
+        Remote::Import { app } => import::run(session, &app).await,
+        Remote::Plan(args) => plan::run(session, &args).await,
+        Remote::Status { app } => status::run(session, app).await,
+        Remote::History { name, limit } => history::run(session, &name, limit).await,
+        Remote::Push(args) => push::run(session, &args).await,
+        Remote::Wait { env, patience } => follow::wait(session, &env, patience).await,
+        Remote::Deploy { env, label, follow } => {
+            operate::hold(session, &env, Deploy(label), follow).await
+        }
+        Remote::Rollback { env, follow } => operate::hold(session, &env, Rollback, follow).await,
+        Remote::Approve { env, label } => operate::give_to(session, &env, Approve(label)).await,
+        Remote::Reload { env, yes, show_values } => {
+            operate::reload(session, &env, yes, show_values).await
+        }
+        Remote::Retry { env } => operate::give_to(session, &env, Retry).await,
+        Remote::Suspend(subject) => operate::pause(session, subject, Suspend).await,
+        Remote::Resume(subject) => operate::pause(session, subject, Resume).await,
+        Remote::Versions { app } => versions::show(session, &app).await,
+        Remote::Cleanup { app, dry_run } => versions::cleanup(session, app.as_ref(), dry_run).await,
+        Remote::Delete { app, label, force } => {
+            versions::delete(session, &app, &label, force).await
+        }
+        Remote::Restore { app, label } => versions::restore(session, &app, &label).await,
+    }
+}

@@ -1,0 +1,146 @@
+//! `push`: upload a bundle, learn its label, and follow it. It needs only the uploader's rights.
+
+use std::{fs::File, io::Seek, iter};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use super::check::inspect;
+use crate::{
+    aws::upload::upload,
+    cli::{
+        args::PushArgs,
+        exit::{Exited, Stop},
+        follow,
+        session::Session,
+    },
+    controller::{Controller, command::CommandError},
+    model::{BundleKey, EnvName, Label, Outcome, Source, Stamp, UploadRecord, UploadWait},
+    plan::{Target, progress::Followed},
+};
+
+pub async fn run(session: &Session, args: &PushArgs) -> Exited {
+    let (app, shown) = (&args.app, args.file.display());
+    let name = args.file.file_name().unwrap_or_default().to_string_lossy();
+    let misnamed = || Stop::usage(format!("{shown} is not a .zip, .war or .jar file"));
+    let mut key = BundleKey::parse(&format!("{app}/{name}")).ok_or_else(misnamed)?;
+    if let Some(label) = &args.label {
+        key.path = format!("{label}.{}", key.extension());
+    }
+    let unreadable = |error| Stop::failed(format!("{shown}: {error}"));
+    let mut file = File::open(&args.file).map_err(unreadable)?;
+    if let Some(refusal) = inspect(&mut file, &key.extension()).map_err(unreadable)?.refusal {
+        return Err(Stop::failed(format!("{shown}: {refusal}")));
+    }
+    let names = followers(&session.cx, args, &key).await?;
+
+    let (began, size) = (session.cx.now(), file.metadata()?.len());
+    file.rewind()?;
+    let bar =
+        if session.out.is_interactive() { ProgressBar::new(size) } else { ProgressBar::hidden() };
+    bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")?);
+    let version = upload(
+        &session.cx.bucket,
+        &key.key(),
+        bar.wrap_read(file),
+        size,
+        args.description.as_deref(),
+    )
+    .await?;
+    bar.finish_and_clear();
+
+    let (label, stamp) =
+        registered(session, &key, &version, session.cx.now() + args.patience.timeout).await?;
+    session.out.line(&*label);
+    let goal = Followed::Upload(label.clone(), stamp);
+    let verdicts = follow::rollouts(session, app, &names, &goal, began, args.patience).await?;
+    Ok(follow::conclude(&session.out, Some(&label), &verdicts))
+}
+
+/// The entries to wait for. A mistake here is found before anything is uploaded.
+async fn followers(
+    cx: &Controller,
+    args: &PushArgs,
+    key: &BundleKey,
+) -> Result<Vec<EnvName>, Stop> {
+    if !args.wait && args.env.is_empty() {
+        return Ok(Vec::new());
+    }
+    let manifest = cx.files.manifest(&args.app).await?.manifest.map_err(CommandError::Manifest)?;
+    let app = &args.app;
+    let absent =
+        || format!("{app} has no manifest: check the name, or start from `beanpole import {app}`");
+    let manifest = manifest.ok_or_else(|| Stop::failed(absent()))?;
+    let (name, mut names) = (key.name(), Vec::new());
+    let takes = |source: &Source| match source {
+        Source::Follow(glob) => glob.matches(&name),
+        Source::Pin(label) => *label == name,
+        Source::Promote(_) | Source::Unmanaged => false,
+    };
+    for env in &args.env {
+        let target = Target::named(&manifest, env)
+            .ok_or_else(|| CommandError::Unmanaged(args.app.clone(), env.clone()))?;
+        // A promotion is followed all the way, so that a failure on the way ends the wait.
+        let source = |name: &EnvName| manifest.entries.get(name).map(|entry| &entry.source);
+        let way: Vec<_> =
+            iter::successors(Some(target.name), |name| source(name)?.promoted_from().cloned())
+                .collect();
+        if !way.last().and_then(source).is_some_and(takes) {
+            return Err(Stop::failed(format!(
+                "nothing in the manifest would bring {name} to {env}"
+            )));
+        }
+        names
+            .extend(way.into_iter().rev().filter(|name| !names.contains(name)).collect::<Vec<_>>());
+    }
+    if names.is_empty() {
+        let taking = manifest.entries.iter().filter(|(_, entry)| takes(&entry.source));
+        names.extend(taking.map(|(name, _)| name.clone()));
+    }
+    let nobody =
+        format!("no environment follows {name}: drop --wait, or add `follow` to the manifest");
+    if names.is_empty() { Err(Stop::failed(nobody)) } else { Ok(names) }
+}
+
+/// Waits for the upload's label. Only register knows it, since other bytes may have the name.
+async fn registered(
+    session: &Session,
+    key: &BundleKey,
+    version: &str,
+    until: Timestamp,
+) -> Result<(Label, Stamp), Stop> {
+    let (mut pace, mut told) = (follow::Pace::default(), None);
+    loop {
+        let record = session.cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?.value;
+        if let Some(handled) = record.handled.into_iter().find(|handled| handled.version == version)
+        {
+            let why = match handled.outcome {
+                Outcome::Registered { label, warnings } => {
+                    warnings
+                        .iter()
+                        .for_each(|warning| session.out.progress(format!("warning: {warning}")));
+                    return Ok((label, handled.stamp));
+                }
+                Outcome::Rejected { reason } => reason,
+                Outcome::Vanished => "it was deleted before it could be read".into(),
+            };
+            return Err(Stop::failed(format!("{} was refused: {why}", key.key())));
+        }
+        if let Some(wait) = record.waiting.filter(|wait| told.replace(*wait) != Some(*wait)) {
+            let loaded = session.cx.files.manifest(&key.app).await?;
+            let coming = loaded.valid().is_some_and(|m| m.entries.values().any(|e| e.create));
+            let message =
+                format!("{} is uploaded, and waits: {}", key.key(), wait.explain(&key.app));
+            if wait == UploadWait::ObserveOnly || (wait == UploadWait::Application && !coming) {
+                let place = format!("s3://{}/{}", session.cx.bucket.name, key.key());
+                return Err(Stop::failed(format!("{message}. To withdraw it, delete {place}")));
+            }
+            session.out.progress(message);
+        }
+        if session.cx.now() > until {
+            let late = "is uploaded, but not registered yet: run `beanpole doctor`";
+            return Err(Stop::failed(format!("{} {late}", key.key())));
+        }
+        pace.pause().await;
+    }
+}

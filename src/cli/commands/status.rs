@@ -1,0 +1,113 @@
+//! `status`: the one command for the worst night.
+
+use serde_json::json;
+
+use super::plan::explain_state;
+use crate::{
+    cli::{
+        exit::{Exit, Exited, Stop},
+        output::Out,
+        session::Session,
+    },
+    controller::{
+        Controller, LocalFiles, Scope,
+        preview::{self, look},
+        uploads::known_applications,
+    },
+    model::{App, Outcome, UploadRecord},
+    plan::{
+        Wait,
+        report::{AppReport, Detail, EnvReport},
+    },
+};
+
+pub async fn run(session: &Session, app: Option<App>) -> Exited {
+    let apps = match app {
+        Some(app) if matches!(session.cx.files.manifest(&app).await?.manifest, Ok(None)) => {
+            session.require_application(&app).await?;
+            [app].into()
+        }
+        Some(app) => [app].into(),
+        None => known_applications(&session.cx, &session.cx.bucket.objects("").await?).await?,
+    };
+    if apps.is_empty() {
+        session.out.line("The bucket holds no application yet. Start from `beanpole import APP`.");
+    }
+    let mut reports = Vec::new();
+    for app in &apps {
+        let snapshot = look(&session.cx, app, &Scope::Whole, &LocalFiles::default()).await?;
+        let (report, uploads) = (
+            preview::report(&session.cx, snapshot, Detail::Quick).await?,
+            uploads(&session.cx, app).await?,
+        );
+        show(&session.out, &report, &uploads);
+        let mut value = serde_json::to_value(report)?;
+        value["uploads"] = json!(uploads);
+        reports.push(value);
+    }
+    session.out.value(&json!({ "applications": reports }));
+    Ok(Exit::Fine)
+}
+
+/// The uploads that are waiting, and the newest one if it was refused.
+async fn uploads(cx: &Controller, app: &App) -> Result<Vec<String>, Stop> {
+    let records = cx.ledger.all::<_, UploadRecord>(app, String::from).await?;
+    let waiting = records.iter().filter_map(|(path, stored)| {
+        Some(format!("{app}/{path} waits: {}", stored.value.waiting?.explain(app)))
+    });
+    let latest = records.values().filter_map(|stored| stored.value.handled.last());
+    let newest = latest.max_by_key(|last| &last.stamp);
+    let refused = newest.and_then(|last| match &last.outcome {
+        Outcome::Rejected { reason } => Some(format!("{} was refused: {reason}", last.stamp.key)),
+        _ => None,
+    });
+    Ok(waiting.chain(refused).collect())
+}
+
+fn show(out: &Out, report: &AppReport, uploads: &[String]) {
+    let mode = if report.observe_only { " (observe-only)" } else { "" };
+    out.heading(format!("{}{mode}", report.application));
+    report.manifest_error.iter().chain(uploads).for_each(|trouble| out.trouble(trouble));
+    if !report.environments.is_empty() {
+        out.table(
+            ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE"],
+            report.environments.iter().map(row),
+        );
+    }
+    for env in report.environments.iter().filter(|env| env.managed) {
+        let waits = env.waits_for(|wait| *wait != Wait::Idle);
+        if waits || [&env.drift, &env.overrides, &env.notes].iter().any(|list| !list.is_empty()) {
+            out.heading(format!("{}:", env.name));
+            explain_state(out, env);
+        }
+    }
+}
+
+fn row(env: &EnvReport) -> [String; 6] {
+    let side = env.live.map_or("", |live| if live { " (live)" } else { " (idle)" });
+    let has = |wanted: fn(&Wait) -> bool| env.waits_for(wanted);
+    let state = match &env.next {
+        Some(next) => format!("about to {next}"),
+        None if env.is_troubled() => "needs attention".into(),
+        None if !env.managed => "not in the manifest".into(),
+        None if has(|wait| matches!(wait, Wait::Held { .. })) => "held".into(),
+        None if has(|wait| *wait == Wait::Suspended) => "suspended".into(),
+        None if has(|wait| *wait == Wait::Terminated) => "terminated".into(),
+        None if has(|wait| matches!(wait, Wait::InFlight { .. } | Wait::Watching { .. })) => {
+            "rolling out".into()
+        }
+        None if env.pending || has(|wait| matches!(wait, Wait::Approval { .. })) => {
+            "waiting".into()
+        }
+        None => "up to date".into(),
+    };
+    let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
+    [
+        format!("{}{side}", env.name),
+        env.version.as_deref().unwrap_or("-").into(),
+        env.health.map_or("-".into(), |health| format!("{health:?}")),
+        or_dash(env.templates.join(", ")),
+        if env.drift.is_empty() { "-".into() } else { env.drift.len().to_string() },
+        state,
+    ]
+}

@@ -1,0 +1,158 @@
+//! `versions`, `cleanup`, `delete` and `restore`.
+
+use serde_json::json;
+
+use crate::{
+    cli::{
+        exit::{Exit, Exited, Stop},
+        session::Session,
+    },
+    controller::{
+        Controller,
+        cleanup::{
+            Asker, Cleaned, clean,
+            deletion::{self, ask_instances, survey},
+        },
+        register::version,
+    },
+    model::{App, Label, VersionState, VersionStatus, list},
+    plan::versions::{deletion::Deletion, quota, restoration::Restoration, retention::Decision},
+};
+
+const HEADER: [&str; 4] = ["VERSION", "UPLOADED", "CLEANUP", "WHY"];
+
+pub async fn show(session: &Session, app: &App) -> Exited {
+    session.require_application(app).await?;
+    let all = session.cx.beanstalk.versions(None).await?;
+    let (mut survey, loaded) = survey(&session.cx, app, &all).await?;
+    ask_instances(&session.cx, &mut survey).await?;
+    let mut versions = survey.decide();
+    if let Err(error) = &loaded.manifest {
+        session.out.progress(format!("The manifest's pins and rules are not counted: {error}"));
+        let unneeded = versions.iter_mut().filter(|version| version.needed_by.is_empty());
+        unneeded.for_each(|version| version.why = "the manifest is broken".into());
+    }
+    let deleted = survey.records.iter().filter_map(|(label, stored)| match stored.value.state {
+        VersionState::Deleted { at, .. } if stored.value.bundle.is_some() => Some((label, at)),
+        _ => None,
+    });
+    let trash = deleted.clone().map(|(label, at)| {
+        let why = format!("at {at:.0}; `beanpole restore` brings it back");
+        [label.to_string(), "-".into(), "deleted".into(), why]
+    });
+    let rows = versions.iter().map(|decision| row(decision, "would delete"));
+    session.out.table(HEADER, rows.chain(trash));
+    let quota = session.cx.beanstalk.version_quota().await?;
+    if let Some(quota) = quota {
+        session.out.line(format!("The region holds {} of {quota} versions.", all.len()));
+    }
+    let deleted: Vec<_> =
+        deleted.map(|(label, at)| json!({ "label": label, "deleted": at })).collect();
+    let region = json!({ "versions": all.len(), "quota": quota });
+    session.out.value(
+        &json!({ "application": app, "versions": versions, "deleted": deleted, "region": region }),
+    );
+    Ok(Exit::Fine)
+}
+
+pub async fn cleanup(session: &Session, app: Option<&App>, dry: bool) -> Exited {
+    if let Some(app) = app {
+        session.require_application(app).await?;
+    }
+    let cleaned = clean(&session.for_minutes(15), Asker::Operator(app), dry).await?;
+    let warnings = warnings(&session.cx, &cleaned).await?;
+    session.out.value(&json!({ "dry_run": dry, "applications": cleaned, "warnings": warnings }));
+    for app in &cleaned {
+        session.out.heading(&*app.application);
+        let verb = if dry { "would delete" } else { "deleted" };
+        if !app.versions.is_empty() {
+            session.out.table(HEADER, app.versions.iter().map(|decision| row(decision, verb)));
+        }
+        for label in &app.purged {
+            session.out.line(format!("From the trash, {verb} the bundle of {label}."));
+        }
+        let error = app.error.as_ref().map(ToString::to_string);
+        // The JSON has no key for it.
+        if let Some(error) = error.as_ref().filter(|_| session.out.json) {
+            session.out.progress(format!("{}: {error}", app.application));
+        }
+        app.stopped
+            .as_ref()
+            .or(error.as_ref())
+            .inspect(|why| session.out.trouble(format!("Stopped: {why}")));
+    }
+    warnings.iter().for_each(|warning| session.out.trouble(warning));
+    let whole = cleaned.iter().all(|app| app.stopped.is_none() && app.error.is_none());
+    Ok(if whole { Exit::Fine } else { Exit::Failed })
+}
+
+async fn warnings(cx: &Controller, cleaned: &[Cleaned]) -> Result<Vec<String>, Stop> {
+    let (limit, versions) =
+        (cx.beanstalk.version_quota().await?, cx.beanstalk.versions(None).await?);
+    let room = limit.and_then(|limit| {
+        quota::exhausted(limit, &versions).or_else(|| quota::nearly_full(limit, &versions))
+    });
+    let mut apps = cx.beanstalk.applications(None).await?;
+    apps.retain(|app| cleaned.iter().any(|cleaned| cleaned.application == app.name));
+    let notices = room.into_iter().chain(apps.iter().filter_map(quota::lifecycle_policy));
+    Ok(notices.map(|alert| alert.notice.message).collect())
+}
+
+pub async fn delete(session: &Session, app: &App, label: &Label, force: bool) -> Exited {
+    session.require_application(app).await?;
+    let controller = session.for_minutes(5);
+    let missing = || Stop::failed(format!("{app} has no version {label}: see `beanpole versions`"));
+    let version = session.cx.beanstalk.version(app, label).await?.ok_or_else(missing)?;
+    let (mut survey, loaded) = survey(&controller, app, std::slice::from_ref(&version)).await?;
+    if !force {
+        let unknown = |error| Stop::failed(format!("its pins are unknown: {error}"));
+        loaded.manifest.as_ref().map_err(unknown)?;
+        ask_instances(&controller, &mut survey).await?;
+        if let Some(claims) = survey.claims().get(label) {
+            let why = format!("{label} is needed: {}. --force deletes it anyway", list(claims));
+            return Err(Stop::failed(why));
+        }
+    }
+    let why = if force { "an operator forced it" } else { "an operator asked" };
+    match deletion::delete(&controller, (&survey, &loaded), &version, why, force).await? {
+        Deletion::Deleted
+            if version.bundle.is_none() || version.status == VersionStatus::Failed =>
+        {
+            done(session, app, label, "deleted", "is deleted, and cannot be restored")
+        }
+        Deletion::Deleted => {
+            done(session, app, label, "deleted", "is deleted. `beanpole restore` brings it back")
+        }
+        Deletion::Spared(why) | Deletion::Postponed(why) => {
+            Err(Stop::failed(format!("{label} was not deleted: {why}")))
+        }
+    }
+}
+
+pub async fn restore(session: &Session, app: &App, label: &Label) -> Exited {
+    session.require_application(app).await?;
+    let why = match version::restore(&session.for_minutes(5), app, label, true).await? {
+        Restoration::Restored => return done(session, app, label, "restored", "is restored"),
+        Restoration::Present => {
+            return done(session, app, label, "present", "is a version already");
+        }
+        Restoration::Gone => "no bundle is kept for it. Upload it again",
+        Restoration::Busy => "it is being deleted or registered. Try again in a few minutes",
+        Restoration::QuotaFull => {
+            "the region's quota is full. Cleanup has been asked to make room; try again"
+        }
+    };
+    Err(Stop::failed(format!("{label} cannot be restored: {why}")))
+}
+
+fn done(session: &Session, app: &App, label: &Label, outcome: &str, words: &str) -> Exited {
+    session.out.line(format!("{label} {words}."));
+    session.out.value(&json!({ "application": app, "label": label, "outcome": outcome }));
+    Ok(Exit::Fine)
+}
+
+fn row(decision: &Decision, verb: &str) -> [String; 4] {
+    let fate = if decision.delete { verb } else { "keep" };
+    let Decision { label, uploaded, why, .. } = decision;
+    [label.to_string(), format!("{uploaded:.0}"), fate.into(), why.clone()]
+}

@@ -1,0 +1,4 @@
+//! The commands that need the sandbox.
+
+pub mod serve;
+pub mod story;

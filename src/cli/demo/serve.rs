@@ -1,0 +1,103 @@
+//! `sandbox`: the stand-in for AWS on loopback, with the controller attached.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use aws_smithy_http_client::{
+    Connector,
+    tls::{Provider, rustls_provider::CryptoMode},
+};
+use aws_smithy_runtime_api::{box_error::BoxError, client::http::HttpConnector};
+use aws_smithy_types::{body::SdkBody, byte_stream::ByteStream};
+use serde_json::Value;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::story::add_shop;
+use crate::{
+    cli::{
+        exit::{Exit, Exited, Stop},
+        output::Out,
+    },
+    controller::IGNORED,
+    local,
+    sandbox::{BUCKET, Function, Sandbox, Setup, TABLE},
+};
+
+pub async fn run(out: &Out, port: u16, empty: bool, lambda_url: Option<String>) -> Exited {
+    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("beanpole", Level::INFO).with_target(IGNORED, Level::WARN))
+        .init();
+
+    let sandbox = Sandbox::start(Setup::real_time()).await;
+    let busy = |error| {
+        Stop::failed(format!(
+            "port {port} cannot be used ({error}): choose another, or leave --port out"
+        ))
+    };
+    let address = sandbox.serve(port).await.map_err(busy)?;
+    match lambda_url {
+        Some(url) => attach_processes(&sandbox, &url),
+        None => local::attach(&sandbox, false),
+    }
+    if !empty {
+        add_shop(&sandbox);
+    }
+    let variables = BTreeMap::from([
+        ("AWS_ENDPOINT_URL", format!("http://{address}")),
+        ("AWS_REGION", sandbox.region()),
+        ("AWS_DEFAULT_REGION", sandbox.region()),
+        ("AWS_ACCESS_KEY_ID", "sandbox".into()),
+        ("AWS_SECRET_ACCESS_KEY", "sandbox".into()),
+        ("AWS_EC2_METADATA_DISABLED", "true".into()),
+        ("BEANPOLE_BUCKET", BUCKET.into()),
+        ("BEANPOLE_TABLE", TABLE.into()),
+    ]);
+    out.value(&variables);
+    out.line("unset AWS_PROFILE AWS_SESSION_TOKEN");
+    variables.iter().for_each(|(name, value)| out.line(format!("export {name}={value}")));
+    out.progress(
+        "Paste those lines into another shell. Ctrl-C stops the sandbox, and nothing is kept.",
+    );
+    tokio::select! {
+        () = sandbox.run() => {}
+        stopped = tokio::signal::ctrl_c() => stopped?,
+    }
+    Ok(Exit::Fine)
+}
+
+fn attach_processes(sandbox: &Sandbox, lambda_url: &str) {
+    let tls = Provider::Rustls(CryptoMode::AwsLc);
+    let client = Arc::new(Connector::builder().tls_provider(tls).build());
+    for (function, name) in [
+        (Function::Register, "beanpole-register"),
+        (Function::Reconcile, "beanpole-reconcile"),
+        (Function::Cleanup, "beanpole-cleanup"),
+    ] {
+        let url = format!("{lambda_url}/2015-03-31/functions/{name}/invocations");
+        let client = client.clone();
+        sandbox.attach(function, move |payload, _| {
+            let (client, url) = (client.clone(), url.clone());
+            Box::pin(async move {
+                invoke(&client, &url, &payload).await.map_err(|error| {
+                    tracing::warn!(%url, %error, "an invocation failed");
+                    error.to_string()
+                })
+            })
+        });
+    }
+}
+
+async fn invoke(client: &Connector, url: &str, payload: &Value) -> Result<Value, BoxError> {
+    let request = http::Request::post(url).body(SdkBody::from(payload.to_string()))?;
+    let response = client.call(request.try_into()?).await?;
+    let failed =
+        !response.status().is_success() || response.headers().contains_key("x-amz-function-error");
+    let body = ByteStream::new(response.into_body()).collect().await?.into_bytes();
+    match failed {
+        true => Err(String::from_utf8_lossy(&body).into()),
+        false => Ok(serde_json::from_slice(&body)?),
+    }
+}

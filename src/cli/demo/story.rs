@@ -1,0 +1,171 @@
+//! `demo`: the production functions against the sandbox, on a clock that jumps over waits.
+//!
+//! Every claim is read back from the sandbox's own state, not from the ledger.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{
+    cli::{
+        args::{Global, Remote},
+        commands,
+        exit::{Exit, Exited, Stop},
+        output::Out,
+        session::Session,
+    },
+    local,
+    model::{App, VARIABLES},
+    sandbox::{Ending, Environment, NewEnvironment, Sandbox, Setup},
+};
+
+const MANIFEST: &str = include_str!("../../../examples/shop/beanpole.yml");
+const TEMPLATE: &str = include_str!("../../../examples/shop/templates/web.cfg.yml");
+const APP: [(&str, &str); 2] = [
+    ("application.py", include_str!("../../../examples/shop/app/application.py")),
+    ("Procfile", include_str!("../../../examples/shop/app/Procfile")),
+];
+
+const STAGING: &str = "shop-staging";
+const PROD: &str = "shop-prod";
+
+struct Demo<'a> {
+    sandbox: Sandbox,
+    out: &'a Out,
+    /// How many of the bus's events have been shown.
+    shown: usize,
+    checks: Vec<String>,
+}
+
+/// The application as it is before beanpole: two environments, and a saved configuration.
+pub fn add_shop(sandbox: &Sandbox) {
+    let environment = |name| NewEnvironment::new("shop", name).label("legacy");
+    sandbox.eb().add_environment(environment(STAGING));
+    sandbox.eb().add_environment(environment(PROD).cname_prefix("shop").option(
+        VARIABLES,
+        "API_KEY",
+        "set-by-hand",
+    ));
+    sandbox.put_object_in(&sandbox.eb().bucket(), "resources/templates/shop/web", TEMPLATE);
+}
+
+pub async fn run(out: &Out) -> Exited {
+    let sandbox = Sandbox::start(Setup::default()).await;
+    local::attach(&sandbox, false);
+    add_shop(&sandbox);
+    out.line("This runs against a local stand-in for AWS. The times are its clock's.");
+    let mut demo = Demo { sandbox, out, shown: 0, checks: Vec::new() };
+
+    demo.step("Upload a manifest, a template and v1.zip. Staging follows uploads, and production is promoted");
+    demo.sandbox.put_object("shop/templates/web.cfg.yml", TEMPLATE);
+    demo.sandbox.put_object("shop/beanpole.yml", MANIFEST);
+    demo.upload("v1");
+    demo.minutes(10).await;
+    demo.check("staging runs v1 while production waits out the soak", demo.runs(["v1", "legacy"]))?;
+    demo.minutes(15).await;
+    demo.check("both run v1", demo.runs(["v1", "v1"]))?;
+
+    demo.step("Edit the template. Staging takes it first");
+    demo.sandbox.put_object("shop/templates/web.cfg.yml", TEMPLATE.replace("Hello", "Welcome"));
+    demo.minutes(20).await;
+    let (staging, prod) = (demo.env(STAGING)?, demo.env(PROD)?);
+    demo.check(
+        "both have the new GREETING",
+        [&staging, &prod].iter().all(|env| env.variable("GREETING") == Some("Welcome")),
+    )?;
+    demo.check(
+        "production kept its own MinSize",
+        prod.option("aws:autoscaling:asg", "MinSize") == Some("2"),
+    )?;
+    demo.check(
+        "production kept a variable set by hand",
+        prod.variable("API_KEY") == Some("set-by-hand"),
+    )?;
+
+    demo.step("Upload v2.zip, which fails to deploy");
+    demo.sandbox.eb().on_label("v2", Ending::Fails);
+    demo.upload("v2");
+    demo.minutes(20).await;
+    let instances = demo.env(STAGING)?.instances;
+    demo.check(
+        "every staging instance is back on v1",
+        instances.iter().all(|i| i.label.as_deref() == Some("v1")),
+    )?;
+    demo.check("production never saw v2", demo.runs(["v1", "v1"]))?;
+
+    demo.step("Upload v3.zip");
+    demo.upload("v3");
+    demo.minutes(25).await;
+    demo.check("both run v3", demo.runs(["v3", "v3"]))?;
+
+    demo.step("Eight days pass, and cleanup runs");
+    demo.sandbox.skip(Duration::from_secs(8 * 24 * 3600));
+    demo.minutes(80).await;
+    let labels: Vec<_> =
+        demo.sandbox.eb().versions("shop").into_iter().map(|version| version.label).collect();
+    demo.check(
+        "v2 is gone for good; v1 stays as the rollback target",
+        labels == ["legacy", "v1", "v3"],
+    )?;
+    demo.check("no message was dead-lettered", demo.sandbox.dead_letters().is_empty())?;
+
+    let shown = if out.json { Out::keeping(false) } else { out.clone() };
+    let session =
+        Session::open(&Global::default(), shown, Some(demo.sandbox.config("operator"))).await?;
+    let app = App::known("shop");
+    for (name, command) in [
+        ("status", Remote::Status { app: Some(app.clone()) }),
+        ("versions", Remote::Versions { app }),
+    ] {
+        demo.step(&format!("$ beanpole {name} shop"));
+        Box::pin(commands::run(&session, command)).await?;
+    }
+    out.value(&json!({ "checks": demo.checks }));
+    Ok(Exit::Fine)
+}
+
+impl Demo<'_> {
+    fn step(&self, title: &str) {
+        self.out.line("");
+        self.out.heading(title);
+    }
+
+    fn upload(&self, label: &str) {
+        self.sandbox.put_object(
+            &format!("shop/{label}.zip"),
+            local::zip(&[APP[0], APP[1], ("RELEASE", label)]),
+        );
+    }
+
+    /// Lets time pass, and shows what beanpole published meanwhile.
+    async fn minutes(&mut self, minutes: u64) {
+        self.sandbox.advance(Duration::from_secs(60 * minutes)).await;
+        let published = self.sandbox.published();
+        for event in published.iter().skip(self.shown).filter(|event| event["source"] == "beanpole")
+        {
+            let text = |name: &str| event["detail"][name].as_str().unwrap_or_default();
+            let time = text("time").get(11..19).unwrap_or_default();
+            self.out.line(format!("  {time}  {:<12}  {}", text("environment"), text("message")));
+        }
+        self.shown = published.len();
+    }
+
+    fn env(&self, name: &str) -> Result<Environment, Stop> {
+        self.sandbox.eb().environment(name).ok_or_else(|| Stop::failed(format!("{name} is gone")))
+    }
+
+    fn runs(&self, labels: [&str; 2]) -> bool {
+        let runs =
+            |(name, label)| self.env(name).is_ok_and(|env| env.label.as_deref() == Some(label));
+        [STAGING, PROD].into_iter().zip(labels).all(runs)
+    }
+
+    fn check(&mut self, claim: &str, holds: bool) -> Result<(), Stop> {
+        if !holds {
+            return Err(Stop::failed(format!("the sandbox does not show that {claim}")));
+        }
+        self.out.line(format!("  ok: {claim}"));
+        self.checks.push(claim.into());
+        Ok(())
+    }
+}

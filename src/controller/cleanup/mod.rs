@@ -1,0 +1,177 @@
+//! The cleanup function: one run over every application, under each one's own rules.
+
+pub mod deletion;
+mod housekeeping;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use self::{
+    deletion::{ask_instances, delete, out_of_time, survey},
+    housekeeping::keep_house,
+};
+use super::{
+    context::{Controller, Failures},
+    uploads::{announce_uploads, known_applications},
+};
+use crate::{
+    aws::{Error, Objects, Result},
+    model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
+    plan::versions::{deletion::Deletion, quota, retention::Decision},
+    trigger::Hint,
+};
+
+/// What a run did, or would do, in one application.
+#[derive(Debug, Serialize)]
+pub struct Cleaned {
+    pub application: App,
+    /// Why nothing, or nothing more, was deleted.
+    pub stopped: Option<String>,
+    pub versions: Vec<Decision>,
+    /// The deleted versions whose time in the trash is over.
+    pub purged: Vec<Label>,
+    #[serde(skip)]
+    pub error: Option<Error>,
+}
+
+/// Who asks for a run.
+#[derive(Clone, Copy)]
+pub enum Asker<'a> {
+    /// The schedule, or a full quota. It leaves suspended applications alone.
+    Event,
+    /// For one application, or all.
+    Operator(Option<&'a App>),
+}
+
+pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
+    if hints.is_empty() {
+        return Failures::new();
+    }
+    let run = clean(cx, Asker::Event, cx.observe_only).await;
+    let error = run.map_or_else(Some, |apps| apps.into_iter().find_map(|app| app.error));
+    let error = cx.note_run("cleanup", error.as_ref()).await.err().or(error);
+    hints.into_iter().filter_map(|hint| Some((hint, error.clone()?))).collect()
+}
+
+/// Cleans up. A dry run reads the same, and changes nothing.
+pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<Cleaned>> {
+    let only = if let Asker::Operator(only) = asker { only } else { None };
+    let (at, objects) = (cx.now(), cx.bucket.objects("").await?);
+    let apps = match only {
+        Some(app) => BTreeSet::from([app.clone()]),
+        None => known_applications(cx, &objects).await?,
+    };
+    let applications = cx.beanstalk.applications(None).await?;
+    let mut versions = cx.beanstalk.versions(None).await?;
+    let mut cleaned = Vec::new();
+    for app in &apps {
+        let (stopped, decisions, purged, error) = Default::default();
+        let mut result =
+            Cleaned { application: app.clone(), stopped, versions: decisions, purged, error };
+        // Beanstalk answers with empty lists for what the caller may not see.
+        if !applications.iter().any(|listed| listed.name == *app) {
+            result.stopped = Some("Beanstalk does not list this application".into());
+        } else if let Err(error) = clean_application(cx, &mut result, &versions, asker, dry).await {
+            (result.stopped, result.error) = (Some(error.to_string()), Some(error));
+        }
+        for decision in result.versions.iter().filter(|decision| decision.delete && dry) {
+            tracing::info!(application = &**app, label = &*decision.label, "would delete");
+        }
+        cleaned.push(result);
+    }
+    if !dry {
+        let deleted = cleaned.iter().flat_map(|app| {
+            let deleted = app.versions.iter().filter(|decision| decision.delete);
+            deleted.map(|decision| (&app.application, &decision.label))
+        });
+        let deleted: BTreeSet<_> = deleted.collect();
+        if !deleted.is_empty() {
+            versions = cx.beanstalk.versions(None).await?;
+            // Beanstalk may go on listing them for a while.
+            versions.retain(|version| !deleted.contains(&(&version.app, &version.label)));
+        }
+        let ours = applications.iter().filter(|listed| apps.contains(&listed.name)).collect();
+        let freed = !deleted.is_empty();
+        mind_quota(cx, ours, only, &versions, freed, &objects).await?;
+    }
+    for result in cleaned.iter_mut().filter(|result| result.stopped.is_none()) {
+        let Cleaned { application: app, purged, error, .. } = result;
+        *error = keep_house(cx, app, (at, &objects), &versions, dry, purged).await.err();
+    }
+    Ok(cleaned)
+}
+
+async fn clean_application(
+    cx: &Controller,
+    result: &mut Cleaned,
+    versions: &[Version],
+    asker: Asker<'_>,
+    dry: bool,
+) -> Result<()> {
+    let (mut survey, loaded) = survey(cx, &result.application, versions).await?;
+    if let Err(error) = &loaded.manifest {
+        result.stopped = Some(error.to_string());
+        return Ok(());
+    }
+    if let Asker::Event = asker
+        && (loaded.valid().is_some_and(|manifest| manifest.suspend)
+            || cx.ledger.get::<AppRecord>(ROOT, &result.application).await?.value.suspended)
+    {
+        result.stopped = Some("it is suspended".into());
+        return Ok(());
+    }
+    if survey.decide().iter().any(|decision| decision.delete) {
+        ask_instances(cx, &mut survey).await?;
+    }
+    result.versions = survey.decide();
+    for decision in result.versions.iter_mut().rev().filter(|decision| decision.delete && !dry) {
+        let version = &survey.versions[&decision.label];
+        let outcome = match &result.stopped {
+            Some(why) => Ok(Deletion::Postponed(why.clone())),
+            None if !cx.clock.has_time() => Ok(out_of_time()),
+            None => delete(cx, (&survey, &loaded), version, &decision.why, false).await,
+        };
+        let why = match outcome {
+            Ok(Deletion::Deleted) => continue,
+            Ok(Deletion::Spared(why)) => why,
+            Ok(Deletion::Postponed(why)) => result.stopped.insert(why).clone(),
+            Err(error) => result.stopped.insert(result.error.insert(error).to_string()).clone(),
+        };
+        (decision.delete, decision.why) = (false, why);
+    }
+    Ok(())
+}
+
+/// Warns of what threatens the quota or our versions, and wakes the uploads that wait for room.
+async fn mind_quota(
+    cx: &Controller,
+    ours: Vec<&Application>,
+    only: Option<&App>,
+    versions: &[Version],
+    freed: bool,
+    objects: &Objects,
+) -> Result<()> {
+    let limit = cx.beanstalk.version_quota().await?.unwrap_or(usize::MAX);
+    let earlier = cx.ledger.get::<RunRecord>(ROOT, "cleanup").await?.value.freed;
+    let note = |run: &mut RunRecord| {
+        run.freed = freed;
+        let mut notices = vec![run.reported.news("near", quota::nearly_full(limit, versions))];
+        // Only a run over every application knows that no more may go.
+        if only.is_none() {
+            notices.push(run.reported.news("full", quota::exhausted(limit, versions)));
+        }
+        for app in &ours {
+            let topic = format!("lifecycle {}", app.name);
+            notices.push(run.reported.news(&topic, quota::lifecycle_policy(app)));
+        }
+        notices.into_iter().flatten().collect()
+    };
+    cx.amend(ROOT, "cleanup", note).await?;
+    // Waking them when nothing was freed would only bring this run snapshot again. An upload may
+    // have begun to wait just as the last run ended, though.
+    for app in ours.iter().filter(|_| versions.len() < limit && (freed || earlier)) {
+        announce_uploads(cx, &app.name, objects).await?;
+    }
+    Ok(())
+}

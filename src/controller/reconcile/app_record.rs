@@ -1,0 +1,120 @@
+//! What a reconcile does for an application as a whole: it reports broken files, keeps the tick's watch
+//! on saved configurations, and cross-checks those against Beanstalk.
+
+use std::collections::BTreeSet;
+
+use super::{
+    job::{Job, is_its_turn},
+    snapshot::{Snapshot, fetch, plan_input, saved_files_bucket},
+};
+use crate::{
+    aws::{Cause, Error, Fetched, Result},
+    controller::context::Controller,
+    model::{
+        AppRecord, EntryRecord, Kind, Notice, ROOT, SavedFiles, TemplateName, TemplateRef,
+        saved_key,
+    },
+    plan::{self, Need},
+};
+
+pub async fn reconcile_app_record(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    job: &Job,
+) -> Result<()> {
+    let (app, loaded) = (snapshot.app.clone(), snapshot.loaded.clone());
+    let entries = loaded.valid().into_iter().flat_map(|manifest| manifest.entries.values());
+    for template in entries.flat_map(|entry| &entry.templates).collect::<BTreeSet<_>>() {
+        fetch(cx, snapshot, Need::Template(template.clone())).await?;
+    }
+    let mut record = snapshot.record.value.clone();
+    let mut notices = plan::file_errors(&mut record, &plan_input(cx, snapshot, false));
+    // While the manifest is broken nothing is watched, or one edit would prompt a reconcile every tick.
+    record.saved = SavedFiles { bucket: None, etags: snapshot.saved_etags.clone() };
+    if !record.saved.etags.is_empty() {
+        record.saved.bucket = saved_files_bucket(cx, snapshot).await?;
+    }
+    if let Ok(manifest) = &loaded.manifest {
+        record.process = manifest.as_ref().is_some_and(|manifest| manifest.process);
+        record.described.retain(|name, _| snapshot.saved_etags.contains_key(name));
+        for (name, etag) in &snapshot.saved_etags {
+            let changed = record.described.get(name).is_none_or(|(known, _)| known != etag);
+            if changed || job.saved_edited || (job.resync && is_its_turn(&app, name, snapshot.at)) {
+                notices.extend(cross_check(cx, snapshot, name, &mut record).await?);
+            }
+        }
+    }
+    rest_entries(cx, snapshot).await?;
+    // The tick stops seeing a change once it is noted here, so the lease must last until the end.
+    if record.pending.is_some() || record.saved != snapshot.record.value.saved {
+        record.pending = Some(cx.clock.deadline);
+    }
+    if record == snapshot.record.value {
+        return Ok(());
+    }
+    let mut transaction = cx.ledger.transaction(ROOT);
+    transaction.say(notices.into_iter().map(|notice| notice.app(&app)));
+    let stored = transaction.put(&app, &snapshot.record, record);
+    match cx.commit(transaction).await {
+        Ok(()) => snapshot.record = stored,
+        // Another reconcile has just done the same, or the next one will.
+        Err(error) if error.is_conflict() && !job.saved_edited => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+async fn cross_check(
+    cx: &Controller,
+    snapshot: &Snapshot,
+    name: &TemplateName,
+    record: &mut AppRecord,
+) -> Result<Option<Notice>> {
+    let file = snapshot.reads.templates.get(&TemplateRef::Saved(name.clone()));
+    let etag = snapshot.saved_etags.get(name).cloned().flatten();
+    let (Some(Ok(file)), Some(bucket)) = (file, record.saved.bucket.clone()) else {
+        return Ok(None);
+    };
+    let topic = format!("mismatch saved:{name}");
+    let described = match cx.beanstalk.saved(&snapshot.app, name).await {
+        Ok(Some(described)) => described,
+        Ok(None) => return Ok(None),
+        // Environments follow the file, so a check that is refused must not hold them up.
+        Err(error @ Error { cause: Cause::Denied | Cause::Refused(_), .. }) => {
+            let message = format!("The file of saved:{name} cannot be cross-checked: {error}");
+            let alert = error.alert(Notice::new(Kind::TemplateMismatch, message));
+            return Ok(record.reported.news(&topic, Some(alert)));
+        }
+        Err(error) => return Err(error),
+    };
+    // A file that was rewritten between the two reads differs for a moment, and the tick sees it.
+    let again = cx.bucket.file(&bucket, &saved_key(&snapshot.app, name), etag.as_deref()).await?;
+    if !matches!(again, Fetched::Unchanged) {
+        return Ok(None);
+    }
+    let alert = plan::mismatch(record, name, etag, &file.template, &described);
+    Ok(record.reported.news(&topic, alert))
+}
+
+/// Trims the records of entries that have left the manifest to what an operator asked of them.
+/// Under a broken manifest they keep everything but their timers, which no plan would ever clear.
+async fn rest_entries(cx: &Controller, snapshot: &mut Snapshot) -> Result<()> {
+    let entries = snapshot.loaded.valid().map(|manifest| &manifest.entries);
+    for (name, old) in &snapshot.records.entries {
+        if entries.is_some_and(|entries| entries.contains_key(name)) {
+            continue;
+        }
+        let mut transaction = cx.ledger.transaction(&snapshot.app);
+        let kept = match snapshot.loaded.manifest {
+            Ok(_) => old.value.let_go(),
+            Err(_) => Some(EntryRecord { due: None, ..old.value.clone() }),
+        };
+        match kept {
+            Some(kept) if kept == old.value => continue,
+            Some(kept) => drop(transaction.put(name, old, kept)),
+            None => transaction.delete(name, old),
+        }
+        cx.commit(transaction).await.or_else(Error::unless_conflict)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,29 @@
+//! What a reconcile of one application is asked to cover.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::model::{App, EnvName, Label, sha256};
+
+/// How many resyncs share the daily reading of every environment's settings.
+const RESYNCS_A_DAY: i64 = 96;
+
+#[derive(Debug, Default)]
+pub struct Job {
+    pub whole: bool,
+    pub names: BTreeSet<EnvName>,
+    /// Whether the application has files in our bucket, even if it has no manifest.
+    pub ours: bool,
+    /// Whether Beanstalk says that a saved configuration was edited.
+    pub saved_edited: bool,
+    /// The labels that Beanstalk listed a moment ago.
+    pub listed: Option<BTreeSet<Label>>,
+    pub resync: bool,
+}
+
+/// Whether the daily rotation has come snapshot to this name.
+pub fn is_its_turn(app: &App, name: &str, now: Timestamp) -> bool {
+    let place = i64::from_str_radix(&sha256(&format!("{app}/{name}"))[..8], 16).unwrap_or(0);
+    (place - now.as_second() / (24 * 3600 / RESYNCS_A_DAY)) % RESYNCS_A_DAY == 0
+}

@@ -1,0 +1,173 @@
+//! Reconciling one target: plan, record the intent, call, record the answer. Nothing is chosen here.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::snapshot::{Snapshot, fetch, plan_input};
+use crate::{
+    aws::{self, Filter, Result},
+    controller::{
+        context::{Controller, until_settled},
+        register::version::restore,
+        uploads::announce_uploads,
+    },
+    model::{
+        Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, Environment, Notice, Value,
+    },
+    plan::{self, Action, Need, Plan, Target, versions::restoration::Restoration},
+};
+
+/// What planning one target leaves to do.
+#[derive(Default)]
+pub struct Sequel {
+    pub again: bool,
+    pub freed_turn: bool,
+    pub wave_changed: bool,
+}
+
+pub async fn reconcile_target(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    target: &Target<'_>,
+    reread: bool,
+) -> Result<Sequel> {
+    let (plan, at) = loop {
+        let input = plan_input(cx, snapshot, reread);
+        match plan::plan(&input, target) {
+            Ok(plan) => break (plan, input.now),
+            Err(Need::Settings(env) | Need::Events { env, .. })
+                if is_stale(cx, snapshot, &env).await? =>
+            {
+                return Ok(Sequel { again: true, ..Sequel::default() });
+            }
+            Err(need) => fetch(cx, snapshot, need).await?,
+        }
+    };
+    if !plan.actions.is_empty() && !cx.clock.has_time() {
+        return Ok(Sequel { again: true, ..Sequel::default() });
+    }
+    let (mut sequel, notices) = write(cx, snapshot, &plan).await?;
+    cx.publish_recorded(&notices).await;
+    let mut outcome = Ok(());
+    for action in &plan.actions {
+        let acted = act(cx, snapshot, &plan.name, action, at).await;
+        outcome = outcome.and(acted.map(|again| sequel.again |= again));
+    }
+    outcome.map(|()| sequel)
+}
+
+/// Whether another reconcile has overtaken this one. The ledger tells for less than Beanstalk does.
+async fn is_stale(cx: &Controller, snapshot: &Snapshot, env: &EnvName) -> Result<bool> {
+    Ok(cx.now() > snapshot.at + SignedDuration::from_secs(1)
+        && cx.ledger.get::<EnvRecord>(&snapshot.app, env).await?.rev
+            != snapshot.records.env(env).rev)
+}
+
+/// Records the plan. One that acts is tied to every record of its target, changed or not.
+async fn write(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    plan: &Plan,
+) -> Result<(Sequel, Vec<Notice>)> {
+    let (acts, counters) = (!plan.actions.is_empty(), &snapshot.records.counters);
+    let most = snapshot.loaded.valid().map_or(1, |manifest| manifest.max_parallel);
+    let (mut transaction, mut sequel) = (cx.ledger.transaction(&snapshot.app), Sequel::default());
+    transaction.limit_turns(most, counters);
+    let mut envs = Vec::new();
+    for member in &plan.members {
+        let (old, new) = (snapshot.records.env(&member.name), &member.record);
+        let phantom = plan.entry.is_none() && !old.exists() && new.identity.id.is_none();
+        if (acts || old.value != *new) && !phantom {
+            sequel.freed_turn |= old.value.rollout.is_taking()
+                && !new.rollout.is_taking()
+                && counters.taking >= most as u64;
+            sequel.wave_changed |=
+                old.value.settings.stops.iter().any(|s| !new.settings.stops.contains(s));
+            let stored = transaction.put_env(&member.name, &old, new.clone());
+            envs.push((member.name.clone(), stored));
+        }
+    }
+    let old = snapshot.records.entry(&plan.name);
+    let entry = plan.entry.clone().filter(|new| acts || old.value != *new);
+    let entry = entry.map(|new| (plan.name.clone(), transaction.put_entry(&plan.name, &old, new)));
+    transaction.say(plan.notices.clone());
+    let wave = transaction.changes_wave();
+    let notices = cx.record(transaction).await?;
+    snapshot.records.envs.extend(envs);
+    snapshot.records.entries.extend(entry);
+    // The count of uploads must stay as old as the version records that were read after it.
+    if wave && let Ok(counters) = cx.ledger.counters(&snapshot.app).await {
+        snapshot.records.counters =
+            AppCounters { uploads: snapshot.records.counters.uploads, ..counters };
+    }
+    Ok((sequel, notices))
+}
+
+/// Returns whether the target's next step may follow at once.
+async fn act(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    target: &EnvName,
+    action: &Action,
+    at: Timestamp,
+) -> Result<bool> {
+    let (eb, app) = (&cx.beanstalk, &snapshot.app);
+    let (env, answer, label, sent): (_, _, _, Vec<&Value>) = match action {
+        Action::Deploy { env, id, label } => {
+            (env, aws::update::deploy(eb, app, env, id, label).await, Some(label), vec![])
+        }
+        Action::Configure { env, id, changes } => {
+            let held = snapshot.reads.settings.get(env).into_iter().flat_map(|held| held.values());
+            let values = changes.values().flatten().chain(held).collect();
+            (env, aws::update::configure(eb, app, env, id, changes).await, None, values)
+        }
+        Action::Launch(launch) => {
+            let values = launch.options.values().collect();
+            (&launch.env, aws::update::launch(eb, app, launch).await, launch.label.as_ref(), values)
+        }
+        Action::Swap { from, to, prefix } => {
+            let answer = swap(cx, app, from, to, prefix).await;
+            let note = |entry: &mut EntryRecord| {
+                let notice = plan::record_swap_answer(entry, at, &answer, cx.now());
+                notice.map(|notice| notice.environment(target)).into_iter().collect()
+            };
+            let entry = cx.amend(app, target, note).await?;
+            snapshot.records.entries.insert(target.clone(), entry);
+            return Ok(false);
+        }
+        Action::CreateApplication => {
+            cx.beanstalk.create_application(app).await?;
+            announce_uploads(cx, app, &cx.bucket.objects(&format!("{app}/")).await?).await?;
+            return Ok(true);
+        }
+        Action::Restore(label) => {
+            let outcome = restore(cx, app, label, false).await?;
+            return Ok(matches!(outcome, Restoration::Restored | Restoration::Present));
+        }
+    };
+    let stored = until_settled(|| async {
+        let old = cx.ledger.get::<EnvRecord>(app, env).await?;
+        let (mut new, mut transaction) = (old.value.clone(), cx.ledger.transaction(app));
+        let notices = plan::record_answer(&mut new, at, &answer, &sent, cx.now());
+        transaction.say(notices.into_iter().map(|notice| notice.environment(env)));
+        let stored = transaction.put_env(env, &old, new);
+        cx.commit(transaction).await.map(|()| stored)
+    });
+    let stored = stored.await?;
+    snapshot.records.envs.insert(env.clone(), stored);
+    if let (Answer::NoSuchVersion, Some(label)) = (answer, label) {
+        restore(cx, app, label, false).await?;
+    }
+    Ok(false)
+}
+
+/// Swaps only if a last look shows the CNAMEs as they were planned on.
+async fn swap(cx: &Controller, app: &App, from: &EnvName, to: &EnvName, prefix: &str) -> Answer {
+    let filter = Filter { names: vec![from.clone(), to.clone()], ..Filter::app(app) };
+    let envs = cx.beanstalk.environments(&filter).await.unwrap_or_default();
+    let ready =
+        |name: &EnvName| envs.iter().find(|env: &&Environment| env.name == *name && env.is_ready());
+    match ready(from).filter(|from| from.holds(prefix) && cx.clock.has_time()).zip(ready(to)) {
+        Some((from, to)) => aws::update::swap(&cx.beanstalk, &from.id, &to.id).await,
+        None => Answer::NotNow,
+    }
+}

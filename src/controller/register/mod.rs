@@ -1,0 +1,153 @@
+//! The register function: check an upload, pin its bytes, and make it an application version.
+//!
+//! Each step can be repeated. The copy's key follows from the upload's version id, the label is
+//! claimed in the ledger before Beanstalk hears of it, and the upload is marked done last.
+
+pub mod version;
+
+use std::collections::BTreeSet;
+
+use futures_util::future::try_join_all;
+
+use self::version::{ensure, quota_reached};
+use super::context::{Controller, Failures, until_settled};
+use crate::{
+    aws::{Filter, Result},
+    ledger::Transaction,
+    model::{
+        AppRecord, BundleKey, Label, Location, ObjectVersion, Outcome, ROOT, Stamp, Stored,
+        UploadRecord, UploadWait, VersionRecord, VersionState, bundle,
+    },
+    plan::versions::registration::{self, Bundle, Progress, judge_backslashes},
+    trigger::Hint,
+};
+
+pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
+    let mut failures = Failures::new();
+    for hint in hints {
+        if let Hint::Upload(key) = &hint
+            && let Err(error) = register(cx, key).await
+        {
+            failures.insert(hint, error);
+        }
+    }
+    failures
+}
+
+/// Deals with each upload to the key that is new, oldest first.
+async fn register(cx: &Controller, key: &BundleKey) -> Result<()> {
+    while until_settled(|| register_next(cx, key)).await? {}
+    Ok(())
+}
+
+/// Returns whether there is another to deal with now.
+async fn register_next(cx: &Controller, key: &BundleKey) -> Result<bool> {
+    let old = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?;
+    let versions = cx.bucket.objects(&key.key()).await?.remove(&key.key()).unwrap_or_default();
+    let (mut new, mut transaction) = (old.value.clone(), cx.ledger.transaction(&key.app));
+    new.waiting = None;
+    if let Some((upload, stamp)) = old.value.next(&versions) {
+        let mut reached = Progress::Waits(UploadWait::Beanstalk);
+        if cx.clock.has_time() {
+            reached = progress(cx, key, upload, &stamp, &mut transaction).await?;
+        }
+        transaction.say(registration::conclude(&mut new, &key.app, (upload, stamp), reached));
+    }
+    let (waiting, more) = (new.waiting, new.next(&versions).is_some());
+    if new != old.value {
+        transaction.put(&key.path, &old, new);
+    }
+    cx.commit(transaction).await?;
+    if waiting == Some(UploadWait::Quota) {
+        quota_reached(cx, &key.app).await?;
+    }
+    Ok(more && waiting.is_none())
+}
+
+/// Takes the upload as far as it can go. What it adds to `last` is committed with the outcome.
+async fn progress(
+    cx: &Controller,
+    key: &BundleKey,
+    upload: &ObjectVersion,
+    stamp: &Stamp,
+    last: &mut Transaction,
+) -> Result<Progress> {
+    let (mut inspection, mut description) =
+        (bundle::Inspection::new(upload.size, &key.extension()), None);
+    let mut report = loop {
+        match inspection.step() {
+            bundle::Step::Done(report) => break report,
+            bundle::Step::Read(range) => {
+                let Some((bytes, found)) = cx.bucket.read(upload, range).await? else {
+                    return Ok(Progress::Done(Outcome::Vanished));
+                };
+                inspection.feed(bytes);
+                description = found;
+            }
+        }
+    };
+    if report.backslashes.is_some() && report.refusal.is_none() {
+        judge_backslashes(&mut report, &cx.beanstalk.environments(&Filter::app(&key.app)).await?);
+    }
+    if let Some(reason) = report.refusal {
+        return Ok(Progress::Done(Outcome::Rejected { reason }));
+    }
+    if cx.observe_only {
+        return Ok(Progress::Waits(UploadWait::ObserveOnly));
+    }
+    let copy = Location { bucket: cx.bucket.name.to_string(), key: key.copy(&upload.id) };
+    let Some(sha256) = cx.bucket.copy(upload, &copy.key).await? else {
+        return Ok(Progress::Done(Outcome::Vanished));
+    };
+    let process = match cx.files.manifest(&key.app).await?.manifest {
+        Ok(manifest) => manifest.is_some_and(|manifest| manifest.process),
+        Err(_) => cx.ledger.get::<AppRecord>(ROOT, &key.app).await?.value.process,
+    };
+    let labels = key.labels(&sha256);
+    let records = try_join_all(labels.iter().map(|label| cx.ledger.get(&key.app, label))).await?;
+    let bundle =
+        Bundle { key, upload, stamp, copy, sha256, description, warnings: report.warnings };
+    let mut labels = labels.into_iter().zip(records).collect();
+    bundle.choose(&mut labels);
+    for (label, stored) in labels {
+        match try_label(cx, &bundle, (&label, stored), process, last).await? {
+            Progress::Taken => {}
+            progress => return Ok(progress),
+        }
+    }
+    Ok(Progress::Taken)
+}
+
+/// Claims a label in the ledger, and then has Beanstalk create it.
+async fn try_label(
+    cx: &Controller,
+    bundle: &Bundle<'_>,
+    (label, mut stored): (&Label, Stored<VersionRecord>),
+    process: bool,
+    last: &mut Transaction,
+) -> Result<Progress> {
+    let (app, before) = (&bundle.key.app, stored.value.clone());
+    let is_unknown = before.own.is_none() && before.bundle.is_none();
+    let listed = if is_unknown { cx.beanstalk.version(app, label).await? } else { None };
+    let claim = match bundle.claim(label, &before, listed, cx.now()) {
+        Ok(claim) => claim,
+        Err(progress) => return Ok(progress),
+    };
+    let pending = claim.with_state(VersionState::Pending);
+    if !before.is_registered() && pending != before {
+        stored = cx.put_version(app, label, &stored, pending).await?;
+    }
+    let presence = ensure(cx, app, label, &claim, process).await?;
+    let (record, progress) = bundle.settle(label, claim, presence);
+    if let Progress::Done(Outcome::Registered { .. }) = progress {
+        last.say([bundle.announce(label, &before)]);
+    }
+    match record {
+        Some(record) if progress == Progress::Taken => {
+            _ = cx.put_version(app, label, &stored, record).await?
+        }
+        Some(record) => _ = last.put_version(label, &stored, record),
+        None => {}
+    }
+    Ok(progress)
+}

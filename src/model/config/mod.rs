@@ -1,0 +1,53 @@
+//! Reads manifests and templates: bytes to text, text to a tree, the tree to the model.
+//!
+//! Any text in a file may be a secret, and one slip turns a value into a key. So an error gives a
+//! line, and repeats nothing from the file but a key or name that is a single word.
+
+mod entry;
+mod error;
+mod fields;
+mod globs;
+mod manifest;
+mod node;
+mod relations;
+mod settings;
+mod syntax;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+mod yaml;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+pub use self::error::FileError;
+use super::{manifest::Manifest, template::Template};
+
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+
+const MAX_DURATION: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+/// Reads `APP/beanpole.yml`. `file` is the name that errors give.
+pub fn manifest(file: &str, bytes: &[u8]) -> Result<Manifest, FileError> {
+    yaml::parse(bytes)
+        .and_then(|root| manifest::read(&root))
+        .map_err(|bad| bad.in_file(file, bytes))
+}
+
+/// Reads a template or a saved configuration. `file` is the name that errors give.
+pub fn template(file: &str, bytes: &[u8]) -> Result<Template, FileError> {
+    yaml::parse(bytes)
+        .and_then(|root| template::read(&root))
+        .map_err(|bad| bad.in_file(file, bytes))
+}
+
+/// Reads `90s`, `1h30m` or `2d`: whole seconds, from none to a year.
+pub fn duration(text: &str) -> Option<SignedDuration> {
+    let span: Span = match text.trim() {
+        "0" => Span::new(),
+        text => text.parse().ok()?,
+    };
+    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    let in_range = (SignedDuration::ZERO..=MAX_DURATION).contains(&duration);
+    (in_range && duration.subsec_nanos() == 0).then_some(duration)
+}

@@ -1,0 +1,79 @@
+//! Looking an option up in the table.
+
+use super::{
+    kind::Kind,
+    rule::{Change, Namespace, Rule, rule},
+    scope::Context,
+    table::TABLE,
+};
+use crate::model::OptionKey;
+
+pub(super) fn rule_of(key: &OptionKey) -> Rule {
+    let mut rules = rules_beside(key).iter().copied();
+    rules.find(|rule| rule.names.contains(&key.name.as_str())).unwrap_or(rule(Kind::Text, &[]))
+}
+
+fn namespace_of(key: &OptionKey) -> Option<&'static Namespace> {
+    TABLE.iter().find(|namespace| match namespace.pattern.strip_suffix('*') {
+        Some(start) => key.namespace.starts_with(start),
+        None => key.namespace == namespace.pattern,
+    })
+}
+
+fn rules_beside(key: &OptionKey) -> &'static [Rule] {
+    namespace_of(key).map_or(&[], |namespace| namespace.rules)
+}
+
+/// Why the option must not be sent to this environment. It applies unless the context rules it out.
+pub fn left_out(key: &OptionKey, context: &Context) -> Option<&'static str> {
+    let wide = namespace_of(key).and_then(|namespace| namespace.scope.excludes(key, context));
+    wide.or_else(|| rule_of(key).scope.excludes(key, context))
+}
+
+/// Whether the option cannot change on a running environment.
+pub fn fixed(key: &OptionKey) -> bool {
+    rule_of(key).change == Change::AtLaunch
+}
+
+/// Whether the option names subnets or security groups, which belong to one VPC.
+pub fn in_vpc(key: &OptionKey) -> bool {
+    rule_of(key).change == Change::WithinVpc
+}
+
+/// Whether a saved configuration's value belongs to the platform version that it was saved from.
+pub fn platform_owned(key: &OptionKey) -> bool {
+    rule_of(key).change == Change::WithPlatform
+}
+
+/// The option that was probably meant, when this name is a near miss in a known namespace.
+pub fn suggest(key: &OptionKey) -> Option<&'static str> {
+    let letters = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
+    let typed = letters(&key.name);
+    let slips = if typed.len() < 8 { 1 } else { 2 };
+    let names = rules_beside(key).iter().flat_map(|rule| rule.names.iter().copied());
+    let (_, nearest) = names
+        .filter(|name| letters(name).len().abs_diff(typed.len()) <= slips)
+        .map(|name| (strsim::osa_distance(&typed, &letters(name)), name))
+        .filter(|(distance, _)| *distance <= slips)
+        .min()?;
+    (nearest != key.name).then_some(nearest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_row_is_shadowed_by_another() {
+        for namespace in TABLE {
+            for rule in namespace.rules {
+                for name in rule.names {
+                    let key = OptionKey::new(&namespace.pattern.replace('*', "x"), None, name);
+                    assert_eq!(namespace_of(&key).unwrap().pattern, namespace.pattern);
+                    assert_eq!(rule_of(&key).names, rule.names, "{key}");
+                    assert_eq!(suggest(&key), None, "{key}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The rows of the option table.
+
+use super::{kind::Kind, scope::Scope};
+
+pub(super) struct Namespace {
+    /// A final `*` stands for a name that the user chooses. The first match wins.
+    pub pattern: &'static str,
+    pub scope: Scope,
+    pub rules: &'static [Rule],
+}
+
+pub(super) const fn namespace(
+    pattern: &'static str,
+    scope: Scope,
+    rules: &'static [Rule],
+) -> Namespace {
+    Namespace { pattern, scope, rules }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Rule {
+    pub names: &'static [&'static str],
+    pub kind: Kind,
+    /// Narrows the namespace's scope.
+    pub scope: Scope,
+    pub change: Change,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    AnyTime,
+    AtLaunch,
+    WithPlatform,
+    WithinVpc,
+}
+
+pub(super) const fn rule(kind: Kind, names: &'static [&'static str]) -> Rule {
+    Rule { names, kind, scope: Scope::All, change: Change::AnyTime }
+}
+
+impl Rule {
+    pub const fn only(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub const fn fixed(self) -> Self {
+        Self { change: Change::AtLaunch, ..self }
+    }
+
+    pub const fn platform_owned(self) -> Self {
+        Self { change: Change::WithPlatform, ..self }
+    }
+
+    pub const fn in_vpc(self) -> Self {
+        Self { change: Change::WithinVpc, ..self }
+    }
+}

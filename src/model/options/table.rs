@@ -1,0 +1,222 @@
+//! Every option that has a rule, after the option reference in AWS's developer guide.
+//!
+//! Namespaces whose option names the user chooses (variables, secrets, static files, JVM options)
+//! have no rows, so they compare exactly and get no spelling suggestions.
+
+use super::{
+    kind::Kind::*,
+    rule::{Namespace, Rule, namespace, rule},
+    scope::{ENVIRONMENT, Scope::*},
+};
+use crate::model::option::SCHEDULED_ACTION;
+
+pub(super) const LAUNCH: &str = "aws:autoscaling:launchconfiguration";
+pub(super) const DATABASE: &str = "aws:rds:dbinstance";
+
+#[rustfmt::skip]
+pub(super) static TABLE: &[Namespace] = &[
+    namespace("aws:autoscaling:asg", All, &[
+        rule(Word, &["Availability Zones"]),
+        rule(Set, &["Custom Availability Zones"]),
+        rule(Number, &["Cooldown"]),
+        rule(Number, &["MinSize", "MaxSize"]).only(Scaling),
+        rule(Word, &["EnableCapacityRebalancing"]),
+    ]),
+    namespace(LAUNCH, All, &[
+        rule(Word, &["DisableIMDSv1", "DisableDefaultEC2SecurityGroup"]),
+        rule(Word, &["LaunchTemplateTagPropagationEnabled", "RootVolumeType"]),
+        rule(Text, &["EC2KeyName", "InstanceType"]),
+        rule(Text, &["ImageId"]).platform_owned(),
+        rule(Iam("instance-profile"), &["IamInstanceProfile"]),
+        rule(Minutes, &["MonitoringInterval"]),
+        rule(InstanceGroups, &["SecurityGroups"]).in_vpc(),
+        rule(SshSource, &["SSHSourceRestriction"]),
+        rule(Set, &["BlockDeviceMappings"]),
+        rule(Number, &["RootVolumeSize", "RootVolumeIOPS", "RootVolumeThroughput"]),
+    ]),
+    namespace(SCHEDULED_ACTION, All, &[
+        rule(Instant, &["StartTime", "EndTime"]),
+        rule(Number, &["MinSize", "MaxSize", "DesiredCapacity"]),
+        rule(Cron, &["Recurrence"]),
+        rule(Word, &["Suspend"]),
+    ]),
+    namespace("aws:autoscaling:trigger", Scaling, &[
+        rule(Number, &["BreachDuration", "Period", "EvaluationPeriods"]),
+        rule(Number, &["LowerThreshold", "LowerBreachScaleIncrement"]),
+        rule(Number, &["UpperThreshold", "UpperBreachScaleIncrement"]),
+        // CloudWatch tells metric names apart by case.
+        rule(Text, &["MeasureName"]),
+        rule(Word, &["Statistic", "Unit"]),
+    ]),
+    namespace("aws:autoscaling:updatepolicy:rollingupdate", All, &[
+        rule(Number, &["MaxBatchSize", "MinInstancesInService"]),
+        rule(Word, &["RollingUpdateEnabled", "RollingUpdateType"]),
+        rule(Duration, &["PauseTime", "Timeout"]),
+    ]),
+    namespace("aws:cloudformation:template:parameter", Derived, &[]),
+    namespace("aws:ec2:instances", All, &[
+        rule(Word, &["EnableSpot", "SpotAllocationStrategy"]),
+        // Without Spot, only the first type is used.
+        rule(List, &["InstanceTypes"]),
+        rule(Number, &["SpotFleetOnDemandBase", "SpotFleetOnDemandAboveBasePercentage"]),
+        rule(Price, &["SpotMaxPrice"]),
+        rule(Set, &["SupportedArchitectures"]),
+    ]),
+    namespace("aws:ec2:vpc", All, &[
+        rule(Text, &["VPCId"]).fixed(),
+        rule(Set, &["Subnets", "DBSubnets"]).in_vpc(),
+        rule(Set, &["ELBSubnets"]).only(Balanced).in_vpc(),
+        // Beanstalk ignores any spelling but `public` and `internal`, so case matters.
+        rule(TextOr("public"), &["ELBScheme"]).only(Balanced),
+        rule(Word, &["AssociatePublicIpAddress"]),
+    ]),
+    namespace("aws:elasticbeanstalk:application", All, &[
+        rule(Text, &["Application Healthcheck URL"]).only(WithoutProcesses),
+    ]),
+    namespace("aws:elasticbeanstalk:cloudwatch:logs", All, &[
+        rule(Word, &["StreamLogs", "DeleteOnTerminate"]),
+        rule(Number, &["RetentionInDays"]),
+    ]),
+    namespace("aws:elasticbeanstalk:cloudwatch:logs:health", All, &[
+        rule(Word, &["HealthStreamingEnabled", "DeleteOnTerminate"]),
+        rule(Number, &["RetentionInDays"]),
+    ]),
+    namespace("aws:elasticbeanstalk:command", All, &[
+        rule(Word, &["DeploymentPolicy", "BatchSizeType", "IgnoreHealthCheck"]),
+        rule(Number, &["Timeout", "BatchSize"]),
+    ]),
+    namespace("aws:elasticbeanstalk:container:dotnet:apppool", All, &[
+        rule(Text, &["Target Runtime"]),
+        rule(Word, &["Enable 32-bit Applications"]),
+    ]),
+    namespace("aws:elasticbeanstalk:container:nodejs", All, &[
+        rule(Text, &["NodeCommand", "NodeVersion"]),
+        rule(Word, &["GzipCompression", "ProxyServer"]),
+    ]),
+    namespace("aws:elasticbeanstalk:container:php:phpini", All, &[
+        rule(TextOr("/"), &["document_root"]),
+        // php.ini reads a leading zero as octal, so its numbers are text.
+        rule(Text, &["memory_limit", "max_execution_time", "composer_options"]),
+        rule(Switch, &["zlib.output_compression", "allow_url_fopen", "display_errors"]),
+    ]),
+    namespace("aws:elasticbeanstalk:container:python", All, &[
+        rule(Text, &["WSGIPath"]),
+        rule(Number, &["NumProcesses", "NumThreads"]),
+    ]),
+    namespace("aws:elasticbeanstalk:control", Internal, &[]),
+    namespace(ENVIRONMENT, All, &[
+        rule(Word, &["EnvironmentType"]),
+        rule(Iam("role"), &["ServiceRole"]),
+        rule(Word, &["LoadBalancerType"]).only(Balanced).fixed(),
+        rule(Word, &["LoadBalancerIsShared"]).only(Application).fixed(),
+        rule(Text, &["ExternalExtensionsS3Bucket", "ExternalExtensionsS3Key"]),
+    ]),
+    namespace("aws:elasticbeanstalk:environment:process:*", ApplicationOrNetwork, &[
+        rule(Number, &["Port", "DeregistrationDelay", "HealthCheckInterval"]),
+        rule(Number, &["HealthyThresholdCount", "UnhealthyThresholdCount"]),
+        rule(Text, &["HealthCheckPath"]),
+        rule(NumberSet, &["MatcherHTTPCode"]),
+        rule(Word, &["Protocol"]),
+        rule(Number, &["HealthCheckTimeout", "StickinessLBCookieDuration"]).only(Application),
+        rule(Word, &["StickinessEnabled", "StickinessType"]).only(Application),
+    ]),
+    namespace("aws:elasticbeanstalk:environment:proxy", All, &[
+        rule(Word, &["ProxyServer", "GzipCompression"]),
+    ]),
+    namespace("aws:elasticbeanstalk:healthreporting:system", All, &[
+        rule(Word, &["SystemType", "EnhancedHealthAuthEnabled", "HealthCheckSuccessThreshold"]),
+        rule(HealthDocument, &["ConfigDocument"]),
+        rule(Text, &["AWSEBHealthdGroupId"]).only(Internal),
+    ]),
+    namespace("aws:elasticbeanstalk:hostmanager", All, &[rule(Word, &["LogPublicationControl"])]),
+    namespace("aws:elasticbeanstalk:managedactions", All, &[
+        rule(Word, &["ManagedActionsEnabled"]),
+        rule(WeeklyTime, &["PreferredStartTime"]),
+        rule(Iam("role"), &["ServiceRoleForManagedUpdates"]),
+    ]),
+    namespace("aws:elasticbeanstalk:managedactions:platformupdate", All, &[
+        rule(Word, &["UpdateLevel", "InstanceRefreshEnabled"]),
+    ]),
+    namespace("aws:elasticbeanstalk:monitoring", All, &[
+        rule(Word, &["Automatically Terminate Unhealthy Instances"]),
+    ]),
+    namespace("aws:elasticbeanstalk:sns:topics", All, &[
+        rule(Text, &["Notification Endpoint", "Notification Topic ARN", "Notification Topic Name"]),
+        rule(Word, &["Notification Protocol"]),
+    ]),
+    namespace("aws:elasticbeanstalk:sqsd", Worker, &[
+        rule(Text, &["WorkerQueueURL", "HttpPath", "MimeType"]),
+        rule(Number, &["HttpConnections", "ConnectTimeout", "InactivityTimeout", "MaxRetries"]),
+        rule(Number, &["VisibilityTimeout", "ErrorVisibilityTimeout", "RetentionPeriod"]),
+    ]),
+    namespace("aws:elasticbeanstalk:trafficsplitting", Application, &[
+        rule(Number, &["NewVersionPercent", "EvaluationTime"]),
+    ]),
+    namespace("aws:elasticbeanstalk:xray", All, &[rule(Word, &["XRayEnabled"])]),
+    namespace("aws:elb:healthcheck", Classic, &[
+        rule(Number, &["HealthyThreshold", "UnhealthyThreshold", "Interval", "Timeout"]),
+        rule(Text, &["Target"]),
+    ]),
+    namespace("aws:elb:loadbalancer", Classic, &[
+        rule(BalancerGroups, &["SecurityGroups"]).in_vpc(),
+        rule(Text, &["ManagedSecurityGroup", "SSLCertificateId"]),
+        rule(Word, &["CrossZone", "LoadBalancerHTTPPort", "LoadBalancerHTTPSPort"]),
+        rule(Word, &["LoadBalancerPortProtocol", "LoadBalancerSSLPortProtocol"]),
+    ]),
+    namespace("aws:elb:listener", Classic, CLASSIC_LISTENER),
+    namespace("aws:elb:listener:*", Classic, CLASSIC_LISTENER),
+    namespace("aws:elb:policies", Classic, &[
+        rule(Word, &["ConnectionDrainingEnabled", "Stickiness Policy"]),
+        rule(Number, &["ConnectionDrainingTimeout", "ConnectionSettingIdleTimeout"]),
+        rule(Number, &["Stickiness Cookie Expiration"]),
+        rule(NumberSet, &["LoadBalancerPorts"]),
+    ]),
+    namespace("aws:elb:policies:*", Classic, &[
+        rule(Text, &["CookieName", "PublicKey", "SSLReferencePolicy"]),
+        rule(NumberSet, &["InstancePorts", "LoadBalancerPorts"]),
+        rule(Word, &["ProxyProtocol", "Stickiness Policy"]),
+        rule(Set, &["PublicKeyPolicyNames", "SSLProtocols"]),
+        rule(Number, &["Stickiness Cookie Expiration"]),
+    ]),
+    namespace("aws:elbv2:listener:default", Dedicated, LISTENER),
+    namespace("aws:elbv2:listener:*", ApplicationOrNetwork, LISTENER),
+    namespace("aws:elbv2:listenerrule:*", Application, &[
+        rule(Hosts, &["HostHeaders"]),
+        rule(Set, &["PathPatterns"]),
+        rule(Number, &["Priority"]),
+        rule(Text, &["Process"]),
+    ]),
+    namespace("aws:elbv2:loadbalancer", ApplicationOrNetwork, &[
+        rule(Text, &["AccessLogsS3Bucket", "AccessLogsS3Prefix"]).only(DedicatedApplication),
+        rule(Word, &["AccessLogsS3Enabled"]).only(DedicatedApplication),
+        rule(Number, &["IdleTimeout"]).only(DedicatedApplication),
+        rule(Text, &["ManagedSecurityGroup"]).only(DedicatedApplication),
+        rule(Word, &["IpAddressType"]).only(Dedicated),
+        rule(BalancerGroups, &["SecurityGroups"]).only(Application).in_vpc(),
+        rule(Text, &["SharedLoadBalancer"]).only(Shared).fixed(),
+    ]),
+    namespace(DATABASE, All, &[
+        rule(Number, &["DBAllocatedStorage", "DBBackupRetentionPeriod"]),
+        rule(Word, &["DBDeletionPolicy", "DBEngine", "DBStorageType"]),
+        rule(Word, &["HasCoupledDatabase", "MultiAZDatabase"]),
+        rule(Text, &["DBEngineVersion", "DBInstanceClass", "DBSnapshotIdentifier", "DBUser"]),
+        rule(Password, &["DBPassword"]),
+        rule(Set, &["ReadReplicaIdentifiers"]),
+    ]),
+];
+
+const CLASSIC_LISTENER: &[Rule] = &[
+    rule(Word, &["ListenerEnabled", "ListenerProtocol", "InstanceProtocol"]),
+    rule(Number, &["InstancePort"]),
+    rule(Set, &["PolicyNames"]),
+    rule(Text, &["SSLCertificateId"]),
+];
+
+const LISTENER: &[Rule] = &[
+    rule(Text, &["DefaultProcess"]).only(Dedicated),
+    rule(Word, &["ListenerEnabled", "Protocol"]).only(Dedicated),
+    // Each rule's Priority sets the order.
+    rule(Set, &["Rules"]).only(Application),
+    rule(List, &["SSLCertificateArns"]).only(SecureListener),
+    rule(Text, &["SSLPolicy"]).only(SecureListener),
+];

@@ -1,0 +1,126 @@
+//! The kinds of change that go through a rollout.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    settings::{AppliedOption, LayerMark},
+    version::Stamp,
+};
+use crate::model::{Digest, EnvName, Label, OptionKey};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    Deploy(Deploy),
+    Settings(SettingsUpdate),
+    Launch {
+        #[serde(rename = "wish")]
+        version: Option<DesiredVersion>,
+        #[serde(rename = "sent")]
+        update: SettingsUpdate,
+    },
+}
+
+impl Change {
+    /// The version that it puts on the environment.
+    pub fn label(&self) -> Option<&Label> {
+        match self {
+            Self::Deploy(deploy) => Some(&deploy.version.label),
+            Self::Launch { version, .. } => version.as_ref().map(|version| &version.label),
+            Self::Settings(_) => None,
+        }
+    }
+
+    pub fn is_launch(&self) -> bool {
+        matches!(self, Self::Launch { .. })
+    }
+
+    pub fn is_rollback(&self) -> bool {
+        matches!(self, Self::Deploy(Deploy { purpose: Purpose::Rollback, .. }))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deploy {
+    #[serde(rename = "wish")]
+    pub version: DesiredVersion,
+    pub from: Option<Label>,
+    pub purpose: Purpose,
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    Release,
+    Repair,
+    Rollback,
+}
+
+/// A version that should run. The same label for a new reason is desired anew.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DesiredVersion {
+    pub label: Label,
+    pub reason: Reason,
+}
+
+/// Why a version is desired.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reason {
+    Upload(Stamp),
+    Pin,
+    Promotion(EnvName),
+    Hold(Timestamp),
+    /// The idle side of a pair runs what the live side does, to take a settings change.
+    Mirror,
+}
+
+impl DesiredVersion {
+    pub fn cause(&self) -> String {
+        match &self.reason {
+            Reason::Upload(stamp) => format!("the upload of {} at {}", stamp.key, stamp.time),
+            Reason::Pin => "the manifest's `version`".into(),
+            Reason::Promotion(source) => format!("promotion from {source}"),
+            Reason::Hold(_) => "an operator's request".into(),
+            Reason::Mirror => "matching the live side".into(),
+        }
+    }
+}
+
+/// A settings update, and what to remember if it succeeds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SettingsUpdate {
+    #[serde(rename = "trial")]
+    pub rollout: SettingsRollout,
+    /// The options that it sends, with `None` for one that is being removed.
+    #[serde(rename = "memos")]
+    pub applied: BTreeMap<OptionKey, Option<AppliedOption>>,
+    /// The templates, if this update takes them in full.
+    pub layers: Option<BTreeMap<String, LayerMark>>,
+    /// A digest of what those options held, which tells after a lost reply whether the call
+    /// arrived. For a launch it is a digest of the whole call.
+    pub before: Digest,
+    pub repair: bool,
+}
+
+/// What is needed to report a settings change, and to stop its wave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SettingsRollout {
+    #[serde(rename = "wish")]
+    pub desired: Digest,
+    pub options: Vec<String>,
+    pub cause: String,
+    /// The template contents that it tries out.
+    pub layers: Vec<Digest>,
+    /// The template revisions to go back to.
+    pub back: Vec<String>,
+    /// Whether it takes a turn in a wave.
+    pub slot: bool,
+}
+
+impl From<SettingsRollout> for Change {
+    fn from(rollout: SettingsRollout) -> Self {
+        Self::Settings(SettingsUpdate { rollout, ..SettingsUpdate::default() })
+    }
+}

@@ -1,0 +1,143 @@
+//! What is remembered of a manifest's entry: its desired version, and what operators asked of it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    change::{DesiredVersion, Reason},
+    environment::EnvRecord,
+    stored::{Due, Record, Waiting},
+};
+use crate::model::{App, Digest, EnvName, Label, Reported};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EntryRecord {
+    /// The manifest's rule for versions. `desired`, `scanned` and `proven` belong to it.
+    pub rule: String,
+    #[serde(rename = "wish")]
+    pub desired: Option<DesiredVersion>,
+    /// The count of uploads when `follow` last searched them.
+    pub scanned: Option<u64>,
+    /// What the source of a promotion has proven, oldest first.
+    pub proven: Vec<Label>,
+    pub approved: Vec<Label>,
+    pub hold: Option<Hold>,
+    pub suspended: bool,
+    pub pair: Pair,
+    pub waiting: Option<Waiting>,
+    pub due: Option<Timestamp>,
+    #[serde(rename = "said")]
+    pub reported: Reported,
+}
+
+impl Record for EntryRecord {
+    const KIND: &str = "COURSE";
+
+    fn due(&self, app: &str, id: &str) -> Option<Due> {
+        Some(Due::Environment { app: App::known(app), name: EnvName::known(id), at: self.due? })
+    }
+}
+
+impl EntryRecord {
+    /// What outlives the entry, in case it comes back: an operator's commands, and a swap's state.
+    pub fn let_go(&self) -> Option<Self> {
+        let Self { hold, suspended, pair, .. } = self.clone();
+        Some(Self { hold, suspended, pair, ..Self::default() })
+            .filter(|kept| *kept != Self::default())
+    }
+
+    /// Whether this side of a pair is idle. An entry of one environment has no idle side.
+    pub fn is_idle(&self, sides: usize, name: &EnvName) -> bool {
+        sides > 1 && self.pair.live.as_ref() != Some(name)
+    }
+
+    /// Whether a desired version has been met: by the pair, or else by the one environment.
+    pub fn has_met(&self, desired: &DesiredVersion, single: Option<&EnvRecord>) -> bool {
+        let served = self.pair.served.as_ref().and_then(|served| served.version.as_ref());
+        single.map_or(served, |record| record.versions.met.as_ref()) == Some(desired)
+    }
+
+    /// The version to run: an operator's hold beats the manifest.
+    pub fn version_to_run(&self) -> Option<DesiredVersion> {
+        let held = |hold: &Hold| DesiredVersion {
+            label: hold.label.clone(),
+            reason: Reason::Hold(hold.at),
+        };
+        self.hold.as_ref().map(held).or_else(|| self.desired.clone())
+    }
+}
+
+/// An operator's request to run a version, whatever the manifest says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub label: Label,
+    pub at: Timestamp,
+    /// The side of a pair that a rollback makes live again.
+    pub side: Option<EnvName>,
+    /// What rollbacks in a row have moved away from.
+    pub left: Vec<Label>,
+}
+
+/// The state of a blue/green pair.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pair {
+    /// Who was last seen holding the prefix.
+    pub live: Option<EnvName>,
+    /// What was live before that.
+    pub previous: Option<Label>,
+    /// Every version that a swap has moved away from, newest first.
+    pub once_live: Vec<Label>,
+    /// The idle side has changed since it was live, so a swap would not go back.
+    pub idle_changed: bool,
+    /// The desired state that was last met. While it is still desired, nothing is swapped.
+    pub served: Option<Served>,
+    /// The desired state that the idle side is taking.
+    pub aim: Option<Served>,
+    /// A swap was refused or had no effect. None is sent until a new `aim` or `beanpole retry`.
+    pub failed: bool,
+    pub swap: Option<Swap>,
+    /// The id of the last accepted swap, whose events must not be taken for the next one's.
+    pub last_request: Option<String>,
+}
+
+impl Pair {
+    /// Whether the CNAMEs may change at any moment.
+    pub fn is_swapping(&self) -> bool {
+        let stage = self.swap.as_ref().map(|swap| &swap.stage);
+        matches!(stage, Some(SwapStage::Intended { .. } | SwapStage::Accepted))
+    }
+}
+
+/// A pair's desired state: a version, and a digest of the settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Served {
+    pub version: Option<DesiredVersion>,
+    pub settings: Option<Digest>,
+}
+
+/// A swap of a pair's CNAMEs, from its intent to the end of its watch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Swap {
+    pub to: EnvName,
+    pub label: Option<Label>,
+    pub serves: Served,
+    pub back: bool,
+    pub cause: String,
+    pub at: Timestamp,
+    pub stage: SwapStage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SwapStage {
+    Intended {
+        until: Timestamp,
+    },
+    Accepted,
+    Watching {
+        until: Timestamp,
+    },
+    /// The new side failed its watch, and the swap back is yet to be sent.
+    Unhealthy,
+}

@@ -1,0 +1,302 @@
+//! An environment's rollout: the one life cycle that every kind of change goes through.
+//!
+//! ```text
+//!        intend             accept              complete           end_watch
+//! at rest ───▶ intended ──────────▶ accepted ───────────▶ watched ───────────▶ at rest
+//!              │ withdraw, refuse   │ fail                │ fail_watch
+//!              ▼                    ▼                     ▼
+//!           at rest          at rest, or with a rollback pending, which is intended in turn
+//! ```
+//!
+//! A change may be intended while an earlier one is watched, and then inherits its baseline.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::change::{Change, Deploy, SettingsRollout, SettingsUpdate};
+use crate::model::Label;
+
+/// The operation under way, the watch and the pending rollback. They change only through the
+/// transitions below, each of which returns the events that it causes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rollout {
+    op: Option<Operation>,
+    /// Beanstalk's id for the last operation, whose events must not be taken for the next one's.
+    last_request: Option<String>,
+    watch: Option<Watch>,
+    #[serde(rename = "owed")]
+    rollback: Option<PendingRollback>,
+}
+
+/// A change, and the point that it has reached.
+pub type RolloutEvent = (Change, Phase);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    Started,
+    Refused(String),
+    Overdue,
+    /// It failed for this reason. The label is the version to roll back to.
+    Failed(String, Option<Label>),
+    /// A newer change of ours followed before it was proven.
+    Replaced,
+    /// Someone else's change followed before it was proven.
+    Overtaken,
+    Unproven(String),
+    Succeeded,
+}
+
+impl Rollout {
+    pub fn operation(&self) -> Option<&Operation> {
+        self.op.as_ref()
+    }
+
+    pub fn last_request(&self) -> Option<&String> {
+        self.last_request.as_ref()
+    }
+
+    pub fn watch(&self) -> Option<&Watch> {
+        self.watch.as_ref()
+    }
+
+    pub fn pending_rollback(&self) -> Option<&PendingRollback> {
+        self.rollback.as_ref()
+    }
+
+    pub fn is_in_flight(&self) -> bool {
+        self.op.is_some()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.op.is_none() && self.watch.is_none() && self.rollback.is_none()
+    }
+
+    /// The version that the operation is putting there.
+    pub fn deploying(&self) -> Option<&Label> {
+        self.op.as_ref()?.change.label()
+    }
+
+    /// Whether it counts against `max_parallel`.
+    pub fn is_taking(&self) -> bool {
+        matches!(&self.op, Some(Operation { change: Change::Settings(new), .. }) if new.rollout.slot)
+            || self.watch.iter().flat_map(|watch| &watch.settings).any(|settings| settings.slot)
+    }
+
+    /// Records the intent to call Beanstalk before `until`. A change that follows an unproven or
+    /// failed one is judged from before that one.
+    pub fn intend(&mut self, change: Change, at: Timestamp, until: Timestamp, unhealthy: bool) {
+        let earlier = self.rollback.as_ref().map(|rollback| rollback.before);
+        let before = match (earlier.or(self.watch.as_ref().map(|watch| watch.before)), unhealthy) {
+            (None, false) => Baseline::Healthy,
+            (None, true) => Baseline::Unhealthy,
+            (Some(Baseline::Healthy), true) => Baseline::Harmed,
+            (Some(earlier), _) => earlier,
+        };
+        let call = Call::Intended { until };
+        self.op = Some(Operation { change, at, call, before, overdue: false });
+    }
+
+    /// Keeps an intent whose reply was lost, for as long as its call might still arrive.
+    pub fn prolong(&mut self, until: Timestamp) {
+        self.op.iter_mut().for_each(|op| op.call = Call::Intended { until });
+    }
+
+    /// Drops an intent that Beanstalk did not take. The change is free to go again.
+    pub fn withdraw(&mut self) {
+        self.op = None;
+    }
+
+    /// Drops an intent that Beanstalk refused. A refused rollback is not tried again.
+    pub fn refuse(&mut self, why: String) -> Option<RolloutEvent> {
+        let change = self.op.take()?.change;
+        self.rollback.take_if(|_| change.is_rollback());
+        Some((change, Phase::Refused(why)))
+    }
+
+    /// Notes that Beanstalk took the call. A deploy ends the watch on the one before it, and does
+    /// the job of any pending rollback.
+    pub fn accept(&mut self, request: Option<String>) -> Vec<RolloutEvent> {
+        let Some(op) = &mut self.op else { return Vec::new() };
+        op.call = Call::Accepted { request };
+        let mut events = Vec::new();
+        if let Change::Deploy(_) = op.change {
+            self.rollback = None;
+            let earlier = self.watch.as_mut().and_then(|watch| watch.deploy.take());
+            events.extend(earlier.map(|deploy| (Change::Deploy(deploy), Phase::Replaced)));
+        }
+        events.push((op.change.clone(), Phase::Started));
+        events
+    }
+
+    /// Notes which request the operation was judged by.
+    pub fn attribute(&mut self, request: Option<String>) {
+        self.last_request = request;
+    }
+
+    /// Marks the operation as never ending, once.
+    pub fn overrun(&mut self) -> Option<RolloutEvent> {
+        let op = self.op.as_mut().filter(|op| !op.overdue)?;
+        op.overdue = true;
+        Some((op.change.clone(), Phase::Overdue))
+    }
+
+    /// Ends the operation well, and watches health until `until`. A launch gets no watch.
+    pub fn complete(&mut self, until: Timestamp) -> Option<RolloutEvent> {
+        let Operation { change, before, .. } = self.op.take()?;
+        let (deploy, settings) = self.watch.take().map_or((None, None), |w| (w.deploy, w.settings));
+        let (mut watch, mut replaced) = (Watch { until, before, deploy, settings }, None);
+        match change {
+            Change::Launch { .. } => return Some((change, Phase::Succeeded)),
+            Change::Deploy(deploy) => watch.deploy = Some(deploy),
+            Change::Settings(SettingsUpdate { rollout: mut new, .. }) => {
+                // It inherits what the earlier settings had yet to prove.
+                replaced = watch.settings.take();
+                if let Some(earlier) = replaced.clone().filter(|_| new.layers.is_empty()) {
+                    (new.layers, new.back) = (earlier.layers, earlier.back);
+                    new.slot |= earlier.slot;
+                }
+                watch.settings = Some(new);
+            }
+        }
+        self.watch = Some(watch);
+        replaced.map(|earlier| (earlier.into(), Phase::Replaced))
+    }
+
+    /// Ends the operation badly. One that was overdue has been reported as failed already.
+    pub fn fail(&mut self, why: &str, back_to: Option<Label>) -> Option<RolloutEvent> {
+        let Operation { change, before, overdue, .. } = self.op.take()?;
+        let event = self.failed(change, before, why, back_to);
+        (!overdue).then_some(event)
+    }
+
+    /// Stops watching a deploy whose version is no longer the one that runs.
+    pub fn overtake(&mut self, running: Option<&Label>) -> Option<RolloutEvent> {
+        let deploy = self.watch.as_mut()?.deploy.take_if(|d| Some(&d.version.label) != running)?;
+        Some((Change::Deploy(deploy), Phase::Overtaken))
+    }
+
+    /// Lets the watch go on, unless it has nothing left to prove.
+    pub fn keep_watching(&mut self) {
+        self.watch.take_if(|watch| watch.deploy.is_none() && watch.settings.is_none());
+    }
+
+    /// Ends the watch without harm: its changes have succeeded, or are unproven.
+    pub fn end_watch(&mut self, phase: Phase) -> Vec<RolloutEvent> {
+        let Some(Watch { deploy, settings, .. }) = self.watch.take() else { return Vec::new() };
+        let changes = settings.map(Change::from).into_iter().chain(deploy.map(Change::Deploy));
+        changes.map(|change| (change, phase.clone())).collect()
+    }
+
+    /// Ends the watch, and fails each of its changes.
+    pub fn fail_watch(&mut self, why: &str, back_to: Option<Label>) -> Vec<RolloutEvent> {
+        let Some(watch) = self.watch.take() else { return Vec::new() };
+        let changes = [watch.deploy.map(Change::Deploy), watch.settings.map(Change::from)];
+        let fail = |change| self.failed(change, watch.before, why, back_to.clone());
+        changes.into_iter().flatten().map(fail).collect()
+    }
+
+    /// Gives up a pending rollback.
+    pub fn cancel_rollback(&mut self) {
+        self.rollback = None;
+    }
+
+    /// Takes out a launch, as the rollout that the new environment begins with.
+    pub fn take_launch(&mut self) -> Self {
+        Self { op: self.op.take_if(|op| op.change.is_launch()), ..Self::default() }
+    }
+
+    fn failed(
+        &mut self,
+        of: Change,
+        before: Baseline,
+        why: &str,
+        to: Option<Label>,
+    ) -> RolloutEvent {
+        if let Change::Deploy(Deploy { version, .. }) = &of {
+            let failed = version.label.clone();
+            self.rollback = to.clone().map(|to| PendingRollback { to, failed, before });
+        }
+        (of, Phase::Failed(why.into(), to))
+    }
+}
+
+/// The one operation that beanpole has under way on an environment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub change: Change,
+    pub at: Timestamp,
+    pub call: Call,
+    #[serde(rename = "was_healthy")]
+    pub before: Baseline,
+    /// Whether it has been reported as never ending.
+    pub overdue: bool,
+}
+
+impl Operation {
+    /// Beanstalk's id for it, if it was accepted with one.
+    pub fn request(&self) -> Option<&String> {
+        if let Call::Accepted { request } = &self.call { request.as_ref() } else { None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Call {
+    /// The intent is written before the call. Nothing else is sent before `until`.
+    Intended {
+        until: Timestamp,
+    },
+    Accepted {
+        request: Option<String>,
+    },
+}
+
+/// Changes that Beanstalk has completed, and whose health is yet to be proven.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub until: Timestamp,
+    #[serde(rename = "was_healthy")]
+    pub before: Baseline,
+    pub deploy: Option<Deploy>,
+    pub settings: Option<SettingsRollout>,
+}
+
+/// A rollback that is yet to be sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingRollback {
+    pub to: Label,
+    pub failed: Label,
+    #[serde(rename = "was_healthy")]
+    pub before: Baseline,
+}
+
+impl PendingRollback {
+    pub fn cause(&self) -> String {
+        format!("the failure of {}", self.failed)
+    }
+}
+
+/// The health before a change, which decides what bad health after it means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Option<bool>", into = "Option<bool>")]
+pub enum Baseline {
+    /// The change fails at once.
+    Healthy,
+    /// An earlier change of ours did harm. Health lags, so this one has its whole watch to mend it.
+    Harmed,
+    /// The change is not to blame.
+    Unhealthy,
+}
+
+/// The ledger stores whether it was healthy, with null where our own harm hides the answer.
+impl From<Option<bool>> for Baseline {
+    fn from(healthy: Option<bool>) -> Self {
+        healthy.map_or(Self::Harmed, |yes| if yes { Self::Healthy } else { Self::Unhealthy })
+    }
+}
+
+impl From<Baseline> for Option<bool> {
+    fn from(before: Baseline) -> Self {
+        (before != Baseline::Harmed).then_some(before == Baseline::Healthy)
+    }
+}

@@ -1,0 +1,90 @@
+//! What all records have in common: a revision, and the work that they leave for the tick.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{App, EnvName, Notice, TemplateName};
+
+/// A due time that has always passed: the work is looked at on every tick.
+pub const EVERY_TICK: Timestamp = Timestamp::UNIX_EPOCH;
+
+/// The application's name for the records that belong to none.
+pub const ROOT: &str = "";
+
+/// A kind of item in the ledger.
+pub trait Record: Clone + Default + PartialEq + Serialize + DeserializeOwned {
+    /// The partition key is `KIND#application`.
+    const KIND: &str;
+
+    /// What the tick should do for this record. The ledger writes both in one transaction.
+    fn due(&self, _app: &str, _id: &str) -> Option<Due> {
+        None
+    }
+}
+
+/// A record as it was read. A write succeeds only while `rev` is still current.
+#[derive(Clone, Debug, Default)]
+pub struct Stored<T> {
+    /// 0 for a record that does not exist.
+    pub rev: u64,
+    pub written: Timestamp,
+    pub value: T,
+    /// A stored field that this release does not know, and that a write would erase.
+    pub unknown: Option<String>,
+}
+
+impl<T> Stored<T> {
+    pub fn exists(&self) -> bool {
+        self.rev > 0
+    }
+}
+
+/// Puts `item` last in a list that runs oldest first, once, and keeps only the last `most`.
+pub fn push_newest<T: PartialEq>(items: &mut Vec<T>, item: T, most: usize) {
+    items.retain(|other| *other != item);
+    items.push(item);
+    items.drain(..items.len().saturating_sub(most));
+}
+
+/// Why the last reconcile left something alone, for those who may read only the ledger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub text: String,
+    /// Nothing will happen until a person acts.
+    pub blocked: bool,
+}
+
+/// An item of the one partition that the tick reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "work")]
+pub enum Due {
+    Environment {
+        app: App,
+        name: EnvName,
+        at: Timestamp,
+    },
+    Application {
+        app: App,
+        at: Option<Timestamp>,
+        saved: SavedFiles,
+    },
+    Upload {
+        key: String,
+    },
+    /// Recorded, and not yet known to be published.
+    Notice {
+        notice: Box<Notice>,
+    },
+}
+
+/// The saved configurations that the manifest uses. The tick watches their files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedFiles {
+    pub bucket: Option<String>,
+    /// `None` for a file that is missing.
+    pub etags: BTreeMap<TemplateName, Option<String>>,
+}

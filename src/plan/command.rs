@@ -1,0 +1,173 @@
+//! What an operator's commands do to an entry's records. The next reconcile does the rest.
+
+use jiff::Timestamp;
+
+use crate::model::{
+    Change, EVERY_TICK, EntryRecord, EnvName, EnvRecord, Hold, Label, Purpose, push_newest,
+};
+
+const MAX_APPROVED: usize = 20;
+
+/// What an operator can ask of an entry.
+#[derive(Clone, Debug)]
+pub enum OperatorCommand {
+    Deploy(Label),
+    Rollback,
+    Approve(Label),
+    Reload,
+    Retry,
+    Suspend,
+    Resume,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "no earlier good version is on record: choose one from `beanpole versions` and deploy it"
+    )]
+    NothingEarlier,
+    #[error("it is held on {0}, which freezes its settings: run `beanpole resume` first")]
+    Held(Label),
+}
+
+/// Applies the command, and returns a sentence for the history.
+pub fn apply(
+    command: &OperatorCommand,
+    entry: &mut EntryRecord,
+    members: &mut [(EnvName, EnvRecord)],
+    now: Timestamp,
+) -> Result<String, Refusal> {
+    (entry.due, entry.waiting) = (Some(EVERY_TICK), None);
+    members.iter_mut().for_each(|(_, record)| record.waiting = None);
+    Ok(match command {
+        OperatorCommand::Deploy(label) => {
+            hold(entry, members, Hold { label: label.clone(), at: now, side: None, left: vec![] });
+            format!("An operator asked for {label}, and holds it until `beanpole resume`")
+        }
+        OperatorCommand::Rollback => {
+            let found = match &*members {
+                [(_, record)] => earlier(entry, record).map(|label| (label.clone(), None)),
+                sides => earlier_in_pair(entry, sides),
+            };
+            let (label, side) = found.ok_or(Refusal::NothingEarlier)?;
+            // The earlier hold is left too, even if its version has yet to arrive.
+            let (mut left, held) =
+                entry.hold.take().map_or((vec![], None), |h| (h.left, Some(h.label)));
+            left.extend(held.filter(|held| *held != label));
+            let serving = members.iter().filter(|(name, _)| !entry.is_idle(members.len(), name));
+            left.extend(serving.filter_map(|(_, record)| record.versions.running.clone()));
+            hold(entry, members, Hold { label: label.clone(), at: now, side, left });
+            format!(
+                "An operator asked to roll back to {label}, and holds it until `beanpole resume`"
+            )
+        }
+        OperatorCommand::Approve(label) => {
+            push_newest(&mut entry.approved, label.clone(), MAX_APPROVED);
+            format!("An operator approved {label}")
+        }
+        OperatorCommand::Reload => {
+            if let Some(hold) = &entry.hold {
+                return Err(Refusal::Held(hold.label.clone()));
+            }
+            entry.pair.served.iter_mut().for_each(|served| served.settings = None);
+            for (_, record) in members {
+                (record.settings.reload, record.settings.failure) = (true, None);
+            }
+            "An operator asked for the template in full".into()
+        }
+        OperatorCommand::Retry => {
+            retry(entry, members);
+            "An operator asked to try again".into()
+        }
+        OperatorCommand::Suspend => {
+            entry.suspended = true;
+            "An operator suspended it".into()
+        }
+        OperatorCommand::Resume => {
+            (entry.suspended, entry.hold) = (false, None);
+            "An operator resumed it".into()
+        }
+    })
+}
+
+fn hold(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)], hold: Hold) {
+    for (_, record) in members {
+        let unsound =
+            !record.versions.mixed.is_empty() || record.versions.bad.contains(&hold.label);
+        record.versions.redo = unsound && record.rollout.deploying() != Some(&hold.label);
+        record.versions.bad.retain(|bad| *bad != hold.label);
+        record.rollout.cancel_rollback();
+    }
+    entry.pair.failed = false;
+    entry.hold = Some(hold);
+}
+
+/// Whether a rollback has left this version. A second rollback goes further back, not to it.
+fn was_left(entry: &EntryRecord, label: &Label) -> bool {
+    entry.hold.as_ref().is_some_and(|hold| hold.left.contains(label))
+}
+
+/// The version to roll one environment back to.
+fn earlier<'a>(entry: &EntryRecord, record: &'a EnvRecord) -> Option<&'a Label> {
+    // While a deploy is under way, or has failed, the label that Beanstalk shows is the earlier one.
+    let leaving = match record.rollout.operation().map(|op| &op.change) {
+        Some(Change::Deploy(deploy)) if deploy.purpose == Purpose::Rollback => {
+            return Some(&deploy.version.label);
+        }
+        Some(Change::Deploy(deploy)) => Some(&deploy.version.label),
+        _ if !record.versions.mixed.is_empty() => None,
+        _ => record.versions.running.as_ref(),
+    };
+    let usable = |good: &&Label| !was_left(entry, good) && !record.versions.bad.contains(good);
+    record.versions.good.iter().filter(usable).find(|good| Some(*good) != leaving)
+}
+
+/// The version to roll back to, and the side that is to be live if one is still as it was.
+fn earlier_in_pair(
+    entry: &EntryRecord,
+    sides: &[(EnvName, EnvRecord)],
+) -> Option<(Label, Option<EnvName>)> {
+    let pair = &entry.pair;
+    let (live_name, live) = sides.iter().find(|(name, _)| pair.live.as_ref() == Some(name))?;
+    let (idle_name, idle) = sides.iter().find(|(name, _)| name != live_name)?;
+    if pair.is_swapping()
+        && pair.swap.as_ref().is_some_and(|swap| !swap.back)
+        && entry.hold.is_none()
+    {
+        return Some((live.versions.running.clone()?, Some(live_name.clone())));
+    }
+    let usable = |label: &&Label| {
+        !was_left(entry, label)
+            && !live.versions.bad.contains(label)
+            && !idle.versions.bad.contains(label)
+    };
+    let intact = !pair.idle_changed
+        && idle.versions.running == pair.previous
+        && idle.settings.failure.is_none();
+    if let Some(previous) = pair.previous.as_ref().filter(usable).filter(|_| intact) {
+        return Some((previous.clone(), Some(idle_name.clone())));
+    }
+    let mut earlier = pair.once_live.iter().chain(&live.versions.good).filter(usable);
+    Some((earlier.find(|label| Some(*label) != live.versions.running.as_ref())?.clone(), None))
+}
+
+fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
+    let (desired, sides) = (entry.version_to_run().map(|desired| desired.label), members.len());
+    let mut failed = std::mem::take(&mut entry.pair.failed);
+    for (name, record) in members {
+        let bad = desired.as_ref().is_some_and(|label| record.versions.bad.contains(label));
+        failed |= bad || record.settings.failure.is_some();
+        record.versions.redo |=
+            bad || (entry.is_idle(sides, name) && !record.versions.mixed.is_empty());
+        record.versions.bad.clear();
+        record.versions.repairs = Default::default();
+        record.identity.launched &= record.identity.id.is_some() && record.identity.gone.is_none();
+        let settings = &mut record.settings;
+        (settings.failure, settings.behind, settings.repairs) = Default::default();
+        // A template that has yet to be taken here must succeed here before it goes on.
+        settings.lift_stops();
+    }
+    if failed {
+        entry.pair.served = None;
+    }
+}

@@ -1,0 +1,94 @@
+//! The third step: what to do about a state, once the gates have had their say.
+
+use super::classify::EnvState;
+use crate::{
+    model::{
+        Change, Deploy, DesiredVersion, DriftPolicy, Entry, EnvRecord, Label, PendingRollback,
+        Purpose, Reason, Source,
+    },
+    plan::{
+        gates,
+        input::{EnvInput, Result},
+        output::Action,
+        versions::supply::{Supply, supply},
+        wait::Wait,
+    },
+};
+
+#[derive(Debug)]
+pub enum Step {
+    Start(Box<Change>, Action),
+    /// A gate keeps this change back.
+    Gated(Box<Change>, Wait),
+    CreateApplication,
+    /// The version cannot be deployed yet, or at all.
+    AwaitVersion(Label, Supply),
+    /// The version to roll back to is gone.
+    AbandonRollback(PendingRollback),
+    /// Nothing is to be sent, and this version counts as met.
+    Settle(Option<DesiredVersion>),
+    Wait(Wait),
+    Nothing,
+}
+
+pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState) -> Result<Step> {
+    let (env, id) = (cx.name.clone(), cx.env.map(|env| env.id.clone()).unwrap_or_default());
+    let deploy = |version: &DesiredVersion, purpose, cause| {
+        let action =
+            Action::Deploy { env: env.clone(), id: id.clone(), label: version.label.clone() };
+        let (version, from) = (version.clone(), record.versions.running.clone());
+        start(cx, Change::Deploy(Deploy { version, from, purpose, cause }), action)
+    };
+    Ok(match state {
+        EnvState::OutOfReach | EnvState::VersionLeftAlone => Step::Nothing,
+        EnvState::Unavailable(wait) | EnvState::Unlaunchable(wait, _) => Step::Wait(wait.clone()),
+        // Its first version cannot be registered until the application is there.
+        EnvState::Launchable(..) if !cx.input.application_exists()? => {
+            gates::before_call(cx.input).map_or(Step::CreateApplication, Step::Wait)
+        }
+        EnvState::Launchable(launch, change) => match (&launch.label, &entry.source) {
+            (Some(_), _) | (_, Source::Unmanaged) => {
+                start(cx, *change.clone(), Action::Launch(*launch.clone()))?
+            }
+            _ => Step::Nothing,
+        },
+        EnvState::SettingsOutdated(update, changes) => {
+            let action = Action::Configure { env, id, changes: changes.clone() };
+            start(cx, Change::Settings(*update.clone()), action)?
+        }
+        EnvState::VersionBehindSettings(label) => {
+            Step::Wait(Wait::BehindSettings { label: label.clone() })
+        }
+        EnvState::VersionFailed(label) => Step::Wait(Wait::VersionFailed { label: label.clone() }),
+        EnvState::VersionOutdated(desired) => deploy(desired, Purpose::Release, desired.cause())?,
+        EnvState::VersionDrifted(desired) => match entry.drift {
+            DriftPolicy::Repair if record.versions.repairs.exhausted() => {
+                Step::Wait(Wait::RepairStopped)
+            }
+            DriftPolicy::Repair => deploy(desired, Purpose::Repair, "drift".into())?,
+            _ => Step::Wait(Wait::VersionDrift { label: desired.label.clone() }),
+        },
+        EnvState::UpToDate(desired) => Step::Settle(desired.clone()),
+        EnvState::RollbackPending(rollback) => {
+            let version = DesiredVersion { label: rollback.to.clone(), reason: Reason::Pin };
+            match deploy(&version, Purpose::Rollback, rollback.cause())? {
+                Step::AwaitVersion(_, Supply::Missing) => Step::AbandonRollback(rollback.clone()),
+                step => step,
+            }
+        }
+    })
+}
+
+/// Starts a change, if its version can be deployed and no gate is shut.
+fn start(cx: EnvInput, change: Change, action: Action) -> Result<Step> {
+    if let Some(label) = change.label()
+        && let supply = supply(cx.input, label)?
+        && supply != Supply::Usable
+    {
+        return Ok(Step::AwaitVersion(label.clone(), supply));
+    }
+    Ok(match gates::before_call(cx.input) {
+        Some(wait) => Step::Gated(change.into(), wait),
+        None => Step::Start(change.into(), action),
+    })
+}

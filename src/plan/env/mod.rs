@@ -1,0 +1,129 @@
+//! Planning one environment, in four steps:
+//!
+//! ```text
+//! sync      record + observation  ─▶ record           what has happened since the last look
+//! classify  record + goal         ─▶ EnvState         a named state, derived and never stored
+//! decide    EnvState + gates      ─▶ Step             a call, or a wait with its reason
+//! apply     record + Step         ─▶ record, output   the only place where a rollout begins
+//! ```
+
+mod apply;
+mod classify;
+mod decide;
+mod launch;
+mod outcome;
+mod sync;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub use outcome::{LATE, fail_settings, record_answer};
+pub use verdict::{EVENT_LAG, SKEW};
+
+use self::classify::free;
+use super::{
+    health::HealthAssessment,
+    input::{EnvInput, Goal, PlanInput, Reach, Result},
+    messages::describe,
+    output::{Action, EnvPlan, Output, Plan},
+    settings::{SettingsState, sync_settings},
+    versions::supply::lost_versions,
+    wait::{Wait, summary},
+};
+use crate::model::{EVERY_TICK, Entry, EnvName, EnvRecord, SettingsRecord, SettingsSync, topic};
+
+/// One environment while it is being planned.
+#[derive(Clone)]
+pub struct EnvPlanner<'a> {
+    pub cx: EnvInput<'a>,
+    pub record: EnvRecord,
+    pub out: Output,
+}
+
+impl<'a> EnvPlanner<'a> {
+    /// Begins with the record, brought up to date. This sends nothing, so it is done for
+    /// environments that are suspended or unmanaged too.
+    pub fn sync(input: &'a PlanInput, name: &'a EnvName, entry: Option<&'a Entry>) -> Result<Self> {
+        let cx = EnvInput { input, now: input.now, name, entry, env: input.envs.get(name) };
+        let mut record = input.records.env(name).value;
+        let out = Output { notices: sync::sync(cx, &mut record)?, ..Output::default() };
+        Ok(Self { cx, record, out })
+    }
+
+    /// Takes the next step towards a goal. Returns where the settings stand, if the environment is
+    /// free and none are being sent.
+    pub fn pursue(&mut self, goal: Goal) -> Result<Option<SettingsSync>> {
+        let (cx, Self { record, out, .. }) = (self.cx, self);
+        let settings = match (free(cx, record), goal.reach) {
+            (Ok(env), Reach::All | Reach::Repairs) => sync_settings(cx, env, goal, record, out)?,
+            _ => SettingsState::Resting(SettingsSync::Met),
+        };
+        let resting = free(cx, record).ok().and(settings.resting());
+        for state in classify::classify(cx, record, goal, settings)? {
+            if !record.rollout.is_in_flight() {
+                let step = decide::decide(cx, record, goal.entry, &state)?;
+                apply::apply(cx, &state, step, record, out);
+            }
+        }
+        Ok(resting)
+    }
+
+    pub fn health(&self) -> HealthAssessment {
+        HealthAssessment::of(self.cx.env, &self.record)
+    }
+
+    pub fn is_missing(&self) -> bool {
+        !self.record.rollout.is_in_flight() && self.cx.living().is_none()
+    }
+
+    /// Whether it holds the CNAME prefix of its entry.
+    pub fn is_live(&self) -> bool {
+        let prefix = self.cx.entry.and_then(|entry| entry.cname_prefix.as_ref());
+        self.cx.env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix))
+    }
+
+    /// Adds its record and output to the plan.
+    pub fn finish(mut self, plan: &mut Plan) -> Result<()> {
+        if self.cx.entry.is_none() {
+            self.let_go();
+        }
+        let Self { cx, mut record, mut out } = self;
+        out.restores.extend(lost_versions(cx)?);
+        match (record.rollout.operation(), record.rollout.watch()) {
+            (Some(op), _) if op.overdue => out.waits.insert(0, Wait::Overdue),
+            (Some(op), _) => out.waits.insert(0, Wait::InFlight { change: describe(&op.change) }),
+            (None, Some(watch)) => out.waits.insert(0, Wait::Watching { until: watch.until }),
+            (None, None) => {}
+        }
+        out.waits.dedup();
+        record.reported.forget(|topic| topic == topic::ERROR);
+        if cx.input.observe_only {
+            // Observing binds nothing: the values to keep are those held when it ends.
+            let SettingsRecord { applied, layers, .. } =
+                cx.input.records.env(cx.name).value.settings;
+            record.settings = SettingsRecord { applied, layers, seen: None, ..record.settings };
+            out.restores.clear();
+        }
+        (record.waiting, record.due) = summary(&out.waits);
+        // An overdue operation may end in an abort, for which Beanstalk sends no event.
+        if out.action.is_some() || !out.restores.is_empty() || record.rollout.is_in_flight() {
+            record.due = Some(EVERY_TICK);
+        }
+        plan.actions.extend(out.action.take());
+        plan.actions.extend(out.restores.iter().cloned().map(Action::Restore));
+        plan.notices.extend(out.notices.drain(..).map(|notice| notice.environment(cx.name)));
+        plan.members.push(EnvPlan { name: cx.name.clone(), record, out });
+        Ok(())
+    }
+
+    /// Forgets what was desired, and leaves every value in place. A broken manifest is not empty.
+    fn let_go(&mut self) {
+        if let Err(error) = self.cx.input.manifest {
+            return self.out.waits.push(Wait::BrokenFile { error: error.to_string() });
+        }
+        self.out.waits.push(Wait::Unmanaged);
+        let EnvRecord { settings, reported, versions, rollout, .. } = &mut self.record;
+        (*settings, *reported, versions.met, versions.redo) = Default::default();
+        rollout.cancel_rollback();
+    }
+}

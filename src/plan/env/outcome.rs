@@ -1,0 +1,222 @@
+//! What each turn of a rollout means for the rest of the record, for each kind of change.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::verdict::{Judgement, Verdict, judge};
+use crate::{
+    model::{
+        Answer, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions, Failure,
+        Label, Notice, Operation, Phase, Purpose, RolloutEvent, SettingsRecord, SettingsRollout,
+        Value,
+    },
+    plan::{
+        health::{HealthAssessment, UPDATE_LIMIT, WatchVerdict},
+        input::{EnvInput, Result},
+        messages::announce,
+        settings::{desired_digest, remember},
+    },
+};
+
+/// How late a call whose reply was lost might still arrive.
+pub const LATE: SignedDuration = SignedDuration::from_secs(60);
+
+/// Records Beanstalk's answer to the intent written `at`, unless that has been judged already.
+/// `sent` are the values that a refusal may quote.
+pub fn record_answer(
+    record: &mut EnvRecord,
+    at: Timestamp,
+    answer: &Answer,
+    sent: &[&Value],
+    now: Timestamp,
+) -> Vec<Notice> {
+    let is_ours = |op: &&Operation| op.at == at && matches!(op.call, Call::Intended { .. });
+    let Some(op) = record.rollout.operation().filter(is_ours).cloned() else { return Vec::new() };
+    record.due = Some(EVERY_TICK);
+    match answer {
+        Answer::Accepted { request } => {
+            return start(record, &op, request.clone()).into_iter().map(announce).collect();
+        }
+        Answer::Refused(why) => return Vec::from_iter(refuse(record, why.scrubbed(sent.to_vec()))),
+        Answer::Unknown => record.rollout.prolong(now + LATE),
+        Answer::NotNow | Answer::NoSuchVersion => record.rollout.withdraw(),
+    }
+    Vec::new()
+}
+
+/// Beanstalk has taken the operation, which uses up whatever request was behind it.
+fn start(record: &mut EnvRecord, op: &Operation, request: Option<String>) -> Vec<RolloutEvent> {
+    let EnvRecord { identity, versions, settings, rollout, .. } = record;
+    match &op.change {
+        Change::Deploy(deploy) => {
+            versions.redo = false;
+            match deploy.purpose {
+                Purpose::Repair => versions.repairs.add(op.at),
+                Purpose::Release => (versions.met, versions.repairs) = Default::default(),
+                Purpose::Rollback => {}
+            }
+        }
+        Change::Settings(update) if update.repair => {
+            settings.reload = false;
+            settings.repairs.add(op.at);
+        }
+        Change::Settings(_) => (settings.reload, settings.repairs) = Default::default(),
+        Change::Launch { .. } => identity.launched = true,
+    }
+    rollout.accept(request)
+}
+
+/// Beanstalk has refused the operation, which is not sent again until someone asks.
+fn refuse(record: &mut EnvRecord, why: String) -> Option<Notice> {
+    let event = record.rollout.refuse(why)?;
+    let notice = announce(event.clone());
+    let desired = match event.0 {
+        change if change.is_rollback() => return Some(notice),
+        Change::Deploy(deploy) => {
+            record.versions.refuse(&deploy.version.label);
+            record.versions.redo = false;
+            return Some(notice);
+        }
+        Change::Settings(update) => update.rollout.desired,
+        Change::Launch { update, .. } => update.before,
+    };
+    let failure = Failure { desired, message: notice.message.clone(), applied: false };
+    (record.settings.failure, record.settings.reload) = (Some(failure), false);
+    Some(notice)
+}
+
+/// Judges the operation under way, if there is one.
+pub fn settle_operation(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutEvent>> {
+    let Some(op) = record.rollout.operation().cloned() else { return Ok(Vec::new()) };
+    let Judgement { verdict, request, overtaken } = judge(cx, record, &op)?;
+    let mut events = Vec::new();
+    if verdict != Verdict::Open {
+        record.rollout.attribute(request.clone());
+    }
+    let was_taken = matches!(verdict, Verdict::Completed | Verdict::Failed(_));
+    if was_taken && matches!(op.call, Call::Intended { .. }) {
+        events = start(record, &op, request);
+    }
+    if was_taken && let Change::Launch { version, update } = &op.change {
+        record.identity.launched = true;
+        // An environment that was launched has its settings, even if the launch had errors.
+        if cx.living().is_some() {
+            remember(cx, &mut record.settings, update, overtaken)?;
+            record.versions.met = version.clone().filter(|v| overtaken || cx.shows(&v.label));
+        }
+    }
+    match verdict {
+        Verdict::Open if cx.now > op.at + UPDATE_LIMIT && !op.overdue => {
+            if let Change::Settings(update) = &op.change {
+                record.settings.stop_wave(&update.rollout.layers);
+            }
+            events.extend(record.rollout.overrun());
+        }
+        Verdict::Open => {}
+        Verdict::NotTaken => record.rollout.withdraw(),
+        Verdict::Completed => events.extend(complete(cx, record, op.change, overtaken)?),
+        Verdict::Failed(why) => events.extend(fail(cx, record, &op.change, &why)),
+    }
+    Ok(events)
+}
+
+fn complete(
+    cx: EnvInput,
+    record: &mut EnvRecord,
+    change: Change,
+    overtaken: bool,
+) -> Result<Option<RolloutEvent>> {
+    let versions = &mut record.versions;
+    match change {
+        Change::Deploy(Deploy { version, purpose, .. }) => {
+            (versions.running, versions.since) = (Some(version.label.clone()), cx.now);
+            (versions.moving_to, versions.mixed) = Default::default();
+            if purpose != Purpose::Rollback {
+                versions.met = Some(version);
+            }
+        }
+        Change::Settings(update) => remember(cx, &mut record.settings, &update, overtaken)?,
+        Change::Launch { .. } => {}
+    }
+    Ok(record.rollout.complete(cx.now + record.health.policy.watch))
+}
+
+fn fail(cx: EnvInput, record: &mut EnvRecord, change: &Change, why: &str) -> Option<RolloutEvent> {
+    let (versions, mut back_to) = (&mut record.versions, None);
+    match change {
+        Change::Deploy(deploy @ Deploy { version: DesiredVersion { label, .. }, from, .. }) => {
+            versions.mixed.extend(from.iter().chain([label]).cloned());
+            if cx.shows(label) {
+                versions.running = Some(label.clone());
+            }
+            back_to = fail_deploy(cx, versions, deploy);
+        }
+        Change::Settings(update) => {
+            fail_settings(&mut record.settings, &update.rollout, false, why)
+        }
+        Change::Launch { version, .. } => version.iter().for_each(|v| versions.mark_bad(&v.label)),
+    }
+    record.rollout.fail(why, back_to)
+}
+
+/// Judges the watch, if there is one and no operation has followed.
+pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutEvent>> {
+    if record.rollout.is_in_flight() {
+        return Ok(Vec::new());
+    }
+    let mut events = Vec::from_iter(record.rollout.overtake(record.versions.running.as_ref()));
+    let Some(watch) = record.rollout.watch().cloned() else { return Ok(events) };
+    let verdict = HealthAssessment::of(cx.env, record).verdict(cx.now, watch.until, watch.before);
+    let EnvRecord { versions, settings, rollout, .. } = record;
+    match verdict {
+        WatchVerdict::Open => rollout.keep_watching(),
+        WatchVerdict::Unproven(why) => events.extend(rollout.end_watch(Phase::Unproven(why))),
+        WatchVerdict::Passed => {
+            // Whatever template it holds has now run well here.
+            settings.lift_stops();
+            settings.failure.take_if(|failure| failure.applied);
+            events.extend(rollout.end_watch(Phase::Succeeded));
+        }
+        WatchVerdict::Failed(why) => {
+            let back_to = watch.deploy.and_then(|deploy| fail_deploy(cx, versions, &deploy));
+            match (&watch.settings, &settings.failure) {
+                // The failure of a later change that is still desired stands, lest it go again.
+                (Some(watched), Some(later))
+                    if later.desired != watched.desired
+                        && desired_digest(cx)?.is_none_or(|now| now == later.desired) =>
+                {
+                    settings.stop_wave(&watched.layers);
+                }
+                (Some(watched), _) => fail_settings(settings, watched, true, &why),
+                (None, _) => {}
+            }
+            events.extend(rollout.fail_watch(&why, back_to));
+        }
+    }
+    Ok(events)
+}
+
+/// Marks a deploy's version bad here, and returns the version to roll back to. A failed rollback
+/// does neither: its version is still the last that ran well.
+fn fail_deploy(cx: EnvInput, versions: &mut EnvVersions, deploy: &Deploy) -> Option<Label> {
+    if deploy.purpose == Purpose::Rollback {
+        return None;
+    }
+    versions.mark_bad(&deploy.version.label);
+    let from = deploy.from.as_ref().filter(|from| !versions.bad.contains(from));
+    // While the manifest is unreadable, the rollback stays pending until it can be read.
+    let allowed = cx.entry.map_or(cx.input.manifest.is_err(), |entry| entry.rollback);
+    let untouched = cx.living().is_some_and(|env| env.label == versions.running);
+    if allowed && untouched { versions.good_before(None).or(from).cloned() } else { None }
+}
+
+/// Keeps failed settings from being sent here again, or anywhere else.
+pub fn fail_settings(
+    record: &mut SettingsRecord,
+    failed: &SettingsRollout,
+    applied: bool,
+    why: &str,
+) {
+    let message = announce((failed.clone().into(), Phase::Failed(why.into(), None))).message;
+    record.failure = Some(Failure { desired: failed.desired.clone(), message, applied });
+    record.stop_wave(&failed.layers);
+}

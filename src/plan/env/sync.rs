@@ -1,0 +1,112 @@
+//! The first step: bringing an environment's record up to date with what has happened.
+
+use std::mem;
+
+use super::outcome::{settle_operation, settle_watch};
+use crate::{
+    model::{
+        EnvRecord, HealthPolicy, Identity, Kind, MAX_KEEP_PER_ENVIRONMENT, Notice, Retired, Status,
+        Subject, topic,
+    },
+    plan::{
+        health::HealthAssessment,
+        input::{EnvInput, Result},
+        messages::announce,
+    },
+};
+
+/// Returns the notices of what has happened.
+pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
+    if let Some(entry) = cx.entry {
+        record.health.policy = HealthPolicy { watch: entry.watch, accept: entry.accept.clone() };
+    }
+    note_identity(cx, record);
+    let mut notices = Vec::from_iter(settle_operation(cx, record)?.into_iter().map(announce));
+    notices.extend(note_version(cx, record));
+    note_health(cx, record);
+    notices.extend(settle_watch(cx, record)?.into_iter().map(announce));
+    note_good(cx, record);
+    if cx.entry.is_some_and(|entry| !entry.rollback) {
+        record.rollout.cancel_rollback();
+    }
+    Ok(notices)
+}
+
+/// Notes which environment has the name. A new id is a new one, and the old keeps its references.
+fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
+    let Some(env) = cx.living() else {
+        let Identity { id, gone, .. } = &mut record.identity;
+        *gone = id.as_ref().map(|_| gone.unwrap_or(cx.now));
+        return;
+    };
+    if let Some(old_id) = record.identity.id.clone().filter(|id| *id != env.id) {
+        let mut old = mem::take(record);
+        record.rollout = old.rollout.take_launch();
+        let labels = old.in_use().chain(old.versions.good.first()).cloned().collect();
+        let at = old.identity.gone.unwrap_or(cx.now);
+        old.identity.retired.insert(old_id, Retired { labels, at });
+        (record.identity, record.health.policy) = (old.identity, old.health.policy);
+    }
+    let EnvRecord { identity, health, rollout, reported, .. } = record;
+    identity.retired.remove(&env.id);
+    (identity.id, identity.gone) = (Some(env.id.clone()), None);
+    identity.launched |= cx.entry.is_some_and(|entry| entry.create);
+    reported.forget(|topic| topic == topic::LAUNCH);
+    let is_busy = !env.is_ready() && !rollout.is_in_flight();
+    health.busy_since = is_busy.then(|| health.busy_since.unwrap_or(cx.now));
+}
+
+/// Notes a version that someone else put there, or is putting there.
+fn note_version(
+    cx: EnvInput,
+    EnvRecord { versions, rollout, .. }: &mut EnvRecord,
+) -> Option<Notice> {
+    let env = cx.living().filter(|_| !rollout.is_in_flight())?;
+    if !env.is_ready() {
+        let target = env.label.as_ref().filter(|label| !versions.runs(label))?;
+        versions.mixed.extend(versions.moving_to.replace(target.clone()).filter(|l| l != target));
+        return None;
+    }
+    let aimed_at = versions.moving_to.take();
+    if env.label == versions.running {
+        // If it was moving, and is back on the old label, that deploy failed.
+        versions.mixed.extend(aimed_at);
+        return None;
+    }
+    let before = mem::replace(&mut versions.running, env.label.clone());
+    versions.since = cx.now;
+    versions.mixed = aimed_at.into_iter().filter(|label| !cx.shows(label)).collect();
+    rollout.cancel_rollback();
+    let (before, label) = before.zip(env.label.as_ref())?;
+    let message = format!("Someone else deployed {label} in place of {before}");
+    Some(Notice::new(Kind::OutsideChange, message).change(Subject::Version).label(label))
+}
+
+/// Notes since when it has been healthy. An update that shows no harm does not break the stretch.
+fn note_health(cx: EnvInput, record: &mut EnvRecord) {
+    record.health.healthy_since = match HealthAssessment::of(cx.env, record) {
+        HealthAssessment::Healthy(since) => since.or(Some(cx.now)),
+        HealthAssessment::Harmed(..) | HealthAssessment::Unknown(Some(Status::Ready)) => None,
+        HealthAssessment::Unknown(_) => record.health.healthy_since,
+    };
+}
+
+/// Marks a version good once it is seen healthy with nothing of ours left to prove. An outside
+/// deploy gets no watch, so it loses that mark if it sickens as soon as a watch would have seen.
+fn note_good(cx: EnvInput, record: &mut EnvRecord) {
+    let (health, versions) = (HealthAssessment::of(cx.env, record), &mut record.versions);
+    let (Some(label), true) = (versions.running.clone(), record.rollout.is_at_rest()) else {
+        return;
+    };
+    if health.is_healthy() && versions.mixed.is_empty() && !versions.bad.contains(&label) {
+        versions.good.retain(|good| *good != label);
+        versions.good.insert(0, label);
+        versions.good.truncate(MAX_KEEP_PER_ENVIRONMENT + 1);
+    } else if matches!(health, HealthAssessment::Harmed(_, Status::Ready))
+        && versions.met.as_ref().is_none_or(|met| met.label != label)
+        && versions.good.len() > 1
+        && cx.now < versions.since + record.health.policy.watch
+    {
+        versions.good.retain(|good| *good != label);
+    }
+}

@@ -1,0 +1,159 @@
+//! What became of our operation, judged by Beanstalk's events for it and then by what it holds.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    model::{Call, Change, EnvRecord, Event, EventKind, Message, Operation, Rollout, options},
+    plan::{
+        health::UPDATE_LIMIT,
+        input::{EnvInput, Result},
+        settings::{DesiredSettings, Digests, desired_settings},
+    },
+};
+
+/// How long Beanstalk's events, and its status, may lag behind a call.
+pub const EVENT_LAG: SignedDuration = SignedDuration::from_mins(2);
+
+/// The difference allowed between our clock and Beanstalk's.
+pub const SKEW: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Open,
+    NotTaken,
+    Completed,
+    Failed(String),
+}
+
+/// A verdict, and what the events showed besides.
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// Beanstalk's id for the operation.
+    pub request: Option<String>,
+    /// Whether someone else's update followed before we looked.
+    pub overtaken: bool,
+}
+
+pub fn judge(cx: EnvInput, record: &EnvRecord, op: &Operation) -> Result<Judgement> {
+    // A launch may find its name's earlier environment still listed.
+    let is_earlier =
+        op.change.is_launch() && record.identity.gone.is_some_and(|gone| gone <= op.at);
+    let verdict = match (cx.env.filter(|env| env.is_alive() || !is_earlier), &op.call) {
+        (Some(env), _) if env.is_ready() => return judge_by_events(cx, &record.rollout, op),
+        (Some(env), _) if !env.is_alive() => {
+            Verdict::Failed("the environment was terminated".into())
+        }
+        (None, Call::Intended { until }) if op.change.is_launch() && cx.now > *until => {
+            Verdict::NotTaken
+        }
+        (None, _) if cx.now > op.at + UPDATE_LIMIT => {
+            Verdict::Failed("Beanstalk no longer lists the environment".into())
+        }
+        _ => Verdict::Open,
+    };
+    Ok(Judgement { verdict, request: record.rollout.last_request().cloned(), overtaken: false })
+}
+
+fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Judgement> {
+    let events = cx.input.events(cx.name, op.at - SKEW)?;
+    let request =
+        op.request().or_else(|| likely_request(events, &op.change, rollout.last_request()));
+    let Story { last, errors, completed, mut overtaken } =
+        request.map(|request| Story::of(request, events)).unwrap_or_default();
+    let unsure = matches!(op.call, Call::Intended { .. });
+    let patient = cx.now <= last.unwrap_or(op.at) + EVENT_LAG
+        || matches!(op.call, Call::Intended { until } if cx.now <= until);
+    let arrived = match &op.change {
+        Change::Deploy(deploy) => cx.shows(&deploy.version.label),
+        Change::Settings(update) if unsure && completed => {
+            // The update may be someone else's, even of the same options. Only our own values
+            // show that it is ours, and where one is missing it is no answer of Beanstalk's.
+            let (held, digests) = (cx.held()?, Digests(&cx.input.app.salt));
+            let kept: Vec<_> = (update.applied.iter())
+                .filter_map(|(key, sent)| Some((key, &sent.as_ref()?.desired, held.get(key))))
+                .filter(|(key, _, held)| !options::hidden(key, *held))
+                .map(|(key, sent, held)| digests.of(key, held) == *sent)
+                .collect();
+            overtaken |= kept.contains(&false);
+            digests.of_held(update.applied.keys(), &held) != update.before
+                && (kept.is_empty() || kept.contains(&true))
+        }
+        Change::Settings(_) | Change::Launch { .. } => true,
+    };
+    let verdict = match &op.change {
+        _ if !errors.is_empty() => Verdict::Failed(explain(cx, &op.change, &errors)?),
+        _ if completed && (arrived || (overtaken && !unsure)) => Verdict::Completed,
+        _ if patient => Verdict::Open,
+        Change::Launch { .. } => Verdict::Completed,
+        _ if unsure && (last.is_none() || !arrived) => Verdict::NotTaken,
+        _ if arrived => Verdict::Completed,
+        _ => Verdict::Failed("Beanstalk is Ready, and not on that version".into()),
+    };
+    Ok(Judgement { verdict, request: request.cloned(), overtaken })
+}
+
+/// What Beanstalk's events tell of one request.
+#[derive(Default)]
+struct Story<'e> {
+    /// The time of its latest event, if it has any.
+    last: Option<Timestamp>,
+    errors: Vec<&'e Message>,
+    completed: bool,
+    /// Whether someone else's update began after it.
+    overtaken: bool,
+}
+
+impl<'e> Story<'e> {
+    fn of(request: &String, events: &'e [Event]) -> Self {
+        let is_ours = |event: &Event| event.request.as_ref() == Some(request);
+        let ours = || events.iter().filter(|event| is_ours(event));
+        let Some(last) = events.iter().rposition(is_ours) else { return Self::default() };
+        let completed = ours().any(|event| event.kind == EventKind::Completed);
+        // An abort is a request of its own, so what cut ours short is not logged under ours.
+        let sequel = events[last + 1..].iter().take_while(|event| !completed && !is_update(event));
+        let errors = ours().chain(sequel).filter(|event| event.kind == EventKind::Failed);
+        let last = events[last].time;
+        Self {
+            last: Some(last),
+            errors: errors.map(|event| &event.message).collect(),
+            completed,
+            overtaken: events.iter().any(|e| e.time >= last && is_update(e) && !is_ours(e)),
+        }
+    }
+}
+
+fn is_update(event: &Event) -> bool {
+    matches!(event.kind, EventKind::Deploying | EventKind::Configuring)
+}
+
+/// The request of a call whose reply was lost: the first of the right sort since the intent.
+fn likely_request<'e>(
+    events: &'e [Event],
+    change: &Change,
+    last: Option<&String>,
+) -> Option<&'e String> {
+    let fits = |event: &&Event| match change {
+        Change::Deploy(_) => event.kind == EventKind::Deploying,
+        Change::Settings(_) => event.kind == EventKind::Configuring,
+        Change::Launch { .. } => true,
+    };
+    events.iter().filter(fits).filter_map(|e| e.request.as_ref()).find(|id| Some(*id) != last)
+}
+
+/// Beanstalk's words, less any value. Without the values that were sent, they are left out.
+fn explain(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String> {
+    let desired = cx.entry.map(|entry| desired_settings(cx.input, entry)).transpose()?;
+    let desired = desired.and_then(Result::ok);
+    if let Change::Settings(update) | Change::Launch { update, .. } = change
+        && desired.as_ref().is_none_or(|desired| desired.digest != update.rollout.desired)
+    {
+        return Ok("see the environment's events".into());
+    }
+    let mut values: Vec<_> = desired.iter().flat_map(DesiredSettings::values).collect();
+    // An error about settings may quote other people's values too.
+    if let Change::Settings(_) = change {
+        values.extend(cx.input.settings(cx.name)?.values());
+    }
+    let scrubbed = errors.iter().take(3).map(|error| error.scrubbed(values.iter().copied()));
+    Ok(Vec::from_iter(scrubbed).join(" "))
+}

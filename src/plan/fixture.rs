@@ -1,0 +1,241 @@
+//! A situation for the planner's unit tests. Each case of a table changes the default one.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{input::EnvInput, *};
+use crate::model::*;
+
+/// A case's change to the default situation.
+pub type Given = fn(&mut Situation);
+
+/// By default `shop-prod` is Ready and Green on `v1`, which ran well, and is pinned to `v2`. It
+/// holds what its template asks for, and `v1` to `v3` can be deployed.
+pub struct Situation {
+    pub now: Timestamp,
+    pub observe_only: bool,
+    pub app: AppRecord,
+    pub manifest: Manifest,
+    pub envs: BTreeMap<EnvName, Environment>,
+    pub records: Records,
+    pub reads: Reads,
+}
+
+pub fn minute(minute: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000).unwrap() + SignedDuration::from_mins(minute)
+}
+
+pub fn prod() -> EnvName {
+    EnvName::known("shop-prod")
+}
+
+pub fn label(text: &str) -> Label {
+    Label::known(text)
+}
+
+pub fn pin(text: &str) -> DesiredVersion {
+    DesiredVersion { label: label(text), reason: Reason::Pin }
+}
+
+pub fn deploy(to: &str, purpose: Purpose) -> Change {
+    Change::Deploy(Deploy { version: pin(to), from: Some(label("v1")), purpose, cause: "".into() })
+}
+
+pub fn mode() -> OptionKey {
+    OptionKey::new(VARIABLES, None, "MODE")
+}
+
+/// The name of an enum's variant.
+pub fn variant(value: &impl std::fmt::Debug) -> String {
+    format!("{value:?}").chars().take_while(char::is_ascii_alphanumeric).collect()
+}
+
+pub fn environment(name: &str) -> Environment {
+    Environment {
+        app: App::known("shop"),
+        name: EnvName::known(name),
+        id: format!("e-{name}"),
+        arn: String::new(),
+        status: Status::Ready,
+        health: Health::Green,
+        label: Some(label("v1")),
+        cname: Some(format!("{name}.us-east-1.elasticbeanstalk.com")),
+        tier: Tier::Web,
+        linux: true,
+        description: Value::new(""),
+        updated: minute(-100),
+    }
+}
+
+pub fn registered(name: &str, at: i64) -> VersionRecord {
+    let stamp = Stamp { time: minute(at), rank: 0, key: format!("shop/{name}.zip") };
+    let own = Own { name: label(name), sha256: "aa".into(), size: 1, stamp, uploads: Vec::new() };
+    let bundle = Some(Location { bucket: "ours".into(), key: name.into() });
+    VersionRecord { own: Some(own), bundle, ..VersionRecord::default() }
+}
+
+impl Situation {
+    pub fn new(given: Given) -> Self {
+        let (app, envs, records, reads) = Default::default();
+        let manifest = config::manifest("beanpole.yml", b"environments: {}").unwrap();
+        let mut new =
+            Self { now: minute(0), observe_only: false, app, manifest, envs, records, reads };
+        new.entry("version: v2");
+        new.template("a");
+        new.add("shop-prod");
+        (new.reads.application, new.reads.all_records) = (Some(true), true);
+        for (name, at) in [("v1", -30), ("v2", -20), ("v3", -10)] {
+            new.reads.records.insert(label(name), registered(name, at));
+            new.reads.versions.insert(label(name), None);
+        }
+        given(&mut new);
+        new
+    }
+
+    /// Adds an environment like the default one.
+    pub fn add(&mut self, name: &str) {
+        let env = environment(name);
+        let record = self.record_of(name);
+        (record.identity.id, record.health.healthy_since) =
+            (Some(env.id.clone()), Some(minute(-100)));
+        (record.versions.running, record.versions.good) = (Some(label("v1")), vec![label("v1")]);
+        self.reads.settings.insert(env.name.clone(), [(mode(), Value::new("a"))].into());
+        self.reads.validation.insert(env.name.clone(), Vec::new());
+        self.envs.insert(env.name.clone(), env);
+    }
+
+    pub fn manifest(&mut self, text: &str) {
+        self.manifest = config::manifest("beanpole.yml", text.as_bytes()).unwrap();
+    }
+
+    /// Gives `shop-prod` these keys, besides its template.
+    pub fn entry(&mut self, keys: &str) {
+        self.manifest(&format!(
+            "environments: {{shop-prod: {{template: web, takeover: true, {keys}}}}}"
+        ));
+    }
+
+    pub fn template(&mut self, value: &str) {
+        let options = [(mode(), Some(Value::new(value)))].into();
+        let platform = Some(Platform::SolutionStack("Python".into()));
+        let template = Template { options, platform, ..Template::default() };
+        let name = TemplateRef::File(TemplateName::known("web"));
+        self.reads.templates.insert(name, Ok(Revision { template, id: "web".into() }));
+    }
+
+    pub fn env(&mut self) -> &mut Environment {
+        self.envs.get_mut(&prod()).unwrap()
+    }
+
+    pub fn record(&mut self) -> &mut EnvRecord {
+        self.record_of("shop-prod")
+    }
+
+    pub fn record_of(&mut self, name: &str) -> &mut EnvRecord {
+        &mut self.records.envs.entry(EnvName::known(name)).or_default().value
+    }
+
+    pub fn entry_record(&mut self) -> &mut EntryRecord {
+        &mut self.records.entries.entry(prod()).or_default().value
+    }
+
+    pub fn version(&mut self, name: &str) -> &mut VersionRecord {
+        self.reads.records.get_mut(name).unwrap()
+    }
+
+    /// Intends a change at minute -10. Beanstalk then logs events of these kinds.
+    pub fn intend(&mut self, change: Change, kinds: &[EventKind]) {
+        self.record().rollout.intend(change, minute(-10), minute(-5), false);
+        let (time, message, request) = (minute(-9), Message::new("Boom"), Some("ours".to_owned()));
+        let event = |kind: &_| Event {
+            time,
+            request: request.clone(),
+            kind: *kind,
+            message: message.clone(),
+        };
+        self.reads
+            .events
+            .insert((prod(), minute(-10) - env::SKEW), kinds.iter().map(event).collect());
+    }
+
+    /// Has Beanstalk accept a deploy of `v2`, and log events of these kinds.
+    pub fn deploying(&mut self, kinds: &[EventKind]) {
+        self.intend(deploy("v2", Purpose::Release), kinds);
+        self.record().rollout.accept(Some("ours".into()));
+    }
+
+    /// Completes a deploy of `v2`, whose watch runs until this minute.
+    pub fn watching(&mut self, until: i64) {
+        self.deploying(&[]);
+        self.record().rollout.complete(minute(until));
+        (self.env().label, self.record().versions.running) = (Some(label("v2")), Some(label("v2")));
+    }
+
+    /// Has `v2` fail its watch, with a rollback to `v1` pending.
+    pub fn failed(&mut self) {
+        self.watching(0);
+        self.record().versions.mark_bad(&label("v2"));
+        self.record().rollout.fail_watch("it is Red", Some(label("v1")));
+    }
+
+    /// Plans every target, and stores the records.
+    pub fn settle(&mut self) {
+        for name in self.manifest.entries.clone().keys() {
+            let plan = self.plan(name);
+            self.records.entries.entry(plan.name).or_default().value = plan.entry.unwrap();
+            plan.members.into_iter().for_each(|env| *self.record_of(&env.name) = env.record);
+        }
+    }
+
+    pub fn plan(&self, name: &EnvName) -> Plan {
+        plan(&self.input(), &Target::named(&self.manifest, name).unwrap()).unwrap()
+    }
+
+    pub fn input(&self) -> PlanInput<'_> {
+        let Self { app, envs, records, reads, now, observe_only, .. } = self;
+        let (now, deadline, observe_only, manifest) =
+            (*now, minute(5), *observe_only, Ok(Some(&self.manifest)));
+        PlanInput {
+            now,
+            deadline,
+            observe_only,
+            app,
+            manifest,
+            envs,
+            records,
+            reads,
+            listed: None,
+            reread: false,
+        }
+    }
+
+    /// Runs a step on `shop-prod` and a copy of its record.
+    pub fn with<T>(&self, step: impl FnOnce(EnvInput, &mut EnvRecord) -> T) -> T {
+        let (input, name) = (&self.input(), &prod());
+        let cx = EnvInput {
+            input,
+            now: self.now,
+            name,
+            entry: input.entry(name),
+            env: self.envs.get(name),
+        };
+        step(cx, &mut self.records.env(name).value)
+    }
+}
+
+/// Checks each case of a table, and names every situation whose result is not the expected one.
+#[track_caller]
+pub fn check(cases: &[(&str, Given, &str)], result: impl Fn(&mut Situation) -> String) {
+    let wrong = cases.iter().filter_map(|(situation, given, expected)| {
+        let found = result(&mut Situation::new(*given));
+        (found != *expected).then(|| format!("{situation}: {found:?}, not {expected:?}"))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// The names of the variants of several values.
+pub fn variants<T: std::fmt::Debug>(values: impl IntoIterator<Item = T>) -> String {
+    list(values.into_iter().map(|value| variant(&value)))
+}

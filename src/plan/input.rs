@@ -1,0 +1,214 @@
+//! Everything that a decision may depend on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::model::{
+    AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Environment,
+    Event, FileError, Label, Manifest, OptionKey, Options, Problem, Stamp, Stored, Template,
+    TemplateRef, Version, VersionRecord,
+};
+
+/// What the planner is given.
+pub struct PlanInput<'a> {
+    pub now: Timestamp,
+    /// When this invocation must have ended, and with it any call that it makes.
+    pub deadline: Timestamp,
+    pub observe_only: bool,
+    pub app: &'a AppRecord,
+    pub manifest: Result<Option<&'a Manifest>, &'a FileError>,
+    pub envs: &'a BTreeMap<EnvName, Environment>,
+    pub records: &'a Records,
+    pub reads: &'a Reads,
+    /// The labels in a recent listing. It may be stale, so it only prompts a closer look.
+    pub listed: Option<&'a BTreeSet<Label>>,
+    /// Whether to compare settings even if nothing says that they changed.
+    pub reread: bool,
+}
+
+/// An application's records, as they were read.
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    pub envs: BTreeMap<EnvName, Stored<EnvRecord>>,
+    pub entries: BTreeMap<EnvName, Stored<EntryRecord>>,
+    pub counters: AppCounters,
+}
+
+impl Records {
+    pub fn env(&self, name: &EnvName) -> Stored<EnvRecord> {
+        self.envs.get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn entry(&self, name: &EnvName) -> Stored<EntryRecord> {
+        self.entries.get(name).cloned().unwrap_or_default()
+    }
+}
+
+/// A fact that the planner lacks.
+#[derive(Clone, Debug)]
+pub enum Need {
+    Application,
+    Template(TemplateRef),
+    Settings(EnvName),
+    Events {
+        env: EnvName,
+        since: Timestamp,
+    },
+    Validation {
+        env: EnvName,
+        options: Options,
+    },
+    /// Every version's record.
+    Records,
+    Record(Label),
+    /// The version as Beanstalk has it.
+    Version(Label),
+}
+
+/// A decision, or the fact that it needs first.
+pub type Result<T, E = Need> = std::result::Result<T, E>;
+
+/// The facts fetched so far.
+#[derive(Debug, Default)]
+pub struct Reads {
+    pub application: Option<bool>,
+    pub templates: BTreeMap<TemplateRef, Result<Revision, FileError>>,
+    pub settings: BTreeMap<EnvName, Options>,
+    /// Beanstalk's events since a time, oldest first.
+    pub events: BTreeMap<(EnvName, Timestamp), Vec<Event>>,
+    pub validation: BTreeMap<EnvName, Vec<Problem>>,
+    pub all_records: bool,
+    pub records: BTreeMap<Label, VersionRecord>,
+    pub versions: BTreeMap<Label, Option<Version>>,
+}
+
+/// One content of a template.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub template: Template,
+    /// What a person needs to find this content again.
+    pub id: String,
+}
+
+impl<'a> PlanInput<'a> {
+    pub fn entry(&self, name: &EnvName) -> Option<&'a Entry> {
+        self.manifest.ok()??.entries.get(name)
+    }
+
+    /// The environment that serves an entry: its only one, or the live side of its pair.
+    pub fn site(&self, name: &EnvName) -> Option<(&'a Environment, &'a EnvRecord)> {
+        let entry = self.entry(name)?;
+        let env = match (&entry.pair, &entry.cname_prefix) {
+            (Some(pair), Some(prefix)) => {
+                pair.iter().filter_map(|side| self.envs.get(side)).find(|env| env.holds(prefix))?
+            }
+            _ => self.envs.get(name).filter(|env| env.is_alive())?,
+        };
+        let record = &self.records.envs.get(&env.name)?.value;
+        (record.identity.id.as_ref() == Some(&env.id)).then_some((env, record))
+    }
+
+    /// Whether the entry is a pair whose latest swap, by anyone, is yet to be recorded or proven.
+    pub fn is_mid_swap(&self, name: &EnvName, site: &Environment) -> bool {
+        let pair = self.records.entry(name).value.pair;
+        site.name != *name && (pair.swap.is_some() || pair.live.as_ref() != Some(&site.name))
+    }
+
+    pub fn application_exists(&self) -> Result<bool> {
+        self.reads.application.ok_or(Need::Application)
+    }
+
+    pub fn template(&self, name: &TemplateRef) -> Result<&'a Result<Revision, FileError>> {
+        self.reads.templates.get(name).ok_or_else(|| Need::Template(name.clone()))
+    }
+
+    pub fn settings(&self, env: &EnvName) -> Result<&'a Options> {
+        self.reads.settings.get(env).ok_or_else(|| Need::Settings(env.clone()))
+    }
+
+    pub fn events(&self, env: &EnvName, since: Timestamp) -> Result<&'a [Event]> {
+        let events = self.reads.events.get(&(env.clone(), since));
+        events.map(Vec::as_slice).ok_or_else(|| Need::Events { env: env.clone(), since })
+    }
+
+    pub fn validation(&self, env: &EnvName, options: Options) -> Result<&'a [Problem]> {
+        let problems = self.reads.validation.get(env);
+        problems.map(Vec::as_slice).ok_or_else(|| Need::Validation { env: env.clone(), options })
+    }
+
+    pub fn all_records(&self) -> Result<&'a BTreeMap<Label, VersionRecord>> {
+        self.reads.all_records.then_some(&self.reads.records).ok_or(Need::Records)
+    }
+
+    pub fn record(&self, label: &Label) -> Result<&'a VersionRecord> {
+        self.reads.records.get(label).ok_or_else(|| Need::Record(label.clone()))
+    }
+
+    pub fn version(&self, label: &Label) -> Result<Option<&'a Version>> {
+        let version = self.reads.versions.get(label);
+        version.map(Option::as_ref).ok_or_else(|| Need::Version(label.clone()))
+    }
+
+    /// A version's place in time, whoever registered it.
+    pub fn stamp(&self, label: &Label) -> Result<Option<Stamp>> {
+        let record = self.record(label)?;
+        Ok(match &record.own {
+            Some(own) => Some(own.stamp.clone()),
+            // It was old enough to be deleted, and Beanstalk dates it from when it was restored.
+            None if record.bundle.is_some() => Some(Stamp::created(Timestamp::UNIX_EPOCH)),
+            None => self.version(label)?.map(|version| Stamp::created(version.created)),
+        })
+    }
+}
+
+/// The input as it bears on one environment.
+#[derive(Clone, Copy)]
+pub struct EnvInput<'a> {
+    pub input: &'a PlanInput<'a>,
+    pub now: Timestamp,
+    pub name: &'a EnvName,
+    /// Its entry in the manifest, if it has one.
+    pub entry: Option<&'a Entry>,
+    /// What Beanstalk lists under its name.
+    pub env: Option<&'a Environment>,
+}
+
+impl<'a> EnvInput<'a> {
+    pub fn living(&self) -> Option<&'a Environment> {
+        self.env.filter(|env| env.is_alive())
+    }
+
+    /// Whether Beanstalk shows this label on it.
+    pub fn shows(&self, label: &Label) -> bool {
+        self.env.is_some_and(|env| env.label.as_ref() == Some(label))
+    }
+
+    /// The options that it holds, and its description.
+    pub fn held(&self) -> Result<Options> {
+        let mut held = self.input.settings(self.name)?.clone();
+        held.extend(self.env.map(|env| (OptionKey::description(), env.description.clone())));
+        Ok(held)
+    }
+}
+
+/// What an entry asks of one of its environments.
+#[derive(Clone, Copy)]
+pub struct Goal<'a> {
+    pub entry: &'a Entry,
+    pub version: Option<&'a DesiredVersion>,
+    pub reach: Reach<'a>,
+}
+
+/// The changes that an environment may take. A living one may always take its rollback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach<'a> {
+    All,
+    /// The version, and repairs of drift: for the side of a pair that is not being prepared.
+    Repairs,
+    /// The version only: for a hold, which leaves settings as they are.
+    Version,
+    Rollback,
+    /// The launch of a missing environment, with this CNAME prefix.
+    Launch(Option<&'a str>),
+}

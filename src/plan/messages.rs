@@ -1,0 +1,114 @@
+//! The notices that rollouts and swaps publish.
+
+use super::wait::Wait;
+use crate::model::{
+    Alert, Change, Kind, Notice, Phase, RolloutEvent, SettingsRollout, SettingsUpdate, Subject,
+    Swap, list,
+};
+
+const REPLACED: &str = "A newer change followed before it was proven";
+
+/// A change, as the subject of a sentence.
+pub fn describe(change: &Change) -> String {
+    match change {
+        Change::Deploy(to) if change.is_rollback() => {
+            format!("the rollback to {}", to.version.label)
+        }
+        Change::Deploy(deploy) => format!("the deploy of {}", deploy.version.label),
+        Change::Settings(update) => format!("the change of {}", list(&update.rollout.options)),
+        Change::Launch { .. } => "the launch".into(),
+    }
+}
+
+/// The notice of a rollout's event.
+pub fn announce((change, phase): RolloutEvent) -> Notice {
+    let what = describe(&change);
+    let subject = what[..1].to_uppercase() + &what[1..];
+    let message = match (&phase, &change) {
+        (Phase::Started, _) => format!("{subject} has started"),
+        (Phase::Refused(why), _) => format!("Beanstalk refused {what}: {why}"),
+        (Phase::Overdue, _) => format!(
+            "Beanstalk has not finished {what} after an hour. Look at its events, or abort it"
+        ),
+        (Phase::Failed(why, _), Change::Launch { .. }) => format!("{subject} failed: {why}"),
+        (Phase::Failed(why, to), _) => {
+            let next = match (&change, to) {
+                (Change::Settings(update), _) => way_back(&update.rollout),
+                (_, Some(to)) => format!(" Rolling back to {to}"),
+                _ => " Nothing more is sent until a new version, or `beanpole retry`".into(),
+            };
+            format!("{subject} failed: {}.{next}", why.trim_end_matches('.'))
+        }
+        (Phase::Replaced, _) => REPLACED.into(),
+        (Phase::Overtaken, _) => "Someone else's deploy followed before it was proven".into(),
+        (Phase::Unproven(why), _) => format!("{subject} completed, but {why}"),
+        (Phase::Succeeded, Change::Launch { .. }) => "The environment was launched".into(),
+        (Phase::Succeeded, _) => format!("{subject} succeeded"),
+    };
+    let refused = matches!(phase, Phase::Refused(_)) && !change.is_rollback();
+    let kind = if refused { Kind::ChangeRefused } else { kind(&phase, change.is_rollback()) };
+    about(&change, kind, message)
+}
+
+/// A notice about a change, with its cause.
+pub fn about(change: &Change, kind: Kind, message: impl AsRef<str>) -> Notice {
+    let notice = Notice { label: change.label().cloned(), ..Notice::new(kind, message) };
+    match change {
+        Change::Deploy(deploy) => notice.change(Subject::Version).cause(&deploy.cause),
+        Change::Settings(SettingsUpdate { rollout, .. }) => {
+            notice.change(Subject::Settings).cause(&rollout.cause).options(&rollout.options)
+        }
+        Change::Launch { update, .. } => {
+            notice.change(Subject::Launch).cause(&update.rollout.cause)
+        }
+    }
+}
+
+/// The notice of a swap's event. A failure's reason is the whole message.
+pub fn announce_swap(swap: &Swap, phase: Phase) -> Notice {
+    let to = &swap.to;
+    let message = match &phase {
+        Phase::Started => format!("The swap to {to} has started"),
+        Phase::Refused(why) => format!("Beanstalk refused the swap: {why}"),
+        Phase::Overdue => format!("The swap was sent, but {to} is not live"),
+        Phase::Failed(why, _) => why.clone(),
+        Phase::Replaced => REPLACED.into(),
+        Phase::Overtaken => format!("{to} stopped being live before it was proven"),
+        Phase::Unproven(why) => format!("{to} is live, but {why}"),
+        Phase::Succeeded => format!("{to} is live and healthy"),
+    };
+    let notice = Notice::new(kind(&phase, swap.back), message).change(Subject::Swap);
+    Notice { label: swap.label.clone(), ..notice.cause(&swap.cause) }
+}
+
+fn kind(phase: &Phase, is_rollback: bool) -> Kind {
+    let (forward, back) = match phase {
+        Phase::Started => (Kind::RolloutStarted, Kind::RollbackStarted),
+        Phase::Succeeded => (Kind::RolloutSucceeded, Kind::RollbackSucceeded),
+        Phase::Replaced | Phase::Overtaken => return Kind::RolloutSuperseded,
+        Phase::Unproven(_) => return Kind::RolloutUnproven,
+        _ => (Kind::RolloutFailed, Kind::RollbackFailed),
+    };
+    if is_rollback { back } else { forward }
+}
+
+/// A sentence to append, naming the template revisions from before a change.
+pub fn way_back(rollout: &SettingsRollout) -> String {
+    match rollout.back.as_slice() {
+        [] => String::new(),
+        back => format!(" To go back, restore {}.", list(back)),
+    }
+}
+
+/// The alert for a wait that is trouble.
+pub fn refusal(wait: Option<&Wait>) -> Option<Alert> {
+    let wait = wait.filter(|wait| wait.is_trouble())?;
+    Some(Alert::new(Notice::new(Kind::ChangeRefused, wait.to_string()), wait))
+}
+
+pub fn repair_stopped(subject: Subject) -> Alert {
+    Alert::new(
+        Notice::new(Kind::RepairStopped, Wait::RepairStopped.to_string()).change(subject),
+        (),
+    )
+}

@@ -1,0 +1,83 @@
+//! What the planner decides.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::wait::Wait;
+use crate::model::{
+    AppliedOption, EntryRecord, EnvName, EnvRecord, Label, Launch, Layer, Notice, OptionKey, Value,
+};
+
+/// What to record and do for one target.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: EnvName,
+    /// The entry's new record, or `None` if the target has no entry.
+    pub entry: Option<EntryRecord>,
+    /// Why the entry as a whole is left alone.
+    pub waits: Vec<Wait>,
+    pub members: Vec<EnvPlan>,
+    pub actions: Vec<Action>,
+    pub notices: Vec<Notice>,
+}
+
+impl Plan {
+    pub fn new(name: &EnvName) -> Self {
+        let (entry, waits, members, actions, notices) = Default::default();
+        Self { name: name.clone(), entry, waits, members, actions, notices }
+    }
+}
+
+/// One environment's new record, and what was found on the way to it.
+#[derive(Clone, Debug)]
+pub struct EnvPlan {
+    pub name: EnvName,
+    pub record: EnvRecord,
+    pub out: Output,
+}
+
+/// What the steps yield besides a record.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub waits: Vec<Wait>,
+    pub action: Option<Action>,
+    /// The deleted versions to bring back. They do not wait for `action`, since only this
+    /// reconcile may have the listing that shows them gone.
+    pub restores: BTreeSet<Label>,
+    pub notices: Vec<Notice>,
+    /// The settings that differ from the desired ones, if they were read.
+    pub edits: BTreeMap<OptionKey, Edit>,
+    /// The layer that each desired option comes from.
+    pub origins: BTreeMap<OptionKey, String>,
+}
+
+/// A call to Beanstalk. Its intent is in the plan's records, which must be written first.
+#[derive(Clone, Debug)]
+pub enum Action {
+    Deploy { env: EnvName, id: String, label: Label },
+    Configure { env: EnvName, id: String, changes: Layer },
+    Launch(Launch),
+    Swap { from: EnvName, to: EnvName, prefix: String },
+    CreateApplication,
+    Restore(Label),
+}
+
+/// An option that should change.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub held: Option<Value>,
+    /// The new value. `None` removes the option.
+    pub value: Option<Value>,
+    pub origin: String,
+    /// Whether it waits its turn.
+    pub deferred: bool,
+    pub source: EditSource,
+    pub applied: Option<AppliedOption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EditSource {
+    /// A change to a template, which goes to one environment after another.
+    Template,
+    Manifest,
+    Repair,
+}

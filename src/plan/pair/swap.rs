@@ -1,0 +1,261 @@
+//! A swap of CNAMEs. Repeating one undoes it, so it is judged by who holds the prefix, and is sent
+//! again only when Beanstalk's events show that it never arrived.
+//!
+//! ```text
+//! intended ─▶ accepted ─▶ watched ─▶ done
+//!                            └─▶ unhealthy ─▶ intended (the swap back) ...
+//! ```
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::sides::{differing, layers_unlike, mirror};
+use crate::{
+    model::{
+        Alert, Answer, Baseline, EVERY_TICK, Entry, EntryRecord, Environment, Event, EventKind,
+        Kind, Notice, Pair, Phase, Served, SettingsRollout, Subject, Swap, SwapStage, topic,
+    },
+    plan::{
+        entry::EntryPlanner,
+        env::{EVENT_LAG, EnvPlanner, LATE, SKEW, fail_settings},
+        gates,
+        health::{UPDATE_LIMIT, WatchVerdict},
+        input::{EnvInput, Result},
+        messages::{announce_swap, way_back},
+        output::Action,
+        wait::Wait,
+    },
+};
+
+const MAX_ONCE_LIVE: usize = 20;
+
+/// How long to wait for a swap that Beanstalk accepted. One takes seconds.
+const SWAP_LIMIT: SignedDuration = SignedDuration::from_mins(10);
+
+pub fn swap_forward(
+    pair: &mut EntryPlanner,
+    live: &EnvPlanner,
+    idle: &EnvPlanner,
+    serves: Served,
+    cause: String,
+) {
+    if pair.record.pair.failed {
+        return pair.out.waits.push(Wait::SwapFailed);
+    }
+    start(pair, [live, idle], serves, cause, false);
+}
+
+/// Returns whether a swap back is pending, and so comes before anything else.
+pub fn swap_back(pair: &mut EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> bool {
+    let state = &pair.record.pair;
+    let Some(failed @ Swap { stage: SwapStage::Unhealthy, .. }) = state.swap.clone() else {
+        return false;
+    };
+    let cause = format!("the failure of {}", live.cx.name);
+    let obstacle = if state.idle_changed || idle.record.versions.running != state.previous {
+        "has changed since it was live"
+    } else if idle.cx.living().is_none() || idle.health().is_harmed() {
+        "is not healthy"
+    } else if pair.input.now > failed.at + UPDATE_LIMIT {
+        "could not be made live within an hour"
+    } else {
+        if [live.cx.env, idle.cx.env].iter().all(|env| env.is_some_and(Environment::is_ready)) {
+            start(pair, [live, idle], failed.serves, cause, true);
+        }
+        return true;
+    };
+    pair.record.pair.swap = None;
+    let message = format!("There is no swap back: {} {obstacle}", idle.cx.name);
+    let notice = Notice::new(Kind::RollbackFailed, message);
+    pair.out.notices.push(notice.change(Subject::Swap).cause(&cause));
+    false
+}
+
+/// Records the intent to make the idle side live, if no gate is shut.
+fn start(
+    pair: &mut EntryPlanner,
+    [live, idle]: [&EnvPlanner; 2],
+    serves: Served,
+    cause: String,
+    back: bool,
+) {
+    let EntryPlanner { input, entry, record, out, .. } = pair;
+    let (from, to) = (live.cx.name.clone(), idle.cx.name.clone());
+    if let Some(wait) = gates::before_call(input) {
+        if wait == Wait::ObserveOnly {
+            let notice = Notice::new(Kind::ChangePlanned, format!("Would make {to} live"));
+            let alert = Alert::new(notice.change(Subject::Swap).cause(&cause), to);
+            out.notices.extend(record.reported.news(topic::PLANNED, Some(alert)));
+        }
+        return out.waits.push(wait);
+    }
+    let prefix = entry.cname_prefix.clone().unwrap_or_default();
+    out.action = Some(Action::Swap { from, to: to.clone(), prefix });
+    let (label, stage) =
+        (idle.record.versions.running.clone(), SwapStage::Intended { until: input.deadline });
+    let earlier =
+        record.pair.swap.replace(Swap { to, label, serves, back, cause, at: input.now, stage });
+    if let Some(earlier @ Swap { stage: SwapStage::Watching { .. }, .. }) = earlier {
+        out.notices.push(announce_swap(&earlier, Phase::Replaced));
+    }
+}
+
+/// Records Beanstalk's answer to the swap that was intended `at`.
+pub fn record_swap_answer(
+    record: &mut EntryRecord,
+    at: Timestamp,
+    answer: &Answer,
+    now: Timestamp,
+) -> Option<Notice> {
+    let is_ours =
+        |swap: &mut Swap| swap.at == at && matches!(swap.stage, SwapStage::Intended { .. });
+    let (swap, state) = (record.pair.swap.take_if(is_ours)?, &mut record.pair);
+    record.due = Some(EVERY_TICK);
+    let (next, phase) = match answer {
+        Answer::Accepted { request } => {
+            state.last_request.clone_from(request);
+            (staged(&swap, SwapStage::Accepted), Some(Phase::Started))
+        }
+        Answer::Unknown => (staged(&swap, SwapStage::Intended { until: now + LATE }), None),
+        Answer::NotNow | Answer::NoSuchVersion => (unsent(&swap, state), None),
+        Answer::Refused(why) => {
+            state.failed = true;
+            (None, Some(Phase::Refused(why.scrubbed([]))))
+        }
+    };
+    state.swap = next;
+    Some(announce_swap(&swap, phase?))
+}
+
+pub fn swap_wait(swap: &Swap) -> Wait {
+    match swap.stage {
+        SwapStage::Watching { until } => Wait::Watching { until },
+        SwapStage::Unhealthy => Wait::InFlight { change: "the swap back".into() },
+        _ => Wait::InFlight { change: format!("the swap to {}", swap.to) },
+    }
+}
+
+/// Brings the pair's record up to date: who is live, and what became of the swap.
+pub fn sync_swap(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &EnvPlanner) -> Result<()> {
+    let (now, state) = (pair.input.now, &mut pair.record.pair);
+    pair.out.notices.extend(note_live(state, live, idle));
+    let Some(swap) = state.swap.take() else { return Ok(()) };
+    let arrived = live.is_live() && *live.cx.name == swap.to;
+    let (next, phase) = match swap.stage {
+        SwapStage::Intended { .. } | SwapStage::Accepted if arrived => {
+            (state.served, state.aim) = (Some(swap.serves.clone()), None);
+            let watching = SwapStage::Watching { until: now + pair.entry.watch };
+            (staged(&swap, watching), (swap.stage != SwapStage::Accepted).then_some(Phase::Started))
+        }
+        SwapStage::Intended { until } if now <= until + EVENT_LAG => (Some(swap.clone()), None),
+        SwapStage::Intended { .. } if was_taken(&swap, state, [live.cx, idle.cx])? => {
+            (staged(&swap, SwapStage::Accepted), Some(Phase::Started))
+        }
+        SwapStage::Intended { .. } => (unsent(&swap, state), None),
+        SwapStage::Accepted if now > swap.at + SWAP_LIMIT => {
+            // It failed, or someone swapped back before we looked. Either way it stands.
+            state.failed = true;
+            (None, Some(Phase::Overdue))
+        }
+        SwapStage::Watching { .. } if !arrived => (None, Some(Phase::Overtaken)),
+        SwapStage::Unhealthy if !arrived => (None, None),
+        _ => (Some(swap.clone()), None),
+    };
+    state.swap = next;
+    pair.out.notices.extend(phase.map(|phase| announce_swap(&swap, phase)));
+    let notice = watch(state, pair.entry, live, idle);
+    pair.out.notices.extend(notice);
+    Ok(())
+}
+
+/// Notes who holds the prefix, and so is live, however it got there.
+fn note_live(state: &mut Pair, live: &mut EnvPlanner, idle: &EnvPlanner) -> Option<Notice> {
+    let name = live.cx.name;
+    if !live.is_live() || state.live.as_ref() == Some(name) {
+        return None;
+    }
+    state.previous = idle.record.versions.running.clone();
+    state.idle_changed = idle.record.rollout.is_in_flight();
+    state.live.replace(name.clone())?;
+    state.once_live.splice(..0, state.previous.clone());
+    state.once_live.truncate(MAX_ONCE_LIVE);
+    // Health without traffic does not count towards a soak.
+    live.record.health.healthy_since = live.record.health.healthy_since.and(Some(live.cx.now));
+    if state.swap.as_ref().is_some_and(|swap| swap.to == *name) {
+        return None;
+    }
+    // Someone else's swap answers whatever was on its way, and what now runs there is no drift,
+    // unless the side is about to leave it.
+    state.served = state.aim.take().or(state.served.take());
+    let rollout = &live.record.rollout;
+    let staying = rollout.pending_rollback().is_none() && rollout.deploying().is_none();
+    live.record.versions.met = if staying { mirror(live) } else { None };
+    let message = format!("Someone else swapped the CNAMEs, and {name} is live");
+    let notice = Notice::new(Kind::OutsideChange, message).change(Subject::Swap);
+    Some(Notice { label: live.record.versions.running.clone(), ..notice })
+}
+
+/// Whether a swap whose reply was lost arrived. Beanstalk may log it under either environment.
+fn was_taken(swap: &Swap, state: &Pair, sides: [EnvInput; 2]) -> Result<bool> {
+    let is_new =
+        |event: &Event| state.last_request.is_none() || event.request != state.last_request;
+    for side in sides {
+        let events = side.input.events(side.name, swap.at - SKEW)?;
+        if events.iter().any(|event| event.kind == EventKind::Swapping && is_new(event)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Judges the new live side's health, if the swap is being watched.
+fn watch(
+    state: &mut Pair,
+    entry: &Entry,
+    live: &mut EnvPlanner,
+    idle: &EnvPlanner,
+) -> Option<Notice> {
+    let swap @ Swap { stage: SwapStage::Watching { until }, .. } = state.swap.clone()? else {
+        return None;
+    };
+    let phase = match live.health().verdict(live.cx.now, until, Baseline::Healthy) {
+        WatchVerdict::Open => return None,
+        WatchVerdict::Passed => Phase::Succeeded,
+        WatchVerdict::Unproven(why) => Phase::Unproven(why),
+        WatchVerdict::Failed(why) if swap.back => {
+            Phase::Failed(format!("{} is live again, and {why}", swap.to), None)
+        }
+        WatchVerdict::Failed(why) => {
+            let pending = Swap { stage: SwapStage::Unhealthy, at: live.cx.now, ..swap.clone() };
+            state.swap = entry.rollback.then_some(pending);
+            return Some(blame(&swap, &why, live, idle));
+        }
+    };
+    state.swap = None;
+    Some(announce_swap(&swap, phase))
+}
+
+/// Holds against the side that sickened whatever it has and the other has not.
+fn blame(swap: &Swap, why: &str, live: &mut EnvPlanner, idle: &EnvPlanner) -> Notice {
+    if let Some(label) = swap.label.as_ref().filter(|label| !idle.record.versions.runs(label)) {
+        live.record.versions.mark_bad(label);
+    }
+    let (options, mut failed) = (differing(live, idle), SettingsRollout::default());
+    if let (Some(desired), [_, ..]) = (swap.serves.settings.clone(), options.as_slice()) {
+        let layers = layers_unlike(live, idle).iter().map(|mark| mark.digest.clone()).collect();
+        let back = layers_unlike(idle, live).iter().map(|mark| mark.revision.clone()).collect();
+        failed = SettingsRollout { desired, options, layers, back, ..failed };
+        fail_settings(&mut live.record.settings, &failed, true, why);
+    }
+    let message = format!("{} went live, and {why}.{}", swap.to, way_back(&failed));
+    announce_swap(swap, Phase::Failed(message, None)).options(&failed.options)
+}
+
+fn staged(swap: &Swap, stage: SwapStage) -> Option<Swap> {
+    Some(Swap { stage, ..swap.clone() })
+}
+
+/// What is left of a swap that Beanstalk never took: a swap back is still pending.
+fn unsent(swap: &Swap, state: &Pair) -> Option<Swap> {
+    let to = state.live.clone()?;
+    swap.back.then(|| Swap { to, stage: SwapStage::Unhealthy, ..swap.clone() })
+}

@@ -1,0 +1,166 @@
+//! How far a rollout has got, for the commands that follow one.
+
+use serde::Serialize;
+
+use super::{
+    report::{AppReport, EnvReport},
+    wait::Wait,
+};
+use crate::model::{
+    DesiredVersion, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason, Stamp,
+    Subject, VersionRecord, topic,
+};
+
+/// How a rollout ended, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    Fine,
+    Superseded,
+    Failed,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Stage {
+    Ended(Ending, String),
+    /// It goes on, and this is what it waits for, if that is worth showing.
+    Open(String),
+}
+
+/// The request whose rollout is followed.
+pub enum Followed {
+    Upload(Label, Stamp),
+    Hold(Hold),
+}
+
+/// What the ledger holds of one entry.
+pub struct Evidence {
+    pub entry: EntryRecord,
+    pub members: Vec<(EnvName, EnvRecord)>,
+    /// What was published of it since the command began.
+    pub history: Vec<Notice>,
+}
+
+impl Evidence {
+    fn records(&self) -> impl Iterator<Item = &EnvRecord> {
+        self.members.iter().map(|(_, record)| record)
+    }
+
+    pub fn is_in_flight(&self) -> bool {
+        self.records().any(|record| record.rollout.is_in_flight())
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.entry.pair.swap.is_none() && self.records().all(|record| record.rollout.is_at_rest())
+    }
+
+    /// The version that is being deployed or watched.
+    pub fn rolling_out(&self) -> Option<Label> {
+        self.records().find_map(|EnvRecord { rollout, .. }| {
+            let watched = || Some(&rollout.watch()?.deploy.as_ref()?.version.label);
+            rollout.deploying().or_else(watched).cloned()
+        })
+    }
+
+    /// How far one version has got. `theirs` is the record of the version that the entry is to run.
+    pub fn of_version(&self, followed: &Followed, theirs: &VersionRecord) -> Stage {
+        let (Followed::Upload(label, _) | Followed::Hold(Hold { label, .. })) = followed;
+        let (entry, desired) = (&self.entry, self.entry.version_to_run());
+        if let Some(ended) = self.ending(Some(label)) {
+            return ended;
+        }
+        let is_under_way = |EnvRecord { rollout, versions, .. }: &EnvRecord| {
+            rollout.deploying() == Some(label)
+                || (rollout.watch().is_some() && versions.runs(label))
+        };
+        let is_swapping = entry.pair.swap.iter().any(|swap| swap.label.as_ref() == Some(label));
+        if is_swapping || self.records().any(is_under_way) {
+            return Stage::Open(String::new());
+        }
+        let waiting = || entry.waiting.iter().chain(self.records().flat_map(|env| &env.waiting));
+        let reasons = Vec::from_iter(waiting().map(|waiting| waiting.text.as_str())).join("; ");
+        let is_ours = desired.as_ref().is_some_and(|desired| desired.label == *label);
+        let reason = desired.as_ref().map(|desired| &desired.reason);
+        let (is_desired, overtaken) = match (followed, reason) {
+            (Followed::Hold(hold), _) => {
+                (entry.hold.as_ref() == Some(hold), entry.hold.as_ref() != Some(hold))
+            }
+            (_, None) => (false, false),
+            (_, Some(Reason::Hold(_))) if !is_ours => return Stage::Ended(Ending::Failed, reasons),
+            (Followed::Upload(_, ours), Some(Reason::Upload(at))) => {
+                (is_ours && at >= ours, !is_ours && at > ours)
+            }
+            (Followed::Upload(_, ours), _) => {
+                (is_ours, !is_ours && theirs.own.iter().any(|own| own.stamp > *ours))
+            }
+        };
+        // A pin's failure from before the upload is only that the version was missing.
+        let unheard = matches!((followed, reason), (Followed::Upload(..), Some(Reason::Pin)))
+            && self.records().any(|record| record.reported.has(topic::VERSION));
+        let has_failed = self.records().any(|record| record.versions.bad.contains(label));
+        let blocked = waiting().any(|waiting| waiting.blocked)
+            && self.records().all(|record| record.rollout.is_at_rest());
+        if overtaken {
+            Stage::Ended(Ending::Superseded, "a newer request took its place".into())
+        } else if is_desired && desired.is_some_and(|desired| self.serves(&desired)) {
+            Stage::Ended(Ending::Fine, format!("it runs {label}"))
+        } else if is_desired && !unheard && (blocked || has_failed) {
+            Stage::Ended(Ending::Failed, reasons)
+        } else {
+            let concerned = is_desired || entry.due.is_some() || !entry.proven.is_empty();
+            Stage::Open(if concerned { reasons } else { String::new() })
+        }
+    }
+
+    /// Whether the planner has anything left to do, whatever the change was. `label` is the first
+    /// version that was seen rolling out, and `registering` says that an upload is on its way.
+    pub fn of_entry(&self, report: &AppReport, label: Option<&Label>, registering: bool) -> Stage {
+        let is_bad = |ended: &Stage| !matches!(ended, Stage::Ended(Ending::Fine, _));
+        if let Some(ended) = self.ending(None).or(self.ending(label).filter(is_bad)) {
+            return ended;
+        }
+        let envs = || report.environments.iter();
+        let reasons =
+            envs().flat_map(|env| &env.waiting).filter(|reason| reason.wait != Wait::Idle);
+        let text = Vec::from_iter(reasons.map(|reason| reason.message.as_str())).join("; ");
+        let is_moving = |env: &EnvReport| {
+            (env.next.is_some() && !report.observe_only) || env.waits_for(Wait::is_pending)
+        };
+        if !self.is_at_rest() {
+            Stage::Open(String::new())
+        } else if registering || envs().any(is_moving) {
+            Stage::Open(text)
+        } else if envs().any(|env| env.is_troubled() || env.pending) {
+            Stage::Ended(Ending::Failed, text)
+        } else {
+            let colon = if text.is_empty() { "" } else { ": " };
+            Stage::Ended(Ending::Fine, format!("nothing is pending{colon}{text}"))
+        }
+    }
+
+    fn serves(&self, desired @ DesiredVersion { label, .. }: &DesiredVersion) -> bool {
+        let single = if let [(_, record)] = self.members.as_slice() { Some(record) } else { None };
+        let mut serving =
+            self.members.iter().filter(|(name, _)| !self.entry.is_idle(self.members.len(), name));
+        self.entry.has_met(desired, single)
+            && serving.any(|(_, record)| record.versions.runs(label))
+            && single.is_none_or(|env| !env.versions.redo && !env.versions.bad.contains(label))
+    }
+
+    /// The published verdict on `label`, or any failure. For a pair only the swap is success.
+    fn ending(&self, label: Option<&Label>) -> Option<Stage> {
+        let about_it = |notice: &&Notice| label.is_none() || notice.label.as_ref() == label;
+        self.history.iter().filter(about_it).find_map(|notice| {
+            let is_last_step = self.members.len() == 1 || notice.change == Some(Subject::Swap);
+            let ending = match notice.event {
+                Kind::RolloutSucceeded if is_last_step && label.is_some() => Ending::Fine,
+                Kind::RolloutSuperseded if label.is_some() => Ending::Superseded,
+                Kind::RolloutFailed | Kind::RolloutUnproven | Kind::RollbackFailed => {
+                    Ending::Failed
+                }
+                _ => return None,
+            };
+            Some(Stage::Ended(ending, notice.message.clone()))
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! Plans, as `plan`, `status` and `wait` show them. These types are the released JSON output.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    output::{Action, Edit, EnvPlan, Plan},
+    wait::Wait,
+};
+use crate::model::{
+    App, Entry, EntryRecord, EnvName, Environment, Health, Label, OptionKey, OptionStatus, Status,
+    VARIABLES, Value, topic,
+};
+
+#[derive(Serialize)]
+pub struct AppReport {
+    pub application: App,
+    pub manifest_error: Option<String>,
+    pub observe_only: bool,
+    pub environments: Vec<EnvReport>,
+}
+
+#[derive(Serialize)]
+pub struct EnvReport {
+    pub name: EnvName,
+    pub managed: bool,
+    /// The blue/green pair that it is a side of.
+    pub pair: Option<EnvName>,
+    pub live: Option<bool>,
+    pub status: Option<Status>,
+    pub health: Option<Health>,
+    pub version: Option<Label>,
+    pub wanted: Option<Label>,
+    pub templates: Vec<String>,
+    pub cname: Option<String>,
+    /// The call that would be made now.
+    pub next: Option<String>,
+    /// Whether anything is yet to change.
+    pub pending: bool,
+    pub waiting: Vec<WaitReport>,
+    pub changes: Vec<OptionChange>,
+    pub drift: Vec<String>,
+    pub overrides: Vec<String>,
+    pub notes: Vec<String>,
+    /// The layer that each desired option comes from.
+    pub origins: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+pub struct WaitReport {
+    #[serde(flatten)]
+    pub wait: Wait,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct OptionChange {
+    pub option: String,
+    pub action: Verb,
+    pub origin: String,
+    pub deferred: bool,
+    pub hidden: bool,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Add,
+    Change,
+    Remove,
+}
+
+/// How much a report reads and shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// Settings are read only where something says that they changed.
+    Quick,
+    Full,
+    FullWithValues,
+}
+
+impl Detail {
+    pub fn full(show_values: bool) -> Self {
+        if show_values { Self::FullWithValues } else { Self::Full }
+    }
+}
+
+impl EnvReport {
+    pub fn is_troubled(&self) -> bool {
+        self.waits_for(Wait::is_trouble)
+    }
+
+    pub fn waits_for(&self, kind: impl Fn(&Wait) -> bool) -> bool {
+        self.waiting.iter().any(|reason| kind(&reason.wait))
+    }
+
+    pub fn belongs_to(&self, name: &EnvName) -> bool {
+        self.name == *name || self.pair.as_ref() == Some(name)
+    }
+}
+
+/// One environment's part in a plan.
+pub fn env_report(
+    env: Option<&Environment>,
+    entry: Option<&Entry>,
+    plan: &Plan,
+    member: &EnvPlan,
+    detail: Detail,
+) -> EnvReport {
+    let EnvPlan { name, record, out } = member;
+    let pair = entry.and_then(|entry| entry.pair.as_ref()).map(|_| plan.name.clone());
+    let prefix = entry.and_then(|entry| entry.cname_prefix.as_deref());
+    let live = pair.as_ref().map(|_| env.zip(prefix).is_some_and(|(env, name)| env.holds(name)));
+    let next = plan.actions.iter().find_map(|action| next(action, name));
+    let desired = plan.entry.as_ref().and_then(EntryRecord::version_to_run);
+    let mut waits = if out.waits.contains(&Wait::Idle) { Vec::new() } else { plan.waits.clone() };
+    waits.extend(out.waits.clone());
+    // What is only planned is not under way.
+    waits.retain(|wait| next.is_none() || !matches!(wait, Wait::InFlight { .. }));
+    waits.dedup();
+    let versions = &record.versions;
+    let lacks = match (&plan.entry, &pair) {
+        (Some(entry), Some(_)) => entry.pair.aim.is_some(),
+        _ => desired
+            .iter()
+            .any(|new| versions.met.as_ref() != Some(new) && !versions.runs(&new.label)),
+    };
+    // The side of a pair that is at rest takes no changes, however it differs.
+    let resting = live.is_some_and(|live| live || !lacks);
+    let edits = out.edits.iter().filter(|(_, edit)| !(resting && edit.deferred));
+    let changes: Vec<_> = edits.map(|(key, edit)| option_change(key, edit, detail)).collect();
+
+    let [mut drift, mut overrides, mut notes] = [const { Vec::new() }; 3];
+    drift.extend(
+        waits
+            .iter()
+            .any(|wait| matches!(wait, Wait::VersionDrift { .. }))
+            .then(|| "version".into()),
+    );
+    for (key, option) in &record.settings.applied {
+        match &option.status {
+            OptionStatus::Drifted(_) if record.reported.has(topic::DRIFT) => {
+                drift.push(key.to_string())
+            }
+            OptionStatus::Held | OptionStatus::Drifted(_) => {}
+            OptionStatus::Override => overrides.push(key.to_string()),
+            OptionStatus::Altered => {
+                notes.push(format!("{key}: Beanstalk did not keep this as sent"))
+            }
+            OptionStatus::LeftOut(why) => notes.push(format!("{key}: left out, since {why}")),
+            OptionStatus::Fixed => {
+                notes.push(format!("{key}: it differs, and cannot change on a running environment"))
+            }
+        }
+    }
+    if let (Some(prefix), Some(env), None) = (prefix, env, &pair)
+        && env.cname.is_some()
+        && !env.holds(prefix)
+    {
+        notes.push(format!(
+            "its CNAME does not have the prefix {prefix}, which is used only to launch it"
+        ));
+    }
+    EnvReport {
+        name: name.clone(),
+        managed: entry.is_some(),
+        live,
+        status: env.map(|env| env.status),
+        health: env.map(|env| env.health),
+        version: versions.running.clone().or(env.and_then(|env| env.label.clone())),
+        templates: entry.iter().flat_map(|e| &e.templates).map(ToString::to_string).collect(),
+        cname: env.and_then(|env| env.cname.clone()),
+        pending: next.is_some()
+            || lacks
+            || !changes.is_empty()
+            || waits.iter().any(Wait::is_pending),
+        waiting: waits
+            .into_iter()
+            .map(|wait| WaitReport { message: wait.to_string(), wait })
+            .collect(),
+        origins: out.origins.iter().map(|(key, from)| (key.to_string(), from.clone())).collect(),
+        wanted: desired.map(|desired| desired.label),
+        pair,
+        next,
+        changes,
+        drift,
+        overrides,
+        notes,
+    }
+}
+
+fn option_change(key: &OptionKey, edit: &Edit, detail: Detail) -> OptionChange {
+    let hidden = detail != Detail::FullWithValues && is_secret(key);
+    let show =
+        |value: &Option<Value>| if hidden { None } else { Some(value.as_ref()?.expose().into()) };
+    let action = match (&edit.held, &edit.value) {
+        (_, None) => Verb::Remove,
+        (None, _) => Verb::Add,
+        _ => Verb::Change,
+    };
+    let (option, origin, deferred) = (key.to_string(), edit.origin.clone(), edit.deferred);
+    OptionChange {
+        option,
+        action,
+        origin,
+        deferred,
+        hidden,
+        from: show(&edit.held),
+        to: show(&edit.value),
+    }
+}
+
+fn next(action: &Action, name: &EnvName) -> Option<String> {
+    Some(match action {
+        Action::Deploy { env, label, .. } if env == name => format!("deploy {label}"),
+        Action::Configure { env, .. } if env == name => "change settings".into(),
+        Action::Launch(launch) if launch.env == *name => "launch".into(),
+        Action::Swap { to, .. } if to == name => "swap CNAMEs, to make it live".into(),
+        Action::CreateApplication => "create the application".into(),
+        Action::Restore(label) => format!("restore version {label}"),
+        _ => return None,
+    })
+}
+
+/// Whether an option may hold a secret. Free-form ones are where people put them.
+fn is_secret(key: &OptionKey) -> bool {
+    let (name, free_form) =
+        (key.name.to_lowercase(), ["customoption", "container:", "cloudformation"]);
+    key.namespace == VARIABLES
+        || free_form.iter().any(|part| key.namespace.contains(part))
+        || ["password", "secret", "token", "endpoint"].iter().any(|word| name.contains(word))
+}

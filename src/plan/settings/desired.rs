@@ -1,0 +1,119 @@
+//! The settings that an entry asks for: its template layers, then its own `settings`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::digests::Digests;
+use crate::{
+    model::{
+        AppliedOption, Digest, Entry, FileError, LayerMark, OptionKey, OptionStatus, Options,
+        Template, TemplateRef, Value, options,
+    },
+    plan::input::{EnvInput, PlanInput, Result, Revision},
+};
+
+#[derive(Debug, Default)]
+pub struct DesiredSettings<'a> {
+    pub options: BTreeMap<OptionKey, DesiredOption<'a>>,
+    /// What `ignore` leaves alone once the environment runs.
+    pub ignored: Options,
+    /// What the entry's own `settings` take away.
+    pub nulled: BTreeSet<&'a OptionKey>,
+    pub layers: BTreeMap<String, LayerMark>,
+    pub templates: Vec<&'a Template>,
+    pub digest: Digest,
+}
+
+impl DesiredSettings<'_> {
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.options.values().map(|option| &option.value).chain(self.ignored.values())
+    }
+
+    /// The options without their layers.
+    pub fn flat(&self) -> Options {
+        self.options.iter().map(|(key, option)| (key.clone(), option.value.clone())).collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct DesiredOption<'a> {
+    pub value: Value,
+    /// The template that it comes from, or `None` for the entry's own `settings`.
+    pub layer: Option<&'a TemplateRef>,
+}
+
+impl DesiredOption<'_> {
+    /// Where it comes from. These words are in JSON output, and in a stored digest.
+    pub fn origin(&self) -> String {
+        self.layer.map_or("settings".into(), |layer| format!("template {layer}"))
+    }
+
+    /// Its record once it has been sent, and Beanstalk holds `held`.
+    pub fn applied(
+        &self,
+        digests: Digests,
+        key: &OptionKey,
+        held: Option<&Value>,
+    ) -> AppliedOption {
+        let groups = options::groups(key, &self.value);
+        AppliedOption {
+            desired: digests.of(key, Some(&self.value)),
+            echo: digests.of(key, held),
+            inherited: self.layer.is_some(),
+            status: OptionStatus::Held,
+            groups: groups.iter().map(|group| digests.0.digest([group])).collect(),
+        }
+    }
+}
+
+/// Merges an entry's layers, or gives the error of a template that cannot be read.
+pub fn desired_settings<'a>(
+    input: &PlanInput<'a>,
+    entry: &'a Entry,
+) -> Result<Result<DesiredSettings<'a>, &'a FileError>> {
+    let digests = Digests(&input.app.salt);
+    let (mut desired, mut layers) = (DesiredSettings::default(), Vec::new());
+    for name in &entry.templates {
+        let Revision { template, id } = match input.template(name)? {
+            Ok(revision) => revision,
+            Err(error) => return Ok(Err(error)),
+        };
+        let digest = digests.of_layer(template.options.iter().map(|(k, v)| (k, v.as_ref())));
+        desired.layers.insert(name.to_string(), LayerMark { digest, revision: id.clone() });
+        desired.templates.push(template);
+        layers.push((Some(name), &template.options));
+    }
+    for (layer, options) in layers.into_iter().chain([(None, &entry.settings)]) {
+        for (key, value) in options {
+            desired.options.remove(key);
+            match value.clone() {
+                Some(value) => {
+                    desired.options.extend([(key.clone(), DesiredOption { value, layer })])
+                }
+                None => desired.nulled.extend(layer.is_none().then_some(key)),
+            }
+        }
+    }
+    if let Some(description) = &entry.description {
+        let option = DesiredOption { value: Value::new(description), layer: None };
+        desired.options.insert(OptionKey::description(), option);
+    }
+    let ignored = desired.options.extract_if(.., |key, _| is_ignored(entry, key));
+    desired.ignored = ignored.map(|(key, option)| (key, option.value)).collect();
+    let options = desired.options.iter().map(|(key, option)| (key, Some(&option.value)));
+    let takeover = if entry.takeover { "takeover" } else { "" };
+    desired.digest = digests.0.digest([digests.of_layer(options).as_ref(), takeover]);
+    Ok(Ok(desired))
+}
+
+/// The digest of an environment's desired settings, if it has an entry whose templates can be read.
+pub fn desired_digest(cx: EnvInput) -> Result<Option<Digest>> {
+    let Some(entry) = cx.entry else { return Ok(None) };
+    Ok(desired_settings(cx.input, entry)?.ok().map(|desired| desired.digest))
+}
+
+pub fn is_ignored(entry: &Entry, key: &OptionKey) -> bool {
+    !entry.ignore.is_empty() && {
+        let (full, bare) = (key.to_string(), format!("{}:{}", key.namespace, key.name));
+        entry.ignore.iter().any(|glob| glob.matches(&full) || glob.matches(&bare))
+    }
+}

@@ -1,0 +1,236 @@
+//! Each option's desired value, against what Beanstalk holds and what we remember of both.
+//!
+//! The record is what makes this converge. While neither that value nor Beanstalk's echo of it has
+//! changed there is nothing to send, however unlike the two may look.
+
+use std::collections::BTreeMap;
+
+use super::{
+    desired::{DesiredOption, DesiredSettings, is_ignored},
+    digests::Digests,
+};
+use crate::{
+    model::{
+        AppliedOption, Digest, DriftPolicy, Entry, Environment, OptionKey, OptionStatus, Options,
+        SettingsRecord, TemplateRef, Value,
+        options::{self, Context},
+    },
+    plan::output::{Edit, EditSource},
+};
+
+/// What one comparison goes by.
+pub struct Comparison<'a> {
+    pub digests: Digests<'a>,
+    pub env: &'a Environment,
+    pub entry: &'a Entry,
+    pub desired: &'a DesiredSettings<'a>,
+    pub held: &'a Options,
+    pub record: &'a SettingsRecord,
+    /// The template contents that differ from what the environment last took.
+    pub changed: &'a [(&'a TemplateRef, &'a Digest)],
+    /// The sources of change that must wait.
+    pub deferred: &'a [EditSource],
+}
+
+#[derive(Default)]
+pub struct Diff {
+    /// What stands until the edits have succeeded.
+    pub applied: BTreeMap<OptionKey, AppliedOption>,
+    pub edits: BTreeMap<OptionKey, Edit>,
+}
+
+/// The longest chain of options that decide whether the next one applies: the environment's type,
+/// the load balancer's, whether that is shared, a listener's protocol, and its certificate.
+const DEPTH: usize = 5;
+
+impl Comparison<'_> {
+    /// Compares until the outcome stands, since whether one option applies depends on the others
+    /// as they are about to be.
+    pub fn run(&self) -> Diff {
+        let (mut diff, mut options) = (Diff::default(), self.held.clone());
+        for _ in 0..DEPTH {
+            let (tier, cname) = (self.env.tier, self.env.cname.as_deref());
+            diff = self.run_in(&Context { tier, cname, options: &options });
+            let after = self.after(&diff);
+            if after == options {
+                break;
+            }
+            options = after;
+        }
+        diff
+    }
+
+    fn run_in(&self, context: &Context) -> Diff {
+        let mut diff = Diff::default();
+        for (key, option) in &self.desired.options {
+            self.compare(key, option, context, &mut diff);
+        }
+        for (key, applied) in &self.record.applied {
+            if !self.desired.options.contains_key(key) {
+                self.dropped(key, applied, context, &mut diff);
+            }
+        }
+        diff
+    }
+
+    /// The environment's options once the edits that can go have gone.
+    fn after(&self, diff: &Diff) -> Options {
+        let mut after = self.held.clone();
+        for (key, edit) in diff.edits.iter().filter(|(_, edit)| !edit.deferred) {
+            match &edit.value {
+                Some(value) => after.insert(key.clone(), value.clone()),
+                None => after.remove(key),
+            };
+        }
+        after
+    }
+
+    fn compare(&self, key: &OptionKey, option: &DesiredOption, context: &Context, diff: &mut Diff) {
+        let (held, known) = (self.held.get(key), self.record.applied.get(key));
+        let mut applied = option.applied(self.digests, key, held);
+        applied.groups.extend(known.iter().flat_map(|known| known.groups.clone()));
+        applied.groups.sort();
+        applied.groups.dedup();
+
+        // A managed update moves the platform on. A reload must not move it back.
+        let platform = (option.layer.is_some() && options::platform_owned(key))
+            .then_some("it belongs to the platform: put a custom image in `settings`");
+        if let Some(own) = known.filter(|k| platform.is_some() && k.is_ours() && !k.inherited) {
+            return self.dropped(key, own, context, diff);
+        }
+        let status = match options::left_out(key, context).or(platform) {
+            Some(why) => Some(OptionStatus::LeftOut(why.into())),
+            None => self.status(key, option, &applied, context),
+        };
+        let (stands, source) = match (status, known) {
+            (None, _) => (known.cloned(), Some(self.source(option.layer.is_some()))),
+            (Some(status @ OptionStatus::Drifted(_)), Some(known)) => {
+                let repair =
+                    self.entry.drift == DriftPolicy::Repair && !self.record.repairs.exhausted();
+                let drifted = AppliedOption { status, echo: known.echo.clone(), ..applied.clone() };
+                (Some(drifted), repair.then_some(EditSource::Repair))
+            }
+            (Some(status), _) => (Some(AppliedOption { status, ..applied.clone() }), None),
+        };
+        diff.applied.extend(stands.map(|applied| (key.clone(), applied)));
+        if let Some(source) = source {
+            let (value, origin) = (Some(option.value.clone()), option.origin());
+            let edit = Edit { value, origin, applied: Some(applied), ..self.removal(key, source) };
+            diff.edits.insert(key.clone(), edit);
+        }
+    }
+
+    /// Where an option that applies stands, or `None` if its value is yet to be sent.
+    fn status(
+        &self,
+        key: &OptionKey,
+        option: &DesiredOption,
+        now: &AppliedOption,
+        context: &Context,
+    ) -> Option<OptionStatus> {
+        let (held, known) = (self.held.get(key), self.record.applied.get(key));
+        let asked = |group: &str| {
+            known.is_some_and(|known| known.groups.contains(&self.digests.0.digest([group])))
+        };
+        let same = options::same(key, &option.value, held, context, &asked);
+        let same_echo = known.is_some_and(|known| known.echo == now.echo);
+        let same_value = known.is_some_and(|known| known.is_ours() && known.desired == now.desired);
+        let altered = known.is_some_and(|known| known.status == OptionStatus::Altered);
+        // An override ends when its owner brings it into line, not when the template passes by.
+        if self.is_theirs(key, option) && (!same || same_echo) {
+            return Some(OptionStatus::Override);
+        }
+        // An echo that was not what we sent may only look like the new value.
+        if same && (same_value || !altered) {
+            return Some(OptionStatus::Held);
+        }
+        if self.is_fixed(key) || self.is_in_other_vpc(key, option) {
+            return Some(OptionStatus::Fixed);
+        }
+        // If nobody has updated the environment, a new echo is Beanstalk's doing too.
+        let by_beanstalk = same_echo || (altered && self.record.read_at == self.env.updated);
+        (same_value && !self.record.reload).then(|| match options::hidden(key, held) {
+            true => OptionStatus::Held,
+            false if by_beanstalk => OptionStatus::Altered,
+            false => OptionStatus::Drifted(now.echo.clone()),
+        })
+    }
+
+    /// An option that is no longer desired is removed, unless we are letting go of it.
+    fn dropped(
+        &self,
+        key: &OptionKey,
+        applied: &AppliedOption,
+        context: &Context,
+        diff: &mut Diff,
+    ) {
+        if applied.inherited && self.entry.templates.is_empty() {
+            return;
+        }
+        let held = self.held.get(key);
+        let remove = applied.is_ours()
+            && !is_ignored(self.entry, key)
+            && *key != OptionKey::description()
+            && (held.is_some() || options::hidden(key, held))
+            && !self.is_fixed(key)
+            && options::left_out(key, context).is_none();
+        if remove || applied.status == OptionStatus::Override {
+            diff.applied.insert(key.clone(), applied.clone());
+        }
+        if remove {
+            let source = self.source(applied.inherited && !self.desired.nulled.contains(key));
+            diff.edits.insert(key.clone(), self.removal(key, source));
+        }
+    }
+
+    fn removal(&self, key: &OptionKey, source: EditSource) -> Edit {
+        Edit {
+            held: self.held.get(key).cloned(),
+            value: None,
+            origin: "no longer desired".into(),
+            deferred: self.deferred.contains(&source),
+            source,
+            applied: None,
+        }
+    }
+
+    /// Where an edit comes from. One layer's edit can uncover another's value, so any counts.
+    fn source(&self, inherited: bool) -> EditSource {
+        let from_template = inherited && !self.changed.is_empty();
+        if from_template { EditSource::Template } else { EditSource::Manifest }
+    }
+
+    /// Whether the environment's own value, should it differ, outranks the template's.
+    fn is_theirs(&self, key: &OptionKey, option: &DesiredOption) -> bool {
+        let held = self.held.get(key);
+        let has_value = held.is_some_and(|held| !held.expose().trim().is_empty())
+            || (key.name == "DBPassword"
+                && options::hidden(key, held)
+                && options::has_database(self.held));
+        let kept = match self.record.applied.get(key) {
+            Some(applied) => applied.status == OptionStatus::Override,
+            None => self.record.layers.is_empty(),
+        };
+        kept && has_value && option.layer.is_some() && !self.entry.takeover && !self.record.reload
+    }
+
+    /// Whether it can no longer change. A single instance may yet choose its kind of load balancer.
+    fn is_fixed(&self, key: &OptionKey) -> bool {
+        let kind = OptionKey::new("aws:elasticbeanstalk:environment", None, "EnvironmentType");
+        let single = self.held.get(&kind).is_some_and(|kind| kind.expose() == "SingleInstance");
+        options::fixed(key) && !(single && key.name.contains("LoadBalancer"))
+    }
+
+    /// Whether it is a subnet or group from a layer that names another VPC, and so would fail here.
+    fn is_in_other_vpc(&self, key: &OptionKey, option: &DesiredOption) -> bool {
+        let vpc = OptionKey::new("aws:ec2:vpc", None, "VPCId");
+        let held = self.held.get(&vpc).map_or("", Value::expose);
+        let is_other = |theirs: &DesiredOption| !["", held].contains(&theirs.value.expose().trim());
+        options::in_vpc(key)
+            && self
+                .desired
+                .options
+                .get(&vpc)
+                .is_some_and(|v| v.layer == option.layer && is_other(v))
+    }
+}

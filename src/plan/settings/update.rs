@@ -1,0 +1,121 @@
+//! One settings update: what it sends, what would refuse it, and what is learnt from it.
+
+use std::collections::BTreeMap;
+
+use super::{diff::Comparison, digests::Digests};
+use crate::{
+    model::{
+        AppliedOption, Layer, OptionKey, OptionStatus, Problem, SettingsRecord, SettingsRollout,
+        SettingsUpdate, VARIABLES, Value, options,
+    },
+    plan::{
+        input::{EnvInput, Result},
+        output::{Edit, EditSource},
+    },
+};
+
+type Edits = BTreeMap<OptionKey, Edit>;
+
+/// The update that sends the edits which need not wait, and its changes.
+pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate, Layer) {
+    let Comparison { desired, record, changed, held, digests, .. } = *comparison;
+    let sending = || edits.iter().filter(|(_, edit)| !edit.deferred);
+    let has = |source| sending().any(|(_, edit)| edit.source == source);
+    let is_taken = |name: &str| changed.iter().any(|(template, _)| template.to_string() == name);
+    let taking: Vec<_> = desired
+        .layers
+        .iter()
+        .filter(|(name, _)| has(EditSource::Template) && is_taken(name))
+        .collect();
+    let mut causes: Vec<_> = taking.iter().map(|(_, mark)| mark.revision.as_str()).collect();
+    let asked_by = if record.reload { "`beanpole reload`" } else { "the manifest" };
+    causes.extend(has(EditSource::Manifest).then_some(asked_by));
+    causes.extend(has(EditSource::Repair).then_some("drift"));
+    let earlier = taking.iter().filter_map(|(name, _)| record.layers.get(*name));
+    let update = SettingsUpdate {
+        rollout: SettingsRollout {
+            desired: desired.digest.clone(),
+            options: sending().map(|(key, _)| key.to_string()).collect(),
+            cause: causes.join(" and "),
+            layers: taking.iter().map(|(_, mark)| mark.digest.clone()).collect(),
+            back: earlier.map(|mark| mark.revision.clone()).collect(),
+            slot: !taking.is_empty() && !record.layers.is_empty() && !record.reload,
+        },
+        applied: sending().map(|(key, edit)| (key.clone(), edit.applied.clone())).collect(),
+        layers: (sending().count() == edits.len()).then(|| desired.layers.clone()),
+        before: digests.of_held(sending().map(|(key, _)| key), held),
+        repair: !has(EditSource::Template) && !has(EditSource::Manifest),
+    };
+    (update, sending().map(|(key, edit)| (key.clone(), edit.value.clone())).collect())
+}
+
+/// Why the changes must not be sent: by our own checks, then by Beanstalk's on the merged result.
+pub fn objection(
+    cx: EnvInput,
+    Comparison { desired, held, .. }: &Comparison,
+    record: &SettingsRecord,
+    edits: &Edits,
+    changes: &Layer,
+) -> Result<Option<String>> {
+    let mut merged = desired.flat();
+    let ours =
+        options::refuse(changes, held).or_else(|| options::stale_policy(changes, held, &merged));
+    let is_option = |key: &OptionKey| *key != OptionKey::description();
+    if ours.is_some() || !changes.iter().any(|(key, value)| value.is_some() && is_option(key)) {
+        return Ok(ours);
+    }
+    // Some options are described as blank and may not be sent, even as blank.
+    let agreed = |key: &OptionKey, value: &Value| {
+        let is_held = record.applied.get(key).is_some_and(|one| one.status == OptionStatus::Held);
+        is_held && !edits.contains_key(key) && !value.expose().is_empty()
+    };
+    merged.retain(|key, value| is_option(key) && (changes.contains_key(key) || agreed(key, value)));
+    // Validation cannot be told of a removal. A blank keeps the old value from clashing with the
+    // new ones, and whatever may be an objection to that blank is left for the update to raise.
+    let going =
+        || changes.keys().filter(|key| changes[key].is_none() && key.namespace != VARIABLES);
+    merged.extend(going().map(|key| (key.clone(), Value::new(""))));
+    let about_blank = |Problem { option, .. }: &Problem| {
+        going().any(|key| {
+            option.iter().all(|at| (&key.namespace, &key.name) == (&at.namespace, &at.name))
+        })
+    };
+    let explain = |problem: &Problem| {
+        let hint = problem.option.as_ref().and_then(options::suggest);
+        let hint = hint.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
+        problem.message.scrubbed(desired.values().chain(held.values())) + &hint
+    };
+    let problems = cx.input.validation(cx.name, merged)?.iter();
+    let messages: Vec<_> = problems.filter(|one| !about_blank(one)).take(5).map(explain).collect();
+    Ok((!messages.is_empty()).then(|| messages.join(" ")))
+}
+
+/// Records a successful update, and takes what Beanstalk now holds as its answer to what we asked:
+/// for the other options too, since it changes some along with others. If someone else's update
+/// has `overtaken` ours, what it holds is not that answer, and any difference will count as drift.
+pub fn remember(
+    cx: EnvInput,
+    record: &mut SettingsRecord,
+    update: &SettingsUpdate,
+    overtaken: bool,
+) -> Result<()> {
+    let (Some(env), held) = (cx.env, cx.held()?) else { return Ok(()) };
+    for (key, option) in update.applied.clone() {
+        match option {
+            Some(new) => {
+                record.applied.insert(key, AppliedOption { echo: new.desired.clone(), ..new })
+            }
+            None => record.applied.remove(&key),
+        };
+    }
+    for (key, option) in &mut record.applied {
+        if !overtaken && matches!(option.status, OptionStatus::Held | OptionStatus::Altered) {
+            option.echo = Digests(&cx.input.app.salt).of(key, held.get(key));
+        }
+    }
+    if let Some(layers) = &update.layers {
+        (record.layers, record.taken) = (layers.clone(), cx.now);
+    }
+    (record.seen, record.read_at) = (None, env.updated);
+    Ok(())
+}

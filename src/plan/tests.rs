@@ -1,0 +1,191 @@
+//! Tables for health, the gates, an entry's version, a pair, and the stored digests.
+
+use super::{fixture::*, health::HealthAssessment, settings::Digests, *};
+use crate::model::*;
+
+/// The calls and the waits of `shop-prod`'s plan.
+fn outline(s: &mut Situation) -> String {
+    let plan = s.plan(&prod());
+    let calls = plan.actions.iter().map(|action| match action {
+        Action::Deploy { env, label, .. } => format!("deploy {label} to {env}"),
+        Action::Configure { env, .. } => format!("configure {env}"),
+        Action::Swap { to, .. } => format!("swap to {to}"),
+        other => variant(other),
+    });
+    let waits = plan.waits.iter().chain(plan.members.iter().flat_map(|env| &env.out.waits));
+    list(calls.chain(waits.filter(|wait| !matches!(wait, Wait::InFlight { .. })).map(variant)))
+}
+
+#[test]
+fn health_gives_a_watch_its_verdict() {
+    use {Baseline::*, Health::*, Status::*};
+    for (situation, status, health, before, minutes_past_its_end, expected) in [
+        ("healthy so far", Ready, Green, Healthy, -1, "Open"),
+        ("healthy to the end", Ready, Yellow, Healthy, 0, "Passed"),
+        ("newly Red", Ready, Red, Healthy, -1, "Failed"),
+        ("Red during someone else's update", Updating, Red, Healthy, 0, "Open"),
+        ("Red from our last change, with time to mend", Ready, Red, Harmed, -1, "Open"),
+        ("Red from our last change, to the end", Ready, Red, Harmed, 0, "Failed"),
+        ("Red before we touched it", Ready, Red, Unhealthy, 0, "Unproven"),
+        ("Grey for a while", Ready, Grey, Healthy, 14, "Open"),
+        ("Grey for too long", Ready, Grey, Healthy, 15, "Unproven"),
+        ("never Ready again", Updating, Green, Healthy, 61, "Unproven"),
+        ("terminated", Terminating, Red, Healthy, -1, "Unproven"),
+    ] {
+        let env = Environment { status, health, ..environment("shop-prod") };
+        let health = HealthAssessment::of(Some(&env), &EnvRecord::default());
+        let verdict = health.verdict(minute(minutes_past_its_end), minute(0), before);
+        assert_eq!(variant(&verdict), expected, "{situation}");
+    }
+}
+
+/// `shop-prod` and `shop-early` share the template, and both have taken it.
+fn two(s: &mut Situation, keys: &str) {
+    s.add("shop-early");
+    s.manifest(&format!(
+        "environments: {{shop-early: {{template: web}}, shop-prod: {{template: web, {keys}}}}}"
+    ));
+    s.now = minute(-50);
+    s.settle();
+    s.now = minute(0);
+}
+
+#[test]
+fn gates_keep_a_change_back() {
+    fn edit(s: &mut Situation, keys: &str) {
+        two(s, keys);
+        s.template("b");
+    }
+    /// `shop-early` holds the edit already, and is found to at this minute.
+    fn taken(s: &mut Situation, at: i64) {
+        edit(s, "after: shop-early, soak: 10m");
+        let early = EnvName::known("shop-early");
+        s.reads.settings.insert(early.clone(), [(mode(), Value::new("b"))].into());
+        s.now = minute(at);
+        *s.record_of("shop-early") = s.plan(&early).members.remove(0).record;
+        s.now = minute(0);
+    }
+    fn stop(s: &mut Situation) {
+        taken(s, -20);
+        let content = s.record_of("shop-early").settings.layers["web"].digest.clone();
+        s.records.counters.stops.insert(EnvName::known("shop-early"), vec![content]);
+    }
+    fn hold(s: &mut Situation) {
+        s.entry_record().hold =
+            Some(Hold { label: label("v3"), at: minute(0), side: None, left: vec![] });
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("none is shut", |_| {}, "deploy v2 to shop-prod"),
+        ("suspended in the manifest", |s| s.entry("version: v2, suspend: true"), "Suspended"),
+        ("suspended by an operator", |s| s.entry_record().suspended = true, "Suspended"),
+        ("the application is suspended", |s| s.app.suspended = true, "Suspended"),
+        ("a hold passes a suspension", |s| { s.app.suspended = true; hold(s) }, "deploy v3 to shop-prod, Held"),
+        ("only observing", |s| s.observe_only = true, "ObserveOnly"),
+        ("an edit with a free turn", |s| edit(s, ""), "configure shop-prod"),
+        ("every turn is taken", |s| { edit(s, ""); s.records.counters.taking = s.manifest.max_parallel as u64 }, "Turn"),
+        ("a first binding takes no turn", |s| { s.template("b"); s.records.counters.taking = 99 }, "configure shop-prod"),
+        ("the earlier entry has yet to take it", |s| edit(s, "after: shop-early"), "After"),
+        ("it is soaking there", |s| taken(s, -5), "Soaking"),
+        ("it has soaked there", |s| taken(s, -20), "configure shop-prod"),
+        ("the earlier entry has turned Red", |s| { taken(s, -20); s.envs.get_mut("shop-early").unwrap().health = Health::Red }, "After"),
+        ("it failed there", stop, "WaveStopped"),
+        ("a reload passes all of those", |s| { stop(s); s.record().settings.reload = true }, "configure shop-prod"),
+    ];
+    check(cases, outline);
+}
+
+#[test]
+fn an_entry_chooses_its_version() {
+    /// `shop-early` has run `v2` since this minute.
+    fn source(s: &mut Situation, keys: &str, since: i64) {
+        two(s, "");
+        s.manifest(&format!("environments: {{shop-early: {{}}, shop-prod: {{promote: shop-early, soak: 10m, {keys}}}}}"));
+        s.envs.get_mut("shop-early").unwrap().label = Some(label("v2"));
+        let versions = &mut s.record_of("shop-early").versions;
+        (versions.running, versions.since) = (Some(label("v2")), minute(since));
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("the newest upload", |s| s.entry("follow: '*'"), "deploy v3 to shop-prod"),
+        ("the newest that matches", |s| s.entry("follow: 'v[12]'"), "deploy v2 to shop-prod"),
+        ("a restored version is no new upload", |s| { s.entry("follow: '*'"); s.version("v3").restored = Some(minute(0)) }, "deploy v2 to shop-prod"),
+        ("nothing matches", |s| s.entry("follow: 'x*'"), "NoUpload"),
+        ("a promotion that is soaking", |s| source(s, "", -5), "Soaking"),
+        ("one that has soaked", |s| source(s, "", -10), "deploy v2 to shop-prod"),
+        ("its source is Red", |s| { source(s, "", -10); s.envs.get_mut("shop-early").unwrap().health = Health::Red }, "Unproven"),
+        ("it needs approval", |s| source(s, "approval: manual", -10), "Approval"),
+        ("it has that", |s| { source(s, "approval: manual", -10); s.entry_record().approved = vec![label("v2")] }, "deploy v2 to shop-prod"),
+        ("something newer runs here", |s| { source(s, "", -10); s.env().label = Some(label("v3")) }, "Backwards"),
+    ];
+    check(cases, outline);
+}
+
+#[test]
+fn a_pair_changes_by_way_of_its_idle_side() {
+    /// Blue is live, both run `v1`, and the pair is pinned to `v2`.
+    fn pair(s: &mut Situation) {
+        s.add("shop-blue");
+        s.add("shop-green");
+        s.manifest("environments: {shop-prod: {pair: [shop-blue, shop-green], cname_prefix: shop-blue, version: v2}}");
+    }
+    fn green(s: &mut Situation) -> &mut Environment {
+        s.envs.get_mut("shop-green").unwrap()
+    }
+    fn prepared(s: &mut Situation) {
+        pair(s);
+        (green(s).label, s.record_of("shop-green").versions.running) =
+            (Some(label("v2")), Some(label("v2")));
+    }
+    fn swapped(s: &mut Situation) {
+        prepared(s);
+        s.settle();
+        green(s).cname = s.envs.get_mut("shop-blue").unwrap().cname.take();
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("a new version", pair, "deploy v2 to shop-green, IdleNotReady"),
+        ("the idle side has proven it", prepared, "swap to shop-green"),
+        ("it has only just arrived there", |s| { prepared(s); s.record_of("shop-green").versions.since = minute(-1) }, "Watching"),
+        ("the idle side is Red", |s| { prepared(s); green(s).health = Health::Red }, "IdleUnhealthy"),
+        ("the swap is under way", |s| { prepared(s); s.settle() }, ""),
+        ("the swap has landed", swapped, "Watching, Idle"),
+        ("the new live side turns Red", |s| { swapped(s); green(s).health = Health::Red }, "swap to shop-blue"),
+        ("both sides are Red", |s| { swapped(s); s.envs.values_mut().for_each(|env| env.health = Health::Red) }, "VersionFailed, Idle, VersionFailed"),
+        ("neither holds the prefix", |s| { pair(s); s.envs.values_mut().for_each(|env| env.cname = None) }, "NoLiveSide"),
+    ];
+    check(cases, outline);
+}
+
+/// The texts are those that format 1 hashed. A difference would send or read settings again.
+#[test]
+fn stored_digests_are_made_of_fixed_text() {
+    let (salt, mut s) =
+        (Salt::new([7; 16]), Situation::new(|s| s.entry("ignore: ['a:*'], drift: repair")));
+    let (digests, content) = (Digests(&salt), salt.digest(["content"]));
+    let launch = Launch {
+        env: prod(),
+        platform: Platform::Arn("arn".into()),
+        tier: Tier::Worker,
+        options: Options::new(),
+        tags: [("a".into(), "\"b\"".into()), ("c".into(), "é".into())].into(),
+        label: Some(label("v1")),
+        cname_prefix: None,
+    };
+    let text = r#"(Arn("arn"), Worker, Some(Label("v1")), None, {"a": "\"b\"", "c": "é"})"#;
+    assert_eq!(digests.of_launch(&launch), salt.digest([salt.digest([""; 0]).as_ref(), text]));
+
+    let layers =
+        [("web".into(), LayerMark { digest: content.clone(), revision: "".into() })].into();
+    let origins =
+        [(OptionKey::new(SCHEDULED_ACTION, Some("up"), "MinSize"), "settings".into())].into();
+    let (record, deferred) = (s.record().settings.clone(), [output::EditSource::Repair]);
+    let entry = (&s.manifest.entries[&prod()], minute(0));
+    let text = format!(
+        r#"(2027-01-15T08:00:00Z, Repair, (false, false, false), [Repair], [("web", Digest("{}"))], ["a:*"]){{{}}}"#,
+        content.as_ref(),
+        r#"OptionKey { namespace: "aws:autoscaling:scheduledaction", resource: Some("up"), name: "MinSize" }: "settings""#,
+    );
+    let digest = digests.of_comparison(entry, (&content, &layers), &record, &deferred, &origins);
+    assert_eq!(digest, salt.digest([content.as_ref(), &text]));
+}

@@ -1,0 +1,223 @@
+//! Making an upload a version: which label it claims, and what Beanstalk's answer makes of that.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::{
+    Alert, App, BundleKey, Creation, Environment, Handled, Kind, Label, Location, Notice,
+    ObjectVersion, Outcome, Own, Stamp, Stored, UploadRecord, UploadWait, Version, VersionRecord,
+    VersionState, VersionStatus, bundle, copy_owner, is_plain, printable, push_newest, shorten,
+};
+
+/// How many uploads of the same bytes a version remembers.
+const MAX_UPLOADS: usize = 20;
+
+/// How long processing may take before it counts as failed.
+const PROCESSING_LIMIT: SignedDuration = SignedDuration::from_mins(60);
+
+/// An upload that passed its check and has been copied.
+pub struct Bundle<'a> {
+    pub key: &'a BundleKey,
+    pub upload: &'a ObjectVersion,
+    pub stamp: &'a Stamp,
+    pub copy: Location,
+    pub sha256: String,
+    pub description: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// How far an upload has got.
+#[derive(Debug, PartialEq)]
+pub enum Progress {
+    Done(Outcome),
+    Waits(UploadWait),
+    /// Someone else's version has the label that was tried.
+    Taken,
+}
+
+/// Whether Beanstalk has a version that it was asked to create.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    As(VersionStatus),
+    /// Someone else's version has the label.
+    Taken,
+    NoApplication,
+    NoBundle,
+    QuotaFull,
+}
+
+impl Bundle<'_> {
+    /// The label that these bytes have, if they have one; then those that we have not given away.
+    pub fn choose(&self, labels: &mut Vec<(Label, Stored<VersionRecord>)>) {
+        labels.retain(|(_, stored)| stored.value.own.iter().all(|own| own.sha256 == self.sha256));
+        labels.sort_by_key(|(_, stored)| stored.value.own.is_none());
+    }
+
+    /// The label's record once this upload counts towards it, or why there is nothing to create.
+    /// `listed` is Beanstalk's version of a label of which the ledger knows nothing.
+    pub fn claim(
+        &self,
+        label: &Label,
+        before: &VersionRecord,
+        listed: Option<Version>,
+        now: Timestamp,
+    ) -> Result<VersionRecord, Progress> {
+        // One that names a copy of ours was registered since its record was read. Our claim will
+        // lose, and be made afresh.
+        let is_ours = |at: Location| at.bucket == self.copy.bucket && copy_owner(&at.key).is_some();
+        let is_theirs = listed.is_some_and(|version| !version.bundle.is_some_and(is_ours));
+        let mut own = match &before.own {
+            _ if before.is_condemned(now) => return Err(Progress::Waits(UploadWait::Beanstalk)),
+            // Even a passing claim on their label would stop a deploy of it, or a rollback to it.
+            None if before.bundle.is_some() || is_theirs => return Err(Progress::Taken),
+            _ if before.state == VersionState::Failed => return Err(unprocessable()),
+            Some(own) if before.is_deleted() && own.stamp > *self.stamp => {
+                return Err(self.registered(label));
+            }
+            Some(own) => own.clone(),
+            None => {
+                let (name, sha256, stamp) =
+                    (self.key.name(), self.sha256.clone(), self.stamp.clone());
+                Own { name, sha256, size: self.upload.size, stamp, uploads: Vec::new() }
+            }
+        };
+        own.stamp = own.stamp.max(self.stamp.clone());
+        push_newest(
+            &mut own.uploads,
+            (self.upload.key.clone(), self.upload.id.clone()),
+            MAX_UPLOADS,
+        );
+        let kept = if before.state == VersionState::Purged { None } else { before.bundle.clone() };
+        Ok(VersionRecord {
+            state: VersionState::Ready,
+            own: Some(own),
+            bundle: kept.or(Some(self.copy.clone())),
+            description: before.description.clone().or(self.description.as_deref().and_then(clean)),
+            restored: None,
+        })
+    }
+
+    /// What Beanstalk's answer makes of a claim: the record to write, if any, and the progress.
+    pub fn settle(
+        &self,
+        label: &Label,
+        claim: VersionRecord,
+        presence: Presence,
+    ) -> (Option<VersionRecord>, Progress) {
+        let waits = Progress::Waits;
+        match presence {
+            Presence::As(VersionStatus::Usable) => (Some(claim), self.registered(label)),
+            Presence::As(VersionStatus::Processing) => (None, waits(UploadWait::Beanstalk)),
+            Presence::As(VersionStatus::Failed) => {
+                (Some(claim.with_state(VersionState::Failed)), unprocessable())
+            }
+            Presence::NoApplication => (None, waits(UploadWait::Application)),
+            Presence::QuotaFull => (None, waits(UploadWait::Quota)),
+            // Someone removed the earlier copy. The next attempt names this upload's.
+            Presence::NoBundle => {
+                (Some(claim.with_state(VersionState::Purged)), waits(UploadWait::Beanstalk))
+            }
+            Presence::Taken => (Some(VersionRecord::default()), Progress::Taken),
+        }
+    }
+
+    /// The notice that it is a version.
+    pub fn announce(&self, label: &Label, before: &VersionRecord) -> Notice {
+        let what =
+            if before.is_registered() { "has the same bytes as version" } else { "is version" };
+        let (key, warnings) = (&self.upload.key, self.warnings.join(" "));
+        let message = format!("{} {what} {label}. {warnings}", printable(key));
+        Notice::new(Kind::VersionRegistered, message.trim()).label(label).key(key)
+    }
+
+    fn registered(&self, label: &Label) -> Progress {
+        Progress::Done(Outcome::Registered {
+            label: label.clone(),
+            warnings: self.warnings.clone(),
+        })
+    }
+}
+
+/// Refuses a zip with backslashes where every environment runs Linux, and otherwise warns of it.
+pub fn judge_backslashes(report: &mut bundle::Report, envs: &[Environment]) {
+    let linux: BTreeSet<_> =
+        envs.iter().filter(|env| env.is_alive()).map(|env| env.linux).collect();
+    if linux == BTreeSet::from([true]) {
+        report.refusal = report.backslashes.take();
+    }
+    report.warnings.extend(report.backslashes.take());
+}
+
+/// Whether Beanstalk has the version, going by its answer, which is `None` if it was lost, and by
+/// what it has `listed` since the call `began`. Returns `None` if nothing shows it yet.
+pub fn presence(
+    record: &VersionRecord,
+    answer: Option<&Creation>,
+    listed: Option<Version>,
+    began: Timestamp,
+    now: Timestamp,
+) -> Option<Presence> {
+    let of = |version: &Version| match version.status {
+        VersionStatus::Processing if now > version.created + PROCESSING_LIMIT => {
+            Presence::As(VersionStatus::Failed)
+        }
+        status => Presence::As(status),
+    };
+    // An older one may be deleted and still listed, unless Beanstalk said that it exists.
+    let (unlisted, any_age) = match answer {
+        Some(Creation::Created(version)) => return Some(of(version)),
+        Some(Creation::NoApplication) => return Some(Presence::NoApplication),
+        Some(Creation::NoBundle) => return Some(Presence::NoBundle),
+        Some(Creation::Exists) => (None, true),
+        Some(Creation::QuotaFull) => (Some(Presence::QuotaFull), record.restored.is_none()),
+        None => (None, false),
+    };
+    let proof = listed.filter(|version| any_age || version.created >= began);
+    proof.map(|v| if v.bundle == record.bundle { of(&v) } else { Presence::Taken }).or(unlisted)
+}
+
+/// Writes an upload's progress into its key's record, and returns any news.
+pub fn conclude(
+    record: &mut UploadRecord,
+    app: &App,
+    (upload, stamp): (&ObjectVersion, Stamp),
+    progress: Progress,
+) -> Option<Notice> {
+    let alert = |kind, why: &str| {
+        let notice = Notice::new(kind, format!("{}: {why}", printable(&upload.key)));
+        Some(Alert::new(notice.key(&upload.key), ()))
+    };
+    let reason = "every label that it could have is taken: upload it under another name".into();
+    let outcome = match progress {
+        Progress::Done(outcome) => outcome,
+        Progress::Taken => Outcome::Rejected { reason },
+        Progress::Waits(wait) => {
+            record.waiting = Some(wait);
+            let alert = match wait {
+                UploadWait::Application => alert(Kind::UploadWaiting, &wait.explain(app)),
+                UploadWait::ObserveOnly => alert(Kind::ChangePlanned, "Would register it"),
+                UploadWait::Quota | UploadWait::Beanstalk => None,
+            };
+            return record.reported.news("outcome", alert);
+        }
+    };
+    record.finish(Handled { version: upload.id.clone(), stamp, outcome: outcome.clone() });
+    let Outcome::Rejected { reason } = outcome else { return None };
+    Some(alert(Kind::VersionRejected, &reason)?.notice)
+}
+
+fn unprocessable() -> Progress {
+    let reason =
+        "Beanstalk could not process it, and gives no reason: check env.yaml and .ebextensions";
+    Progress::Done(Outcome::Rejected { reason: reason.into() })
+}
+
+/// A description as Beanstalk takes it.
+fn clean(description: &str) -> Option<String> {
+    let words: Vec<_> = description
+        .split(|c: char| c.is_whitespace() || !is_plain(c))
+        .filter(|w| !w.is_empty())
+        .collect();
+    (!words.is_empty()).then(|| shorten(&words.join(" "), 200))
+}

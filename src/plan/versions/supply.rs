@@ -1,0 +1,82 @@
+//! Which version there is to deploy, and whether it can be deployed.
+
+use crate::{
+    model::{Entry, Glob, Label, Own, Source, VersionRecord, VersionState, VersionStatus},
+    plan::{
+        input::{EnvInput, PlanInput, Result},
+        wait::Wait,
+    },
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    Usable,
+    Soon,
+    Restorable,
+    Missing,
+}
+
+impl Supply {
+    /// What a deploy waits for, while the version is not usable.
+    pub fn wait(self, label: &Label) -> Wait {
+        let label = label.clone();
+        if self == Self::Missing {
+            Wait::NoVersion { label }
+        } else {
+            Wait::VersionNotReady { label }
+        }
+    }
+}
+
+pub fn supply(input: &PlanInput, label: &Label) -> Result<Supply> {
+    let record = input.record(label)?;
+    Ok(match record.state {
+        VersionState::Ready if record.own.is_some() => {
+            let doubtful = input.listed.is_some_and(|listed| !listed.contains(label));
+            let is_gone = doubtful && input.version(label)?.is_none();
+            if is_gone { Supply::Restorable } else { Supply::Usable }
+        }
+        VersionState::Ready => match input.version(label)?.map(|version| version.status) {
+            Some(VersionStatus::Usable) => Supply::Usable,
+            Some(VersionStatus::Processing) => Supply::Soon,
+            None if record.restored.is_some() => Supply::Restorable,
+            Some(VersionStatus::Failed) | None => Supply::Missing,
+        },
+        VersionState::Pending if record.restored.is_some() => Supply::Restorable,
+        VersionState::Condemned { until, .. } if input.now <= until => Supply::Soon,
+        VersionState::Condemned { forced: false, .. }
+        | VersionState::Deleted { forced: false, .. } => Supply::Restorable,
+        // Its own event follows when it is registered.
+        VersionState::Pending | VersionState::Failed => Supply::Missing,
+        VersionState::Condemned { .. } | VersionState::Deleted { .. } | VersionState::Purged => {
+            // Someone else may have registered the label again since.
+            let is_theirs = input.version(label)?.is_some_and(|new| new.bundle != record.bundle);
+            if is_theirs { Supply::Restorable } else { Supply::Missing }
+        }
+    })
+}
+
+/// The deleted versions that an environment runs or is pinned to, and that can be brought back.
+pub fn lost_versions(cx: EnvInput) -> Result<Vec<Label>> {
+    let (running, mut lost) = (cx.living().and_then(|env| env.label.as_ref()), Vec::new());
+    let pinned =
+        if let Some(Entry { source: Source::Pin(pin), .. }) = cx.entry { Some(pin) } else { None };
+    for label in running.into_iter().chain(pinned) {
+        if cx.input.record(label)?.bundle.is_some()
+            && supply(cx.input, label)? == Supply::Restorable
+            && (running.is_some() || cx.input.application_exists()?)
+        {
+            lost.push(label.clone());
+        }
+    }
+    Ok(lost)
+}
+
+/// The newest upload that a `follow` glob matches.
+pub fn newest<'a>(
+    records: impl Iterator<Item = (&'a Label, &'a VersionRecord)>,
+    glob: &Glob,
+) -> Option<(&'a Label, &'a Own)> {
+    let followable = records.filter_map(|(label, record)| Some((label, record.followable()?)));
+    followable.filter(|(_, own)| glob.matches(&own.name)).max_by_key(|(_, own)| &own.stamp)
+}

@@ -1,0 +1,160 @@
+//! Tables for registering, restoring and deleting a version.
+
+use super::{deletion::*, registration::*, restoration::*};
+use crate::{
+    model::{VersionState::*, *},
+    plan::fixture::*,
+};
+
+fn ours(state: VersionState) -> VersionRecord {
+    registered("v1", -30).with_state(state)
+}
+
+/// Beanstalk's `v1`, created at this minute from a bundle with this key.
+fn listed(key: &str, created: i64) -> Option<Version> {
+    let (app, label, status) = (App::known("shop"), label("v1"), VersionStatus::Usable);
+    let bundle = Some(Location { bucket: "ours".into(), key: key.into() });
+    Some(Version { app, label, status, bundle, description: None, created: minute(created) })
+}
+
+fn trashed(forced: bool) -> VersionRecord {
+    ours(Deleted { at: minute(-5), forced })
+}
+
+fn condemned() -> VersionRecord {
+    ours(Condemned { until: minute(1), forced: false })
+}
+
+#[test]
+fn an_upload_claims_its_label() {
+    let (key, none) = (&BundleKey::parse("shop/v1.zip").unwrap(), VersionRecord::default);
+    for (situation, before, listed, uploaded, expected) in [
+        ("a free label", none(), None, 0, "claimed"),
+        ("someone else's version", none(), listed("theirs", -9), 0, "Taken"),
+        (
+            "someone else's, in the trash",
+            VersionRecord { own: None, ..trashed(false) },
+            None,
+            0,
+            "Taken",
+        ),
+        ("the same bytes again", ours(Ready), None, 0, "claimed"),
+        ("the same bytes, while they are being deleted", condemned(), None, 0, "Waits"),
+        ("the same bytes, after they were deleted", trashed(false), None, 0, "claimed"),
+        ("an old upload of bytes that were deleted", trashed(false), None, -40, "Done"),
+        ("bytes that failed processing", ours(Failed), None, 0, "Done"),
+    ] {
+        let time = minute(uploaded);
+        let upload =
+            &ObjectVersion { key: key.key(), id: "1".into(), time, size: 1, deleted: false };
+        let (stamp, copy) =
+            (&Stamp::created(time), Location { bucket: "ours".into(), key: key.copy("1") });
+        let bundle = Bundle {
+            key,
+            upload,
+            stamp,
+            copy,
+            sha256: "aa".into(),
+            description: None,
+            warnings: vec![],
+        };
+        let claim = bundle.claim(&label("v1"), &before, listed, minute(0));
+        assert_eq!(
+            claim.map_or_else(|end| variant(&end), |_| "claimed".into()),
+            expected,
+            "{situation}"
+        );
+    }
+}
+
+#[test]
+fn only_a_listing_that_is_proof_settles_an_unclear_answer() {
+    let (usable, restoring) = (Some(Presence::As(VersionStatus::Usable)), Some(minute(0)));
+    for (situation, restored, answer, listed, expected) in [
+        ("a lost reply, and nothing listed", None, None, None, None),
+        ("a lost reply, and a new version", None, None, listed("v1", 0), usable),
+        ("a lost reply, and a deleted one still listed", None, None, listed("v1", -9), None),
+        ("it exists, and is ours", None, Some(Creation::Exists), listed("v1", -9), usable),
+        (
+            "it exists, and is theirs",
+            None,
+            Some(Creation::Exists),
+            listed("theirs", -9),
+            Some(Presence::Taken),
+        ),
+        (
+            "no room, after an earlier attempt made it",
+            None,
+            Some(Creation::QuotaFull),
+            listed("v1", -9),
+            usable,
+        ),
+        (
+            "no room to restore one still listed",
+            restoring,
+            Some(Creation::QuotaFull),
+            listed("v1", -9),
+            Some(Presence::QuotaFull),
+        ),
+    ] {
+        let record = VersionRecord { restored, ..ours(Pending) };
+        assert_eq!(
+            presence(&record, answer.as_ref(), listed, minute(0), minute(0)),
+            expected,
+            "{situation}"
+        );
+    }
+}
+
+#[test]
+fn a_restore_begins_only_where_it_can_end_well() {
+    let paused = VersionRecord { restored: Some(minute(-1)), ..trashed(false) };
+    for (situation, before, listed, asked, expected) in [
+        ("in the trash", trashed(false), None, false, "marked"),
+        ("deleted from outside, and not yet in the trash", ours(Ready), None, false, "unmarked"),
+        ("still a version", ours(Ready), listed("v1", -9), true, "Ended(Present)"),
+        ("being deleted", condemned(), None, true, "Ended(Busy)"),
+        ("being registered", ours(Pending), None, true, "Ended(Busy)"),
+        ("deleted by force", trashed(true), None, false, "Ended(Gone)"),
+        ("the same, and an operator asks", trashed(true), None, true, "marked"),
+        ("out of the trash", ours(Purged), None, true, "Ended(Gone)"),
+        ("someone else has the label now", trashed(false), listed("theirs", -1), false, "Yield"),
+        ("the quota was full a minute ago", paused, None, false, "Ended(QuotaFull)"),
+    ] {
+        let found = match begin(&before, listed.as_ref(), asked, minute(0)) {
+            Beginning::Create { mark } => if mark.is_some() { "marked" } else { "unmarked" }.into(),
+            other => format!("{other:?}"),
+        };
+        assert_eq!(found, expected, "{situation}");
+    }
+}
+
+#[test]
+fn the_last_look_spares_whatever_may_be_in_use() {
+    fn updating(s: &mut Situation, to: &str) {
+        (s.env().status, s.env().label) = (Status::Updating, Some(label(to)));
+    }
+    fn moved(s: &mut Situation) {
+        s.env().updated = minute(0);
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("nothing has moved", |_| {}, ""),
+        ("an environment now runs it", |s| s.env().label = Some(label("v3")), "Spared"),
+        ("someone else is updating one", |s| updating(s, "v1"), "Postponed"),
+        ("we are, between other versions", |s| { s.deploying(&[EventKind::Deploying]); updating(s, "v2") }, ""),
+        ("we are, and there is no event to show it", |s| { s.deploying(&[]); updating(s, "v2") }, "Postponed"),
+        ("we are, away from it", |s| { s.deploying(&[EventKind::Deploying]); updating(s, "v2"); s.record().versions.running = Some(label("v3")) }, "Spared"),
+        ("an update of something else has ended", moved, ""),
+        ("a deploy of it has failed", |s| { moved(s); s.record().versions.mixed.insert(label("v3")); }, "Spared"),
+    ];
+    check(cases, |s| {
+        let (victim, envs) = (&label("v3"), [s.env().clone()]);
+        let (record, events) =
+            (s.record().clone(), s.reads.events.values().next().cloned().unwrap_or_default());
+        variants(match doubts(victim, &[environment("shop-prod")], &envs) {
+            Ok(moved) => moved.iter().find_map(|env| reprieve(victim, env, &record, &events, &[])),
+            Err(spared) => Some(spared),
+        })
+    });
+}
