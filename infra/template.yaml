@@ -479,7 +479,7 @@ Resources:
   ResyncRule:
     Type: AWS::Events::Rule
     Properties:
-      Description: A pass over everything, so that no lost event matters
+      Description: A reconcile of everything, so that no lost event matters
       ScheduleExpression: rate(15 minutes)
       Targets:
         - Id: reconcile

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::model::{
     App, Application, Creation, EnvName, Environment, Event, Label, Location, Message, OptionKey,
-    Options, Problem, TemplateName, Version,
+    Options, Problem, TemplateName, Tier, Version,
 };
 
 const PAGE: i32 = 1000;
@@ -245,6 +245,9 @@ impl Beanstalk {
 
     /// What each instance runs. Beanstalk tells only under enhanced health.
     pub async fn instance_labels(&self, env: &Environment) -> Result<Vec<Label>> {
+        if env.tier == Tier::Cluster {
+            return Ok(Vec::new());
+        }
         let request = (self.client.describe_instances_health())
             .environment_id(&env.id)
             .attribute_names(InstancesHealthAttribute::Deployment);

@@ -23,6 +23,8 @@ pub struct Error {
 pub enum Cause {
     /// The ledger changed since it was read.
     Conflict,
+    /// The record holds a field of a later release, and so may not be written.
+    Newer,
     Throttled,
     /// No usable reply came. The call may have taken effect.
     Unknown,
@@ -76,9 +78,9 @@ impl Error {
         self.cause == Cause::Conflict
     }
 
-    /// Passes over a conflict, for a write that someone else may as well have made first.
-    pub fn unless_conflict(self) -> Result<(), Self> {
-        if self.is_conflict() { Ok(()) } else { Err(self) }
+    /// Passes over a write that someone else has made first, or that a later release must make.
+    pub fn unless_conflict(self) -> Result<()> {
+        if matches!(self.cause, Cause::Conflict | Cause::Newer) { Ok(()) } else { Err(self) }
     }
 
     pub(super) fn means(&self, meaning: Meaning) -> bool {

@@ -10,11 +10,11 @@ use crate::{
     aws::{Error, Result},
     model::{
         App, AppRecord, EntryRecord, EnvName, EnvRecord, FileError, Kind, Label, Notice, ROOT,
-        VersionRecord, VersionState, VersionStatus,
+        VersionRecord,
     },
     plan::{
         self, Target,
-        command::{OperatorCommand, Refusal},
+        command::{OperatorCommand, Refusal, can_deploy},
     },
 };
 
@@ -60,68 +60,54 @@ pub async fn record(
     command: &OperatorCommand,
 ) -> Result<Recorded, CommandError> {
     let lost = |error: &_| matches!(error, CommandError::Aws(error) if error.is_conflict());
-    again_if(lost, || try_record(cx, app, name, command)).await
-}
-
-async fn try_record(
-    cx: &Controller,
-    app: &App,
-    name: &EnvName,
-    command: &OperatorCommand,
-) -> Result<Recorded, CommandError> {
-    let loaded = cx.files.manifest(app).await?;
-    let target = match target_of(&loaded, app, name) {
-        // Stopping things must work while someone is still fixing the manifest.
-        Err(CommandError::Manifest(_))
-            if matches!(command, OperatorCommand::Suspend)
-                && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
-        {
-            Target { name: name.clone(), entry: None, members: Vec::new() }
+    again_if(lost, || async {
+        let loaded = cx.files.manifest(app).await?;
+        let target = match target_of(&loaded, app, name) {
+            // Stopping things must work while someone is still fixing the manifest.
+            Err(CommandError::Manifest(_))
+                if matches!(command, OperatorCommand::Suspend)
+                    && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
+            {
+                Target { name: name.clone(), entry: None, members: Vec::new() }
+            }
+            target => target?,
+        };
+        let old = cx.ledger.get::<EntryRecord>(app, &target.name).await?;
+        let (mut entry, mut stored, mut members) = (old.value.clone(), Vec::new(), Vec::new());
+        for member in &target.members {
+            let record = cx.ledger.get::<EnvRecord>(app, member).await?;
+            members.push((member.clone(), record.value.clone()));
+            stored.push(record);
         }
-        target => target?,
-    };
-    let old = cx.ledger.get::<EntryRecord>(app, &target.name).await?;
-    let (mut entry, mut stored, mut members) = (old.value.clone(), Vec::new(), Vec::new());
-    for member in &target.members {
-        let record = cx.ledger.get::<EnvRecord>(app, member).await?;
-        members.push((member.clone(), record.value.clone()));
-        stored.push(record);
-    }
-    let message = plan::command::apply(command, &mut entry, &mut members, cx.now())?;
-    let label = match command {
-        OperatorCommand::Deploy(_) | OperatorCommand::Rollback => {
-            entry.hold.as_ref().map(|hold| hold.label.clone())
+        let message = plan::command::apply(command, &mut entry, &mut members, cx.now())?;
+        let label = command.label(&entry);
+        if let Some(label) = &label {
+            let listed = cx.beanstalk.version(app, label).await?;
+            let mut record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+            // Someone else may have registered a label that we had deleted.
+            if record.is_deleted() && record.is_replaced_by(listed.as_ref()) {
+                restore(cx, app, label, false).await?;
+                record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+            }
+            if !can_deploy(&record, listed.as_ref()) {
+                return Err(CommandError::NoVersion(app.clone(), label.clone()));
+            }
         }
-        OperatorCommand::Approve(label) => Some(label.clone()),
-        _ => None,
-    };
-    if let Some(label) = &label {
-        let listed = cx.beanstalk.version(app, label).await?;
-        let mut record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
-        // Someone else may have registered a label that we had deleted.
-        if record.is_deleted() && listed.as_ref().is_some_and(|v| v.bundle != record.bundle) {
-            restore(cx, app, label, false).await?;
-            record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+        let mut transaction = cx.ledger.transaction(app);
+        for ((name, record), old) in members.into_iter().zip(&stored) {
+            transaction.put_env(&name, old, record);
         }
-        if record.state != VersionState::Ready
-            || listed.is_none_or(|v| v.status == VersionStatus::Failed)
-        {
-            return Err(CommandError::NoVersion(app.clone(), label.clone()));
+        transaction.put_entry(&target.name, &old, entry.clone());
+        let notice = Notice::new(Kind::ChangeRequested, &message).environment(&target.name);
+        transaction.say([Notice { label, ..notice }]);
+        // Environments that a failure had stopped are not due, and must be looked at again.
+        if transaction.changes_wave() {
+            leave_pending(cx, app).await?;
         }
-    }
-    let mut transaction = cx.ledger.transaction(app);
-    for ((name, record), old) in members.into_iter().zip(&stored) {
-        transaction.put_env(&name, old, record);
-    }
-    transaction.put_entry(&target.name, &old, entry.clone());
-    let notice = Notice::new(Kind::ChangeRequested, &message).environment(&target.name);
-    transaction.say([Notice { label, ..notice }]);
-    // Environments that a failure had stopped are not due, and must be looked at again.
-    if transaction.changes_wave() {
-        leave_pending(cx, app).await?;
-    }
-    cx.commit(transaction).await?;
-    Ok(Recorded { name: target.name, entry, message })
+        cx.commit(transaction).await?;
+        Ok(Recorded { name: target.name, entry, message })
+    })
+    .await
 }
 
 pub async fn suspend_application(cx: &Controller, app: &App, suspended: bool) -> Result<String> {

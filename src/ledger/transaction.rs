@@ -154,7 +154,7 @@ impl Transaction {
             let why = format!(
                 "a newer beanpole wrote `{field}` for {id}, which this one would erase: upgrade it"
             );
-            self.writes.push(Err(Error::new("writing the ledger", Cause::Refused(0), why)));
+            self.writes.push(Err(Error::new("writing the ledger", Cause::Newer, why)));
         }
         // An id may be as long as a key can be.
         let key = key(DUE.into(), format!("{}/{}#{}", self.app, T::KIND, &sha256(id)[..32]));

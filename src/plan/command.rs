@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    Change, EVERY_TICK, EntryRecord, EnvName, EnvRecord, Hold, Label, Purpose, push_newest,
+    Change, EVERY_TICK, EntryRecord, EnvName, EnvRecord, Hold, Label, Purpose, Version,
+    VersionRecord, VersionState, VersionStatus, push_newest,
 };
 
 const MAX_APPROVED: usize = 20;
@@ -18,6 +19,22 @@ pub enum OperatorCommand {
     Retry,
     Suspend,
     Resume,
+}
+
+impl OperatorCommand {
+    /// The version that it names, once it has been applied to the entry.
+    pub fn label(&self, entry: &EntryRecord) -> Option<Label> {
+        match self {
+            Self::Deploy(label) | Self::Approve(label) => Some(label.clone()),
+            Self::Rollback => Some(entry.hold.as_ref()?.label.clone()),
+            _ => None,
+        }
+    }
+}
+
+/// Whether a command may name this version.
+pub fn can_deploy(record: &VersionRecord, listed: Option<&Version>) -> bool {
+    record.state == VersionState::Ready && listed.is_some_and(|v| v.status != VersionStatus::Failed)
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -12,6 +12,8 @@ use crate::{
     model::{App, BundleKey, EnvName, Key, SAVED, form_decode},
 };
 
+const BEANSTALK: &str = "aws.elasticbeanstalk";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hint {
     Upload(BundleKey),
@@ -74,15 +76,19 @@ pub fn from_event(payload: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed>
     {
         (Some("tick"), _) => return Ok(vec![Hint::Tick]),
         (Some("resync"), _) => return Ok(vec![Hint::Resync]),
-        (_, Ok(event)) => event,
-        _ => return Ok(Vec::new()),
+        (_, Err(_))
+            if !matches!(payload["source"].as_str(), Some("aws.s3" | BEANSTALK | AGENT)) =>
+        {
+            return Ok(Vec::new());
+        }
+        (_, event) => event?,
     };
     let (detail, kind) = (&event.detail.unwrap_or_default(), event.detail_type.as_str());
     Ok(match event.source.as_str() {
         "aws.events" | "aws.scheduler" if kind == "Scheduled Event" => vec![Hint::Schedule],
         "aws.s3" if kind.starts_with("Object ") => from_object(parse(detail)?, bucket, true)?,
-        "aws.elasticbeanstalk" if let Ok(call) = parse(detail) => from_call(call),
-        "aws.elasticbeanstalk" => Vec::from_iter(from_status(parse(detail)?)),
+        BEANSTALK if let Ok(call) = parse(detail) => from_call(call),
+        BEANSTALK => Vec::from_iter(from_status(parse(detail)?)),
         AGENT => Vec::from_iter(from_ours(kind, parse(detail)?, bucket)?),
         _ => Vec::new(),
     })

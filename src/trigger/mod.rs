@@ -2,7 +2,7 @@
 
 mod hint;
 
-use aws_lambda_events::sns::{SnsMessage, SnsRecord};
+use aws_lambda_events::sns::SnsMessage;
 use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 pub use hint::{Hint, Malformed};
 use serde::Deserialize;
@@ -44,19 +44,22 @@ fn open_text(text: Option<String>, bucket: &str, depth: usize) -> Result<Vec<Hin
 /// The hints in a payload, which is read as the type that its sender's name calls for.
 fn open(payload: &Value, bucket: &str, depth: usize) -> Result<Vec<Hint>, Malformed> {
     if payload["Type"] == "Notification" {
-        return open_text(Some(parse::<SnsMessage>(payload)?.message), bucket, depth);
+        return open_text(sns_message(payload), bucket, depth);
     }
     let Some(records) = payload["Records"].as_array() else { return from_event(payload, bucket) };
     let mut hints = Vec::new();
     for record in records {
         hints.extend(match record["eventSource"].as_str().or(record["EventSource"].as_str()) {
             Some("aws:s3") => from_object(parse(&record["s3"])?, bucket, false)?,
-            Some("aws:sns") => {
-                open_text(Some(parse::<SnsRecord>(record)?.sns.message), bucket, depth)?
-            }
+            Some("aws:sns") => open_text(sns_message(&record["Sns"]), bucket, depth)?,
             Some("aws:sqs") => open_text(parse::<SqsMessage>(record)?.body, bucket, depth)?,
             _ => Vec::new(),
         });
     }
     Ok(hints)
+}
+
+/// The text in an SNS envelope, which a FIFO topic or a relay sends without its signature.
+fn sns_message(envelope: &Value) -> Option<String> {
+    parse(envelope).map(|whole: SnsMessage| whole.message).or(parse(&envelope["Message"])).ok()
 }

@@ -144,3 +144,15 @@ async fn with_every_event_lost_the_resync_still_releases() {
     world.minutes(36).await;
     assert_eq!(world.said("Rollout Succeeded")[0]["label"], "v1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unsigned_sns_envelope_is_read_and_a_broken_event_is_not_passed_over() {
+    let world = deaf().await;
+    world.upload("v1");
+    let text = include_str!("../../events/register/s3-notification.json");
+    run(&world, Function::Register, "unsigned", json!({ "Type": "Notification", "Message": text }))
+        .await;
+    assert_eq!(world.labels(), ["v0", "v1"]);
+    let broken = json!({ "source": "aws.elasticbeanstalk", "time": "" });
+    assert!(world.invoke(Function::Reconcile, broken).await.is_err());
+}

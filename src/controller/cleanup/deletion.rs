@@ -3,7 +3,7 @@
 use crate::{
     aws::{Beanstalk, Cause, Error, Filter, Repeat, Result},
     controller::{context::Controller, files::LoadedManifest},
-    model::{App, EnvName, EnvRecord, Kind, Label, Notice, Tier, Version, VersionState},
+    model::{App, EnvName, EnvRecord, Kind, Label, Notice, Version, VersionState},
     plan::{
         Records,
         versions::{
@@ -36,7 +36,7 @@ pub async fn survey(
 
 /// Adds what instances report. It costs a call for each environment, so it waits for a reason.
 pub async fn ask_instances(cx: &Controller, survey: &mut Survey) -> Result<()> {
-    for env in survey.envs.iter().filter(|env| env.is_alive() && env.tier != Tier::Cluster) {
+    for env in survey.envs.iter().filter(|env| env.is_alive()) {
         let labels = cx.beanstalk.instance_labels(env).await?;
         survey.instances.extend(labels.into_iter().map(|label| (env.name.clone(), label)));
     }
@@ -61,6 +61,9 @@ pub async fn delete(
     {
         Err(error) if error.is_conflict() => {
             return Ok(Deletion::Spared("it was just claimed".into()));
+        }
+        Err(error) if error.cause == Cause::Newer => {
+            return Ok(Deletion::Spared(error.to_string()));
         }
         stored => stored?,
     };

@@ -168,7 +168,7 @@ async fn mind_quota(
         notices.into_iter().flatten().collect()
     };
     cx.amend(ROOT, "cleanup", note).await?;
-    // Waking them when nothing was freed would only bring this run snapshot again. An upload may
+    // Waking them when nothing was freed would only bring this run round again. An upload may
     // have begun to wait just as the last run ended, though.
     for app in ours.iter().filter(|_| versions.len() < limit && (freed || earlier)) {
         announce_uploads(cx, &app.name, objects).await?;

@@ -22,7 +22,7 @@ use crate::{
     plan::{self, Target},
 };
 
-/// How many of the environments that a snapshot did not reach are observed for the next. With those
+/// How many of the environments that a batch did not reach are observed for the next. With those
 /// that they wait for they are still few, so a snapshot costs the same in an application of any size.
 const BATCH: usize = FEW * 3 / 4;
 
@@ -140,12 +140,15 @@ async fn postpone(cx: &Controller, app: &App, target: &Target<'_>, error: &Error
     let mark = |record: &mut EnvRecord| {
         record.due = Some(EVERY_TICK);
         record.waiting = Some(Waiting { text: error.to_string(), blocked: false });
-        let denied = matches!(error.cause, Cause::Denied | Cause::Refused(_));
+        let denied = matches!(error.cause, Cause::Denied | Cause::Refused(_) | Cause::Newer);
         let notice =
             Notice::new(Kind::ChangeRefused, error.to_string()).environment(&target.members[0]);
         Vec::from_iter(record.reported.news(topic::ERROR, denied.then(|| error.alert(notice))))
     };
-    cx.amend(app, &target.members[0], mark).await.map(drop)
+    match cx.amend(app, &target.members[0], mark).await {
+        Err(error) if error.cause != Cause::Newer => Err(error),
+        _ => Ok(()),
+    }
 }
 
 fn salt(record: &mut AppRecord) -> Vec<Notice> {

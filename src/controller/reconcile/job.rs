@@ -22,7 +22,7 @@ pub struct Job {
     pub resync: bool,
 }
 
-/// Whether the daily rotation has come snapshot to this name.
+/// Whether the daily rotation has come round to this name.
 pub fn is_its_turn(app: &App, name: &str, now: Timestamp) -> bool {
     let place = i64::from_str_radix(&sha256(&format!("{app}/{name}"))[..8], 16).unwrap_or(0);
     (place - now.as_second() / (24 * 3600 / RESYNCS_A_DAY)) % RESYNCS_A_DAY == 0

@@ -1,7 +1,7 @@
-//! One observation of an application, and the plans that can be made on it.
+//! A snapshot: one observation of an application, on which plans are made.
 //!
-//! The ledger is read first, and the manifest and Beanstalk after it. Whatever another reconcile recorded
-//! before our read, it saw nothing newer than we do; whatever it records later fails our write.
+//! The ledger is read first, and the manifest and Beanstalk after it. Whatever another reconcile
+//! recorded before our read, it saw nothing newer than we do; what it records later fails our write.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ use crate::{
 /// The most environments that are read one by one. More are read all at once.
 pub const FEW: usize = 20;
 
-/// How long an observation may be acted on.
+/// How long a snapshot may be acted on.
 pub const FRESH: SignedDuration = SignedDuration::from_secs(30);
 
 /// The difference allowed between two functions' clocks.
@@ -53,7 +53,7 @@ pub struct Snapshot {
     pub saved_etags: BTreeMap<TemplateName, Option<String>>,
 }
 
-/// An observation to act on.
+/// Takes a snapshot to act on.
 pub async fn observe(
     cx: &Controller,
     app: &App,
@@ -78,26 +78,14 @@ pub async fn read_ledger(
     scope: &Scope,
     loaded: LoadedManifest,
 ) -> Result<Snapshot> {
-    let at = cx.now();
-    let names = involved(scope, &loaded);
-    let (envs, entries, record) = try_join3(
-        read_some(cx, app, names.as_ref()),
-        read_some(cx, app, names.as_ref()),
-        cx.ledger.get(ROOT, app),
-    )
-    .await?;
-    Ok(Snapshot {
-        app: app.clone(),
-        at,
-        record,
-        loaded,
-        names: BTreeSet::new(),
-        records: Records { envs, entries, counters: cx.ledger.counters(app).await? },
-        envs: BTreeMap::new(),
-        reads: Reads::default(),
-        listed: None,
-        saved_etags: BTreeMap::new(),
-    })
+    let (at, involved) = (cx.now(), involved(scope, &loaded));
+    let names = involved.as_ref();
+    let (envs, entries, record) =
+        try_join3(read_some(cx, app, names), read_some(cx, app, names), cx.ledger.get(ROOT, app))
+            .await?;
+    let records = Records { envs, entries, counters: cx.ledger.counters(app).await? };
+    let (app, (names, envs, reads, listed, saved_etags)) = (app.clone(), Default::default());
+    Ok(Snapshot { app, at, record, loaded, names, records, envs, reads, listed, saved_etags })
 }
 
 async fn read_some<T: Record>(
@@ -121,7 +109,7 @@ pub async fn list_environments(
     view: Option<&View>,
 ) -> Result<()> {
     let envs = snapshot.records.envs.values().map(|record| record.written);
-    let written = envs.chain(snapshot.records.entries.values().map(|course| course.written)).max();
+    let written = envs.chain(snapshot.records.entries.values().map(|entry| entry.written)).max();
     let usable = |view: &&View| {
         cx.now() < view.at + FRESH && written.is_none_or(|written| written + SKEW < view.at)
     };
@@ -166,11 +154,10 @@ pub fn plan_input<'a>(cx: &Controller, snapshot: &'a Snapshot, reread: bool) -> 
 
 /// Adds to the snapshot a fact that the planner lacks.
 pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Result<()> {
-    let app = &snapshot.app.clone();
+    let (app, eb) = (&snapshot.app, &cx.beanstalk);
     match need {
         Need::Application => {
-            snapshot.reads.application =
-                Some(!cx.beanstalk.applications(Some(app)).await?.is_empty());
+            snapshot.reads.application = Some(!eb.applications(Some(app)).await?.is_empty())
         }
         Need::Template(reference) => {
             let template = match &reference {
@@ -186,15 +173,15 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             snapshot.reads.templates.insert(reference, template);
         }
         Need::Settings(env) => {
-            let options = cx.beanstalk.settings(app, &env).await?;
+            let options = eb.settings(app, &env).await?;
             snapshot.reads.settings.insert(env, options);
         }
         Need::Events { env, since } => {
-            let events = cx.beanstalk.events(app, &env, since).await?;
+            let events = eb.events(app, &env, since).await?;
             snapshot.reads.events.insert((env, since), events);
         }
         Need::Validation { env, options } => {
-            let problems = cx.beanstalk.validate(app, &env, &options).await?;
+            let problems = eb.validate(app, &env, &options).await?;
             snapshot.reads.validation.insert(env, problems);
         }
         Need::Records => {
@@ -207,7 +194,7 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             snapshot.reads.records.insert(label, record);
         }
         Need::Version(label) => {
-            let version = cx.beanstalk.version(app, &label).await?;
+            let version = eb.version(app, &label).await?;
             snapshot.reads.versions.insert(label, version);
         }
     }
@@ -227,15 +214,7 @@ pub async fn saved_files_bucket(cx: &Controller, snapshot: &Snapshot) -> Result<
 /// Every name whose records a plan for the scope reads. `None` for the whole application.
 fn involved(scope: &Scope, loaded: &LoadedManifest) -> Option<BTreeSet<EnvName>> {
     let Scope::Only(names) = scope else { return None };
-    let mut targets = plan::targets(loaded.valid(), names);
-    if let Some(manifest) = loaded.valid() {
-        targets
-            .extend(targets.iter().flat_map(|target| target.earlier(manifest)).collect::<Vec<_>>());
-    }
-    Some(
-        targets
-            .into_iter()
-            .flat_map(|target| target.members.into_iter().chain([target.name]))
-            .collect(),
-    )
+    let (manifest, targets) = (loaded.valid(), plan::targets(loaded.valid(), names));
+    let earlier = targets.iter().filter_map(|target| Some(target.earlier(manifest?))).flatten();
+    Some(earlier.chain(targets.clone()).flat_map(|target| target.names()).collect())
 }

@@ -1,18 +1,16 @@
-//! Reconciling one target: plan, record the intent, call, record the answer. Nothing is chosen here.
+//! Reconciling one target: plan, record the intent, call, and record the answer.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::snapshot::{Snapshot, fetch, plan_input};
 use crate::{
-    aws::{self, Filter, Result},
+    aws::{Filter, Result, update},
     controller::{
         context::{Controller, until_settled},
         register::version::restore,
         uploads::announce_uploads,
     },
-    model::{
-        Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, Environment, Notice, Value,
-    },
+    model::{Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, Notice, Value},
     plan::{self, Action, Need, Plan, Target, versions::restoration::Restoration},
 };
 
@@ -23,6 +21,8 @@ pub struct Sequel {
     pub freed_turn: bool,
     pub wave_changed: bool,
 }
+
+const AGAIN: Sequel = Sequel { again: true, freed_turn: false, wave_changed: false };
 
 pub async fn reconcile_target(
     cx: &Controller,
@@ -37,13 +37,13 @@ pub async fn reconcile_target(
             Err(Need::Settings(env) | Need::Events { env, .. })
                 if is_stale(cx, snapshot, &env).await? =>
             {
-                return Ok(Sequel { again: true, ..Sequel::default() });
+                return Ok(AGAIN);
             }
             Err(need) => fetch(cx, snapshot, need).await?,
         }
     };
     if !plan.actions.is_empty() && !cx.clock.has_time() {
-        return Ok(Sequel { again: true, ..Sequel::default() });
+        return Ok(AGAIN);
     }
     let (mut sequel, notices) = write(cx, snapshot, &plan).await?;
     cx.publish_recorded(&notices).await;
@@ -57,9 +57,9 @@ pub async fn reconcile_target(
 
 /// Whether another reconcile has overtaken this one. The ledger tells for less than Beanstalk does.
 async fn is_stale(cx: &Controller, snapshot: &Snapshot, env: &EnvName) -> Result<bool> {
-    Ok(cx.now() > snapshot.at + SignedDuration::from_secs(1)
-        && cx.ledger.get::<EnvRecord>(&snapshot.app, env).await?.rev
-            != snapshot.records.env(env).rev)
+    let (app, rev) = (&snapshot.app, snapshot.records.env(env).rev);
+    let is_old = cx.now() > snapshot.at + SignedDuration::from_secs(1);
+    Ok(is_old && cx.ledger.get::<EnvRecord>(app, env).await?.rev != rev)
 }
 
 /// Records the plan. One that acts is tied to every record of its target, changed or not.
@@ -77,9 +77,8 @@ async fn write(
         let (old, new) = (snapshot.records.env(&member.name), &member.record);
         let phantom = plan.entry.is_none() && !old.exists() && new.identity.id.is_none();
         if (acts || old.value != *new) && !phantom {
-            sequel.freed_turn |= old.value.rollout.is_taking()
-                && !new.rollout.is_taking()
-                && counters.taking >= most as u64;
+            let gives_up_turn = old.value.rollout.is_taking() && !new.rollout.is_taking();
+            sequel.freed_turn |= gives_up_turn && counters.taking >= most as u64;
             sequel.wave_changed |=
                 old.value.settings.stops.iter().any(|s| !new.settings.stops.contains(s));
             let stored = transaction.put_env(&member.name, &old, new.clone());
@@ -113,16 +112,16 @@ async fn act(
     let (eb, app) = (&cx.beanstalk, &snapshot.app);
     let (env, answer, label, sent): (_, _, _, Vec<&Value>) = match action {
         Action::Deploy { env, id, label } => {
-            (env, aws::update::deploy(eb, app, env, id, label).await, Some(label), vec![])
+            (env, update::deploy(eb, app, env, id, label).await, Some(label), vec![])
         }
         Action::Configure { env, id, changes } => {
             let held = snapshot.reads.settings.get(env).into_iter().flat_map(|held| held.values());
             let values = changes.values().flatten().chain(held).collect();
-            (env, aws::update::configure(eb, app, env, id, changes).await, None, values)
+            (env, update::configure(eb, app, env, id, changes).await, None, values)
         }
         Action::Launch(launch) => {
             let values = launch.options.values().collect();
-            (&launch.env, aws::update::launch(eb, app, launch).await, launch.label.as_ref(), values)
+            (&launch.env, update::launch(eb, app, launch).await, launch.label.as_ref(), values)
         }
         Action::Swap { from, to, prefix } => {
             let answer = swap(cx, app, from, to, prefix).await;
@@ -164,10 +163,9 @@ async fn act(
 async fn swap(cx: &Controller, app: &App, from: &EnvName, to: &EnvName, prefix: &str) -> Answer {
     let filter = Filter { names: vec![from.clone(), to.clone()], ..Filter::app(app) };
     let envs = cx.beanstalk.environments(&filter).await.unwrap_or_default();
-    let ready =
-        |name: &EnvName| envs.iter().find(|env: &&Environment| env.name == *name && env.is_ready());
+    let ready = |name: &EnvName| envs.iter().find(|env| env.name == *name && env.is_ready());
     match ready(from).filter(|from| from.holds(prefix) && cx.clock.has_time()).zip(ready(to)) {
-        Some((from, to)) => aws::update::swap(&cx.beanstalk, &from.id, &to.id).await,
+        Some((from, to)) => update::swap(&cx.beanstalk, &from.id, &to.id).await,
         None => Answer::NotNow,
     }
 }

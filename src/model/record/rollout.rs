@@ -17,7 +17,7 @@ use super::change::{Change, Deploy, SettingsRollout, SettingsUpdate};
 use crate::model::Label;
 
 /// The operation under way, the watch and the pending rollback. They change only through the
-/// transitions below, each of which returns the events that it causes.
+/// transitions below, which return any event that they cause.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rollout {

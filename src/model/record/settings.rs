@@ -22,7 +22,7 @@ pub struct SettingsRecord {
     pub failure: Option<Failure>,
     /// Template contents that failed here, and so go nowhere else.
     pub stops: Vec<Digest>,
-    /// The desired settings that are stuck, and the version that was waiting behind it then.
+    /// The desired settings that are stuck, and the version that was waiting behind them then.
     pub behind: Option<(Digest, Option<Label>)>,
     /// `beanpole reload` was asked for.
     pub reload: bool,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Record;
-use crate::model::{Label, Location};
+use crate::model::{Label, Location, Version};
 
 /// One label's record. The default is that of a version that someone else registered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +81,11 @@ impl VersionRecord {
     /// Whether beanpole registered it, and it is a version.
     pub fn is_registered(&self) -> bool {
         self.own.is_some() && self.state == VersionState::Ready
+    }
+
+    /// Whether Beanstalk's version of the label is someone else's.
+    pub fn is_replaced_by(&self, listed: Option<&Version>) -> bool {
+        listed.is_some_and(|version| version.bundle != self.bundle)
     }
 
     /// Whether a deletion may still be under way.

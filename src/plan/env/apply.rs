@@ -1,4 +1,4 @@
-//! The fourth step: writing a step into the record. This is the only place where a rollout begins.
+//! The fourth step: writing a step into the record. Every operation begins here.
 
 use super::{classify::EnvState, decide::Step};
 use crate::{
@@ -52,10 +52,9 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
 fn alerts(state: &EnvState, step: &Step, record: &EnvRecord) -> Vec<(&'static str, Option<Alert>)> {
     let mut alerts = vec![match state {
         EnvState::OutOfReach => return Vec::new(),
+        EnvState::Launchable(..) => (topic::LAUNCH, None),
         // A broken file and a refused launch have notices of their own.
-        EnvState::Unlaunchable(Wait::BrokenFile { .. }, _) | EnvState::Launchable(..) => {
-            (topic::LAUNCH, None)
-        }
+        EnvState::Unlaunchable(Wait::BrokenFile { .. }, _) => (topic::LAUNCH, None),
         EnvState::Unlaunchable(..) if record.settings.failure.is_some() => (topic::LAUNCH, None),
         EnvState::Unlaunchable(wait, files) => {
             (topic::LAUNCH, refusal(Some(wait)).map(|alert| Alert::new(alert.notice, files)))
@@ -67,9 +66,8 @@ fn alerts(state: &EnvState, step: &Step, record: &EnvRecord) -> Vec<(&'static st
         let EnvVersions { running, since, .. } = &record.versions;
         let shown = running.as_deref().unwrap_or("no version");
         let message = format!("It has run {shown} since {since}, not {label}");
-        let notice =
-            Notice::new(Kind::DriftDetected, message).change(Subject::Version).label(label);
-        let alert = Alert::new(notice.cause(&desired.cause()), (running, since));
+        let notice = Notice::new(Kind::DriftDetected, message).change(Subject::Version);
+        let alert = Alert::new(notice.label(label).cause(&desired.cause()), (running, since));
         alerts.push(("version drift", Some(alert)));
     }
     match step {

@@ -45,14 +45,11 @@ pub fn classify(
 ) -> Result<Vec<EnvState>> {
     let state = match (goal.reach, free(cx, record), settings) {
         (Reach::Launch(prefix), ..) => return Ok(vec![missing(cx, record, goal, prefix)?]),
-        (_, Err(wait), _) => {
-            return Ok(vec![wait.map_or(EnvState::OutOfReach, EnvState::Unavailable)]);
-        }
-        (_, _, SettingsState::Outdated(update, changes)) => {
-            EnvState::SettingsOutdated(update, changes)
-        }
+        (_, Err(None), _) => return Ok(vec![EnvState::OutOfReach]),
+        (_, Err(Some(wait)), _) => return Ok(vec![EnvState::Unavailable(wait)]),
+        (.., SettingsState::Outdated(update, layer)) => EnvState::SettingsOutdated(update, layer),
         (Reach::Rollback, ..) => EnvState::VersionLeftAlone,
-        (_, _, settings) => version(record, goal, &settings),
+        (.., settings) => version(record, goal, &settings),
     };
     let rollback = record.rollout.pending_rollback().cloned().map(EnvState::RollbackPending);
     Ok([state].into_iter().chain(rollback).collect())

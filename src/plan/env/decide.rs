@@ -32,6 +32,7 @@ pub enum Step {
 }
 
 pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState) -> Result<Step> {
+    use EnvState::*;
     let (env, id) = (cx.name.clone(), cx.env.map(|env| env.id.clone()).unwrap_or_default());
     let deploy = |version: &DesiredVersion, purpose, cause| {
         let action =
@@ -40,36 +41,34 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState)
         start(cx, Change::Deploy(Deploy { version, from, purpose, cause }), action)
     };
     Ok(match state {
-        EnvState::OutOfReach | EnvState::VersionLeftAlone => Step::Nothing,
-        EnvState::Unavailable(wait) | EnvState::Unlaunchable(wait, _) => Step::Wait(wait.clone()),
+        OutOfReach | VersionLeftAlone => Step::Nothing,
+        Unavailable(wait) | Unlaunchable(wait, _) => Step::Wait(wait.clone()),
         // Its first version cannot be registered until the application is there.
-        EnvState::Launchable(..) if !cx.input.application_exists()? => {
+        Launchable(..) if !cx.input.application_exists()? => {
             gates::before_call(cx.input).map_or(Step::CreateApplication, Step::Wait)
         }
-        EnvState::Launchable(launch, change) => match (&launch.label, &entry.source) {
+        Launchable(launch, change) => match (&launch.label, &entry.source) {
             (Some(_), _) | (_, Source::Unmanaged) => {
                 start(cx, *change.clone(), Action::Launch(*launch.clone()))?
             }
             _ => Step::Nothing,
         },
-        EnvState::SettingsOutdated(update, changes) => {
+        SettingsOutdated(update, changes) => {
             let action = Action::Configure { env, id, changes: changes.clone() };
             start(cx, Change::Settings(*update.clone()), action)?
         }
-        EnvState::VersionBehindSettings(label) => {
-            Step::Wait(Wait::BehindSettings { label: label.clone() })
-        }
-        EnvState::VersionFailed(label) => Step::Wait(Wait::VersionFailed { label: label.clone() }),
-        EnvState::VersionOutdated(desired) => deploy(desired, Purpose::Release, desired.cause())?,
-        EnvState::VersionDrifted(desired) => match entry.drift {
+        VersionBehindSettings(label) => Step::Wait(Wait::BehindSettings { label: label.clone() }),
+        VersionFailed(label) => Step::Wait(Wait::VersionFailed { label: label.clone() }),
+        VersionOutdated(desired) => deploy(desired, Purpose::Release, desired.cause())?,
+        VersionDrifted(desired) => match entry.drift {
             DriftPolicy::Repair if record.versions.repairs.exhausted() => {
                 Step::Wait(Wait::RepairStopped)
             }
             DriftPolicy::Repair => deploy(desired, Purpose::Repair, "drift".into())?,
             _ => Step::Wait(Wait::VersionDrift { label: desired.label.clone() }),
         },
-        EnvState::UpToDate(desired) => Step::Settle(desired.clone()),
-        EnvState::RollbackPending(rollback) => {
+        UpToDate(desired) => Step::Settle(desired.clone()),
+        RollbackPending(rollback) => {
             let version = DesiredVersion { label: rollback.to.clone(), reason: Reason::Pin };
             match deploy(&version, Purpose::Rollback, rollback.cause())? {
                 Step::AwaitVersion(_, Supply::Missing) => Step::AbandonRollback(rollback.clone()),

@@ -4,8 +4,10 @@
 //! sync      record + observation  ─▶ record           what has happened since the last look
 //! classify  record + goal         ─▶ EnvState         a named state, derived and never stored
 //! decide    EnvState + gates      ─▶ Step             a call, or a wait with its reason
-//! apply     record + Step         ─▶ record, output   the only place where a rollout begins
+//! apply     record + Step         ─▶ record, output   where every operation begins
 //! ```
+//!
+//! Settings are synced apart, and only for an environment that is free, since that can cost a read.
 
 mod apply;
 mod classify;

@@ -149,11 +149,13 @@ impl Comparison<'_> {
         }
         // If nobody has updated the environment, a new echo is Beanstalk's doing too.
         let by_beanstalk = same_echo || (altered && self.record.read_at == self.env.updated);
-        (same_value && !self.record.reload).then(|| match options::hidden(key, held) {
-            true => OptionStatus::Held,
-            false if by_beanstalk => OptionStatus::Altered,
-            false => OptionStatus::Drifted(now.echo.clone()),
-        })
+        let unmet = if by_beanstalk {
+            OptionStatus::Altered
+        } else {
+            OptionStatus::Drifted(now.echo.clone())
+        };
+        let status = if options::hidden(key, held) { OptionStatus::Held } else { unmet };
+        (same_value && !self.record.reload).then_some(status)
     }
 
     /// An option that is no longer desired is removed, unless we are letting go of it.

@@ -10,7 +10,7 @@ use crate::{
         Digest, DriftPolicy, Entry, Launch, LayerMark, OptionKey, Options, Platform, Salt,
         SettingsRecord, Tier, Value, options,
     },
-    plan::output::EditSource,
+    plan::output::{EditSource, Output},
 };
 
 #[derive(Clone, Copy)]
@@ -51,11 +51,10 @@ impl Digests<'_> {
     /// The digest of all that a comparison depends on. `updated` stands for the held values.
     pub fn of_comparison(
         self,
-        (entry, updated): (&Entry, Timestamp),
+        (entry, updated, deferred): (&Entry, Timestamp, &[EditSource]),
         (desired, layers): (&Digest, &BTreeMap<String, LayerMark>),
         record: &SettingsRecord,
-        deferred: &[EditSource],
-        origins: &BTreeMap<OptionKey, String>,
+        Output { origins, .. }: &Output,
     ) -> Digest {
         let drift = match entry.drift {
             DriftPolicy::Report => "Report",

@@ -74,24 +74,18 @@ pub fn sync_settings(
         (Reach::All, Some(_)) => &[EditSource::Template],
         _ => &[EditSource::Template, EditSource::Manifest],
     };
-    let (digests, layers) = (Digests(&cx.input.app.salt), (&desired.digest, &desired.layers));
+    let (digests, basis) = (Digests(&cx.input.app.salt), (entry, env.updated, deferred));
     let inputs = |record: &EnvRecord, out: &Output| {
-        digests.of_comparison(
-            (entry, env.updated),
-            layers,
-            &record.settings,
-            deferred,
-            &out.origins,
-        )
+        digests.of_comparison(basis, (&desired.digest, &desired.layers), &record.settings, out)
     };
     let state = match &record.settings.seen {
         Some((seen, sync)) if !cx.input.reread && *seen == inputs(record, out) => {
             SettingsState::Resting(*sync)
         }
         _ => {
-            let (old, blank) = (record.settings.clone(), Options::new());
+            let old = record.settings.clone();
             let unread = desired.options.is_empty() && old.applied.is_empty();
-            let held = &if unread { blank } else { cx.held()? };
+            let held = &if unread { Options::new() } else { cx.held()? };
             let comparison =
                 Comparison { digests, env, entry, desired, held, record: &old, changed, deferred };
             record.settings.read_at = if unread { old.read_at } else { env.updated };
@@ -184,9 +178,7 @@ fn report(entry: &Entry, EnvRecord { settings, reported, .. }: &mut EnvRecord, o
             OptionStatus::Drifted(to) => (topic::DRIFT, None, to.as_ref().to_owned()),
             OptionStatus::Altered => ("altered", hint(), String::new()),
             OptionStatus::Override => ("overrides", None, String::new()),
-            OptionStatus::LeftOut(why) => {
-                ("left out", Some(why.clone()), settings.read_at.to_string())
-            }
+            OptionStatus::LeftOut(why) => ("left out", Some(why.clone()), String::new()),
             OptionStatus::Fixed => ("fixed", None, String::new()),
         };
         let text = detail.map_or(key.to_string(), |detail| format!("{key} ({detail})"));

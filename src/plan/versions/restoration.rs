@@ -46,7 +46,7 @@ pub fn begin(
         _ if before.is_condemned(now) => Restoration::Busy,
         (Pending, _) if before.restored.is_none() => Restoration::Busy,
         (Ready | Failed, Some(_)) => Restoration::Present,
-        (_, Some(version)) if version.bundle != before.bundle => return Beginning::Yield,
+        _ if before.is_replaced_by(listed) => return Beginning::Yield,
         (Condemned { forced: true, .. } | Deleted { forced: true, .. }, _) if !asked => {
             Restoration::Gone
         }

@@ -50,7 +50,7 @@ pub fn supply(input: &PlanInput, label: &Label) -> Result<Supply> {
         VersionState::Pending | VersionState::Failed => Supply::Missing,
         VersionState::Condemned { .. } | VersionState::Deleted { .. } | VersionState::Purged => {
             // Someone else may have registered the label again since.
-            let is_theirs = input.version(label)?.is_some_and(|new| new.bundle != record.bundle);
+            let is_theirs = record.is_replaced_by(input.version(label)?);
             if is_theirs { Supply::Restorable } else { Supply::Missing }
         }
     })

@@ -1,6 +1,6 @@
-//! Tables for registering, restoring and deleting a version.
+//! Tables for registering, keeping, restoring and deleting a version.
 
-use super::{deletion::*, registration::*, restoration::*};
+use super::{deletion::*, registration::*, restoration::*, retention::Survey};
 use crate::{
     model::{VersionState::*, *},
     plan::fixture::*,
@@ -156,5 +156,47 @@ fn the_last_look_spares_whatever_may_be_in_use() {
             Ok(moved) => moved.iter().find_map(|env| reprieve(victim, env, &record, &events, &[])),
             Err(spared) => Some(spared),
         })
+    });
+}
+
+#[test]
+fn retention_deletes_only_what_nothing_needs() {
+    fn rules(s: &mut Situation, entry: &str, more: &str) {
+        let rules = format!("retention: {{keep_days: 0, keep_per_environment: 1, {more}}}");
+        s.manifest(&format!("environments: {{shop-prod: {{{entry}}}}}\n{rules}"));
+    }
+    fn strict(s: &mut Situation) {
+        rules(s, "", "keep_last: 0");
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("no rules", |s| s.entry(""), ""),
+        ("all but what runs", strict, "v3, v2"),
+        ("the newest stays", |s| rules(s, "", "keep_last: 1"), "v2"),
+        ("a pattern in `keep`", |s| rules(s, "", "keep_last: 0, keep: [v2]"), "v3"),
+        ("a pin", |s| rules(s, "version: v2", "keep_last: 0"), "v3"),
+        ("what `follow` would choose", |s| rules(s, "follow: '*'", "keep_last: 0"), "v2"),
+        ("a deploy under way", |s| { strict(s); s.deploying(&[]) }, "v3"),
+        ("the last good version", |s| { strict(s); s.record().versions.good.push(label("v3")) }, "v2"),
+        ("left on instances", |s| { strict(s); s.record().versions.mixed.insert(label("v2")); }, "v3"),
+        ("its environment is missing from the listing", |s| { strict(s); s.envs.clear() }, "v3, v2"),
+        ("someone else's, without `adopt`", |s| { strict(s); s.version("v2").own = None }, "v3"),
+    ];
+    check(cases, |s| {
+        let all = || s.reads.records.clone().into_iter();
+        let version =
+            |label: &Label| Version { label: label.clone(), ..listed(label, -60).unwrap() };
+        let survey = Survey {
+            now: s.now,
+            manifest: Some(s.manifest.clone().into()),
+            records: all()
+                .map(|(label, value)| (label, Stored { value, ..Stored::default() }))
+                .collect(),
+            ledger: s.records.clone(),
+            versions: all().map(|(label, _)| (label.clone(), version(&label))).collect(),
+            envs: s.envs.values().cloned().collect(),
+            instances: Vec::new(),
+        };
+        list(survey.decide().iter().filter(|one| one.delete).map(|one| &one.label))
     });
 }

@@ -49,7 +49,7 @@ async fn a_plan_from_local_files_hides_variables_and_changes_nothing() {
     let expected = format!(
         "shop-prod: change settings\n  \
          ~ aws:autoscaling:asg:MaxSize: \"4\" -> \"9\" (settings)\n  \
-         - {VARIABLES}:GONE (no longer wished for)\n  \
+         - {VARIABLES}:GONE (no longer desired)\n  \
          ~ {VARIABLES}:KEY: (hidden) -> (hidden) (template web)\n  \
          version: v0 -> v9\n"
     );

@@ -98,18 +98,20 @@ async fn a_field_that_a_later_release_wrote_is_never_erased() {
         ("ENV", json!({ "novelty": true })),
         ("ENV", json!({ "policy": { "watch": "PT2M", "accept": [], "novelty": true } })),
     ] {
-        let world = World::new(&["shop-prod"]).await;
+        let world = World::new(&["shop-prod", "shop-worker"]).await;
         let pk = format!("{kind}#shop");
         let item = json!({ "pk": pk, "sk": "shop-prod", "v": 1, "rev": 1, "data": data });
         put_items(&world, std::slice::from_ref(&item)).await;
-        world.manifest("environments: {shop-prod: {description: Shop}}");
+        world
+            .manifest("environments: {shop-prod: {description: A}, shop-worker: {description: B}}");
         world.minutes(2).await;
+        assert_eq!(world.updates("shop-worker"), ["settings"], "it holds up no other: {item}");
         let retry = world.cli("retry shop-prod").await;
         assert!(
             retry.code == 1 && retry.err.contains("newer beanpole wrote `novelty`"),
             "{retry:?}"
         );
-        assert!(world.writes().is_empty() && world.items().contains(&item), "{item}");
+        assert!(world.updates("shop-prod").is_empty() && world.items().contains(&item), "{item}");
         assert_eq!(world.cli("status shop").await.code, 0, "reading it does no harm");
     }
 }

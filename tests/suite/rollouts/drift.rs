@@ -15,7 +15,7 @@ async fn deploy_by_hand(world: &World) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn reported_drift_stands_until_the_next_wish() {
+async fn reported_drift_stands_until_the_next_request() {
     for setup in readings() {
         let world = drifted(setup, "report").await;
         assert_eq!(story(&world, PROD)[2..], ["Outside Change v0", "Drift Detected v1"]);

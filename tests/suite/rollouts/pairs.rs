@@ -95,7 +95,7 @@ async fn a_release_never_takes_stale_settings_live() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_swap_by_hand_stands_until_the_next_wish() {
+async fn a_swap_by_hand_stands_until_the_next_request() {
     for setup in readings() {
         let world = pair_in(setup, "follow: '*', template: web, drift: repair").await;
         go_live(&world, "v1").await;

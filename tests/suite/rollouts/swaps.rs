@@ -68,7 +68,7 @@ async fn a_swap_that_was_undone_before_anyone_looked_is_not_sent_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_swap_waits_for_retry_or_a_new_wish() {
+async fn a_refused_swap_waits_for_retry_or_a_new_request() {
     for retry in [true, false] {
         let world = pair("follow: '*'").await;
         world.fault_once(Fault::Denied, is_swap);

@@ -42,7 +42,7 @@ async fn five_uploads_during_one_update_cause_one_more() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_newer_wish_does_not_wait_for_the_watch() {
+async fn a_newer_request_does_not_wait_for_the_watch() {
     let world = single("follow: '*', health: {watch: 1h}").await;
     world.release("v1").await;
     world.upload("v2");

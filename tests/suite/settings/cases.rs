@@ -51,8 +51,8 @@ fn run(case: Case) -> Outcome {
     }
     let mut updates_for = |value: &str| {
         planner.template.insert(key.clone(), Some(Value::new(value)));
-        let is_wish = |changes: &_| assert!(*changes == only(&key, value), "{}", case.id);
-        (0..6).filter_map(|_| planner.pass()).inspect(is_wish).count()
+        let is_request = |changes: &_| assert!(*changes == only(&key, value), "{}", case.id);
+        (0..6).filter_map(|_| planner.pass()).inspect(is_request).count()
     };
     if let Some(earlier) = case.context.get("fact:LastApplied") {
         updates_for(earlier);

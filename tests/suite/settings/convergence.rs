@@ -1,4 +1,4 @@
-//! Whatever Beanstalk does to a value, one wish causes at most one update, under `drift: repair`.
+//! Whatever Beanstalk does to a value, one request causes at most one update, under `drift: repair`.
 
 use beanpole::model::option::{OptionKey, Value};
 use proptest::{collection::vec, option, prelude::*, sample::select};
@@ -38,13 +38,13 @@ proptest! {
 
     /// After each update Beanstalk describes anything at all, for the options not sent too.
     #[test]
-    fn any_echo_of_any_wish(held in values(), steps in vec((values(), values()), 1..4)) {
+    fn any_echo_of_any_request(held in values(), steps in vec((values(), values()), 1..4)) {
         let mut planner = Planner::new(Default::default());
         describe_all(&mut planner, &held);
-        for (wish, echo) in steps {
-            let wish = wish.iter().enumerate().filter_map(|(at, value)| Some((at, value.as_ref()?)));
-            let wish = wish.map(|(at, value)| (key(at), Some(Value::new(value)))).collect();
-            let before = std::mem::replace(&mut planner.template, wish);
+        for (request, echo) in steps {
+            let request = request.iter().enumerate().filter_map(|(at, value)| Some((at, value.as_ref()?)));
+            let request = request.map(|(at, value)| (key(at), Some(Value::new(value)))).collect();
+            let before = std::mem::replace(&mut planner.template, request);
             let first = planner.pass();
             let variable = planner.template.get(&key(0)).filter(|new| before.get(&key(0)) != Some(new));
             if variable.is_some_and(|new| new.as_ref() != planner.held.get(&key(0))) {
@@ -61,7 +61,7 @@ proptest! {
     #[test]
     fn an_echo_that_never_settles(echoes in vec("echo.{0,4}", 8)) {
         let (mut planner, unknown) = (Planner::new(Default::default()), key(8));
-        planner.template.insert(unknown.clone(), Some(Value::new("wish")));
+        planner.template.insert(unknown.clone(), Some(Value::new("request")));
         prop_assert!(planner.pass().is_some());
         for echo in echoes {
             planner.describe(&unknown, Some(&echo));

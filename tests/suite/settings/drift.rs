@@ -3,7 +3,7 @@
 use super::*;
 
 #[tokio::test(start_paused = true)]
-async fn reported_drift_stands_until_the_wish_for_that_option_changes() {
+async fn reported_drift_stands_until_the_request_for_that_option_changes() {
     let world = bound(&[], &[var("A", "1")], "").await;
     change_outside(&world, var("A", "hotfix")).await;
     change_template(&world, &[var("A", "1"), var("B", "1")]).await;
@@ -85,7 +85,7 @@ async fn what_beanstalk_did_not_keep_is_reported_and_a_later_outside_change_is_s
     world.assert_at_rest().await;
     change_outside(&world, var("A", "theirs")).await;
     assert_eq!(sent(&world), ["A", "A"]);
-    // The new wish looks like the old echo, and is not what the instances have.
+    // The new request looks like the old echo, and is not what the instances have.
     change_template(&world, &[var("A", "loud")]).await;
     assert_eq!(variable(&world, "A").unwrap(), "loud");
     world.assert_at_rest().await;

@@ -21,7 +21,7 @@ async fn no_value_reaches_the_ledger_an_event_an_error_or_the_log() {
         tracing::subscriber::set_default(tracing_subscriber::registry().with(lines).with(ours));
 
     let held = [var("OVERRIDE", "hunter2-held"), var("THEIRS", "hunter2-theirs")];
-    let rows = [var("OVERRIDE", "hunter2-wished"), var("TOKEN", "hunter2-first")];
+    let rows = [var("OVERRIDE", "hunter2-requested"), var("TOKEN", "hunter2-first")];
     let world = bound(&held, &rows, "description: hunter2-described").await;
     world.eb().on_value(VARIABLES, "TOKEN", "hunter2-fatal", Ending::Fails);
     change_outside(&world, var("TOKEN", "hunter2-drifted")).await;

@@ -8,8 +8,8 @@ use beanpole::sandbox::{
 use serde_json::json;
 
 use super::{
+    requests::VARIABLES,
     run::{cleanup, resync},
-    wishes::VARIABLES,
 };
 use crate::world::World;
 
@@ -72,7 +72,7 @@ async fn a_manifest_that_breaks_during_a_swaps_watch_does_not_keep_the_tick_busy
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rollback_does_not_leave_a_version_that_is_wished_for_again() {
+async fn a_rollback_does_not_leave_a_version_that_is_requested_again() {
     let world = World::new(&["shop-prod"]).await;
     world.eb().on_label("v2", Ending::Fails);
     world.manifest("environments: {shop-prod: {follow: '*'}}");
@@ -298,7 +298,7 @@ async fn an_outside_deploy_before_a_launch_is_judged_stands() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn settings_that_fail_their_watch_as_they_are_wished_for_again_count_as_failed() {
+async fn settings_that_fail_their_watch_as_they_are_requested_again_count_as_failed() {
     let world = failed_during_a_watch().await;
     world.template("web", &[("MODE", "a")]);
     world.eb().set_health("shop-prod", Health::Red);

@@ -10,8 +10,10 @@ use fastrand::Rng;
 
 use super::{
     checker::Shared,
+    requests::{
+        APP, Entry, File, PREFIX, Quality, Requests, Retention, Source, Template, VARIABLES,
+    },
     run,
-    wishes::{APP, Entry, File, PREFIX, Quality, Retention, Source, Template, VARIABLES, Wishes},
 };
 
 /// An environment of the application that no manifest names.
@@ -22,7 +24,7 @@ pub struct History {
     pub rng: Rng,
     pub checker: Shared,
     pub operator: Controller,
-    pub wishes: Wishes,
+    pub requests: Requests,
     /// The last number given to a bundle or a value.
     pub serial: u32,
 }
@@ -83,13 +85,13 @@ impl History {
         checker: Shared,
         operator: Controller,
     ) -> Self {
-        let wishes = first_wishes(&mut rng);
+        let requests = first_requests(&mut rng);
         let add = |new: NewEnvironment| {
             sandbox.eb().add_environment(new.option(VARIABLES, "THEIRS", "hush-theirs"))
         };
         // The oldest environments are listed last, and so are on the second page.
         add(NewEnvironment::new(APP, BYSTANDER).label("old"));
-        for entry in wishes.entries.iter().filter(|entry| !entry.create) {
+        for entry in requests.entries.iter().filter(|entry| !entry.create) {
             for (at, side) in entry.sides.iter().enumerate() {
                 let new = NewEnvironment::new(APP, side).label("v0");
                 add(if entry.sides.len() == 2 && at == 0 { new.cname_prefix(PREFIX) } else { new });
@@ -100,8 +102,8 @@ impl History {
         sandbox.eb().add_version(APP, "spare");
         checker.lock().note_foreign_versions(&sandbox);
 
-        let mut history = Self { sandbox, rng, checker, operator, wishes, serial: 0 };
-        history.publish(|wishes| wishes.manifest = File::Missing);
+        let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0 };
+        history.publish(|requests| requests.manifest = File::Missing);
         for _ in 0..history.rng.u8(1..3) {
             history.upload(Quality::Good).await;
         }
@@ -111,10 +113,10 @@ impl History {
     }
 
     pub async fn unfold(&mut self) {
-        self.publish(|wishes| wishes.manifest = File::Valid);
+        self.publish(|requests| requests.manifest = File::Valid);
         let kept = STEPS.iter().filter(|_| self.rng.u8(..3) > 0).chain(ALWAYS);
         let mut deck: Vec<_> = kept.flat_map(|(step, weight)| vec![*step; *weight]).collect();
-        if self.wishes.entries[0].sides.len() == 2 {
+        if self.requests.entries[0].sides.len() == 2 {
             deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
         }
         for _ in 0..self.rng.u8(3..8) {
@@ -177,7 +179,7 @@ impl History {
     }
 }
 
-fn first_wishes(rng: &mut Rng) -> Wishes {
+fn first_requests(rng: &mut Rng) -> Requests {
     let shape = rng.u8(..10);
     let mut entry = |name, sides: &[&'static str], source| Entry {
         name,
@@ -210,7 +212,7 @@ fn first_wishes(rng: &mut Rng) -> Wishes {
         adopt: rng.bool(),
         delete_uploads: rng.u8(..4) == 0,
     };
-    Wishes {
+    Requests {
         manifest: File::Missing,
         max_parallel: rng.usize(1..entries.len().max(2)),
         entries,

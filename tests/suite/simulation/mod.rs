@@ -5,9 +5,9 @@ mod coverage;
 mod faults;
 mod finds;
 mod history;
+mod requests;
 mod run;
 mod steps;
-mod wishes;
 
 use std::{
     env,

@@ -13,8 +13,8 @@ use super::{
     checker::{Bundle, Outside},
     coverage::Seen,
     history::{BYSTANDER, History},
+    requests::{APP, File, PREFIX, Quality, Requests, Source, VARIABLES, secret},
     run,
-    wishes::{APP, File, PREFIX, Quality, Source, VARIABLES, Wishes, secret},
 };
 
 impl History {
@@ -24,11 +24,11 @@ impl History {
     }
 
     fn any_entry(&mut self) -> usize {
-        self.rng.usize(..self.wishes.entries.len())
+        self.rng.usize(..self.requests.entries.len())
     }
 
     fn any_environment(&mut self) -> &'static str {
-        let sides = self.wishes.entries.iter().flat_map(|entry| entry.sides.clone());
+        let sides = self.requests.entries.iter().flat_map(|entry| entry.sides.clone());
         self.rng.choice(sides.chain([BYSTANDER]).collect::<Vec<_>>()).unwrap()
     }
 
@@ -67,11 +67,11 @@ impl History {
         self.checker.lock().on_upload(&self.sandbox, bundle);
     }
 
-    /// Changes the wishes, and writes the files that differ.
-    pub fn publish(&mut self, change: impl FnOnce(&mut Wishes)) {
-        let old = self.wishes.clone();
-        change(&mut self.wishes);
-        let new = &mut self.wishes;
+    /// Changes the requests, and writes the files that differ.
+    pub fn publish(&mut self, change: impl FnOnce(&mut Requests)) {
+        let old = self.requests.clone();
+        change(&mut self.requests);
+        let new = &mut self.requests;
         for (entry, before) in new.entries.iter_mut().zip(&old.entries) {
             let kept = entry.listed && new.manifest != File::Missing;
             entry.rule += u32::from(entry.source != before.source || !kept);
@@ -92,7 +92,7 @@ impl History {
                 false => self.sandbox.put_object("shop/templates/web.cfg.yml", text),
             };
         }
-        self.checker.lock().on_wishes(self.sandbox.now(), new.clone());
+        self.checker.lock().on_requests(self.sandbox.now(), new.clone());
     }
 
     pub fn edit_template(&mut self, quality: Quality) {
@@ -103,7 +103,7 @@ impl History {
             Quality::Sickens => Ending::Turns(Health::Red, Duration::ZERO),
         };
         self.sandbox.eb().on_value(VARIABLES, "REVISION", &secret(revision), ending);
-        let template = &mut self.wishes.template;
+        let template = &mut self.requests.template;
         if template.saved && template.file == File::Valid && self.rng.bool() {
             let setting = json!({ "Namespace": VARIABLES, "OptionName": "REVISION", "Value": secret(revision) });
             let edit = json!({ "ApplicationName": APP, "TemplateName": "web", "OptionSettings": [setting] });
@@ -115,7 +115,7 @@ impl History {
             }
             return;
         }
-        self.publish(|Wishes { template, .. }| {
+        self.publish(|Requests { template, .. }| {
             (template.file, template.revision) = (File::Valid, revision);
             (template.quality, template.extra) = (quality, extra);
         });
@@ -123,7 +123,7 @@ impl History {
 
     pub fn edit_source(&mut self) {
         let (at, label) = (self.any_entry(), self.any_label());
-        let entry = &self.wishes.entries[at];
+        let entry = &self.requests.entries[at];
         let source = match &entry.source {
             Source::Pin(_) | Source::None if self.rng.bool() => match entry.after {
                 true => Source::Promote,
@@ -131,14 +131,14 @@ impl History {
             },
             _ => Source::Pin(label),
         };
-        self.publish(|wishes| wishes.entries[at].source = source);
+        self.publish(|requests| requests.entries[at].source = source);
     }
 
     pub fn edit_entry(&mut self) {
         let (at, serial, kind) = (self.any_entry(), self.next_serial(), self.rng.u8(..4));
-        let awaited = at == 0 && self.wishes.entries.iter().any(|entry| entry.after);
-        self.publish(|wishes| {
-            let entry = &mut wishes.entries[at];
+        let awaited = at == 0 && self.requests.entries.iter().any(|entry| entry.after);
+        self.publish(|requests| {
+            let entry = &mut requests.entries[at];
             match kind {
                 0 => entry.suspend ^= true,
                 1 if !awaited => entry.listed ^= true,
@@ -148,22 +148,22 @@ impl History {
     }
 
     pub fn break_or_mend(&mut self) {
-        if self.wishes.manifest != File::Valid || self.wishes.template.file != File::Valid {
+        if self.requests.manifest != File::Valid || self.requests.template.file != File::Valid {
             return self.mend();
         }
         self.checker.lock().coverage.add(Seen::BrokenFile);
         let kind = self.rng.u8(..4);
-        self.publish(|wishes| match kind {
-            0 => wishes.manifest = File::Missing,
-            1 => wishes.template.file = File::Broken,
-            _ => wishes.manifest = File::Broken,
+        self.publish(|requests| match kind {
+            0 => requests.manifest = File::Missing,
+            1 => requests.template.file = File::Broken,
+            _ => requests.manifest = File::Broken,
         });
     }
 
     pub fn mend(&mut self) {
-        self.publish(|wishes| {
-            (wishes.manifest, wishes.template.file) = (File::Valid, File::Valid);
-            wishes.entries.iter_mut().for_each(|e| (e.listed, e.suspend) = (true, false));
+        self.publish(|requests| {
+            (requests.manifest, requests.template.file) = (File::Valid, File::Valid);
+            requests.entries.iter_mut().for_each(|e| (e.listed, e.suspend) = (true, false));
         });
     }
 
@@ -171,7 +171,7 @@ impl History {
         let at = self.any_entry();
         let order = match self.rng.u8(..4) {
             0 => OperatorCommand::Retry,
-            _ if self.wishes.entries[at].hold.is_some() => OperatorCommand::Resume,
+            _ if self.requests.entries[at].hold.is_some() => OperatorCommand::Resume,
             1 => OperatorCommand::Rollback,
             _ => OperatorCommand::Deploy(self.any_label().parse().unwrap()),
         };
@@ -179,7 +179,7 @@ impl History {
     }
 
     async fn order(&mut self, at: usize, order: OperatorCommand) {
-        let entry = self.wishes.entries[at].clone();
+        let entry = self.requests.entries[at].clone();
         let (app, name) = (APP.parse().unwrap(), entry.name.parse().unwrap());
         let Ok(ordered) = Box::pin(command::record(&self.operator, &app, &name, &order)).await
         else {
@@ -190,7 +190,7 @@ impl History {
             self.checker.lock().on_outside(&self.sandbox, side, Outside::Order);
         }
         let hold = ordered.entry.hold.map(|hold| hold.label.to_string());
-        self.publish(|wishes| wishes.entries[at].hold = hold);
+        self.publish(|requests| requests.entries[at].hold = hold);
     }
 
     pub fn outside_deploy(&mut self, label: &str) {
@@ -210,7 +210,7 @@ impl History {
     /// Waits a while for a pair's next swap, and returns the side that is then live.
     async fn next_live(&mut self) -> Option<&'static str> {
         let live = |history: &Self| {
-            let sides = history.wishes.entries[0].sides.iter().copied();
+            let sides = history.requests.entries[0].sides.iter().copied();
             let is_live = |env: Environment| env.cname_prefix() == Some(PREFIX);
             sides
                 .into_iter()
@@ -237,7 +237,7 @@ impl History {
 
     pub async fn outside_swap(&mut self) {
         self.next_live().await;
-        let [blue, green] = self.wishes.entries[0].sides[..] else { return };
+        let [blue, green] = self.requests.entries[0].sides[..] else { return };
         let names = json!({ "SourceEnvironmentName": blue, "DestinationEnvironmentName": green });
         if self.sandbox.eb().call("SwapEnvironmentCNAMEs", names).is_ok() {
             for side in [blue, green] {
@@ -289,7 +289,9 @@ impl History {
         let at = self.any_entry();
         match self.rng.u8(..7) {
             0..3 => self.outside_deploy(&label),
-            3 | 4 => self.publish(|wishes| wishes.entries[at].source = Source::Pin(label.clone())),
+            3 | 4 => {
+                self.publish(|requests| requests.entries[at].source = Source::Pin(label.clone()))
+            }
             5 => self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await,
             _ => {
                 let upload = self.checker.lock().labels[&label].upload.clone();

@@ -14,7 +14,7 @@ use crate::world::bundle;
 /// The caller, what the call does, and which of its calls of that kind it is.
 const STEPS: &[(&str, &str, usize)] = &[
     ("cleanup", "read version", 1),
-    ("cleanup", "read wishes", 1),
+    ("cleanup", "read requests", 1),
     ("cleanup", "write version", 1),
     ("cleanup", "DescribeEnvironments", 2),
     ("cleanup", "DeleteApplicationVersion", 1),
@@ -73,14 +73,14 @@ fn kind(call: &Call) -> &str {
     let touches = |partition| call.params.to_string().contains(partition);
     match call.operation.as_str() {
         "Query" if touches("VERSION#") => "read version",
-        "Query" if touches("COURSE#") => "read wishes",
+        "Query" if touches("COURSE#") => "read requests",
         "TransactWriteItems" if touches("VERSION#") => "write version",
         operation => operation,
     }
 }
 
-/// `wish` says whether it was accepted. Returns each pair of (deleted, deployed) that came about.
-async fn every_order(wish: impl AsyncFn(&World) -> bool) -> BTreeSet<(bool, bool)> {
+/// `request` says whether it was accepted. Returns each pair of (deleted, deployed) that came about.
+async fn every_order(request: impl AsyncFn(&World) -> bool) -> BTreeSet<(bool, bool)> {
     let (mut path, mut endings) = (Vec::new(), BTreeSet::new());
     loop {
         let (world, turnstile) = (shop(&["shop-prod"]).await, Turnstile::default());
@@ -89,7 +89,7 @@ async fn every_order(wish: impl AsyncFn(&World) -> bool) -> BTreeSet<(bool, bool
         turnstile.install(&world);
         let deploy = async {
             turnstile.wait(Side::Deploy).await;
-            wish(&world).await
+            request(&world).await
         };
         let deletion = world.invoke(Function::Cleanup, schedule());
         let (accepted, cleaned, ()) =

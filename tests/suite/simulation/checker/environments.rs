@@ -1,4 +1,4 @@
-//! Every change to an environment answers a wish, is sent once, and never goes back to an older one.
+//! Every change to an environment answers a request, is sent once, and never goes back to an older one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Checker, Invariant, Looks};
 use crate::simulation::{
     coverage::Seen,
-    wishes::{Entry, File, PREFIX, Quality, SOAK, Source, VARIABLES, number},
+    requests::{Entry, File, PREFIX, Quality, SOAK, Source, VARIABLES, number},
 };
 
 const SWAP: Duration = Duration::from_secs(5);
@@ -52,10 +52,10 @@ pub(super) struct Past {
     reached: Reached,
 }
 
-/// The latest wish that an environment was sent.
+/// The latest request that an environment was sent.
 #[derive(Clone, Copy, Default)]
 struct Reached {
-    wishes: usize,
+    requests: usize,
     /// An entry's rule, and the place in the order of uploads that was reached under it.
     upload: Option<(u32, usize)>,
 }
@@ -109,7 +109,7 @@ impl Checker {
     pub(super) fn on_update(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
         let env = sandbox.eb().environment(call.param("EnvironmentName").unwrap()).unwrap();
         let launch = call.operation == "CreateEnvironment";
-        let steering = self.wishes_since(looks.began).filter_map(|(_, w)| w.steering(&env.name));
+        let steering = self.requests_since(looks.began).filter_map(|(_, w)| w.steering(&env.name));
         if !steering.into_iter().any(|entry| entry.create || !launch) {
             let why = format!("{} was sent {}", env.name, call.params);
             return self.fail(Invariant::OnlyWhatIsManaged, why);
@@ -137,7 +137,7 @@ impl Checker {
             None => (false, false),
         };
         let rolls_back = past.troubled && past.ran.contains_key(label);
-        match self.wish_for(sandbox, env, label, looks.began, past.reached) {
+        match self.request_for(sandbox, env, label, looks.began, past.reached) {
             Some((reached, seen)) => {
                 past.reached = reached;
                 self.coverage.add(seen);
@@ -145,7 +145,7 @@ impl Checker {
             None if rolls_back => self.coverage.add(Seen::Rollback),
             None if mirrors || repairs => {}
             None => {
-                let why = format!("{} was sent {label}, which is not a newer wish", env.name);
+                let why = format!("{} was sent {label}, which is not a newer request", env.name);
                 self.fail(Invariant::NeverBackwards, why);
             }
         }
@@ -171,9 +171,9 @@ impl Checker {
         self.pasts.insert(env.id.clone(), past);
     }
 
-    /// The earliest wish for this label that the invocation could have read, and that is no older
+    /// The earliest request for this label that the invocation could have read, and that is no older
     /// than the one already reached.
-    fn wish_for(
+    fn request_for(
         &self,
         sandbox: &Sandbox,
         env: &Environment,
@@ -181,10 +181,10 @@ impl Checker {
         began: SystemTime,
         reached: Reached,
     ) -> Option<(Reached, Seen)> {
-        let mut wishes = self.wishes_since(began).filter(|(at, _)| *at >= reached.wishes);
-        wishes.find_map(|(at, wishes)| {
-            let entry = wishes.steering(&env.name)?;
-            let same = Reached { wishes: at, ..reached };
+        let mut requests = self.requests_since(began).filter(|(at, _)| *at >= reached.requests);
+        requests.find_map(|(at, requests)| {
+            let entry = requests.steering(&env.name)?;
+            let same = Reached { requests: at, ..reached };
             match (&entry.hold, &entry.source) {
                 (Some(named), _) | (None, Source::Pin(named)) => {
                     (named == label).then_some((same, Seen::Deploy))
@@ -197,7 +197,7 @@ impl Checker {
                 }
                 (None, Source::Promote) => {
                     let envs = sandbox.eb().environments();
-                    let sources = envs.iter().filter(|env| env.name == wishes.entries[0].name);
+                    let sources = envs.iter().filter(|env| env.name == requests.entries[0].name);
                     let first =
                         sources.filter_map(|env| self.pasts[&env.id].ran.get(label)).min()?;
                     let sound = self.labels[label].quality() == Quality::Good;
@@ -224,7 +224,7 @@ impl Checker {
         let past = self.pasts[&env.id].clone();
         if let Some((last, began)) = &past.configured
             && *last == call.params
-            && self.wishes_since(*began).count() == 1
+            && self.requests_since(*began).count() == 1
             && past.order.max(past.outside_settings).is_none_or(|at| at < *began)
         {
             self.fail(Invariant::SentOnce, format!("{} was sent {last} again", env.name));
@@ -233,10 +233,10 @@ impl Checker {
         let revision = sent.and_then(|option| number(option["Value"].as_str()));
         let mut taking = None;
         if let Some(revision) = revision {
-            let wished = self.wishes_since(looks.began).any(|(_, wishes)| {
-                wishes.template.revision == revision && wishes.template.file == File::Valid
+            let requested = self.requests_since(looks.began).any(|(_, requests)| {
+                requests.template.revision == revision && requests.template.file == File::Valid
             });
-            if !wished || past.revisions.last().is_some_and(|last| *last > revision) {
+            if !requested || past.revisions.last().is_some_and(|last| *last > revision) {
                 let why = format!("{} was sent revision {revision} of the template", env.name);
                 self.fail(Invariant::NeverBackwards, why);
             }
@@ -253,16 +253,16 @@ impl Checker {
     }
 
     fn check_wave(&mut self, sandbox: &Sandbox, env: &Environment, revision: u32) {
-        let (wishes, envs) = (self.current(), sandbox.eb().environments());
-        if wishes.entries.len() == 1 {
+        let (requests, envs) = (self.current(), sandbox.eb().environments());
+        if requests.entries.len() == 1 {
             return;
         }
         let others = || envs.iter().filter(|other| other.id != env.id);
         let busy = others().filter(|other| {
             other.status == Status::Updating && self.pasts[&other.id].taking == Some(other.updated)
         });
-        let fails = self.wishes.iter().any(|(_, wishes)| {
-            wishes.template.revision == revision && wishes.template.quality == Quality::Fails
+        let fails = self.requests.iter().any(|(_, requests)| {
+            requests.template.revision == revision && requests.template.quality == Quality::Fails
         });
         let spent = others().filter(|other| {
             let past = &self.pasts[&other.id];
@@ -274,12 +274,12 @@ impl Checker {
         });
         let ahead = self.entry_of(&env.name).after
             && !others().any(|first| {
-                first.name == wishes.entries[0].name
+                first.name == requests.entries[0].name
                     && self.pasts[&first.id].revisions.contains(&revision)
                     && !fails
             });
         let (busy, spent) = (busy.count(), spent.count());
-        if ahead || busy.max(spent) >= wishes.max_parallel {
+        if ahead || busy.max(spent) >= requests.max_parallel {
             let (name, why) = (&env.name, format!("{busy} busy, {spent} failed, too soon {ahead}"));
             self.fail(
                 Invariant::WavesInOrder,
@@ -294,7 +294,10 @@ impl Checker {
         let side =
             |role| envs.iter().find(|env| Some(env.id.as_str()) == call.param(role)).unwrap();
         let (from, to) = (side("SourceEnvironmentId"), side("DestinationEnvironmentId"));
-        if !self.wishes_since(looks.began).any(|(_, wishes)| wishes.steering(&to.name).is_some()) {
+        if !self
+            .requests_since(looks.began)
+            .any(|(_, requests)| requests.steering(&to.name).is_some())
+        {
             return self.fail(Invariant::OnlyWhatIsManaged, format!("{} was swapped", to.name));
         }
         let [leaving, arriving] = [from, to].map(|env| &self.pasts[&env.id]);
@@ -310,7 +313,7 @@ impl Checker {
         };
         let forward = match to.label == from.label {
             true => !older("REVISION") && !older("OWN") || arriving.order.is_some(),
-            false => self.wish_for(sandbox, to, label, looks.began, leaving.reached).is_some(),
+            false => self.request_for(sandbox, to, label, looks.began, leaving.reached).is_some(),
         };
         let (back, to) = (leaving.troubled && !forward, &to.name);
         match () {
@@ -320,7 +323,7 @@ impl Checker {
             }
             () if back => self.coverage.add(Seen::SwapBack),
             () if forward => self.coverage.add(Seen::Swap),
-            () => self.fail(Invariant::SwapOnce, format!("{to} went live with an older wish")),
+            () => self.fail(Invariant::SwapOnce, format!("{to} went live with an older request")),
         }
         self.last_swap = Some(call.time);
     }
@@ -336,10 +339,10 @@ impl Checker {
 
     /// Whether it has left the manifest since it first was in it.
     pub(super) fn was_let_go(&self, env: &str) -> bool {
-        let mut wishes = self.wishes.iter().skip_while(|(_, w)| w.manifest == File::Missing);
-        wishes.any(|(_, wishes)| {
-            wishes.manifest == File::Missing
-                || wishes.entries.iter().any(|entry| entry.sides.contains(&env) && !entry.listed)
+        let mut requests = self.requests.iter().skip_while(|(_, w)| w.manifest == File::Missing);
+        requests.any(|(_, requests)| {
+            requests.manifest == File::Missing
+                || requests.entries.iter().any(|entry| entry.sides.contains(&env) && !entry.listed)
         })
     }
 }

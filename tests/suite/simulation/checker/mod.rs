@@ -20,7 +20,7 @@ use versions::Known;
 
 use super::{
     coverage::{Coverage, Seen},
-    wishes::{APP, SECRET, Wishes},
+    requests::{APP, Requests, SECRET},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -57,10 +57,10 @@ pub struct Checker {
     pub beanstalk_calls: u64,
     /// The calls that could have changed something in Beanstalk, refused ones included.
     pub writes: u64,
-    /// Oldest first, like `wishes`.
+    /// Oldest first, like `requests`.
     pub uploads: Vec<(SystemTime, Bundle)>,
     pub labels: BTreeMap<String, Known>,
-    wishes: Vec<(SystemTime, Wishes)>,
+    requests: Vec<(SystemTime, Requests)>,
     /// By environment id.
     pasts: BTreeMap<String, Past>,
     /// The template revisions that an environment had while it was unhealthy.
@@ -95,22 +95,22 @@ impl Checker {
         self.violation.get_or_insert(violation);
     }
 
-    pub fn on_wishes(&mut self, now: SystemTime, wishes: Wishes) {
-        if self.wishes.last().is_none_or(|(_, last)| *last != wishes) {
-            let (manifest, template) = (wishes.manifest_text(), wishes.template);
-            self.tell(now, format!("wishes: {:?} {manifest} {template:?}", wishes.manifest));
-            self.wishes.push((now, wishes));
+    pub fn on_requests(&mut self, now: SystemTime, requests: Requests) {
+        if self.requests.last().is_none_or(|(_, last)| *last != requests) {
+            let (manifest, template) = (requests.manifest_text(), requests.template);
+            self.tell(now, format!("requests: {:?} {manifest} {template:?}", requests.manifest));
+            self.requests.push((now, requests));
         }
     }
 
-    /// The wishes that were in force at any moment from `time` on, each with its place.
-    fn wishes_since(&self, time: SystemTime) -> impl Iterator<Item = (usize, &Wishes)> + Clone {
-        let first = self.wishes.iter().rposition(|(at, _)| *at < time).unwrap_or(0);
-        self.wishes.iter().map(|(_, wishes)| wishes).enumerate().skip(first)
+    /// The requests that were in force at any moment from `time` on, each with its place.
+    fn requests_since(&self, time: SystemTime) -> impl Iterator<Item = (usize, &Requests)> + Clone {
+        let first = self.requests.iter().rposition(|(at, _)| *at < time).unwrap_or(0);
+        self.requests.iter().map(|(_, requests)| requests).enumerate().skip(first)
     }
 
-    fn current(&self) -> &Wishes {
-        &self.wishes.last().expect("a history begins with its wishes").1
+    fn current(&self) -> &Requests {
+        &self.requests.last().expect("a history begins with its requests").1
     }
 
     pub fn on_log(&mut self, line: &str) {

@@ -7,7 +7,7 @@ use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 use super::{Checker, Invariant};
 use crate::simulation::{
     coverage::Seen,
-    wishes::{APP, Entry, File, PREFIX, Quality, Source, number},
+    requests::{APP, Entry, File, PREFIX, Quality, Source, number},
 };
 
 impl Checker {
@@ -24,8 +24,9 @@ impl Checker {
                 faults.push(format!("{} runs {label}, which was not restored", env.name));
             }
         }
-        let wishes = self.current().clone();
-        for entry in wishes.entries.iter().filter(|entry| wishes.steering(entry.sides[0]).is_some())
+        let requests = self.current().clone();
+        for entry in
+            requests.entries.iter().filter(|entry| requests.steering(entry.sides[0]).is_some())
         {
             faults.extend(self.judge_entry(sandbox, entry).err());
         }
@@ -39,11 +40,11 @@ impl Checker {
             return Ok(());
         }
         let flowing = self.settings_flow(sandbox, entry);
-        let wish = self.wished_version(sandbox, entry);
+        let request = self.requested_version(sandbox, entry);
         let Some(env) =
             sides.iter().find(|e| entry.sides.len() == 1 || e.cname_prefix() == Some(PREFIX))
         else {
-            let due = entry.create && sides.is_empty() && flowing && wish.is_some();
+            let due = entry.create && sides.is_empty() && flowing && request.is_some();
             return if due { Err(format!("{} was never launched", entry.name)) } else { Ok(()) };
         };
         let pasts: Vec<_> = sides.iter().map(|side| self.pasts[&side.id].clone()).collect();
@@ -54,14 +55,16 @@ impl Checker {
             && (sides.len() < 2
                 || sides.iter().any(|side| side.health == Health::Red)
                 || pasts.iter().any(|past| past.outside_changes > 0 || !past.blamed.is_empty()));
-        // What was changed from outside stands, unless it is repaired or the wish is newer.
-        let stands = |outside: Option<SystemTime>, wished: SystemTime| {
-            outside.is_some_and(|at| at >= wished && (!entry.repair || past.outside_changes >= 3))
+        // What was changed from outside stands, unless it is repaired or the request is newer.
+        let stands = |outside: Option<SystemTime>, requested: SystemTime| {
+            outside
+                .is_some_and(|at| at >= requested && (!entry.repair || past.outside_changes >= 3))
         };
 
         let template = self.current().template;
         if flowing && !stuck && entry.hold.is_none() {
-            let edited = self.wishes.iter().find(|(_, w)| w.template.revision == template.revision);
+            let edited =
+                self.requests.iter().find(|(_, w)| w.template.revision == template.revision);
             let held = ["REVISION", "OWN", "EXTRA"].map(|name| number(env.variable(name)));
             let wanted = [Some(template.revision), entry.own, template.extra.then_some(0)];
             let excused = [
@@ -78,7 +81,7 @@ impl Checker {
         if !paired && self.current().template.file == File::Valid {
             self.judge_recovery(env)?;
         }
-        let Some((label, since)) = wish else { return Ok(()) };
+        let Some((label, since)) = request else { return Ok(()) };
         if self.labels[&label].quality() != Quality::Good
             || stands(past.outside_deploy.as_ref().map(|(at, _)| *at), since)
         {
@@ -119,14 +122,14 @@ impl Checker {
 
     /// Whether nothing that is meant to stop the template stands between it and this entry.
     fn settings_flow(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
-        let wishes = self.current();
-        let (template, first) = (wishes.template, wishes.entries[0].name);
+        let requests = self.current();
+        let (template, first) = (requests.template, requests.entries[0].name);
         let led = !entry.after
-            || (wishes.steering(first).is_some_and(|first| first.hold.is_none())
+            || (requests.steering(first).is_some_and(|first| first.hold.is_none())
                 && (sandbox.eb().environment(first))
                     .is_some_and(|env| is_ready(&env) && env.health == Health::Green));
         // A termination fails the update under way, which stops the wave.
-        let interrupted = wishes.entries.len() > 1
+        let interrupted = requests.entries.len() > 1
             && sandbox.eb().environments().iter().any(|env| env.status == Status::Terminated);
         led && !interrupted
             && (template.file, template.quality) == (File::Valid, Quality::Good)
@@ -134,10 +137,10 @@ impl Checker {
     }
 
     /// The version that the entry asks for and can have, and when it first asked.
-    fn wished_version(&self, sandbox: &Sandbox, entry: &Entry) -> Option<(String, SystemTime)> {
+    fn requested_version(&self, sandbox: &Sandbox, entry: &Entry) -> Option<(String, SystemTime)> {
         let first_asked = |asks: &dyn Fn(&Entry) -> bool| {
             let asked = |e: &Entry| e.name == entry.name && asks(e);
-            self.wishes.iter().find(|(_, wishes)| wishes.entries.iter().any(asked)).unwrap().0
+            self.requests.iter().find(|(_, requests)| requests.entries.iter().any(asked)).unwrap().0
         };
         let (label, since) = match (&entry.hold, &entry.source) {
             (Some(label), _) => (label.clone(), first_asked(&|e| e.hold == entry.hold)),

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::{Checker, Invariant, Looks};
 use crate::simulation::{
     coverage::Seen,
-    wishes::{APP, File, Quality, Retention, Source, Wishes},
+    requests::{APP, File, Quality, Requests, Retention, Source},
 };
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -149,10 +149,10 @@ impl Checker {
         // Nothing can close the gap between the last look, which follows the mark, and the call.
         let read = looks.read_manifest.max(looks.wrote_ledger);
         let listed = looks.listed_environments.max(looks.wrote_ledger) - self.switches.stale_ready;
-        let allowed = self.wishes_since(read).any(|(_, wishes)| {
-            wishes.manifest == File::Valid
-                && wishes.retention.as_ref().is_some_and(permits)
-                && !is_named(wishes, label)
+        let allowed = self.requests_since(read).any(|(_, requests)| {
+            requests.manifest == File::Valid
+                && requests.retention.as_ref().is_some_and(permits)
+                && !is_named(requests, label)
         });
         if !allowed {
             self.fail(Invariant::NeededStays, format!("the manifest keeps {label}, or names it"));
@@ -189,7 +189,7 @@ impl Checker {
         };
         let trash = DAY * rules.map_or(u32::from(u16::MAX), |rules| rules.trash_days as u32);
         let early = known.deleted.is_none_or(|at| call.time < at + trash);
-        let named = self.wishes_since(looks.began).all(|(_, wishes)| is_named(wishes, label));
+        let named = self.requests_since(looks.began).all(|(_, requests)| is_named(requests, label));
         let used = sandbox.eb().environments().iter().any(|env| {
             env.application == APP
                 && env.status != Status::Terminated
@@ -223,8 +223,8 @@ impl Checker {
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Whether an entry is pinned to the label, or held on it.
-fn is_named(wishes: &Wishes, label: &str) -> bool {
+fn is_named(requests: &Requests, label: &str) -> bool {
     let mut entries =
-        wishes.entries.iter().filter(|e| e.listed && wishes.manifest != File::Missing);
+        requests.entries.iter().filter(|e| e.listed && requests.manifest != File::Missing);
     entries.any(|e| e.hold.as_deref() == Some(label) || e.source == Source::Pin(label.into()))
 }

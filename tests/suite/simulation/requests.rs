@@ -12,7 +12,7 @@ pub const SECRET: &str = "hush-";
 pub const SOAK: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wishes {
+pub struct Requests {
     pub manifest: File,
     pub entries: Vec<Entry>,
     pub max_parallel: usize,
@@ -95,7 +95,7 @@ pub fn number(value: Option<&str>) -> Option<u32> {
     value?.strip_prefix(SECRET)?.parse().ok()
 }
 
-impl Wishes {
+impl Requests {
     /// The entry that may change this environment.
     pub fn steering(&self, env: &str) -> Option<&Entry> {
         let entry = self.entries.iter().find(|entry| entry.sides.contains(&env))?;
