@@ -18,7 +18,7 @@ pub enum Key {
 }
 
 impl Key {
-    /// `None` for a key that is ours, or means nothing.
+    /// What the key means. `None` for one that is ours, or means nothing.
     pub fn parse(key: &str) -> Option<Self> {
         let (app, path) = key.split_once('/')?;
         let app: App = app.parse().ok().filter(|_| app != ".beanpole")?;
@@ -87,10 +87,8 @@ impl BundleKey {
     pub fn name(&self) -> Label {
         let stem = self.path.rsplit_once('.').map_or("", |(stem, _)| stem).replace('/', "-");
         let clean = stem.replace(|c| !is_plain(c), "_");
-        match clean.trim() == stem && (1..=MAX_LABEL).contains(&stem.chars().count()) {
-            true => Label::known(stem),
-            false => suffixed(clean.trim(), &sha256(&self.path)[..8]),
-        }
+        let fits = clean.trim() == stem && (1..=MAX_LABEL).contains(&stem.chars().count());
+        if fits { Label::known(stem) } else { suffixed(clean.trim(), &sha256(&self.path)[..8]) }
     }
 
     /// The labels to try for these bytes, in order.
@@ -116,17 +114,14 @@ pub fn copy_owner(key: &str) -> Option<App> {
     (ours && matches!(extension, "zip" | "war" | "jar")).then(|| App::known(app))
 }
 
-/// Beanstalk has refused emoji, and XML cannot carry control characters.
+/// Whether a character is safe to send. Beanstalk has refused emoji, and XML cannot carry controls.
 pub fn is_plain(c: char) -> bool {
     !c.is_control() && c < '\u{fffd}'
 }
 
 fn suffixed(name: &str, digest: &str) -> Label {
     let head: String = name.chars().take(MAX_LABEL - digest.len() - 1).collect();
-    match head.as_str() {
-        "" => Label::known(digest),
-        head => Label::known(format!("{head}-{digest}")),
-    }
+    Label::known(if head.is_empty() { digest.into() } else { format!("{head}-{digest}") })
 }
 
 #[cfg(test)]

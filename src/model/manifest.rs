@@ -21,7 +21,7 @@ pub struct Manifest {
 pub struct Entry {
     pub templates: Vec<TemplateRef>,
     pub source: Source,
-    /// `promote` fills this in where the file does not.
+    /// The entry that goes first. `promote` fills this in where the file does not.
     pub after: Option<EnvName>,
     pub soak: SignedDuration,
     pub approval: Approval,
@@ -105,7 +105,7 @@ pub struct Retention {
     pub delete_uploads: bool,
 }
 
-/// The ledger remembers no more good versions of one environment than this.
+/// The most good versions of one environment that the ledger remembers.
 pub const MAX_KEEP_PER_ENVIRONMENT: usize = 100;
 
 impl Default for Retention {

@@ -31,10 +31,8 @@ macro_rules! name {
             type Err = BadName;
 
             fn from_str(text: &str) -> Result<Self, BadName> {
-                match $valid(text) {
-                    true => Ok(Self(text.into())),
-                    false => Err(BadName { text: text.into(), kind: $kind, rule: $rule }),
-                }
+                let bad = || BadName { text: text.into(), kind: $kind, rule: $rule };
+                if $valid(text) { Ok(Self(text.into())) } else { Err(bad()) }
             }
         }
 

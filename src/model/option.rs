@@ -17,14 +17,14 @@ pub type Layer = BTreeMap<OptionKey, Option<Value>>;
 #[serde(into = "String", from = "String")]
 pub struct OptionKey {
     pub namespace: String,
-    /// Set for scheduled actions only. Elsewhere Beanstalk adds and renames resources as it likes.
+    /// A scheduled action's name. Elsewhere Beanstalk adds and renames resources as it likes.
     pub resource: Option<String>,
     pub name: String,
 }
 
 impl OptionKey {
     pub fn new(namespace: &str, resource: Option<&str>, name: &str) -> Self {
-        let resource = resource.filter(|_| namespace == SCHEDULED_ACTION);
+        let resource = if namespace == SCHEDULED_ACTION { resource } else { None };
         Self { namespace: namespace.into(), resource: resource.map(Into::into), name: name.into() }
     }
 

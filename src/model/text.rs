@@ -35,10 +35,10 @@ impl Message {
         }
         let mut out = String::new();
         for (at, c) in text[..text.find("Output:").unwrap_or(text.len())].char_indices() {
-            match secret[at] {
-                true if at > 0 && secret[at - 1] => {}
-                true => out.push_str(HIDDEN),
-                false => out.push(c),
+            if !secret[at] {
+                out.push(c);
+            } else if at == 0 || !secret[at - 1] {
+                out.push_str(HIDDEN);
             }
         }
         shorten(&printable(hide_quoted(&out).trim()), 500)
@@ -83,19 +83,16 @@ fn hide_quoted(mut rest: &str) -> String {
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            true => out.extend(c.escape_default()),
-            false => out.push(c),
-        }
+        let is_risky =
+            c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if is_risky { out.extend(c.escape_default()) } else { out.push(c) }
     }
     out
 }
 
 pub fn shorten(text: &str, most: usize) -> String {
-    match text.chars().count() > most {
-        true => text.chars().take(most - 3).chain("...".chars()).collect(),
-        false => text.into(),
-    }
+    let fits = text.chars().count() <= most;
+    if fits { text.into() } else { text.chars().take(most - 3).chain("...".chars()).collect() }
 }
 
 /// Joins names for a sentence, leaving out the tail of a long list.

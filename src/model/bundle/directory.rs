@@ -23,7 +23,7 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    /// `tail` is the end of the file, from `offset` on.
+    /// Finds the directory from `tail`, which is the end of the file, from `offset` on.
     pub fn locate(tail: &[u8], offset: u64) -> Option<Self> {
         let marks = tail.windows(END.len()).enumerate().rev().filter(|(_, bytes)| *bytes == END);
         marks.map(|(at, _)| at).find_map(|at| Self::ending_at(tail, offset, at))

@@ -13,7 +13,6 @@ mod tests;
 use std::ops::Range;
 
 use directory::Directory;
-use format::Format;
 use survey::Survey;
 
 /// The largest bundle that Beanstalk accepts.
@@ -25,12 +24,12 @@ const MAX_READ: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Never empty, and at most 4 MiB.
+    /// The range to read next. It is never empty, and at most 4 MiB.
     Read(Range<u64>),
     Done(Report),
 }
 
-/// Each finding is a sentence with its cause and its fix.
+/// What was found in a bundle. Each finding is a sentence with its cause and its fix.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub refusal: Option<String>,
@@ -66,7 +65,7 @@ enum Stage {
 }
 
 impl Inspection {
-    /// `extension` is the upload's, such as `zip`, in any case.
+    /// Starts on a bundle of `size` bytes. `extension` is the upload's, such as `zip`, in any case.
     pub fn new(size: u64, extension: &str) -> Self {
         let stage = match size {
             0 => Stage::Done(Report::refused(
@@ -119,9 +118,13 @@ impl Inspection {
                 Some(directory) if !directory.embedded => self.resume(directory),
                 doubtful => Stage::Head(doubtful),
             },
-            Stage::Head(directory) => match (Format::of(bytes), directory) {
-                (Format::Unknown, Some(directory)) => self.resume(directory.clone()),
-                (format, _) => Stage::Done(format.without_directory()),
+            Stage::Head(directory) => match (format::recognise(bytes), directory) {
+                (Some(report), _) => Stage::Done(report),
+                (None, Some(directory)) => self.resume(directory.clone()),
+                (None, None) => Stage::Done(Report::refused(
+                    "The bundle is not a zip archive, or is cut short; check it with `unzip -t`, \
+                     and upload a whole zip, war or jar file.",
+                )),
             },
             Stage::Entries(directory) => {
                 match directory.read(bytes, |entry| self.survey.add(entry)) {

@@ -6,7 +6,7 @@ use rawzip::{CreatorSystem, ZipFileHeaderRecord};
 
 use super::Report;
 
-/// Beanstalk itself looks for these, at the root only.
+/// The files that Beanstalk itself looks for, at the root only.
 const PLATFORM_FILES: &[&str] = &[
     ".ebextensions",
     ".platform",
@@ -21,7 +21,7 @@ const PLATFORM_FILES: &[&str] = &[
     "env.yaml",
 ];
 
-/// These only work at the root too, but a PHP site may carry them and run from any `document_root`.
+/// Files that work only at the root, though a PHP site with any `document_root` may carry them.
 const LANGUAGE_FILES: &[&str] = &[
     "Gemfile",
     "Pipfile",
@@ -75,7 +75,7 @@ enum Top {
 
 #[derive(Debug)]
 pub(super) struct Survey {
-    /// A jar's packages make a lone top folder normal.
+    /// Whether it is a jar, whose packages make a lone top folder normal.
     is_jar: bool,
     top: Top,
     /// The first entry of each kind, quoted.
@@ -159,33 +159,29 @@ impl Survey {
         }
         let refusal = self.wrapped().or_else(|| self.config_fork());
         let separator = self.windows_separator();
-        let layout = self.odd_layout().filter(|_| refusal.is_none());
-        let lesser = self.found.iter().filter(|(finding, _)| match finding {
-            Finding::OddBackslash => separator.is_none(),
-            _ => true,
+        let layout = if refusal.is_none() { self.odd_layout() } else { None };
+        let lesser = self.found.iter().filter_map(|(finding, name)| match finding {
+            Finding::OddBackslash if separator.is_some() => None,
+            _ => warning(*finding, name),
         });
-        let lesser = lesser.filter_map(|(finding, name)| warning(*finding, name));
-        Report {
-            refusal,
-            backslashes: separator.map(|name| {
-                format!(
-                    "The bundle separates folders with backslashes, as in {name}, which Linux \
-                     platforms cannot unpack; pack it with 7-Zip, `git archive` or PowerShell 7."
-                )
-            }),
-            warnings: layout.into_iter().chain(lesser).collect(),
-        }
+        let backslashes = separator.map(|name| {
+            format!(
+                "The bundle separates folders with backslashes, as in {name}, which Linux \
+                 platforms cannot unpack; pack it with 7-Zip, `git archive` or PowerShell 7."
+            )
+        });
+        Report { refusal, backslashes, warnings: layout.into_iter().chain(lesser).collect() }
     }
 
     fn first(&self, finding: Finding) -> Option<&String> {
         self.found.get(&finding)
     }
 
-    /// On Unix a backslash can be part of a name, but not if nothing else separates folders.
+    /// A name with folders parted by backslashes. One from Unix counts only if no name has a slash.
     fn windows_separator(&self) -> Option<&String> {
-        let alone = self.first(Finding::UnixSeparator).is_none();
-        self.first(Finding::WindowsSeparator)
-            .or(self.first(Finding::OddBackslash).filter(|_| alone))
+        let has_slash = self.first(Finding::UnixSeparator).is_some();
+        let odd = if has_slash { None } else { self.first(Finding::OddBackslash) };
+        self.first(Finding::WindowsSeparator).or(odd)
     }
 
     fn parent_folder(&self) -> Option<String> {
@@ -195,8 +191,8 @@ impl Survey {
 
     fn wrapped(&self) -> Option<String> {
         let folder = self.parent_folder()?;
-        let not_php = self.first(Finding::PhpFile).is_none();
-        let language_file = self.first(Finding::NestedLanguageFile).filter(|_| not_php);
+        let is_php = self.first(Finding::PhpFile).is_some();
+        let language_file = if is_php { None } else { self.first(Finding::NestedLanguageFile) };
         let misplaced = self.first(Finding::NestedPlatformFile).or(language_file)?;
         Some(format!(
             "The bundle is wrapped in the parent folder {folder}, so Beanstalk will not find \
@@ -255,7 +251,7 @@ fn warning(finding: Finding, name: &str) -> Option<String> {
     Some(format!("The bundle's entry {name} {problem}."))
 }
 
-/// In Shift JIS, GBK and Big5 a character's second byte can be that of a backslash.
+/// A name as text. In Shift JIS, GBK and Big5 a character's second byte can be that of a backslash.
 fn decode(name: &[u8]) -> String {
     if let Ok(text) = str::from_utf8(name) {
         return text.into();

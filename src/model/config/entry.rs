@@ -2,18 +2,8 @@
 
 use jiff::SignedDuration;
 
-use super::{
-    error::{Mistake, Result, word_or},
-    fields::{Field, Fields},
-    globs::Globs,
-    node::{Kind, Pair},
-    settings,
-};
-use crate::model::{
-    manifest::{Approval, DriftPolicy, Entry, Health, Source, TemplateRef},
-    name::EnvName,
-    option::Layer,
-};
+use super::{Field, Fields, Kind, Mistake, Pair, Result, error::word_or, globs::Globs, settings};
+use crate::model::{Approval, DriftPolicy, Entry, EnvName, Health, Source, TemplateRef};
 
 pub(super) const KEYS: &[&str] = &[
     "template",
@@ -53,30 +43,7 @@ const COLOURS: &[(&str, Health)] = &[
 ];
 
 const ENVIRONMENT_NAME: &str = "an environment's name: 4 to 40 letters, digits and inner hyphens";
-
-impl Default for Entry {
-    fn default() -> Self {
-        Self {
-            templates: Vec::new(),
-            source: Source::Unmanaged,
-            after: None,
-            soak: SignedDuration::ZERO,
-            approval: Approval::Auto,
-            takeover: false,
-            description: None,
-            settings: Layer::new(),
-            ignore: Vec::new(),
-            drift: DriftPolicy::Report,
-            watch: SignedDuration::from_mins(2),
-            accept: vec![Health::Green, Health::Yellow],
-            rollback: true,
-            create: false,
-            cname_prefix: None,
-            suspend: false,
-            pair: None,
-        }
-    }
-}
+const DEFAULT_WATCH: SignedDuration = SignedDuration::from_mins(2);
 
 /// An entry whose mentions of other environments have yet to be checked.
 pub(super) struct Draft<'a> {
@@ -91,60 +58,48 @@ pub(super) fn read<'a>(pair: &'a Pair, globs: &mut Globs) -> Result<Draft<'a>> {
         let key = word_or(&pair.key, "this key");
         Mistake::at(pair.line, format!("{key} must be {ENVIRONMENT_NAME}"))
     })?;
-    let fields =
-        Fields::new(&pair.value, &format!("`{name}`"), KEYS).map_err(|mistake| {
-            match KEYS.contains(&&*name) && !matches!(pair.value.kind, Kind::Map(_)) {
-                true => {
-                    Mistake::at(pair.line, format!("`{name}` belongs to an entry: indent it more"))
-                }
-                false => mistake,
-            }
-        })?;
+    if KEYS.contains(&&*name) && pair.value.pairs().is_none() {
+        let cause = format!("`{name}` belongs to an entry: indent it more");
+        return Err(Mistake::at(pair.line, cause));
+    }
+    let fields = Fields::new(&pair.value, &format!("`{name}`"), KEYS)?;
     let entry = entry(&fields, globs)?;
     check_needs(&entry, &fields)?;
     Ok(Draft { name, line: pair.line, entry, fields })
 }
 
 fn entry(fields: &Fields, globs: &mut Globs) -> Result<Entry> {
-    let default = Entry::default();
-    let flag = |key| fields.read(key, Field::flag);
     let layers = fields.one_of(&["template", "layers"])?.map(templates).transpose()?;
     let ignore = fields.read("ignore", |it| it.list(|item| globs.read(item)))?;
     let (watch, accept) = fields.read("health", health)?.unwrap_or_default();
     Ok(Entry {
-        templates: layers.unwrap_or(default.templates),
-        source: source(fields, globs)?.unwrap_or(default.source),
+        templates: layers.unwrap_or_default(),
+        source: source(fields, globs)?.unwrap_or(Source::Unmanaged),
         after: fields.read("after", environment)?,
-        soak: fields.read("soak", Field::duration)?.unwrap_or(default.soak),
-        approval: fields.read("approval", |it| it.choice(APPROVALS))?.unwrap_or(default.approval),
-        takeover: flag("takeover")?.unwrap_or(default.takeover),
+        soak: fields.read("soak", Field::duration)?.unwrap_or(SignedDuration::ZERO),
+        approval: fields.read("approval", |it| it.choice(APPROVALS))?.unwrap_or(Approval::Auto),
+        takeover: fields.flag("takeover")?.unwrap_or(false),
         description: fields.read("description", description)?,
-        settings: fields.read("settings", settings::read)?.unwrap_or(default.settings),
-        ignore: ignore.unwrap_or(default.ignore),
-        drift: fields.read("drift", |it| it.choice(DRIFT_POLICIES))?.unwrap_or(default.drift),
-        watch: watch.unwrap_or(default.watch),
-        accept: accept.unwrap_or(default.accept),
-        rollback: flag("rollback")?.unwrap_or(default.rollback),
-        create: flag("create")?.unwrap_or(default.create),
+        settings: fields.read("settings", settings::read)?.unwrap_or_default(),
+        ignore: ignore.unwrap_or_default(),
+        drift: fields.read("drift", |it| it.choice(DRIFT_POLICIES))?.unwrap_or(DriftPolicy::Report),
+        watch: watch.unwrap_or(DEFAULT_WATCH),
+        accept: accept.unwrap_or(vec![Health::Green, Health::Yellow]),
+        rollback: fields.flag("rollback")?.unwrap_or(true),
+        create: fields.flag("create")?.unwrap_or(false),
         cname_prefix: fields.read("cname_prefix", cname_prefix)?,
-        suspend: flag("suspend")?.unwrap_or(default.suspend),
+        suspend: fields.flag("suspend")?.unwrap_or(false),
         pair: fields.read("pair", pair)?,
     })
 }
 
 fn check_needs(entry: &Entry, fields: &Fields) -> Result<()> {
     let promotes = matches!(entry.source, Source::Promote(_));
+    let has_soak = fields.get("soak").is_some();
+    let holds_nothing = entry.approval == Approval::Manual && !promotes;
     let rules = [
-        (
-            "promote",
-            fields.get("soak").is_none(),
-            "needs `soak`, such as `soak: 30m` or `soak: 0s`",
-        ),
-        (
-            "approval",
-            entry.approval == Approval::Manual && !promotes,
-            "holds only promotions: add `promote`, or remove it",
-        ),
+        ("promote", !has_soak, "needs `soak`, such as `soak: 30m` or `soak: 0s`"),
+        ("approval", holds_nothing, "holds only promotions: add `promote`, or remove it"),
         ("create", entry.create && entry.templates.is_empty(), "needs a `template` to launch from"),
         ("pair", entry.cname_prefix.is_none(), "needs `cname_prefix`, which marks the live side"),
     ];
@@ -165,15 +120,14 @@ fn source(fields: &Fields, globs: &mut Globs) -> Result<Option<Source>> {
 }
 
 fn templates(field: Field) -> Result<Vec<TemplateRef>> {
-    match &field.node.kind {
-        Kind::Map(pairs)
-            if field.key == "template" && pairs.iter().all(|it| &*it.key != "saved") =>
-        {
-            let layers = field.fields(&["layers"])?.read("layers", |it| it.list(template))?;
-            Ok(layers.unwrap_or_default())
-        }
-        _ => field.list(template),
+    if let Kind::Map(pairs) = &field.node.kind
+        && field.key == "template"
+        && pairs.iter().all(|it| &*it.key != "saved")
+    {
+        let layers = field.fields(&["layers"])?.read("layers", |it| it.list(template))?;
+        return Ok(layers.unwrap_or_default());
     }
+    field.list(template)
 }
 
 fn template(field: Field) -> Result<TemplateRef> {

@@ -26,7 +26,7 @@ impl fmt::Display for FileError {
 
 impl std::error::Error for FileError {}
 
-pub(super) type Result<T> = std::result::Result<T, Mistake>;
+pub(super) type Result<T, E = Mistake> = std::result::Result<T, E>;
 
 /// A [`FileError`] that has yet to learn its file's name.
 #[derive(Debug)]

@@ -1,13 +1,11 @@
 //! A mapping with a fixed set of keys, and the simple values that those take.
 
-use std::ops::RangeInclusive;
+use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
 use jiff::SignedDuration;
 
-use super::{
-    error::{Mistake, Result, nearest, word_or},
-    node::{Node, Pair},
-};
+use super::error::{Mistake, Result, nearest, word_or};
+use super::{Node, Pair};
 
 pub(super) struct Fields<'a>(&'a [Pair]);
 
@@ -19,12 +17,12 @@ pub(super) struct Field<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// `place` names the mapping in errors.
+    /// Reads a mapping that may hold only `keys`. `place` names it in errors.
     pub fn new(node: &'a Node, place: &str, keys: &[&str]) -> Result<Self> {
         Self::checked(node, place, keys, |_| false)
     }
 
-    /// The top of a file may also hold anchors, and name a schema for editors.
+    /// Reads the top of a file, which may also hold anchors, and name a schema for editors.
     pub fn top(node: &'a Node, place: &str, keys: &[&str]) -> Result<Self> {
         Self::checked(node, place, keys, |key| key.starts_with("x-") || key == "$schema")
     }
@@ -45,7 +43,7 @@ impl<'a> Fields<'a> {
         self.0.iter().find(|pair| *pair.key == *key).map(|pair| Field { key, node: &pair.value })
     }
 
-    /// Null counts as absent, which lets a mapping cancel a key that it merged in.
+    /// The key's value. Null counts as absent, so a mapping can cancel a key that it merged in.
     pub fn get(&self, key: &'static str) -> Option<Field<'a>> {
         self.written(key).filter(|field| !field.node.is_null())
     }
@@ -56,6 +54,15 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(Field<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
+    }
+
+    pub fn flag(&self, key: &'static str) -> Result<Option<bool>> {
+        let truth = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        };
+        self.read(key, |field| field.parse("true or false", truth))
     }
 
     /// Whichever of some keys that exclude each other is there.
@@ -82,7 +89,7 @@ fn unknown(pair: &Pair, place: &str, keys: &[&str]) -> Mistake {
 
 pub(super) const ODD_SPACE: &str = "it holds a no-break or invisible space, so type it again";
 
-/// Text pasted from a web page brings these along, and they look like indentation or nothing.
+/// Whether the key holds a space that looks like indentation or nothing, as pasted text may.
 pub(super) fn has_odd_space(key: &str) -> bool {
     key.contains(|c: char| {
         (c.is_whitespace() && !c.is_ascii())
@@ -91,7 +98,7 @@ pub(super) fn has_odd_space(key: &str) -> bool {
 }
 
 impl<'a> Field<'a> {
-    /// `complaint` is the rest of a sentence that starts with the key.
+    /// A mistake in this value. `complaint` is the rest of a sentence that starts with the key.
     pub fn mistake(self, complaint: &str) -> Mistake {
         self.node.mistake(format!("`{}` {complaint}", self.key))
     }
@@ -104,18 +111,7 @@ impl<'a> Field<'a> {
         self.parse("text: quote it if it holds brackets or a colon", Some)
     }
 
-    pub fn flag(self) -> Result<bool> {
-        self.parse("true or false", |text| match text.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" => Some(true),
-            "false" | "no" | "off" => Some(false),
-            _ => None,
-        })
-    }
-
-    pub fn number<T>(self, range: RangeInclusive<T>) -> Result<T>
-    where
-        T: std::str::FromStr + std::fmt::Display + PartialOrd,
-    {
+    pub fn number<T: FromStr + Display + PartialOrd>(self, range: RangeInclusive<T>) -> Result<T> {
         let expected = format!("a whole number from {} to {}", range.start(), range.end());
         self.parse(&expected, |text| text.parse().ok().filter(|number| range.contains(number)))
     }

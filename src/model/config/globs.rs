@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{error::Result, fields::Field};
-use crate::model::manifest::Glob;
+use super::{Field, Result};
+use crate::model::Glob;
 
-/// globset panics on a pattern that is too long or too deeply nested for a regular expression.
+/// The longest glob. globset panics on one that is too long or deep for a regular expression.
 const MAX_LENGTH: usize = 200;
 const MAX_DISTINCT: usize = 5_000;
-/// Even a copy of a compiled glob takes about two kilobytes.
+/// The most globs in a file. Even a copy of a compiled one takes about two kilobytes.
 const MAX_USES: usize = 25_000;
 
 #[derive(Default)]
@@ -27,9 +27,8 @@ impl Globs {
 
     pub fn read(&mut self, field: Field) -> Result<Glob> {
         let expected = format!("a glob of 1 to {MAX_LENGTH} characters, such as \"release-*\"");
-        let pattern = field.parse(&expected, |text| {
-            (1..=MAX_LENGTH).contains(&text.chars().count()).then_some(text)
-        })?;
+        let fits = |text: &&str| (1..=MAX_LENGTH).contains(&text.chars().count());
+        let pattern = field.parse(&expected, |text| Some(text).filter(fits))?;
         self.uses += 1;
         if self.uses > MAX_USES {
             return Err(field.mistake(&format!("takes the file past {MAX_USES} globs: use fewer")));
@@ -42,9 +41,8 @@ impl Globs {
                 format!("takes the file past {MAX_DISTINCT} different globs: use fewer");
             return Err(field.mistake(&complaint));
         }
-        let glob = Glob::new(pattern).map_err(|_| {
-            field.mistake("is not a valid glob: check its `[ ]`, `{ }` and backslashes")
-        })?;
+        let invalid = "is not a valid glob: check its `[ ]`, `{ }` and backslashes";
+        let glob = Glob::new(pattern).map_err(|_| field.mistake(invalid))?;
         self.compiled.insert(pattern.into(), glob.clone());
         Ok(glob)
     }

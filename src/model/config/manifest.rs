@@ -2,18 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    entry,
-    error::Result,
-    fields::{Field, Fields},
-    globs::Globs,
-    node::{Kind, Node},
-    relations,
-};
-use crate::model::{
-    manifest::{Entry, MAX_KEEP_PER_ENVIRONMENT, Manifest, Retention},
-    name::EnvName,
-};
+use super::{Field, Fields, Kind, Node, Result, entry, globs::Globs, relations};
+use crate::model::{Entry, EnvName, MAX_KEEP_PER_ENVIRONMENT, Manifest, Retention};
 
 pub(super) const KEYS: &[&str] =
     &["environments", "max_parallel", "process", "retention", "suspend"];
@@ -31,28 +21,16 @@ pub(super) const RETENTION_KEYS: &[&str] = &[
 const MAX_DAYS: u32 = 36_500;
 const MAX_COUNT: usize = 1_000_000;
 
-impl Default for Manifest {
-    fn default() -> Self {
-        Self {
-            max_parallel: 1,
-            process: false,
-            suspend: false,
-            entries: BTreeMap::new(),
-            retention: None,
-        }
-    }
-}
+pub(super) fn read(root: Node) -> Result<Manifest> {
+    let fields = Fields::top(&root, "a manifest", KEYS)?;
 
-pub(super) fn read(root: &Node) -> Result<Manifest> {
-    let fields = Fields::top(root, "a manifest", KEYS)?;
-    let default = Manifest::default();
     let globs = &mut Globs::default();
-    let max_parallel = fields.read("max_parallel", |it| it.number(1..=MAX_COUNT))?;
+
     Ok(Manifest {
-        max_parallel: max_parallel.unwrap_or(default.max_parallel),
-        process: fields.read("process", Field::flag)?.unwrap_or(default.process),
-        suspend: fields.read("suspend", Field::flag)?.unwrap_or(default.suspend),
-        entries: fields.read("environments", |it| entries(it, globs))?.unwrap_or(default.entries),
+        max_parallel: fields.read("max_parallel", |it| it.number(1..=MAX_COUNT))?.unwrap_or(1),
+        process: fields.flag("process")?.unwrap_or(false),
+        suspend: fields.flag("suspend")?.unwrap_or(false),
+        entries: fields.read("environments", |it| entries(it, globs))?.unwrap_or_default(),
         retention: fields.written("retention").map(|it| retention(it, globs)).transpose()?,
     })
 }
@@ -84,9 +62,7 @@ fn retention(field: Field, globs: &mut Globs) -> Result<Retention> {
         keep_terminated_days: days("keep_terminated_days")?.unwrap_or(default.keep_terminated_days),
         keep: keep.unwrap_or(default.keep),
         trash_days: days("trash_days")?.unwrap_or(default.trash_days),
-        adopt: fields.read("adopt", Field::flag)?.unwrap_or(default.adopt),
-        delete_uploads: fields
-            .read("delete_uploads", Field::flag)?
-            .unwrap_or(default.delete_uploads),
+        adopt: fields.flag("adopt")?.unwrap_or(default.adopt),
+        delete_uploads: fields.flag("delete_uploads")?.unwrap_or(default.delete_uploads),
     })
 }

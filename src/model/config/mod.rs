@@ -21,7 +21,12 @@ mod yaml;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 pub use self::error::FileError;
-use super::{manifest::Manifest, template::Template};
+use self::{
+    error::{Mistake, Result},
+    fields::{Field, Fields},
+    node::{Kind, Node, Pair},
+};
+use super::{Manifest, Template};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
@@ -29,16 +34,12 @@ const MAX_DURATION: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 /// Reads `APP/beanpole.yml`. `file` is the name that errors give.
 pub fn manifest(file: &str, bytes: &[u8]) -> Result<Manifest, FileError> {
-    yaml::parse(bytes)
-        .and_then(|root| manifest::read(&root))
-        .map_err(|bad| bad.in_file(file, bytes))
+    yaml::parse(bytes).and_then(manifest::read).map_err(|bad| bad.in_file(file, bytes))
 }
 
 /// Reads a template or a saved configuration. `file` is the name that errors give.
 pub fn template(file: &str, bytes: &[u8]) -> Result<Template, FileError> {
-    yaml::parse(bytes)
-        .and_then(|root| template::read(&root))
-        .map_err(|bad| bad.in_file(file, bytes))
+    yaml::parse(bytes).and_then(template::read).map_err(|bad| bad.in_file(file, bytes))
 }
 
 /// Reads `90s`, `1h30m` or `2d`: whole seconds, from none to a year.

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::error::Mistake;
+use super::Mistake;
 
-/// Cheap to clone: an alias shares its anchor's content.
+/// A value and its line. It is cheap to clone: an alias shares its anchor's content.
 #[derive(Clone)]
 pub(super) struct Node {
     pub line: usize,

@@ -2,15 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{
-    entry::Draft,
-    error::{Mistake, Result, nearest},
-    fields::Field,
-};
-use crate::model::{
-    manifest::{Entry, Source},
-    name::EnvName,
-};
+use super::{Field, Mistake, Result, entry::Draft, error::nearest};
+use crate::model::{Entry, EnvName, Source};
 
 /// What has claimed a name, by the entry's position.
 #[derive(Clone, Copy)]
@@ -19,7 +12,7 @@ enum Owner {
     Pair(usize),
 }
 
-/// Keyed in lower case, as Beanstalk's names are unique without regard to case.
+/// Each name's owner. Names are in lower case, as Beanstalk's are unique without regard to case.
 type Owners = HashMap<String, Owner>;
 
 /// The entries that one waits for.
@@ -56,9 +49,8 @@ fn owners(drafts: &[Draft]) -> Result<Owners> {
     for (at, draft) in drafts.iter().enumerate() {
         let pair_line = draft.fields.get("pair").map_or(draft.line, |field| field.node.line);
         let members = draft.entry.pair.iter().flatten().map(|it| (it, Owner::Pair(at), pair_line));
-        for (name, owner, line) in
-            [(&draft.name, Owner::Entry(at), draft.line)].into_iter().chain(members)
-        {
+        let own = (&draft.name, Owner::Entry(at), draft.line);
+        for (name, owner, line) in [own].into_iter().chain(members) {
             let claim = match owners.insert(name.to_ascii_lowercase(), owner) {
                 None => continue,
                 Some(Owner::Entry(first)) => format!("the entry on line {}", drafts[first].line),

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    error::{Mistake, Result},
-    fields::{Field, Fields, ODD_SPACE, has_odd_space},
-    node::{Kind, Node, Pair},
-};
-use crate::model::option::{Layer, OptionKey, VARIABLES, Value};
+use super::fields::{ODD_SPACE, has_odd_space};
+use super::{Field, Fields, Kind, Mistake, Node, Pair, Result};
+use crate::model::{Layer, OptionKey, VARIABLES, Value};
 
 pub(super) const ITEM_KEYS: &[&str] = &[
     "namespace",
@@ -20,7 +17,7 @@ pub(super) const ITEM_KEYS: &[&str] = &[
     "ResourceName",
 ];
 
-/// Every option keeps a copy of its namespace and resource name.
+/// The longest name. Every option keeps a copy of its namespace and resource name.
 const MAX_NAME_BYTES: usize = 256;
 
 pub(super) fn read(field: Field) -> Result<Layer> {
@@ -46,11 +43,8 @@ impl<'a> Settings<'a> {
     fn block(&mut self, block: &'a Pair) -> Result<()> {
         let (resource, namespace) = split(&block.key);
         check_scope(resource, namespace, block.line)?;
-        let options = block.value.pairs().ok_or_else(|| {
-            block
-                .value
-                .mistake("a namespace holds `Name: value` lines, with a space after the colon")
-        })?;
+        let cause = "a namespace holds `Name: value` lines, with a space after the colon";
+        let options = block.value.pairs().ok_or_else(|| block.value.mistake(cause))?;
         options.iter().try_for_each(|option| {
             let setting = Setting { line: option.line, resource, value: value(&option.value)? };
             self.add(namespace, &option.key, setting)
@@ -62,13 +56,11 @@ impl<'a> Settings<'a> {
         let text = |keys: [&'static str; 2]| fields.one_of(&keys)?.map(Field::text).transpose();
         let name = text(["option_name", "OptionName"])?
             .ok_or_else(|| item.mistake("a listed option needs `option_name` or `OptionName`"))?;
+        let lacks = |key| fields.written(key).is_none();
         let (prefix, namespace) = match text(["namespace", "Namespace"])? {
             Some(namespace) => split(namespace),
             // Only .ebextensions has a default, and only for a namespace that is left out.
-            None if ["namespace", "Namespace", "OptionName"]
-                .iter()
-                .all(|key| fields.written(key).is_none()) =>
-            {
+            None if lacks("namespace") && lacks("Namespace") && lacks("OptionName") => {
                 (None, VARIABLES)
             }
             None => return Err(item.mistake("this option needs its namespace")),
@@ -105,10 +97,10 @@ impl<'a> Settings<'a> {
 
 /// Splits `[resource.]namespace`. Both may hold dots, but a namespace has none before its first colon.
 fn split(key: &str) -> (Option<&str>, &str) {
-    let dot = match key.starts_with("aws:") {
-        true => None,
-        false => key.find(".aws:").or_else(|| key.split_once(':')?.0.rfind('.')),
-    };
+    if key.starts_with("aws:") {
+        return (None, key);
+    }
+    let dot = key.find(".aws:").or_else(|| key.split_once(':')?.0.rfind('.'));
     dot.map_or((None, key), |dot| (Some(&key[..dot]), &key[dot + 1..]))
 }
 
@@ -129,7 +121,7 @@ fn check_scope(resource: Option<&str>, namespace: &str, line: usize) -> Result<(
     Err(Mistake::at(line, cause))
 }
 
-/// Option names are printed and logged, so one that may have swallowed its value is refused.
+/// Refuses a name that may have swallowed its value, since names are printed and logged.
 fn check_name(name: &str, line: usize) -> Result<()> {
     let cause = if has_odd_space(name) {
         format!("this is not an option's name: {ODD_SPACE}")
@@ -179,7 +171,7 @@ fn refuse_functions(node: &Node) -> Result<()> {
     }
 }
 
-/// Unlike `serde_json::Value`, this keeps the order of keys and the spelling of numbers.
+/// The node as JSON. Unlike `serde_json::Value`, this keeps the keys' order and numbers' spelling.
 fn json(node: &Node) -> String {
     let quote = |text: &str| serde_json::Value::from(text).to_string();
     match &node.kind {

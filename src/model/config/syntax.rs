@@ -2,13 +2,13 @@
 
 use granit_parser::{ErrorKind, ScanError};
 
-use super::error::Mistake;
+use super::Mistake;
 
 pub(super) const TOO_DEEP: &str = "the file is nested more than 32 levels deep: flatten it";
 pub(super) const COMMENT: &str =
     "a comment starts with `#`, also in JSON: change it, or quote the text";
 
-/// YAML folds a JavaScript comment into the key or number beside it. `/*` alone is a path pattern.
+/// Whether YAML has folded a JavaScript comment into this text. `/*` alone is a path pattern.
 pub(super) fn holds_comment(plain: &str) -> bool {
     let opens = |word: &str| word.starts_with("//") || word.starts_with("/*");
     plain.contains(' ') && plain.split_whitespace().any(opens)
@@ -19,39 +19,35 @@ pub(super) fn explain(error: &ScanError, source: &str) -> Mistake {
     let line = error.marker().line();
     // The parser often notices a line late, and a stray first line later still.
     let mut suspects = (1..=line).zip(source.lines()).filter(|(n, _)| *n == 1 || n + 1 >= line);
-    if let Some(mistake) = suspects.find_map(|(line, text)| Some(Mistake::at(line, pasted(text)?)))
-    {
-        return mistake;
+    if let Some((line, cause)) = suspects.find_map(|(n, text)| Some((n, pasted(text)?))) {
+        return Mistake::at(line, cause);
     }
     let cause = match error.kind() {
-        RecursionLimitExceeded => TOO_DEEP.into(),
+        RecursionLimitExceeded => TOO_DEEP,
         UnexpectedCharacter { character, .. } if character.is_control() => {
-            "the file holds a control character: remove it".into()
+            "the file holds a control character: remove it"
         }
         // The parser's own message repeats the character.
-        UnexpectedCharacter { .. } => {
-            "not valid YAML: quote a value that starts with punctuation".into()
-        }
+        UnexpectedCharacter { .. } => "not valid YAML: quote a value that starts with punctuation",
         UnknownAnchor | MissingAnchorOrAliasName => {
-            "an alias has no anchor above it: quote a value that starts with `*` or `&`".into()
+            "an alias has no anchor above it: quote a value that starts with `*` or `&`"
         }
         TabNotAllowed
         | TabInBlockIndentation
         | TabInIndentation
         | TabInPlainScalar
-        | TabAtBlockScalarStart => "YAML does not allow a tab here: use spaces".into(),
+        | TabAtBlockScalarStart => "YAML does not allow a tab here: use spaces",
         UnknownQuotedScalarEscape | InvalidQuotedScalarHexEscape => {
-            "a backslash in double quotes starts an escape: double it, or use single quotes".into()
+            "a backslash in double quotes starts an escape: double it, or use single quotes"
         }
         SimpleKeyExpected | InvalidSimpleKey => {
-            "not valid YAML: write `key: value`, with a space after the colon".into()
+            "not valid YAML: write `key: value`, with a space after the colon"
         }
         MappingValueNotAllowed | InvalidColonPlacement => {
             "not valid YAML: check that this line and the one above are `key: value` \
              and rightly indented, and quote a value that holds `: `"
-                .into()
         }
-        other => format!("not valid YAML ({other}): check the indentation, quotes and brackets"),
+        other => &format!("not valid YAML ({other}): check the indentation, quotes and brackets"),
     };
     Mistake::at(line, cause)
 }

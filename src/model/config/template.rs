@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    error::Result,
-    fields::{Field, Fields},
-    node::{Node, Pair},
-    settings,
-};
-use crate::model::template::{Platform, Template, Tier};
+use super::{Field, Fields, Node, Pair, Result, settings};
+use crate::model::{Platform, Template, Tier};
 
 pub(super) const KEYS: &[&str] = &[
     "OptionSettings",
@@ -28,8 +23,8 @@ pub(super) const KEYS: &[&str] = &[
 pub(super) const PLATFORM_KEYS: &[&str] = &["PlatformArn"];
 pub(super) const TIER_KEYS: &[&str] = &["Name", "Type", "Version"];
 
-pub(super) fn read(root: &Node) -> Result<Template> {
-    let fields = Fields::top(root, "a template", KEYS)?;
+pub(super) fn read(root: Node) -> Result<Template> {
+    let fields = Fields::top(&root, "a template", KEYS)?;
     let options = fields.one_of(&["OptionSettings", "option_settings"])?;
     let arn = fields.read("Platform", |it| it.fields(PLATFORM_KEYS)?.read("PlatformArn", name))?;
     let stack = fields.read("SolutionStack", name)?;

@@ -4,10 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::{
-    MAX_FILE_BYTES,
-    error::{Mistake, Result},
-};
+use super::{MAX_FILE_BYTES, Mistake, Result};
 
 pub(super) struct Decoded<'a> {
     pub text: Cow<'a, str>,
@@ -29,12 +26,12 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded<'_>> {
     Ok(Decoded { text, lossy })
 }
 
-/// Beanstalk answers in XML, which has no way to write the other characters.
+/// Whether XML, in which Beanstalk answers, has a way to write the character.
 pub(super) fn fits_xml(c: char) -> bool {
     matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)
 }
 
-/// These files are mostly ASCII, so in UTF-16 every other byte is mostly zero.
+/// Guesses the encoding. These files are mostly ASCII, which in UTF-16 has every other byte zero.
 fn encoding_without_mark(bytes: &[u8]) -> &'static Encoding {
     let zeros = |start| bytes.iter().skip(start).step_by(2).filter(|byte| **byte == 0).count();
     let (even, odd) = (zeros(0), zeros(1));

@@ -1,18 +1,11 @@
 //! Builds the tree from the parser's events, within limits on depth and size.
 
-use std::{
-    collections::{HashMap, HashSet},
-    rc::Rc,
-};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use granit_parser::{Event, Parser, Span, StrInput, StructureStyle, Tag};
 
-use super::{
-    error::{Mistake, Result},
-    node::{Kind, Node, Pair},
-    syntax::{self, TOO_DEEP},
-    text::{self, Decoded},
-};
+use super::{Kind, Mistake, Node, Pair, Result, syntax, text};
 
 const MAX_DEPTH: usize = 32;
 /// Roughly the bytes that the document would take with every alias written out.
@@ -44,12 +37,12 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Node> {
             return Err(Mistake::at(span.start.line(), cause));
         }
     }
-    // An empty file is more often a failed upload than a wish to remove every setting.
+    // An empty file is more often a failed upload than a request to remove every setting.
     root.ok_or_else(|| Mistake::whole_file("the file is empty: write `{}` if that is meant"))
 }
 
 struct Builder<'a> {
-    source: &'a Decoded<'a>,
+    source: &'a text::Decoded<'a>,
     parser: Parser<'a, StrInput<'a>>,
     /// Each finished anchor, with what it added to `expanded`.
     anchors: HashMap<usize, (Built, usize)>,
@@ -73,7 +66,7 @@ impl<'a> Builder<'a> {
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Built> {
         let line = span.start.line();
         if depth > MAX_DEPTH {
-            return Err(Mistake::at(line, TOO_DEEP));
+            return Err(Mistake::at(line, syntax::TOO_DEEP));
         }
         if let Some(id) = event.alias_id() {
             return self.alias(id, line, depth);
@@ -107,7 +100,7 @@ impl<'a> Builder<'a> {
             return Err(Mistake::at(line, "an alias is inside its own anchor: move it out"));
         };
         if depth + built.height > MAX_DEPTH {
-            return Err(Mistake::at(line, TOO_DEEP));
+            return Err(Mistake::at(line, syntax::TOO_DEEP));
         }
         self.spend(size, line)?;
         built.node.line = line;
@@ -218,7 +211,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// A mapping's own keys win over merged ones, and an earlier source over a later one.
+/// Applies `<<`. A mapping's own keys win over merged ones, and an earlier source over a later one.
 fn merge(pairs: &mut Vec<Pair>, sources: &Node) -> Result<()> {
     let mut taken: HashSet<_> = pairs.iter().map(|pair| pair.key.clone()).collect();
     for source in sources.items() {

@@ -8,7 +8,7 @@ use super::{
     scope::{Context, ENVIRONMENT},
     table::LAUNCH,
 };
-use crate::model::option::{OptionKey, VARIABLES, Value};
+use crate::model::{OptionKey, VARIABLES, Value};
 
 /// One spelling for values that certainly mean the same.
 pub fn canonical(key: &OptionKey, value: &Value) -> Value {
@@ -65,7 +65,7 @@ pub fn same(
 fn lone_extra<'a>(desired: &str, held: &'a str) -> Option<&'a str> {
     let mut extras: BTreeSet<_> = items(held).collect();
     let complete = items(desired).all(|item| extras.remove(item));
-    extras.pop_first().filter(|_| complete && extras.is_empty())
+    if complete && extras.len() == 1 { extras.pop_first() } else { None }
 }
 
 /// Whether `short` is `long` without its ARN prefix, and perhaps without its path.
@@ -84,12 +84,8 @@ fn abbreviates(short: &str, long: &str, resource: &str) -> bool {
 
 /// The security groups that a value names.
 pub fn groups(key: &OptionKey, value: &Value) -> Vec<String> {
-    match rule_of(key).kind {
-        Kind::InstanceGroups | Kind::BalancerGroups => {
-            items(value.expose()).map(Into::into).collect()
-        }
-        _ => Vec::new(),
-    }
+    let names_groups = matches!(rule_of(key).kind, Kind::InstanceGroups | Kind::BalancerGroups);
+    if names_groups { items(value.expose()).map(Into::into).collect() } else { Vec::new() }
 }
 
 /// Whether `held` says nothing about the option's true value.

@@ -1,7 +1,7 @@
 //! Updates that Beanstalk accepts and that then go wrong. A reason names options, never values.
 
 use super::{canonical, table::DATABASE};
-use crate::model::option::{Layer, OptionKey, Options, VARIABLES, Value};
+use crate::model::{Layer, OptionKey, Options, VARIABLES, Value};
 
 const MAX_VARIABLE_BYTES: usize = 4096;
 
@@ -35,7 +35,7 @@ fn is_true(value: &Value) -> bool {
     value.expose().trim().eq_ignore_ascii_case("true")
 }
 
-/// Removing the option decouples too, since its default is false.
+/// Whether the changes decouple a database. Removing the option does, since its default is false.
 fn decouples(changes: &Layer, held: &Options) -> bool {
     has_database(held)
         && changes.get(&coupled()).is_some_and(|to| !to.as_ref().is_some_and(is_true))

@@ -47,7 +47,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// Text that is not of this kind stays as it is.
+    /// The one spelling of `text`. Text that is not of this kind stays as it is.
     pub fn spell(self, text: &str) -> String {
         self.respell(text.trim()).unwrap_or_else(|| text.into())
     }
@@ -104,7 +104,7 @@ fn set(list: &str) -> String {
     join(items(list).collect::<BTreeSet<_>>())
 }
 
-/// Works on the digits, since a float would merge large numbers.
+/// A number without needless zeros. It works on digits, as a float would merge large numbers.
 fn decimal(text: &str) -> Option<String> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -126,7 +126,7 @@ fn weekly_time(text: &str) -> Option<String> {
     Some(format!("{day}:{:02}:{:02}", hour.parse::<u8>().ok()?, minute.parse::<u8>().ok()?))
 }
 
-/// Sorted, with neighbours merged into ranges.
+/// The numbers sorted, with neighbours merged into ranges.
 fn number_set(list: &str) -> Option<String> {
     let mut ranges = Vec::new();
     for item in items(list) {
@@ -146,7 +146,7 @@ fn number_set(list: &str) -> Option<String> {
     Some(ranges.into_iter().map(spell).collect::<Vec<_>>().join(","))
 }
 
-/// Without what Beanstalk fills in: `null` for each metric that is off, and the default rules.
+/// The document less what Beanstalk fills in: `null` for metrics that are off, and default rules.
 fn health_document(text: &str) -> Option<String> {
     let mut document = serde_json::from_str(text).ok().filter(Json::is_object)?;
     for (pointer, default) in [

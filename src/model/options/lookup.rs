@@ -1,11 +1,7 @@
 //! Looking an option up in the table.
 
-use super::{
-    kind::Kind,
-    rule::{Change, Namespace, Rule, rule},
-    scope::Context,
-    table::TABLE,
-};
+use super::rule::{Change, Namespace, Rule, rule};
+use super::{Context, kind::Kind, table::TABLE};
 use crate::model::OptionKey;
 
 pub(super) fn rule_of(key: &OptionKey) -> Rule {

@@ -3,7 +3,7 @@
 use super::{kind::Kind, scope::Scope};
 
 pub(super) struct Namespace {
-    /// A final `*` stands for a name that the user chooses. The first match wins.
+    /// The namespace. A final `*` stands for a name that the user chooses. The first match wins.
     pub pattern: &'static str,
     pub scope: Scope,
     pub rules: &'static [Rule],
@@ -43,15 +43,7 @@ impl Rule {
         Self { scope, ..self }
     }
 
-    pub const fn fixed(self) -> Self {
-        Self { change: Change::AtLaunch, ..self }
-    }
-
-    pub const fn platform_owned(self) -> Self {
-        Self { change: Change::WithPlatform, ..self }
-    }
-
-    pub const fn in_vpc(self) -> Self {
-        Self { change: Change::WithinVpc, ..self }
+    pub const fn changes(self, change: Change) -> Self {
+        Self { change, ..self }
     }
 }

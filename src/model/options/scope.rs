@@ -56,6 +56,7 @@ impl Scope {
         let network = typed("network", "a network load balancer does not use it");
         let shared =
             when("LoadBalancerIsShared", "true", "a shared load balancer is set up by its owner");
+        let unshared = when("LoadBalancerIsShared", "false", "the load balancer is not shared");
         let unbalanced = (context.tier == Tier::Worker)
             .then_some("a worker has no load balancer")
             .or(single("a single instance has no load balancer"));
@@ -73,11 +74,7 @@ impl Scope {
             // Only an application load balancer can be shared, whatever a common template says.
             Self::Dedicated => unbalanced.or(classic).or(shared.filter(|_| network.is_none())),
             Self::DedicatedApplication => not_application.or(shared),
-            Self::Shared => not_application.or(when(
-                "LoadBalancerIsShared",
-                "false",
-                "the load balancer is not shared",
-            )),
+            Self::Shared => not_application.or(unshared),
             // The reference allows certificates on application load balancers only. A listener
             // that asks for TLS is still sent its certificate, and Beanstalk decides.
             Self::SecureListener if context.says(&key.namespace, "Protocol", "TLS") => {

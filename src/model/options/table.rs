@@ -3,12 +3,11 @@
 //! Namespaces whose option names the user chooses (variables, secrets, static files, JVM options)
 //! have no rows, so they compare exactly and get no spelling suggestions.
 
-use super::{
-    kind::Kind::*,
-    rule::{Namespace, Rule, namespace, rule},
-    scope::{ENVIRONMENT, Scope::*},
-};
-use crate::model::option::SCHEDULED_ACTION;
+use super::kind::Kind::*;
+use super::rule::Change::{AtLaunch, WithPlatform, WithinVpc};
+use super::rule::{Namespace, Rule, namespace, rule};
+use super::scope::{ENVIRONMENT, Scope::*};
+use crate::model::SCHEDULED_ACTION;
 
 pub(super) const LAUNCH: &str = "aws:autoscaling:launchconfiguration";
 pub(super) const DATABASE: &str = "aws:rds:dbinstance";
@@ -26,10 +25,10 @@ pub(super) static TABLE: &[Namespace] = &[
         rule(Word, &["DisableIMDSv1", "DisableDefaultEC2SecurityGroup"]),
         rule(Word, &["LaunchTemplateTagPropagationEnabled", "RootVolumeType"]),
         rule(Text, &["EC2KeyName", "InstanceType"]),
-        rule(Text, &["ImageId"]).platform_owned(),
+        rule(Text, &["ImageId"]).changes(WithPlatform),
         rule(Iam("instance-profile"), &["IamInstanceProfile"]),
         rule(Minutes, &["MonitoringInterval"]),
-        rule(InstanceGroups, &["SecurityGroups"]).in_vpc(),
+        rule(InstanceGroups, &["SecurityGroups"]).changes(WithinVpc),
         rule(SshSource, &["SSHSourceRestriction"]),
         rule(Set, &["BlockDeviceMappings"]),
         rule(Number, &["RootVolumeSize", "RootVolumeIOPS", "RootVolumeThroughput"]),
@@ -63,9 +62,9 @@ pub(super) static TABLE: &[Namespace] = &[
         rule(Set, &["SupportedArchitectures"]),
     ]),
     namespace("aws:ec2:vpc", All, &[
-        rule(Text, &["VPCId"]).fixed(),
-        rule(Set, &["Subnets", "DBSubnets"]).in_vpc(),
-        rule(Set, &["ELBSubnets"]).only(Balanced).in_vpc(),
+        rule(Text, &["VPCId"]).changes(AtLaunch),
+        rule(Set, &["Subnets", "DBSubnets"]).changes(WithinVpc),
+        rule(Set, &["ELBSubnets"]).only(Balanced).changes(WithinVpc),
         // Beanstalk ignores any spelling but `public` and `internal`, so case matters.
         rule(TextOr("public"), &["ELBScheme"]).only(Balanced),
         rule(Word, &["AssociatePublicIpAddress"]),
@@ -107,8 +106,8 @@ pub(super) static TABLE: &[Namespace] = &[
     namespace(ENVIRONMENT, All, &[
         rule(Word, &["EnvironmentType"]),
         rule(Iam("role"), &["ServiceRole"]),
-        rule(Word, &["LoadBalancerType"]).only(Balanced).fixed(),
-        rule(Word, &["LoadBalancerIsShared"]).only(Application).fixed(),
+        rule(Word, &["LoadBalancerType"]).only(Balanced).changes(AtLaunch),
+        rule(Word, &["LoadBalancerIsShared"]).only(Application).changes(AtLaunch),
         rule(Text, &["ExternalExtensionsS3Bucket", "ExternalExtensionsS3Key"]),
     ]),
     namespace("aws:elasticbeanstalk:environment:process:*", ApplicationOrNetwork, &[
@@ -158,7 +157,7 @@ pub(super) static TABLE: &[Namespace] = &[
         rule(Text, &["Target"]),
     ]),
     namespace("aws:elb:loadbalancer", Classic, &[
-        rule(BalancerGroups, &["SecurityGroups"]).in_vpc(),
+        rule(BalancerGroups, &["SecurityGroups"]).changes(WithinVpc),
         rule(Text, &["ManagedSecurityGroup", "SSLCertificateId"]),
         rule(Word, &["CrossZone", "LoadBalancerHTTPPort", "LoadBalancerHTTPSPort"]),
         rule(Word, &["LoadBalancerPortProtocol", "LoadBalancerSSLPortProtocol"]),
@@ -192,8 +191,8 @@ pub(super) static TABLE: &[Namespace] = &[
         rule(Number, &["IdleTimeout"]).only(DedicatedApplication),
         rule(Text, &["ManagedSecurityGroup"]).only(DedicatedApplication),
         rule(Word, &["IpAddressType"]).only(Dedicated),
-        rule(BalancerGroups, &["SecurityGroups"]).only(Application).in_vpc(),
-        rule(Text, &["SharedLoadBalancer"]).only(Shared).fixed(),
+        rule(BalancerGroups, &["SecurityGroups"]).only(Application).changes(WithinVpc),
+        rule(Text, &["SharedLoadBalancer"]).only(Shared).changes(AtLaunch),
     ]),
     namespace(DATABASE, All, &[
         rule(Number, &["DBAllocatedStorage", "DBBackupRetentionPeriod"]),
