@@ -23,36 +23,32 @@ pub async fn serve(function: Function) -> Result<(), Error> {
     tracing_subscriber::registry().with(lines).with(ours).init();
 
     let (bucket, table) = (variable("BEANPOLE_BUCKET")?, variable("BEANPOLE_TABLE")?);
-    let observe_only =
-        match env::var("BEANPOLE_OBSERVE_ONLY").unwrap_or_default().to_lowercase().as_str() {
-            "true" | "1" => true,
-            "false" | "0" | "" => false,
-            _ => return Err("BEANPOLE_OBSERVE_ONLY must be true or false".into()),
-        };
+    let observe_only = env::var("BEANPOLE_OBSERVE_ONLY").unwrap_or_default().to_lowercase();
+    let observe_only = match observe_only.as_str() {
+        "true" | "1" => true,
+        "false" | "0" | "" => false,
+        _ => return Err("BEANPOLE_OBSERVE_ONLY must be true or false".into()),
+    };
     let cx = &Controller::new(&aws::loader().load().await, &bucket, &table, observe_only);
-    lambda_runtime::run(service_fn(
-        |LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
-            let span = tracing::info_span!("invocation", request = context.request_id);
-            // Lambda allows 15 minutes at most. An emulator's deadline may be anything.
-            let now = cx.now();
-            let deadline =
-                Timestamp::try_from(context.deadline()).ok().filter(|deadline| *deadline > now);
-            let deadline = deadline.unwrap_or(Timestamp::MAX).min(now + Duration::from_secs(900));
-            let result = handle(&cx.until(deadline), function, &payload).instrument(span).await;
-            if let Some(line) = embedded(&cx.take_metrics(), &cx.bucket.name, now) {
-                println!("{line}");
-            }
-            result.map_err(Error::from)
-        },
-    ))
-    .await
+    let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
+        let span = tracing::info_span!("invocation", request = context.request_id);
+        // Lambda allows 15 minutes at most. An emulator's deadline may be anything.
+        let now = cx.now();
+        let deadline =
+            Timestamp::try_from(context.deadline()).ok().filter(|deadline| *deadline > now);
+        let deadline = deadline.unwrap_or(Timestamp::MAX).min(now + Duration::from_secs(900));
+        let result = handle(&cx.until(deadline), function, &payload).instrument(span).await;
+        if let Some(line) = embedded(&cx.take_metrics(), &cx.bucket.name, now) {
+            println!("{line}");
+        }
+        result.map_err(Error::from)
+    };
+    lambda_runtime::run(service_fn(invoke)).await
 }
 
 fn variable(name: &str) -> Result<String, Error> {
-    let value = env::var(name).ok().filter(|value| !value.is_empty());
-    value.ok_or_else(|| {
-        format!("{name} is not set: infra/template.yaml sets it for each function").into()
-    })
+    let unset = || format!("{name} is not set: infra/template.yaml sets it for each function");
+    Ok(env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(unset)?)
 }
 
 /// A log line in CloudWatch's embedded metric format.

@@ -166,7 +166,7 @@ pub struct PlanArgs {
     /// Show the values of variables and passwords
     #[arg(long)]
     pub show_values: bool,
-    /// List every option that is desired for, with its layer
+    /// List every option that is desired, with its layer
     #[arg(long)]
     pub explain: bool,
 }

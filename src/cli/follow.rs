@@ -1,18 +1,12 @@
 //! Following rollouts to their verdicts. The planner judges; this reads, shows and waits.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    args::Patience,
-    exit::{Exit, Exited, Stop},
-    output::Out,
-    session::Session,
-};
+use super::{Exit, Exited, Out, Session, Stop, args::Patience};
 use crate::{
     controller::{
         LocalFiles, Scope,
@@ -77,9 +71,8 @@ impl<'a> Trail<'a> {
             self.events_at = cx.now();
             for name in &self.target.members {
                 // Beanstalk's events are a courtesy, and a failure to read them is no verdict.
-                for event in
-                    cx.beanstalk.events(self.app, name, self.since).await.unwrap_or_default()
-                {
+                let events = cx.beanstalk.events(self.app, name, self.since).await;
+                for event in events.unwrap_or_default() {
                     let text = format!("{name}: {}", event.message.scrubbed([]));
                     lines.push((event.time, format!("{}{text}", event.time), text));
                 }
@@ -100,14 +93,13 @@ impl<'a> Trail<'a> {
 
     /// The verdict, if the rollout has ended or patience since `began` has. If not, shows why.
     fn verdict(&mut self, stage: Stage, began: Timestamp, patience: Patience) -> Option<Verdict> {
-        let (environment, now) = (self.target.name.clone(), self.session.cx.now());
+        let Session { cx, out, .. } = self.session;
+        let (environment, now) = (self.target.name.clone(), cx.now());
         let (outcome, message, timed_out) = match stage {
             Stage::Ended(outcome, message) => (outcome, message, false),
             Stage::Open(waiting) => {
                 if !waiting.is_empty() && self.shown.insert(waiting.clone()) {
-                    self.session
-                        .out
-                        .progress(format!("{} {environment}: {waiting}", now.strftime("%T")));
+                    out.progress(format!("{} {environment}: {waiting}", now.strftime("%T")));
                 }
                 let message =
                     format!("no verdict after {:#}; the rollout goes on", patience.timeout);
@@ -157,9 +149,8 @@ pub async fn rollouts(
             session.cx.files.manifest(app).await?.manifest.map_err(CommandError::Manifest)?;
         for mut trail in std::mem::take(&mut open) {
             let environment = trail.target.name.clone();
-            let source = current
-                .as_ref()
-                .and_then(|now| now.entries.get(&environment)?.source.promoted_from());
+            let entry = current.as_ref().and_then(|manifest| manifest.entries.get(&environment));
+            let source = entry.and_then(|entry| entry.source.promoted_from());
             let earlier = verdicts.iter().find(|verdict| Some(&verdict.environment) == source);
             if let Some(stopped) = earlier.filter(|verdict| verdict.outcome != Ending::Fine) {
                 let message = format!("it did not get past {}", stopped.environment);
@@ -184,21 +175,18 @@ pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
     let (cx, (app, name)) = (&session.cx, session.environment(env).await?);
     let (began, loaded) = (cx.now(), cx.files.manifest(&app).await?);
     let target = target_of(&loaded, &app, &name)?;
-    let (mut trail, mut pace, mut label) =
-        (Trail::new(session, &app, target.clone(), began), Pace(3), None);
+    let mut trail = Trail::new(session, &app, target.clone(), began);
+    let (mut pace, mut label) = (Pace(3), None);
     loop {
         let uploads = unhandled(cx, &app, &cx.bucket.objects(&format!("{app}/")).await?).await?;
         let registering =
             uploads.iter().any(|(_, wait)| matches!(wait, None | Some(UploadWait::Beanstalk)));
         let snapshot =
             look(cx, &app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
-        let (records, history) = (&snapshot.records, Vec::new());
+        let records = &snapshot.records;
+        let entry = records.entry(&target.name).value;
         let members = target.members.iter().map(|name| (name.clone(), records.env(name).value));
-        let mut evidence = Evidence {
-            entry: records.entry(&target.name).value,
-            members: members.collect(),
-            history,
-        };
+        let mut evidence = Evidence { entry, members: members.collect(), history: Vec::new() };
         label = label.or(evidence.rolling_out());
         let mut report = preview::report(cx, snapshot, Detail::Quick).await?;
         report.manifest_error.take().map_or(Ok(()), |error| Err(Stop::failed(error)))?;

@@ -19,7 +19,7 @@ pub use output::Out;
 use self::{
     args::{Command, SchemaOf},
     exit::{Exited, Stop},
-    session::Session,
+    session::{Named, Session},
 };
 use crate::model::printable;
 

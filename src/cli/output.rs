@@ -27,11 +27,8 @@ impl Out {
     }
 
     pub fn kept(&self) -> [String; 2] {
-        let kept = self
-            .kept
-            .as_ref()
-            .map(|kept| kept.lock().unwrap_or_else(PoisonError::into_inner).clone());
-        kept.unwrap_or_default()
+        let Some(kept) = &self.kept else { return Default::default() };
+        kept.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn is_interactive(&self) -> bool {
@@ -82,11 +79,9 @@ impl Out {
         };
         let widths: [usize; N] = std::array::from_fn(width);
         let join = |cells: [&str; N]| {
-            let padded = cells
-                .iter()
-                .zip(widths)
-                .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-            padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+            let pad = |(cell, width)| pad_str(cell, width, Alignment::Left, None);
+            let padded: Vec<_> = cells.into_iter().zip(widths).map(pad).collect();
+            padded.join("  ").trim_end().to_owned()
         };
         self.styled(&join(header), &Style::new().dim());
         rows.iter().for_each(|row| self.line(join(row.each_ref().map(String::as_str))));
@@ -100,7 +95,7 @@ impl Out {
         }
     }
 
-    /// A reader that has gone, as `head` does, is no reason to abandon a command.
+    /// Writes, and ignores failure: a reader that has gone, as `head` does, must not end a command.
     fn write(&self, stream: usize, text: &str) {
         match (&self.kept, stream) {
             (Some(kept), _) => kept.lock().unwrap_or_else(PoisonError::into_inner)[stream] += text,

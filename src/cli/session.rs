@@ -8,7 +8,7 @@ use aws_config::{
 use aws_credential_types::provider::SharedCredentialsProvider;
 use jiff::SignedDuration;
 
-use super::{args::Global, exit::Stop, output::Out};
+use super::{Out, Stop, args::Global};
 use crate::{
     aws::{self, Filter, stack::Stack},
     controller::Controller,
@@ -49,10 +49,8 @@ impl Session {
                 let mut outputs = find_stack(&config, &stack).await?.outputs;
                 let foreign =
                     format!("the stack {stack} is not beanpole's, or is not complete yet");
-                outputs
-                    .remove("Bucket")
-                    .zip(outputs.remove("Table"))
-                    .ok_or(Stop::failed(foreign))?
+                let found = outputs.remove("Bucket").zip(outputs.remove("Table"));
+                found.ok_or(Stop::failed(foreign))?
             }
         };
         let cx = Controller::new(&config, &bucket, &table, false);
@@ -152,17 +150,11 @@ async fn load(global: &Global) -> Result<SdkConfig, Stop> {
         let place = ProviderConfig::without_region().with_region(config.region().cloned());
         let provider =
             ProfileFileCredentialsProvider::builder().configure(&place).profile_name(profile);
-        config = config
-            .into_builder()
-            .credentials_provider(SharedCredentialsProvider::new(provider.build()))
-            .build();
+        let provider = SharedCredentialsProvider::new(provider.build());
+        config = config.into_builder().credentials_provider(provider).build();
     }
-    match config.region() {
-        Some(_) => Ok(config),
-        None => Err(Stop::failed(
-            "no AWS region is set: pass --region, set AWS_REGION, or run `aws configure`",
-        )),
-    }
+    let unset = "no AWS region is set: pass --region, set AWS_REGION, or run `aws configure`";
+    if config.region().is_some() { Ok(config) } else { Err(Stop::failed(unset)) }
 }
 
 async fn find_stack(config: &SdkConfig, name: &str) -> Result<Stack, Stop> {

@@ -10,10 +10,7 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    cli::{
-        exit::{Exit, Exited, Stop},
-        output::Out,
-    },
+    cli::{Exit, Exited, Out, Stop},
     controller::LocalFiles,
     model::{BundleKey, Layer, Manifest, Template, TemplateName, bundle, config, options},
     plan::Revision,
@@ -44,8 +41,8 @@ pub fn run(out: &Out, paths: &[PathBuf]) -> Exited {
             None => out.line(format!("{}: ok", path.display())),
         }
         warnings.iter().for_each(|warning| out.line(format!("  warning: {warning}")));
-        results
-            .push(json!({ "file": path.to_string_lossy(), "error": error, "warnings": warnings }));
+        let file = path.to_string_lossy();
+        results.push(json!({ "file": file, "error": error, "warnings": warnings }));
     }
     out.value(&json!({ "files": results }));
     let is_fine = results.iter().all(|result| result["error"].is_null());
@@ -123,15 +120,12 @@ fn open(path: &Path) -> Result<Local, Stop> {
     let text = String::from_utf8_lossy(&bytes).replace('\0', "");
     let looks_saved =
         ["OptionSettings", "AWSConfigurationTemplateVersion"].iter().any(|key| text.contains(key));
-    Ok(match template_name(path) {
-        None if stem == "beanpole" || !looks_saved => {
-            Local::Manifest(config::manifest(&shown, &bytes)?)
-        }
-        name => Local::Template(
-            name.unwrap_or(TemplateName::known(stem)),
-            config::template(&shown, &bytes)?,
-        ),
-    })
+    let name = template_name(path);
+    if name.is_none() && (stem == "beanpole" || !looks_saved) {
+        return Ok(Local::Manifest(config::manifest(&shown, &bytes)?));
+    }
+    let name = name.unwrap_or(TemplateName::known(stem));
+    Ok(Local::Template(name, config::template(&shown, &bytes)?))
 }
 
 fn template_name(path: &Path) -> Option<TemplateName> {
@@ -140,9 +134,7 @@ fn template_name(path: &Path) -> Option<TemplateName> {
 }
 
 fn doubts(layer: &Layer) -> Vec<String> {
-    let misspelt = layer
-        .keys()
-        .filter_map(|key| Some(format!("{key}: did you mean {}?", options::suggest(key)?)));
+    let hint = |key| Some(format!("{key}: did you mean {}?", options::suggest(key)?));
     let set = layer.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
-    misspelt.chain(options::refuse(layer, &set)).collect()
+    layer.keys().filter_map(hint).chain(options::refuse(layer, &set)).collect()
 }

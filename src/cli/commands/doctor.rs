@@ -11,10 +11,7 @@ use crate::{
         stack::{RuleFault, Stack, bucket_policy, is_versioned, rule_fault, sends_events},
         wording::Meaning,
     },
-    cli::{
-        exit::{Exit, Exited},
-        session::Session,
-    },
+    cli::{Exit, Exited, Session},
     controller::Controller,
     model::{
         App, AppRecord, Application, EnvName, EnvRecord, Glob, ROOT, RunRecord, SAVED, Stored,
@@ -59,11 +56,10 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
     let mut findings = Vec::new();
     for (check, fine, faults) in checks {
         let faults = faults.unwrap_or_else(|error| {
-            let fix = match error.cause {
-                Cause::Denied => {
-                    "attach the stack's OperatorPolicy to the identity that you use".into()
-                }
-                _ => format!("run `beanpole doctor` again, then {}", deploy(stack)),
+            let fix = if matches!(error.cause, Cause::Denied) {
+                "attach the stack's OperatorPolicy to the identity that you use".into()
+            } else {
+                format!("run `beanpole doctor` again, then {}", deploy(stack))
             };
             vec![(Failed, error.to_string(), fix)]
         });
@@ -103,11 +99,8 @@ fn status(cx: &Controller, stack: &Stack) -> Faults {
         faults.push((Failed, what.into(), "unset them, or pass --stack".into()));
     }
     if output("ObserveOnly") == "true" {
-        faults.push((
-            Warning,
-            "it only observes".into(),
-            format!("run {deploy} --no-observe-only"),
-        ));
+        let fix = format!("run {deploy} --no-observe-only");
+        faults.push((Warning, "it only observes".into(), fix));
     }
     faults
 }
@@ -166,7 +159,7 @@ async fn schedules(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
     Ok(faults)
 }
 
-/// Goes by the denials that the functions have met, since IAM cannot say what Beanstalk will need.
+/// Missing rights, going by the denials met so far: IAM cannot say what Beanstalk will need.
 async fn permissions(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
     let lacks = |name: &str| stack.parameters.get(name).is_none_or(String::is_empty);
     let (mut faults, deploy) = (Faults::new(), deploy(stack));
@@ -198,9 +191,8 @@ async fn permissions(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
             identity.is_some_and(|identity| identity.id.is_some() && identity.gone.is_none())
         };
         let hidden = envs().filter(|env| env.updated < resync.at && !is_seen(&env.name));
-        if let hidden = list(hidden.map(|env| &env.name))
-            && !hidden.is_empty()
-        {
+        let hidden = list(hidden.map(|env| &env.name));
+        if !hidden.is_empty() {
             let what = format!(
                 "the functions do not see {hidden}, so cleanup could take their versions for unused"
             );

@@ -3,10 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cli::{
-        exit::{Exit, Exited},
-        session::{Named, Session},
-    },
+    cli::{Exit, Exited, Named, Session},
     controller::command::target_of,
     model::{EnvName, Notice},
 };

@@ -4,10 +4,7 @@ use serde_json::json;
 
 use crate::{
     aws::Filter,
-    cli::{
-        exit::{Exit, Exited},
-        session::Session,
-    },
+    cli::{Exit, Exited, Session},
     model::{App, Tier},
 };
 
@@ -27,18 +24,15 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, app: &App) -> Exit
         // A JSON string is a YAML string too, whatever is in it.
         let is_plain = env.name.starts_with(char::is_alphabetic) && env.name.contains('-');
         let name = if is_plain { env.name.to_string() } else { json!(env.name).to_string() };
-        match &env.label {
-            _ if env.tier == Tier::Cluster => {
-                out.progress(format!("{name} is left out: the Cluster tier is not supported"));
-            }
-            Some(label) if env.is_ready() => {
-                entries += &format!("  {name}:\n    version: {}\n", json!(label))
-            }
-            Some(_) => {
-                entries += &format!("  {name}: {{}} # It is being updated, so it is not pinned.\n")
-            }
-            None => entries += &format!("  {name}: {{}}\n"),
+        if env.tier == Tier::Cluster {
+            out.progress(format!("{name} is left out: the Cluster tier is not supported"));
+            continue;
         }
+        entries += &match &env.label {
+            Some(label) if env.is_ready() => format!("  {name}:\n    version: {}\n", json!(label)),
+            Some(_) => format!("  {name}: {{}} # It is being updated, so it is not pinned.\n"),
+            None => format!("  {name}: {{}}\n"),
+        };
     }
     let manifest =
         format!("{HEADER}environments:{}\n{entries}", if entries.is_empty() { " {}" } else { "" });

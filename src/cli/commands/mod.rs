@@ -10,7 +10,7 @@ mod push;
 mod status;
 mod versions;
 
-use super::{args::Remote, exit::Exited, follow, session::Session};
+use super::{Exited, Session, args::Remote, follow};
 use crate::plan::command::OperatorCommand;
 
 pub async fn run(session: &Session, command: Remote) -> Exited {

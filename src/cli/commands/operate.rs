@@ -6,13 +6,7 @@ use serde_json::json;
 
 use super::plan::show;
 use crate::{
-    cli::{
-        args::{Follow, NameOrApp},
-        exit::{Exit, Exited, Stop},
-        follow,
-        output::Out,
-        session::{Named, Session},
-    },
+    cli::{Exit, Exited, Named, Out, Session, Stop, args::Follow, args::NameOrApp, follow},
     controller::{
         LocalFiles, Scope,
         command::{self, Recorded, suspend_application, target_of},
@@ -59,16 +53,15 @@ pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorComma
         Named::Environment(app, name) => return give(session, &app, &name, &command).await,
         Named::Application(app) => app,
     };
-    let message =
-        suspend_application(&session.cx, &app, matches!(command, OperatorCommand::Suspend)).await?;
-    session.out.line(&message);
-    session.out.value(&json!({ "application": app, "message": message }));
-    for (name, Stored { value, .. }) in
-        session.cx.ledger.all::<_, EntryRecord>(&app, EnvName::known).await?
-    {
-        if matches!(command, OperatorCommand::Resume) && (value.hold.is_some() || value.suspended) {
-            let until = format!("until `beanpole resume {name}`");
-            session.out.progress(format!("{name} stays held or suspended {until}"));
+    let Session { cx, out, .. } = session;
+    let suspends = matches!(command, OperatorCommand::Suspend);
+    let message = suspend_application(cx, &app, suspends).await?;
+    out.line(&message);
+    out.value(&json!({ "application": app, "message": message }));
+    let entries = cx.ledger.all::<_, EntryRecord>(&app, EnvName::known).await?;
+    for (name, Stored { value, .. }) in entries {
+        if !suspends && (value.hold.is_some() || value.suspended) {
+            out.progress(format!("{name} stays held or suspended until `beanpole resume {name}`"));
         }
     }
     Ok(Exit::Fine)
@@ -76,28 +69,25 @@ pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorComma
 
 /// Shows the plan as it would be after the command, and asks.
 pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) -> Exited {
-    let (out, (app, name)) = (&session.out, session.environment(env).await?);
+    let Session { cx, out, .. } = session;
+    let (app, name) = session.environment(env).await?;
     let scope = Scope::Only([name.clone()].into());
-    let mut snapshot = look(&session.cx, &app, &scope, &LocalFiles::default()).await?;
+    let mut snapshot = look(cx, &app, &scope, &LocalFiles::default()).await?;
     let loaded = snapshot.loaded.clone();
     let target = target_of(&loaded, &app, &name)?;
-    let mut members: Vec<_> = target
-        .members
-        .iter()
-        .map(|name| (name.clone(), snapshot.records.env(name).value))
-        .collect();
+    let member = |name: &EnvName| (name.clone(), snapshot.records.env(name).value);
+    let mut members: Vec<_> = target.members.iter().map(member).collect();
     let entry = &mut snapshot.records.entries.entry(target.name.clone()).or_default().value;
     apply(&OperatorCommand::Reload, entry, &mut members, snapshot.at)?;
-    members
-        .into_iter()
-        .for_each(|(name, record)| snapshot.records.envs.entry(name).or_default().value = record);
+    for (name, record) in members {
+        snapshot.records.envs.entry(name).or_default().value = record;
+    }
 
-    let mut envs =
-        preview::report(&session.cx, snapshot, Detail::full(show_values)).await?.environments;
+    let mut envs = preview::report(cx, snapshot, Detail::full(show_values)).await?.environments;
     envs.retain(|env| env.belongs_to(&target.name));
     envs.iter().for_each(|env| show(out, env, false));
-    if let Some(reason) = envs.iter().flat_map(|env| &env.waiting).find(|it| it.wait.bars_reload())
-    {
+    let mut waits = envs.iter().flat_map(|env| &env.waiting);
+    if let Some(reason) = waits.find(|reason| reason.wait.bars_reload()) {
         return Err(Stop::failed(format!("{name} cannot be reloaded now: {}", reason.message)));
     }
     let changes = envs.iter().any(|env| !env.changes.is_empty());
@@ -105,7 +95,7 @@ pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) 
         confirm(out, &name)?;
     }
     if changes {
-        command::record(&session.cx, &app, &name, &OperatorCommand::Reload).await?;
+        command::record(cx, &app, &name, &OperatorCommand::Reload).await?;
         out.line(format!("Reloading. `beanpole wait {name}` follows it."));
     }
     out.value(&json!({ "reloading": changes, "environments": envs }));
@@ -126,22 +116,21 @@ fn confirm(out: &Out, name: &EnvName) -> Result<(), Stop> {
 }
 
 async fn give(session: &Session, app: &App, name: &EnvName, command: &OperatorCommand) -> Exited {
-    let Recorded { name, entry, message } =
-        command::record(&session.cx, app, name, command).await?;
-    session.out.line(format!("{name}: {message}"));
+    use OperatorCommand::{Deploy, Rollback, Suspend};
+    let Session { cx, out, .. } = session;
+    let Recorded { name, entry, message } = command::record(cx, app, name, command).await?;
+    out.line(format!("{name}: {message}"));
     let held = entry.hold.as_ref().map(|hold| &hold.label);
-    session.out.value(
+    out.value(
         &json!({ "application": app, "environment": name, "message": message, "held": held }),
     );
-    let loaded = session.cx.files.manifest(app).await?;
+    let loaded = cx.files.manifest(app).await?;
     let suspends = |manifest: &Manifest| {
         manifest.suspend || manifest.entries.get(&name).is_some_and(|e| e.suspend)
     };
-    let whole = session.cx.ledger.get::<AppRecord>(ROOT, app).await?.value.suspended;
-    session.out.progress(match (command, held) {
-        (OperatorCommand::Suspend | OperatorCommand::Deploy(_) | OperatorCommand::Rollback, _) => {
-            return Ok(Exit::Fine);
-        }
+    let whole = cx.ledger.get::<AppRecord>(ROOT, app).await?.value.suspended;
+    out.progress(match (command, held) {
+        (Suspend | Deploy(_) | Rollback, _) => return Ok(Exit::Fine),
         (_, Some(label)) => format!("It is held on {label} until `beanpole resume {name}`"),
         _ if loaded.valid().is_some_and(suspends) => {
             "It stays suspended while the manifest says `suspend: true`".into()

@@ -2,12 +2,7 @@
 
 use super::check::local_files;
 use crate::{
-    cli::{
-        args::PlanArgs,
-        exit::{Exit, Exited, Stop},
-        output::Out,
-        session::Session,
-    },
+    cli::{Exit, Exited, Out, Session, Stop, args::PlanArgs},
     controller::{
         Scope,
         preview::{self, look},
@@ -26,9 +21,8 @@ pub async fn run(session: &Session, args: &PlanArgs) -> Exited {
         session.require_application(app).await?;
     }
     if manifest.is_none() {
-        return Err(Stop::failed(format!(
-            "the bucket has no {app}/beanpole.yml: start from `beanpole import`"
-        )));
+        let absent = format!("the bucket has no {app}/beanpole.yml: start from `beanpole import`");
+        return Err(Stop::failed(absent));
     }
     let report = preview::report(&session.cx, snapshot, Detail::full(args.show_values)).await?;
     out.value(&report);
@@ -46,9 +40,8 @@ pub fn show(out: &Out, env: &EnvReport, explain: bool) {
     let idle = if env.pending { "waits" } else { "no change" };
     out.heading(format!("{}: {}", env.name, env.next.as_deref().unwrap_or(idle)));
     env.changes.iter().for_each(|change| out.line(format!("  {}", line(change))));
-    if let Some(wanted) =
-        env.wanted.as_ref().filter(|w| env.pending && env.version.as_ref() != Some(w))
-    {
+    let is_behind = env.pending && env.version != env.wanted;
+    if is_behind && let Some(wanted) = &env.wanted {
         out.line(format!("  version: {} -> {wanted}", env.version.as_deref().unwrap_or("none")));
     }
     explain_state(out, env);

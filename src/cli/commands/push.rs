@@ -3,23 +3,18 @@
 use std::{fs::File, io::Seek, iter};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::Timestamp;
+use jiff::SignedDuration;
 
 use super::check::inspect;
 use crate::{
     aws::upload::upload,
-    cli::{
-        args::PushArgs,
-        exit::{Exited, Stop},
-        follow,
-        session::Session,
-    },
+    cli::{Exited, Session, Stop, args::PushArgs, follow},
     controller::{Controller, command::CommandError},
     model::{BundleKey, EnvName, Label, Outcome, Source, Stamp, UploadRecord, UploadWait},
     plan::{Target, progress::Followed},
 };
 
-pub async fn run(session: &Session, args: &PushArgs) -> Exited {
+pub async fn run(session @ Session { cx, out, .. }: &Session, args: &PushArgs) -> Exited {
     let (app, shown) = (&args.app, args.file.display());
     let name = args.file.file_name().unwrap_or_default().to_string_lossy();
     let misnamed = || Stop::usage(format!("{shown} is not a .zip, .war or .jar file"));
@@ -32,29 +27,21 @@ pub async fn run(session: &Session, args: &PushArgs) -> Exited {
     if let Some(refusal) = inspect(&mut file, &key.extension()).map_err(unreadable)?.refusal {
         return Err(Stop::failed(format!("{shown}: {refusal}")));
     }
-    let names = followers(&session.cx, args, &key).await?;
+    let names = followers(cx, args, &key).await?;
 
-    let (began, size) = (session.cx.now(), file.metadata()?.len());
+    let (began, size) = (cx.now(), file.metadata()?.len());
     file.rewind()?;
-    let bar =
-        if session.out.is_interactive() { ProgressBar::new(size) } else { ProgressBar::hidden() };
+    let bar = if out.is_interactive() { ProgressBar::new(size) } else { ProgressBar::hidden() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")?);
-    let version = upload(
-        &session.cx.bucket,
-        &key.key(),
-        bar.wrap_read(file),
-        size,
-        args.description.as_deref(),
-    )
-    .await?;
+    let description = args.description.as_deref();
+    let version = upload(&cx.bucket, &key.key(), bar.wrap_read(file), size, description).await?;
     bar.finish_and_clear();
 
-    let (label, stamp) =
-        registered(session, &key, &version, session.cx.now() + args.patience.timeout).await?;
-    session.out.line(&*label);
+    let (label, stamp) = registered(session, &key, &version, args.patience.timeout).await?;
+    out.line(&*label);
     let goal = Followed::Upload(label.clone(), stamp);
     let verdicts = follow::rollouts(session, app, &names, &goal, began, args.patience).await?;
-    Ok(follow::conclude(&session.out, Some(&label), &verdicts))
+    Ok(follow::conclude(out, Some(&label), &verdicts))
 }
 
 /// The entries to wait for. A mistake here is found before anything is uploaded.
@@ -66,8 +53,8 @@ async fn followers(
     if !args.wait && args.env.is_empty() {
         return Ok(Vec::new());
     }
-    let manifest = cx.files.manifest(&args.app).await?.manifest.map_err(CommandError::Manifest)?;
     let app = &args.app;
+    let manifest = cx.files.manifest(app).await?.manifest.map_err(CommandError::Manifest)?;
     let absent =
         || format!("{app} has no manifest: check the name, or start from `beanpole import {app}`");
     let manifest = manifest.ok_or_else(|| Stop::failed(absent()))?;
@@ -82,16 +69,14 @@ async fn followers(
             .ok_or_else(|| CommandError::Unmanaged(args.app.clone(), env.clone()))?;
         // A promotion is followed all the way, so that a failure on the way ends the wait.
         let source = |name: &EnvName| manifest.entries.get(name).map(|entry| &entry.source);
-        let way: Vec<_> =
-            iter::successors(Some(target.name), |name| source(name)?.promoted_from().cloned())
-                .collect();
+        let earlier = |name: &EnvName| source(name)?.promoted_from().cloned();
+        let mut way: Vec<_> = iter::successors(Some(target.name), earlier).collect();
         if !way.last().and_then(source).is_some_and(takes) {
-            return Err(Stop::failed(format!(
-                "nothing in the manifest would bring {name} to {env}"
-            )));
+            let stranded = format!("nothing in the manifest would bring {name} to {env}");
+            return Err(Stop::failed(stranded));
         }
-        names
-            .extend(way.into_iter().rev().filter(|name| !names.contains(name)).collect::<Vec<_>>());
+        way.retain(|name| !names.contains(name));
+        names.extend(way.into_iter().rev());
     }
     if names.is_empty() {
         let taking = manifest.entries.iter().filter(|(_, entry)| takes(&entry.source));
@@ -104,42 +89,39 @@ async fn followers(
 
 /// Waits for the upload's label. Only register knows it, since other bytes may have the name.
 async fn registered(
-    session: &Session,
+    Session { cx, out, .. }: &Session,
     key: &BundleKey,
     version: &str,
-    until: Timestamp,
+    timeout: SignedDuration,
 ) -> Result<(Label, Stamp), Stop> {
+    let (object, until) = (key.key(), cx.now() + timeout);
     let (mut pace, mut told) = (follow::Pace::default(), None);
     loop {
-        let record = session.cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?.value;
-        if let Some(handled) = record.handled.into_iter().find(|handled| handled.version == version)
-        {
+        let record = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?.value;
+        if let Some(handled) = record.handled.into_iter().find(|it| it.version == version) {
             let why = match handled.outcome {
                 Outcome::Registered { label, warnings } => {
-                    warnings
-                        .iter()
-                        .for_each(|warning| session.out.progress(format!("warning: {warning}")));
+                    warnings.iter().for_each(|warning| out.progress(format!("warning: {warning}")));
                     return Ok((label, handled.stamp));
                 }
                 Outcome::Rejected { reason } => reason,
                 Outcome::Vanished => "it was deleted before it could be read".into(),
             };
-            return Err(Stop::failed(format!("{} was refused: {why}", key.key())));
+            return Err(Stop::failed(format!("{object} was refused: {why}")));
         }
         if let Some(wait) = record.waiting.filter(|wait| told.replace(*wait) != Some(*wait)) {
-            let loaded = session.cx.files.manifest(&key.app).await?;
+            let loaded = cx.files.manifest(&key.app).await?;
             let coming = loaded.valid().is_some_and(|m| m.entries.values().any(|e| e.create));
-            let message =
-                format!("{} is uploaded, and waits: {}", key.key(), wait.explain(&key.app));
+            let message = format!("{object} is uploaded, and waits: {}", wait.explain(&key.app));
             if wait == UploadWait::ObserveOnly || (wait == UploadWait::Application && !coming) {
-                let place = format!("s3://{}/{}", session.cx.bucket.name, key.key());
+                let place = format!("s3://{}/{object}", cx.bucket.name);
                 return Err(Stop::failed(format!("{message}. To withdraw it, delete {place}")));
             }
-            session.out.progress(message);
+            out.progress(message);
         }
-        if session.cx.now() > until {
+        if cx.now() > until {
             let late = "is uploaded, but not registered yet: run `beanpole doctor`";
-            return Err(Stop::failed(format!("{} {late}", key.key())));
+            return Err(Stop::failed(format!("{object} {late}")));
         }
         pace.pause().await;
     }

@@ -4,11 +4,7 @@ use serde_json::json;
 
 use super::plan::explain_state;
 use crate::{
-    cli::{
-        exit::{Exit, Exited, Stop},
-        output::Out,
-        session::Session,
-    },
+    cli::{Exit, Exited, Out, Session, Stop},
     controller::{
         Controller, LocalFiles, Scope,
         preview::{self, look},
@@ -21,31 +17,29 @@ use crate::{
     },
 };
 
-pub async fn run(session: &Session, app: Option<App>) -> Exited {
+pub async fn run(session @ Session { cx, out, .. }: &Session, app: Option<App>) -> Exited {
     let apps = match app {
-        Some(app) if matches!(session.cx.files.manifest(&app).await?.manifest, Ok(None)) => {
+        Some(app) if matches!(cx.files.manifest(&app).await?.manifest, Ok(None)) => {
             session.require_application(&app).await?;
             [app].into()
         }
         Some(app) => [app].into(),
-        None => known_applications(&session.cx, &session.cx.bucket.objects("").await?).await?,
+        None => known_applications(cx, &cx.bucket.objects("").await?).await?,
     };
     if apps.is_empty() {
-        session.out.line("The bucket holds no application yet. Start from `beanpole import APP`.");
+        out.line("The bucket holds no application yet. Start from `beanpole import APP`.");
     }
     let mut reports = Vec::new();
     for app in &apps {
-        let snapshot = look(&session.cx, app, &Scope::Whole, &LocalFiles::default()).await?;
-        let (report, uploads) = (
-            preview::report(&session.cx, snapshot, Detail::Quick).await?,
-            uploads(&session.cx, app).await?,
-        );
-        show(&session.out, &report, &uploads);
+        let snapshot = look(cx, app, &Scope::Whole, &LocalFiles::default()).await?;
+        let report = preview::report(cx, snapshot, Detail::Quick).await?;
+        let uploads = uploads(cx, app).await?;
+        show(out, &report, &uploads);
         let mut value = serde_json::to_value(report)?;
         value["uploads"] = json!(uploads);
         reports.push(value);
     }
-    session.out.value(&json!({ "applications": reports }));
+    out.value(&json!({ "applications": reports }));
     Ok(Exit::Fine)
 }
 
@@ -69,10 +63,8 @@ fn show(out: &Out, report: &AppReport, uploads: &[String]) {
     out.heading(format!("{}{mode}", report.application));
     report.manifest_error.iter().chain(uploads).for_each(|trouble| out.trouble(trouble));
     if !report.environments.is_empty() {
-        out.table(
-            ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE"],
-            report.environments.iter().map(row),
-        );
+        let header = ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE"];
+        out.table(header, report.environments.iter().map(row));
     }
     for env in report.environments.iter().filter(|env| env.managed) {
         let waits = env.waits_for(|wait| *wait != Wait::Idle);
@@ -87,19 +79,17 @@ fn row(env: &EnvReport) -> [String; 6] {
     let side = env.live.map_or("", |live| if live { " (live)" } else { " (idle)" });
     let has = |wanted: fn(&Wait) -> bool| env.waits_for(wanted);
     let state = match &env.next {
-        Some(next) => format!("about to {next}"),
-        None if env.is_troubled() => "needs attention".into(),
-        None if !env.managed => "not in the manifest".into(),
-        None if has(|wait| matches!(wait, Wait::Held { .. })) => "held".into(),
-        None if has(|wait| *wait == Wait::Suspended) => "suspended".into(),
-        None if has(|wait| *wait == Wait::Terminated) => "terminated".into(),
+        Some(next) => &format!("about to {next}"),
+        None if env.is_troubled() => "needs attention",
+        None if !env.managed => "not in the manifest",
+        None if has(|wait| matches!(wait, Wait::Held { .. })) => "held",
+        None if has(|wait| *wait == Wait::Suspended) => "suspended",
+        None if has(|wait| *wait == Wait::Terminated) => "terminated",
         None if has(|wait| matches!(wait, Wait::InFlight { .. } | Wait::Watching { .. })) => {
-            "rolling out".into()
+            "rolling out"
         }
-        None if env.pending || has(|wait| matches!(wait, Wait::Approval { .. })) => {
-            "waiting".into()
-        }
-        None => "up to date".into(),
+        None if env.pending || has(|wait| matches!(wait, Wait::Approval { .. })) => "waiting",
+        None => "up to date",
     };
     let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
     [
@@ -108,6 +98,6 @@ fn row(env: &EnvReport) -> [String; 6] {
         env.health.map_or("-".into(), |health| format!("{health:?}")),
         or_dash(env.templates.join(", ")),
         if env.drift.is_empty() { "-".into() } else { env.drift.len().to_string() },
-        state,
+        state.into(),
     ]
 }

@@ -3,10 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cli::{
-        exit::{Exit, Exited, Stop},
-        session::Session,
-    },
+    cli::{Exit, Exited, Session, Stop},
     controller::{
         Controller,
         cleanup::{
@@ -21,14 +18,14 @@ use crate::{
 
 const HEADER: [&str; 4] = ["VERSION", "UPLOADED", "CLEANUP", "WHY"];
 
-pub async fn show(session: &Session, app: &App) -> Exited {
+pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exited {
     session.require_application(app).await?;
-    let all = session.cx.beanstalk.versions(None).await?;
-    let (mut survey, loaded) = survey(&session.cx, app, &all).await?;
-    ask_instances(&session.cx, &mut survey).await?;
+    let all = cx.beanstalk.versions(None).await?;
+    let (mut survey, loaded) = survey(cx, app, &all).await?;
+    ask_instances(cx, &mut survey).await?;
     let mut versions = survey.decide();
     if let Err(error) = &loaded.manifest {
-        session.out.progress(format!("The manifest's pins and rules are not counted: {error}"));
+        out.progress(format!("The manifest's pins and rules are not counted: {error}"));
         let unneeded = versions.iter_mut().filter(|version| version.needed_by.is_empty());
         unneeded.for_each(|version| version.why = "the manifest is broken".into());
     }
@@ -41,54 +38,56 @@ pub async fn show(session: &Session, app: &App) -> Exited {
         [label.to_string(), "-".into(), "deleted".into(), why]
     });
     let rows = versions.iter().map(|decision| row(decision, "would delete"));
-    session.out.table(HEADER, rows.chain(trash));
-    let quota = session.cx.beanstalk.version_quota().await?;
+    out.table(HEADER, rows.chain(trash));
+    let quota = cx.beanstalk.version_quota().await?;
     if let Some(quota) = quota {
-        session.out.line(format!("The region holds {} of {quota} versions.", all.len()));
+        out.line(format!("The region holds {} of {quota} versions.", all.len()));
     }
     let deleted: Vec<_> =
         deleted.map(|(label, at)| json!({ "label": label, "deleted": at })).collect();
     let region = json!({ "versions": all.len(), "quota": quota });
-    session.out.value(
+    out.value(
         &json!({ "application": app, "versions": versions, "deleted": deleted, "region": region }),
     );
     Ok(Exit::Fine)
 }
 
 pub async fn cleanup(session: &Session, app: Option<&App>, dry: bool) -> Exited {
+    let Session { cx, out, .. } = session;
     if let Some(app) = app {
         session.require_application(app).await?;
     }
     let cleaned = clean(&session.for_minutes(15), Asker::Operator(app), dry).await?;
-    let warnings = warnings(&session.cx, &cleaned).await?;
-    session.out.value(&json!({ "dry_run": dry, "applications": cleaned, "warnings": warnings }));
+    let warnings = warnings(cx, &cleaned).await?;
+    out.value(&json!({ "dry_run": dry, "applications": cleaned, "warnings": warnings }));
     for app in &cleaned {
-        session.out.heading(&*app.application);
+        out.heading(&*app.application);
         let verb = if dry { "would delete" } else { "deleted" };
         if !app.versions.is_empty() {
-            session.out.table(HEADER, app.versions.iter().map(|decision| row(decision, verb)));
+            out.table(HEADER, app.versions.iter().map(|decision| row(decision, verb)));
         }
         for label in &app.purged {
-            session.out.line(format!("From the trash, {verb} the bundle of {label}."));
+            out.line(format!("From the trash, {verb} the bundle of {label}."));
         }
         let error = app.error.as_ref().map(ToString::to_string);
         // The JSON has no key for it.
-        if let Some(error) = error.as_ref().filter(|_| session.out.json) {
-            session.out.progress(format!("{}: {error}", app.application));
+        if out.json
+            && let Some(error) = &error
+        {
+            out.progress(format!("{}: {error}", app.application));
         }
-        app.stopped
-            .as_ref()
-            .or(error.as_ref())
-            .inspect(|why| session.out.trouble(format!("Stopped: {why}")));
+        if let Some(why) = app.stopped.as_ref().or(error.as_ref()) {
+            out.trouble(format!("Stopped: {why}"));
+        }
     }
-    warnings.iter().for_each(|warning| session.out.trouble(warning));
+    warnings.iter().for_each(|warning| out.trouble(warning));
     let whole = cleaned.iter().all(|app| app.stopped.is_none() && app.error.is_none());
     Ok(if whole { Exit::Fine } else { Exit::Failed })
 }
 
 async fn warnings(cx: &Controller, cleaned: &[Cleaned]) -> Result<Vec<String>, Stop> {
-    let (limit, versions) =
-        (cx.beanstalk.version_quota().await?, cx.beanstalk.versions(None).await?);
+    let limit = cx.beanstalk.version_quota().await?;
+    let versions = cx.beanstalk.versions(None).await?;
     let room = limit.and_then(|limit| {
         quota::exhausted(limit, &versions).or_else(|| quota::nearly_full(limit, &versions))
     });
@@ -100,33 +99,29 @@ async fn warnings(cx: &Controller, cleaned: &[Cleaned]) -> Result<Vec<String>, S
 
 pub async fn delete(session: &Session, app: &App, label: &Label, force: bool) -> Exited {
     session.require_application(app).await?;
-    let controller = session.for_minutes(5);
+    let cx = &session.for_minutes(5);
     let missing = || Stop::failed(format!("{app} has no version {label}: see `beanpole versions`"));
     let version = session.cx.beanstalk.version(app, label).await?.ok_or_else(missing)?;
-    let (mut survey, loaded) = survey(&controller, app, std::slice::from_ref(&version)).await?;
+    let (mut survey, loaded) = survey(cx, app, std::slice::from_ref(&version)).await?;
     if !force {
         let unknown = |error| Stop::failed(format!("its pins are unknown: {error}"));
         loaded.manifest.as_ref().map_err(unknown)?;
-        ask_instances(&controller, &mut survey).await?;
+        ask_instances(cx, &mut survey).await?;
         if let Some(claims) = survey.claims().get(label) {
             let why = format!("{label} is needed: {}. --force deletes it anyway", list(claims));
             return Err(Stop::failed(why));
         }
     }
     let why = if force { "an operator forced it" } else { "an operator asked" };
-    match deletion::delete(&controller, (&survey, &loaded), &version, why, force).await? {
-        Deletion::Deleted
-            if version.bundle.is_none() || version.status == VersionStatus::Failed =>
-        {
-            done(session, app, label, "deleted", "is deleted, and cannot be restored")
-        }
-        Deletion::Deleted => {
-            done(session, app, label, "deleted", "is deleted. `beanpole restore` brings it back")
-        }
+    let is_final = version.bundle.is_none() || version.status == VersionStatus::Failed;
+    let words = match deletion::delete(cx, (&survey, &loaded), &version, why, force).await? {
+        Deletion::Deleted if is_final => "is deleted, and cannot be restored",
+        Deletion::Deleted => "is deleted. `beanpole restore` brings it back",
         Deletion::Spared(why) | Deletion::Postponed(why) => {
-            Err(Stop::failed(format!("{label} was not deleted: {why}")))
+            return Err(Stop::failed(format!("{label} was not deleted: {why}")));
         }
-    }
+    };
+    done(session, app, label, "deleted", words)
 }
 
 pub async fn restore(session: &Session, app: &App, label: &Label) -> Exited {

@@ -15,10 +15,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::story::add_shop;
 use crate::{
-    cli::{
-        exit::{Exit, Exited, Stop},
-        output::Out,
-    },
+    cli::{Exit, Exited, Out, Stop},
     controller::IGNORED,
     local,
     sandbox::{BUCKET, Function, Sandbox, Setup, TABLE},
@@ -26,17 +23,12 @@ use crate::{
 
 pub async fn run(out: &Out, port: u16, empty: bool, lambda_url: Option<String>) -> Exited {
     let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target("beanpole", Level::INFO).with_target(IGNORED, Level::WARN))
-        .init();
+    let ours = Targets::new().with_target("beanpole", Level::INFO);
+    tracing_subscriber::registry().with(lines).with(ours.with_target(IGNORED, Level::WARN)).init();
 
     let sandbox = Sandbox::start(Setup::real_time()).await;
-    let busy = |error| {
-        Stop::failed(format!(
-            "port {port} cannot be used ({error}): choose another, or leave --port out"
-        ))
-    };
+    let fix = "choose another, or leave --port out";
+    let busy = |error| Stop::failed(format!("port {port} cannot be used ({error}): {fix}"));
     let address = sandbox.serve(port).await.map_err(busy)?;
     match lambda_url {
         Some(url) => attach_processes(&sandbox, &url),
@@ -96,8 +88,8 @@ async fn invoke(client: &Connector, url: &str, payload: &Value) -> Result<Value,
     let failed =
         !response.status().is_success() || response.headers().contains_key("x-amz-function-error");
     let body = ByteStream::new(response.into_body()).collect().await?.into_bytes();
-    match failed {
-        true => Err(String::from_utf8_lossy(&body).into()),
-        false => Ok(serde_json::from_slice(&body)?),
+    if failed {
+        return Err(String::from_utf8_lossy(&body).into());
     }
+    Ok(serde_json::from_slice(&body)?)
 }

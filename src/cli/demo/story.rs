@@ -7,13 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::{
-    cli::{
-        args::{Global, Remote},
-        commands,
-        exit::{Exit, Exited, Stop},
-        output::Out,
-        session::Session,
-    },
+    cli::{Exit, Exited, Out, Session, Stop, args::Global, args::Remote, commands},
     local,
     model::{App, VARIABLES},
     sandbox::{Ending, Environment, NewEnvironment, Sandbox, Setup},
@@ -41,11 +35,8 @@ struct Demo<'a> {
 pub fn add_shop(sandbox: &Sandbox) {
     let environment = |name| NewEnvironment::new("shop", name).label("legacy");
     sandbox.eb().add_environment(environment(STAGING));
-    sandbox.eb().add_environment(environment(PROD).cname_prefix("shop").option(
-        VARIABLES,
-        "API_KEY",
-        "set-by-hand",
-    ));
+    let prod = environment(PROD).cname_prefix("shop").option(VARIABLES, "API_KEY", "set-by-hand");
+    sandbox.eb().add_environment(prod);
     sandbox.put_object_in(&sandbox.eb().bucket(), "resources/templates/shop/web", TEMPLATE);
 }
 
@@ -69,28 +60,20 @@ pub async fn run(out: &Out) -> Exited {
     demo.sandbox.put_object("shop/templates/web.cfg.yml", TEMPLATE.replace("Hello", "Welcome"));
     demo.minutes(20).await;
     let (staging, prod) = (demo.env(STAGING)?, demo.env(PROD)?);
-    demo.check(
-        "both have the new GREETING",
-        [&staging, &prod].iter().all(|env| env.variable("GREETING") == Some("Welcome")),
-    )?;
-    demo.check(
-        "production kept its own MinSize",
-        prod.option("aws:autoscaling:asg", "MinSize") == Some("2"),
-    )?;
-    demo.check(
-        "production kept a variable set by hand",
-        prod.variable("API_KEY") == Some("set-by-hand"),
-    )?;
+    let greets = [&staging, &prod].iter().all(|env| env.variable("GREETING") == Some("Welcome"));
+    demo.check("both have the new GREETING", greets)?;
+    let min_size = prod.option("aws:autoscaling:asg", "MinSize");
+    demo.check("production kept its own MinSize", min_size == Some("2"))?;
+    let api_key = prod.variable("API_KEY");
+    demo.check("production kept a variable set by hand", api_key == Some("set-by-hand"))?;
 
     demo.step("Upload v2.zip, which fails to deploy");
     demo.sandbox.eb().on_label("v2", Ending::Fails);
     demo.upload("v2");
     demo.minutes(20).await;
     let instances = demo.env(STAGING)?.instances;
-    demo.check(
-        "every staging instance is back on v1",
-        instances.iter().all(|i| i.label.as_deref() == Some("v1")),
-    )?;
+    let is_back = instances.iter().all(|instance| instance.label.as_deref() == Some("v1"));
+    demo.check("every staging instance is back on v1", is_back)?;
     demo.check("production never saw v2", demo.runs(["v1", "v1"]))?;
 
     demo.step("Upload v3.zip");
@@ -101,12 +84,9 @@ pub async fn run(out: &Out) -> Exited {
     demo.step("Eight days pass, and cleanup runs");
     demo.sandbox.skip(Duration::from_secs(8 * 24 * 3600));
     demo.minutes(80).await;
-    let labels: Vec<_> =
-        demo.sandbox.eb().versions("shop").into_iter().map(|version| version.label).collect();
-    demo.check(
-        "v2 is gone for good; v1 stays as the rollback target",
-        labels == ["legacy", "v1", "v3"],
-    )?;
+    let labels = demo.sandbox.eb().versions("shop").into_iter().map(|version| version.label);
+    let is_cleaned = labels.eq(["legacy", "v1", "v3"]);
+    demo.check("v2 is gone for good; v1 stays as the rollback target", is_cleaned)?;
     demo.check("no message was dead-lettered", demo.sandbox.dead_letters().is_empty())?;
 
     let shown = if out.json { Out::keeping(false) } else { out.clone() };
@@ -131,18 +111,15 @@ impl Demo<'_> {
     }
 
     fn upload(&self, label: &str) {
-        self.sandbox.put_object(
-            &format!("shop/{label}.zip"),
-            local::zip(&[APP[0], APP[1], ("RELEASE", label)]),
-        );
+        let bundle = local::zip(&[APP[0], APP[1], ("RELEASE", label)]);
+        self.sandbox.put_object(&format!("shop/{label}.zip"), bundle);
     }
 
-    /// Lets time pass, and shows what beanpole published meanwhile.
+    /// Advances the clock, and shows what beanpole published meanwhile.
     async fn minutes(&mut self, minutes: u64) {
         self.sandbox.advance(Duration::from_secs(60 * minutes)).await;
         let published = self.sandbox.published();
-        for event in published.iter().skip(self.shown).filter(|event| event["source"] == "beanpole")
-        {
+        for event in published.iter().skip(self.shown).filter(|it| it["source"] == "beanpole") {
             let text = |name: &str| event["detail"][name].as_str().unwrap_or_default();
             let time = text("time").get(11..19).unwrap_or_default();
             self.out.line(format!("  {time}  {:<12}  {}", text("environment"), text("message")));
