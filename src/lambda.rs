@@ -54,7 +54,7 @@ fn variable(name: &str) -> Result<String, Error> {
 /// A log line in CloudWatch's embedded metric format.
 fn embedded(counts: &BTreeMap<&str, u64>, bucket: &str, now: Timestamp) -> Option<Value> {
     let metrics: Vec<_> =
-        counts.keys().map(|name| json!({ "Name": name, "Target": "Count" })).collect();
+        counts.keys().map(|name| json!({ "Name": name, "Unit": "Count" })).collect();
     let directive =
         json!({ "Namespace": "beanpole", "Dimensions": [["Bucket"]], "Metrics": metrics });
     let header = json!({ "Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive] });
@@ -70,7 +70,8 @@ mod tests {
     #[test]
     fn a_metric_is_declared_and_given_at_the_root() {
         let line = embedded(&[("Rollbacks", 2)].into(), "b", Timestamp::UNIX_EPOCH).unwrap();
-        assert_eq!(line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"], "Rollbacks");
+        let declared = &line["_aws"]["CloudWatchMetrics"][0]["Metrics"];
+        assert_eq!(declared, &json!([{ "Name": "Rollbacks", "Unit": "Count" }]));
         assert_eq!((&line["Rollbacks"], &line["Bucket"]), (&json!(2), &json!("b")));
         assert_eq!(embedded(&BTreeMap::new(), "b", Timestamp::UNIX_EPOCH), None);
     }
