@@ -54,11 +54,11 @@ impl Bucket {
         Self { name: name.into(), s3: Client::from_conf(config.build()) }
     }
 
-    /// A manifest or a template, unless it still has the ETag `known`.
-    pub async fn file(&self, bucket: &str, key: &str, known: Option<&str>) -> Result<Fetched> {
+    /// A manifest or a template, unless it still has the same ETag.
+    pub async fn file(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<Fetched> {
         const CALL: &str = "s3:GetObject";
         let request = self.s3.get_object().bucket(bucket).key(key);
-        let mut output = match request.set_if_none_match(known.map(Into::into)).send().await {
+        let mut output = match request.set_if_none_match(etag.map(Into::into)).send().await {
             Ok(output) => output,
             Err(error) => {
                 return match Error::from_sdk(CALL, error) {

@@ -25,10 +25,10 @@ pub async fn configure(
     app: &App,
     env: &EnvName,
     id: &str,
-    changes: &Layer,
+    layer: &Layer,
 ) -> Answer {
     let (mut set, mut remove, mut description) = (Vec::new(), Vec::new(), None);
-    for (key, value) in changes {
+    for (key, value) in layer {
         match value {
             Some(value) if *key == OptionKey::description() => description = Some(value.expose()),
             Some(value) => set.push(convert::setting(key, value)),

@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 use serde_json::json;
 
 use super::{Exit, Exited, Out, Session, Stop, args::Patience};
@@ -14,26 +13,15 @@ use crate::{
         preview::{self, look},
         uploads::unhandled,
     },
-    model::{App, EntryRecord, EnvName, Label, Notice, UploadWait, VersionRecord, id_at},
+    model::{App, EntryRecord, EnvName, Label, Notice, VersionRecord, id_at},
     plan::{
         Target,
-        progress::{Ending, Evidence, Followed, Stage},
+        progress::{Ending, Evidence, Followed, Stage, Verdict},
         report::Detail,
     },
 };
 
 const EVENTS_EVERY: SignedDuration = SignedDuration::from_secs(5);
-
-/// How one entry's rollout ended.
-#[derive(Serialize)]
-pub struct Verdict {
-    environment: EnvName,
-    outcome: Ending,
-    message: String,
-    /// Whether the wait ran out. Scripts see a failure, but people must not read of one.
-    #[serde(skip)]
-    timed_out: bool,
-}
 
 /// The pauses between polls. The first are short, since most answers come within a second.
 #[derive(Default)]
@@ -135,7 +123,7 @@ pub async fn rollouts(
     since: Timestamp,
     patience: Patience,
 ) -> Result<Vec<Verdict>, Stop> {
-    let (mut open, mut verdicts, mut pace) = (Vec::new(), Vec::<Verdict>::new(), Pace::default());
+    let (mut open, mut verdicts, mut pace) = (Vec::new(), Vec::new(), Pace::default());
     if names.is_empty() {
         return Ok(verdicts);
     }
@@ -151,10 +139,8 @@ pub async fn rollouts(
             let environment = trail.target.name.clone();
             let entry = current.as_ref().and_then(|manifest| manifest.entries.get(&environment));
             let source = entry.and_then(|entry| entry.source.promoted_from());
-            let earlier = verdicts.iter().find(|verdict| Some(&verdict.environment) == source);
-            if let Some(stopped) = earlier.filter(|verdict| verdict.outcome != Ending::Fine) {
-                let message = format!("it did not get past {}", stopped.environment);
-                verdicts.push(Verdict { environment, message, ..*stopped });
+            if let Some(verdict) = Verdict::behind(&verdicts, source, environment) {
+                verdicts.push(verdict);
                 continue;
             }
             let stage = trail.stage_of(followed).await?;
@@ -179,8 +165,6 @@ pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
     let (mut pace, mut label) = (Pace(3), None);
     loop {
         let uploads = unhandled(cx, &app, &cx.bucket.objects(&format!("{app}/")).await?).await?;
-        let registering =
-            uploads.iter().any(|(_, wait)| matches!(wait, None | Some(UploadWait::Beanstalk)));
         let snapshot =
             look(cx, &app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
         let records = &snapshot.records;
@@ -193,7 +177,7 @@ pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
         report.environments.retain(|env| env.belongs_to(&target.name));
         let busy = !evidence.is_at_rest();
         trail.update(&mut evidence, busy).await?;
-        let stage = evidence.of_entry(&report, label.as_ref(), registering);
+        let stage = evidence.of_entry(&report, label.as_ref(), &uploads);
         if let Some(verdict) = trail.verdict(stage, began, patience) {
             return Ok(conclude(&session.out, label.as_ref(), &[verdict]));
         }

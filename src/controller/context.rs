@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use aws_config::SdkConfig;
 use jiff::Timestamp;
 
 use super::files::Files;
@@ -32,12 +33,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(
-        config: &aws_config::SdkConfig,
-        bucket: &str,
-        table: &str,
-        observe_only: bool,
-    ) -> Self {
+    pub fn new(config: &SdkConfig, bucket: &str, table: &str, observe_only: bool) -> Self {
         let (config, metrics) = (&aws::configure(config), Arc::default());
         let clock =
             Clock { source: config.time_source().unwrap_or_default(), deadline: Timestamp::MAX };

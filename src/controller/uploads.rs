@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::context::Controller;
 use crate::{
     aws::{Objects, Result},
-    model::{App, AppRecord, BundleKey, Key, Kind, Notice, ROOT, UploadRecord, UploadWait},
+    model::{App, AppRecord, BundleKey, Key, Kind, Notice, ROOT, Unhandled, UploadRecord},
 };
 
 /// The applications with files in the bucket, or a record in the ledger.
@@ -18,12 +18,7 @@ pub async fn known_applications(cx: &Controller, objects: &Objects) -> Result<BT
     Ok(recorded.chain(filed).collect())
 }
 
-/// The keys with an upload that register has not finished with, and what each waits for.
-pub async fn unhandled(
-    cx: &Controller,
-    app: &App,
-    objects: &Objects,
-) -> Result<Vec<(BundleKey, Option<UploadWait>)>> {
+pub async fn unhandled(cx: &Controller, app: &App, objects: &Objects) -> Result<Unhandled> {
     let records = cx.ledger.all::<_, UploadRecord>(app, String::from).await?;
     let (prefix, unknown) = (format!("{app}/"), UploadRecord::default());
     let objects = objects.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));

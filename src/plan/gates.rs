@@ -13,6 +13,9 @@ use crate::model::{
     TemplateRef,
 };
 
+/// A template, and the digest of its content.
+pub type Content<'a> = (&'a TemplateRef, &'a Digest);
+
 /// Keeps every change from a suspended entry, unless an operator holds it on a version.
 pub fn suspension(input: &PlanInput, entry: &Entry, record: &EntryRecord) -> Option<Wait> {
     let manifest = input.manifest.ok().flatten().is_some_and(|manifest| manifest.suspend);
@@ -37,11 +40,7 @@ pub fn soak(now: Timestamp, source: &EnvName, until: Timestamp) -> Option<Wait> 
 }
 
 /// The gates that new template contents pass, one environment after another. A reload passes none.
-pub fn wave(
-    cx: EnvInput,
-    record: &SettingsRecord,
-    new: &[(&TemplateRef, &Digest)],
-) -> Option<Wait> {
+pub fn wave(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Option<Wait> {
     if new.is_empty() || record.reload {
         return None;
     }
@@ -52,7 +51,7 @@ pub fn wave(
 }
 
 /// Keeps back a content that failed on another environment.
-fn stopped(cx: EnvInput, new: &[(&TemplateRef, &Digest)]) -> Option<Wait> {
+fn stopped(cx: EnvInput, new: &[Content]) -> Option<Wait> {
     let mut others = cx.input.records.counters.stops.iter().filter(|(by, _)| *by != cx.name);
     let (by, _) = others.find(|(_, stops)| new.iter().any(|(_, new)| stops.contains(new)))?;
     Some(Wait::WaveStopped { by: by.clone() })

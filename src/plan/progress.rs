@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{
     DesiredVersion, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason, Stamp,
-    Subject, VersionRecord, topic,
+    Subject, Unhandled, UploadWait, VersionRecord, topic,
 };
 
 /// How a rollout ended, from best to worst.
@@ -25,6 +25,26 @@ pub enum Stage {
     Ended(Ending, String),
     /// It goes on, and this is what it waits for, if that is worth showing.
     Open(String),
+}
+
+/// How one entry's rollout ended.
+#[derive(Serialize)]
+pub struct Verdict {
+    pub environment: EnvName,
+    pub outcome: Ending,
+    pub message: String,
+    /// Whether the wait ran out. Scripts see a failure, but people must not read of one.
+    #[serde(skip)]
+    pub timed_out: bool,
+}
+
+impl Verdict {
+    /// The verdict on a promotion whose source is among those that have `ended`, and badly.
+    pub fn behind(ended: &[Self], source: Option<&EnvName>, environment: EnvName) -> Option<Self> {
+        let stopped = ended.iter().find(|verdict| Some(&verdict.environment) == source)?;
+        let message = format!("it did not get past {}", stopped.environment);
+        (stopped.outcome != Ending::Fine).then_some(Self { environment, message, ..*stopped })
+    }
 }
 
 /// The request whose rollout is followed.
@@ -113,8 +133,13 @@ impl Evidence {
     }
 
     /// Whether the planner has anything left to do, whatever the change was. `label` is the first
-    /// version that was seen rolling out, and `registering` says that an upload is on its way.
-    pub fn of_entry(&self, report: &AppReport, label: Option<&Label>, registering: bool) -> Stage {
+    /// version that was seen rolling out, and `uploads` are those that are not versions yet.
+    pub fn of_entry(
+        &self,
+        report: &AppReport,
+        label: Option<&Label>,
+        uploads: &Unhandled,
+    ) -> Stage {
         let is_bad = |ended: &Stage| !matches!(ended, Stage::Ended(Ending::Fine, _));
         if let Some(ended) = self.ending(None).or(self.ending(label).filter(is_bad)) {
             return ended;
@@ -126,6 +151,8 @@ impl Evidence {
         let is_moving = |env: &EnvReport| {
             (env.next.is_some() && !report.observe_only) || env.waits_for(Wait::is_pending)
         };
+        let registering =
+            uploads.iter().any(|upload| matches!(upload.1, None | Some(UploadWait::Beanstalk)));
         if !self.is_at_rest() {
             Stage::Open(String::new())
         } else if registering || envs().any(is_moving) {

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How many of the environments that a batch did not reach are observed for the next. With those
-/// that they wait for they are still few, so a snapshot costs the same in an application of any size.
+/// that they wait for they are still few, so a snapshot costs the same in any application.
 const BATCH: usize = FEW * 3 / 4;
 
 pub async fn reconcile_app(
@@ -33,10 +33,8 @@ pub async fn reconcile_app(
     view: Option<&View>,
 ) -> Result<()> {
     let loaded = cx.files.manifest(app).await?;
-    if !job.ours
-        && matches!(loaded.manifest, Ok(None))
-        && !cx.ledger.get::<AppRecord>(ROOT, app).await?.exists()
-    {
+    let has_no_files = !job.ours && matches!(loaded.manifest, Ok(None));
+    if has_no_files && !cx.ledger.get::<AppRecord>(ROOT, app).await?.exists() {
         return Ok(());
     }
     let outcome = reconcile_batches(cx, app, job, loaded, view).await;
@@ -84,15 +82,11 @@ async fn reconcile_batches(
         }
         let is_repeat = sequel.again && backlog.is_empty();
         repeats += usize::from(is_repeat && cx.now() <= snapshot.at + FRESH);
-        if sequel.freed_turn {
-            for due in cx.ledger.due(Some(app)).await? {
-                if let Due::Environment { name, at, .. } = due
-                    && at == EVERY_TICK
-                {
-                    left.insert(name);
-                }
-            }
-        }
+        let due = if sequel.freed_turn { cx.ledger.due(Some(app)).await? } else { Vec::new() };
+        left.extend(due.into_iter().filter_map(|due| match due {
+            Due::Environment { name, at, .. } if at == EVERY_TICK => Some(name),
+            _ => None,
+        }));
         left.extend(backlog.drain(..BATCH.min(backlog.len())));
         if left.is_empty() && !sequel.wave_changed {
             return release_lease(cx, app, lease).await.map(|()| true);
@@ -122,7 +116,7 @@ async fn reconcile_targets(
                 sequel.freed_turn |= next.freed_turn;
                 sequel.wave_changed |= next.wave_changed;
                 sequel.again |= next.again;
-                left.extend(target.members.into_iter().filter(|_| next.again));
+                left.extend(if next.again { target.members } else { Vec::new() });
             }
             Err(error) if error.is_conflict() => {
                 sequel.again = true;
@@ -137,18 +131,16 @@ async fn reconcile_targets(
 /// Leaves a target to the tick, so that its trouble does not hold up the others.
 async fn postpone(cx: &Controller, app: &App, target: &Target<'_>, error: &Error) -> Result<()> {
     tracing::error!(application = &**app, environment = &*target.name, %error, "left for the tick");
+    let name = &target.members[0];
     let mark = |record: &mut EnvRecord| {
         record.due = Some(EVERY_TICK);
         record.waiting = Some(Waiting { text: error.to_string(), blocked: false });
         let denied = matches!(error.cause, Cause::Denied | Cause::Refused(_) | Cause::Newer);
-        let notice =
-            Notice::new(Kind::ChangeRefused, error.to_string()).environment(&target.members[0]);
+        let notice = Notice::new(Kind::ChangeRefused, error.to_string()).environment(name);
         Vec::from_iter(record.reported.news(topic::ERROR, denied.then(|| error.alert(notice))))
     };
-    match cx.amend(app, &target.members[0], mark).await {
-        Err(error) if error.cause != Cause::Newer => Err(error),
-        _ => Ok(()),
-    }
+    let marked = cx.amend(app, name, mark).await;
+    marked.map(drop).or_else(|error| if error.cause == Cause::Newer { Ok(()) } else { Err(error) })
 }
 
 fn salt(record: &mut AppRecord) -> Vec<Notice> {

@@ -29,7 +29,7 @@ pub async fn reconcile_app_record(
     }
     let mut record = snapshot.record.value.clone();
     let mut notices = plan::file_errors(&mut record, &plan_input(cx, snapshot, false));
-    // While the manifest is broken nothing is watched, or one edit would prompt a reconcile every tick.
+    // Under a broken manifest nothing is watched, or one edit would prompt a reconcile every tick.
     record.saved = SavedFiles { bucket: None, etags: snapshot.saved_etags.clone() };
     if !record.saved.etags.is_empty() {
         record.saved.bucket = saved_files_bucket(cx, snapshot).await?;
@@ -89,9 +89,7 @@ async fn cross_check(
     };
     // A file that was rewritten between the two reads differs for a moment, and the tick sees it.
     let again = cx.bucket.file(&bucket, &saved_key(&snapshot.app, name), etag.as_deref()).await?;
-    if !matches!(again, Fetched::Unchanged) {
-        return Ok(None);
-    }
+    let Fetched::Unchanged = again else { return Ok(None) };
     let alert = plan::mismatch(record, name, etag, &file.template, &described);
     Ok(record.reported.news(&topic, alert))
 }

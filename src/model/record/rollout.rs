@@ -206,16 +206,10 @@ impl Rollout {
         Self { op: self.op.take_if(|op| op.change.is_launch()), ..Self::default() }
     }
 
-    fn failed(
-        &mut self,
-        of: Change,
-        before: Baseline,
-        why: &str,
-        to: Option<Label>,
-    ) -> RolloutEvent {
+    fn failed(&mut self, of: Change, was: Baseline, why: &str, to: Option<Label>) -> RolloutEvent {
         if let Change::Deploy(Deploy { version, .. }) = &of {
             let failed = version.label.clone();
-            self.rollback = to.clone().map(|to| PendingRollback { to, failed, before });
+            self.rollback = to.clone().map(|to| PendingRollback { to, failed, before: was });
         }
         (of, Phase::Failed(why.into(), to))
     }

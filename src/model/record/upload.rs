@@ -7,7 +7,7 @@ use super::{
     stored::{Due, Record, push_newest},
     version::Stamp,
 };
-use crate::model::{App, Label, Reported};
+use crate::model::{App, BundleKey, Label, Reported};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,6 +48,9 @@ pub enum UploadWait {
     Beanstalk,
     ObserveOnly,
 }
+
+/// The keys with an upload that register has not finished with, and what each waits for.
+pub type Unhandled = Vec<(BundleKey, Option<UploadWait>)>;
 
 impl UploadWait {
     pub fn explain(self, app: &App) -> String {

@@ -44,7 +44,7 @@ pub fn compose_launch(
     let update = SettingsUpdate {
         rollout: SettingsRollout { desired: desired.digest.clone(), cause, ..Default::default() },
         applied: sent
-            .map(|(key, one)| (key.clone(), Some(one.applied(digests, key, None))))
+            .map(|(key, one)| (key.clone(), Some(one.record(digests, key, None))))
             .collect(),
         layers: Some(desired.layers.clone()),
         before: digests.of_launch(&launch),

@@ -210,13 +210,8 @@ fn fail_deploy(cx: EnvInput, versions: &mut EnvVersions, deploy: &Deploy) -> Opt
 }
 
 /// Keeps failed settings from being sent here again, or anywhere else.
-pub fn fail_settings(
-    record: &mut SettingsRecord,
-    failed: &SettingsRollout,
-    applied: bool,
-    why: &str,
-) {
-    let message = announce((failed.clone().into(), Phase::Failed(why.into(), None))).message;
-    record.failure = Some(Failure { desired: failed.desired.clone(), message, applied });
-    record.stop_wave(&failed.layers);
+pub fn fail_settings(record: &mut SettingsRecord, of: &SettingsRollout, applied: bool, why: &str) {
+    let message = announce((of.clone().into(), Phase::Failed(why.into(), None))).message;
+    record.failure = Some(Failure { desired: of.desired.clone(), message, applied });
+    record.stop_wave(&of.layers);
 }

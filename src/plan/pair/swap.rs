@@ -11,8 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::sides::{differing, layers_unlike, mirror};
 use crate::{
     model::{
-        Alert, Answer, Baseline, EVERY_TICK, Entry, EntryRecord, Environment, Event, EventKind,
-        Kind, Notice, Pair, Phase, Served, SettingsRollout, Subject, Swap, SwapStage, topic,
+        Alert, Answer, Baseline, EVERY_TICK, EntryRecord, Environment, Event, EventKind, Kind,
+        Notice, Pair, Phase, Served, SettingsRollout, Subject, Swap, SwapStage, topic,
     },
     plan::{
         entry::EntryPlanner,
@@ -162,7 +162,7 @@ pub fn sync_swap(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &EnvPlann
     };
     state.swap = next;
     pair.out.notices.extend(phase.map(|phase| announce_swap(&swap, phase)));
-    let notice = watch(state, pair.entry, live, idle);
+    let notice = watch(state, pair.entry.rollback, live, idle);
     pair.out.notices.extend(notice);
     Ok(())
 }
@@ -207,13 +207,8 @@ fn was_taken(swap: &Swap, state: &Pair, sides: [EnvInput; 2]) -> Result<bool> {
     Ok(false)
 }
 
-/// Judges the new live side's health, if the swap is being watched.
-fn watch(
-    state: &mut Pair,
-    entry: &Entry,
-    live: &mut EnvPlanner,
-    idle: &EnvPlanner,
-) -> Option<Notice> {
+/// Judges the new live side's health, if the swap is being watched. `undo` allows a swap back.
+fn watch(state: &mut Pair, undo: bool, live: &mut EnvPlanner, idle: &EnvPlanner) -> Option<Notice> {
     let swap @ Swap { stage: SwapStage::Watching { until }, .. } = state.swap.clone()? else {
         return None;
     };
@@ -226,7 +221,7 @@ fn watch(
         }
         WatchVerdict::Failed(why) => {
             let pending = Swap { stage: SwapStage::Unhealthy, at: live.cx.now, ..swap.clone() };
-            state.swap = entry.rollback.then_some(pending);
+            state.swap = undo.then_some(pending);
             return Some(blame(&swap, &why, live, idle));
         }
     };

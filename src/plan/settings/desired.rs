@@ -48,12 +48,7 @@ impl DesiredOption<'_> {
     }
 
     /// Its record once it has been sent, and Beanstalk holds `held`.
-    pub fn applied(
-        &self,
-        digests: Digests,
-        key: &OptionKey,
-        held: Option<&Value>,
-    ) -> AppliedOption {
+    pub fn record(&self, digests: Digests, key: &OptionKey, held: Option<&Value>) -> AppliedOption {
         let groups = options::groups(key, &self.value);
         AppliedOption {
             desired: digests.of(key, Some(&self.value)),

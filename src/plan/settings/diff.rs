@@ -11,11 +11,14 @@ use super::{
 };
 use crate::{
     model::{
-        AppliedOption, Digest, DriftPolicy, Entry, Environment, OptionKey, OptionStatus, Options,
-        SettingsRecord, TemplateRef, Value,
+        AppliedOption, DriftPolicy, Entry, Environment, OptionKey, OptionStatus, Options,
+        SettingsRecord, Value,
         options::{self, Context},
     },
-    plan::output::{Edit, EditSource},
+    plan::{
+        gates::Content,
+        output::{Edit, EditSource},
+    },
 };
 
 /// What one comparison goes by.
@@ -27,7 +30,7 @@ pub struct Comparison<'a> {
     pub held: &'a Options,
     pub record: &'a SettingsRecord,
     /// The template contents that differ from what the environment last took.
-    pub changed: &'a [(&'a TemplateRef, &'a Digest)],
+    pub changed: &'a [Content<'a>],
     /// The sources of change that must wait.
     pub deferred: &'a [EditSource],
 }
@@ -87,7 +90,7 @@ impl Comparison<'_> {
 
     fn compare(&self, key: &OptionKey, option: &DesiredOption, context: &Context, diff: &mut Diff) {
         let (held, known) = (self.held.get(key), self.record.applied.get(key));
-        let mut applied = option.applied(self.digests, key, held);
+        let mut applied = option.record(self.digests, key, held);
         applied.groups.extend(known.iter().flat_map(|known| known.groups.clone()));
         applied.groups.sort();
         applied.groups.dedup();

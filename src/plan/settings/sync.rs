@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     model::{
-        Alert, Change, Digest, DriftPolicy, Entry, EnvRecord, Environment, Failure, Kind, Layer,
-        Notice, OptionStatus, Options, SettingsRecord, SettingsSync, SettingsUpdate, Subject,
-        TemplateRef, list, options, topic,
+        Alert, Change, DriftPolicy, Entry, EnvRecord, Environment, Failure, Kind, Layer, Notice,
+        OptionStatus, Options, SettingsRecord, SettingsSync, SettingsUpdate, Subject, TemplateRef,
+        list, options, topic,
     },
     plan::{
-        gates,
+        gates::{self, Content},
         input::{EnvInput, Goal, Reach, Result},
         messages::{about, repair_stopped},
         output::{EditSource, Output},
@@ -124,7 +124,7 @@ fn changed_layers<'a>(
     entry: &'a Entry,
     desired: &'a DesiredSettings,
     record: &SettingsRecord,
-) -> Vec<(&'a TemplateRef, &'a Digest)> {
+) -> Vec<Content<'a>> {
     let changed = |template: &'a TemplateRef| {
         let (name, new) = desired.layers.get_key_value(&template.to_string())?;
         let is_new = record.layers.get(name).is_none_or(|old| old.digest != new.digest);

@@ -127,13 +127,13 @@ fn versions(survey: &Survey, inventory: &Inventory, pending: &BTreeSet<String>) 
 fn purge(
     record: &VersionRecord,
     label: Label,
-    deleted: Timestamp,
+    at: Timestamp,
     inventory: &Inventory,
 ) -> Option<Task> {
     // The bundle of an adopted version is not ours to delete. While Beanstalk may go on listing
     // the version, only its record tells that it is gone.
     let Some(bundle) = record.bundle.as_ref().filter(|_| record.own.is_some()) else {
-        return inventory.is_settled(deleted).then_some(Task::ForgetVersion(label));
+        return inventory.is_settled(at).then_some(Task::ForgetVersion(label));
     };
     let objects = inventory.objects.get(&bundle.key).cloned().unwrap_or_default();
     (!inventory.named.contains(&bundle.key)).then_some(Task::Purge(label, objects))
