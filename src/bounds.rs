@@ -126,22 +126,36 @@ proptest! {
         entries in 1..2000_usize,
         edits in vec((any::<prop::sample::Index>(), any::<u8>()), 0..4),
     ) {
-        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
-        let stored = zip::CompressionMethod::Stored;
-        for n in 0..entries {
-            let options = zip::write::SimpleFileOptions::DEFAULT.compression_method(stored);
-            zip.start_file(format!("{n}{name}"), options).unwrap();
-            zip.write_all(b"x").unwrap();
-        }
-        let mut bytes = zip.finish().unwrap().into_inner();
+        let mut bytes = zip_of((0..entries).map(|n| format!("{n}{name}")));
         edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
-        assert_within(128_000 + 2 * bytes.len(), 256_000 + 20 * bytes.len(), || {
-            let mut inspection = Inspection::new(bytes.len() as u64, "zip");
-            while let Step::Read(range) = inspection.step() {
-                inspection.feed(bytes[range.start as usize..range.end as usize].to_vec());
-            }
-        });
+        assert_inspection_is_cheap(&bytes);
     }
+}
+
+/// One damaged byte in a name's length is enough to make such a name.
+#[test]
+fn a_name_as_long_as_a_zip_allows_costs_no_more() {
+    assert_inspection_is_cheap(&zip_of(["a/".repeat(32_000) + "b"]));
+}
+
+fn zip_of(names: impl IntoIterator<Item = String>) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = zip::CompressionMethod::Stored;
+    for name in names {
+        let options = zip::write::SimpleFileOptions::DEFAULT.compression_method(stored);
+        zip.start_file(name, options).unwrap();
+        zip.write_all(b"x").unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+fn assert_inspection_is_cheap(bytes: &[u8]) {
+    assert_within(128_000 + 2 * bytes.len(), 256_000 + 20 * bytes.len(), || {
+        let mut inspection = Inspection::new(bytes.len() as u64, "zip");
+        while let Step::Read(range) = inspection.step() {
+            inspection.feed(bytes[range.start as usize..range.end as usize].to_vec());
+        }
+    });
 }
 
 proptest! {

@@ -44,6 +44,8 @@ const ROOT_FOLDERS: &[&str] = &[
     "wwwroot",
 ];
 
+/// Linux unpacks no longer path, so the rest of a name says nothing.
+const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAME_CHARS: usize = 80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -253,6 +255,7 @@ fn warning(finding: Finding, name: &str) -> Option<String> {
 
 /// A name as text. In Shift JIS, GBK and Big5 a character's second byte can be that of a backslash.
 fn decode(name: &[u8]) -> String {
+    let name = &name[..name.len().min(MAX_PATH_BYTES)];
     if let Ok(text) = str::from_utf8(name) {
         return text.into();
     }
