@@ -101,7 +101,7 @@ impl BundleKey {
 
     /// The key of the copy of one version of the upload. Nothing else is ever written there.
     pub fn copy(&self, version: &str) -> String {
-        let id = sha256(&format!("{version}/{}", self.path));
+        let id = sha256(format!("{version}/{}", self.path));
         format!("{BUNDLES}{}/{}.{}", self.app, &id[..32], self.extension())
     }
 }

@@ -147,7 +147,7 @@ impl Notice {
     /// Gives it its time and id. `place` orders the notices of one moment.
     pub fn stamp(&mut self, time: Timestamp, place: usize) {
         self.time = time;
-        let digest = sha256(&serde_json::json!(self).to_string());
+        let digest = sha256(serde_json::json!(self).to_string());
         self.id = format!("{}-{place:02}-{}", id_at(time), &digest[..12]);
     }
 

@@ -24,6 +24,6 @@ pub struct Job {
 
 /// Whether the daily rotation has come round to this name.
 pub fn is_its_turn(app: &App, name: &str, now: Timestamp) -> bool {
-    let place = i64::from_str_radix(&sha256(&format!("{app}/{name}"))[..8], 16).unwrap_or(0);
+    let place = i64::from_str_radix(&sha256(format!("{app}/{name}"))[..8], 16).unwrap_or(0);
     (place - now.as_second() / (24 * 3600 / RESYNCS_A_DAY)) % RESYNCS_A_DAY == 0
 }
