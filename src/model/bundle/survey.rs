@@ -44,8 +44,8 @@ const ROOT_FOLDERS: &[&str] = &[
     "wwwroot",
 ];
 
-/// Linux unpacks no longer path, so the rest of a name says nothing.
-const MAX_PATH_BYTES: usize = 4096;
+/// How much is read of each end of a name. The two ends hold any path that Linux can unpack.
+const NAME_END_BYTES: usize = 2048;
 const MAX_NAME_CHARS: usize = 80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -255,7 +255,8 @@ fn warning(finding: Finding, name: &str) -> Option<String> {
 
 /// A name as text. In Shift JIS, GBK and Big5 a character's second byte can be that of a backslash.
 fn decode(name: &[u8]) -> String {
-    let name = &name[..name.len().min(MAX_PATH_BYTES)];
+    let (start, rest) = name.split_at(name.len().min(NAME_END_BYTES));
+    let name = &[start, &rest[rest.len().saturating_sub(NAME_END_BYTES)..]].concat();
     if let Ok(text) = str::from_utf8(name) {
         return text.into();
     }

@@ -145,7 +145,7 @@ fn backslashes_are_left_to_the_caller() {
 
 #[test]
 fn names_are_escaped_and_shortened() {
-    let name = format!("\x1b[2J\n\u{202e}{}/Procfile", "é".repeat(2000));
+    let name = format!("\x1b[2J\n\u{202e}{}/Procfile", "é".repeat(9000));
     let refusal = check(&pack([(name.as_str(), SCRIPT)], "")).refusal.unwrap();
     assert!(refusal.len() < 600 && !refusal.contains(['\x1b', '\n', '\u{202e}']), "{refusal}");
 }
