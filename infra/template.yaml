@@ -64,7 +64,7 @@ Resources:
 
   Bucket:
     Type: AWS::S3::Bucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BucketEncryption:
@@ -91,7 +91,7 @@ Resources:
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       Bucket: {Ref: Bucket}
@@ -110,7 +110,7 @@ Resources:
 
   Table:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -224,7 +224,6 @@ Resources:
               ArnEquals:
                 aws:SourceArn:
                   - Fn::GetAtt: [BundleUploadedRule, Arn]
-                  - Fn::GetAtt: [ObjectCopiedRule, Arn]
                   - Fn::GetAtt: [UploadFoundRule, Arn]
 
   RegisterMapping:
@@ -282,39 +281,16 @@ Resources:
 
   # ---- Routing
 
-  # A pattern cannot ask for a suffix and rule out a prefix of the same key. All that beanpole
-  # writes under .beanpole/ is a copy, so uploads are told by suffix and copies by prefix.
   BundleUploadedRule:
     Type: AWS::Events::Rule
     Properties:
-      Description: A bundle was uploaded
+      Description: An object that may be a bundle was uploaded
       EventPattern:
         source: [aws.s3]
         detail-type: [Object Created]
         detail:
           bucket:
             name: [{Ref: Bucket}]
-          reason: [{anything-but: CopyObject}]
-          object:
-            key:
-              - suffix: {equals-ignore-case: .zip}
-              - suffix: {equals-ignore-case: .war}
-              - suffix: {equals-ignore-case: .jar}
-      Targets:
-        - Id: register
-          Arn: {Fn::GetAtt: [RegisterQueue, Arn]}
-
-  ObjectCopiedRule:
-    Type: AWS::Events::Rule
-    Properties:
-      Description: An object that may be a bundle was copied in
-      EventPattern:
-        source: [aws.s3]
-        detail-type: [Object Created]
-        detail:
-          bucket:
-            name: [{Ref: Bucket}]
-          reason: [CopyObject]
           object:
             key:
               - anything-but: {prefix: .beanpole/}
@@ -577,7 +553,7 @@ Resources:
               StringEquals: {events:source: beanpole}
           - Sid: ListBucket
             Effect: Allow
-            Action: [s3:ListBucket, s3:ListBucketVersions]
+            Action: [s3:GetBucketLocation, s3:GetBucketPolicy, s3:ListBucket, s3:ListBucketVersions]
             Resource: {Fn::GetAtt: [Bucket, Arn]}
           - Sid: ReadManifests
             Effect: Allow
@@ -622,11 +598,11 @@ Resources:
               - Sid: ReadUploads
                 Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion, s3:GetObjectTagging, s3:GetObjectVersionTagging]
-                Resource:
-                  - Fn::Sub: ${Bucket.Arn}/*/*.??p
-                  - Fn::Sub: ${Bucket.Arn}/*/*.??P
-                  - Fn::Sub: ${Bucket.Arn}/*/*.??r
-                  - Fn::Sub: ${Bucket.Arn}/*/*.??R
+                Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
+              - Sid: NeverTemplates
+                Effect: Deny
+                Action: s3:Get*
+                Resource: {Fn::Sub: "${Bucket.Arn}/*/templates/*.y*ml"}
               - Sid: PinBundles
                 Effect: Allow
                 Action: [s3:Get*, s3:PutObject, s3:PutObjectTagging]
@@ -685,6 +661,7 @@ Resources:
                 Effect: Allow
                 Action:
                   - elasticbeanstalk:DescribeConfigurationSettings
+                  - elasticbeanstalk:DescribeEnvironmentHealth
                   - elasticbeanstalk:DescribeEvents
                   - elasticbeanstalk:ValidateConfigurationSettings
                 Resource: "*"
@@ -754,7 +731,7 @@ Resources:
             - Ref: AWS::NoValue
 
   # Elastic Beanstalk changes an environment's resources with its caller's rights. These follow
-  # AWSElasticBeanstalkRoleCore, held to this account and region and without its iam:PassRole.
+  # AWS's managed policies, held to this account and region and without their iam:PassRole.
   DeployPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: Acts
@@ -776,7 +753,7 @@ Resources:
             Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
           - Sid: Bucket
             Effect: Allow
-            Action: [s3:CreateBucket, s3:GetBucket*, s3:PutBucketOwnershipControls, s3:PutBucketPolicy]
+            Action: [s3:CreateBucket, s3:GetBucket*, s3:PutBucketOwnershipControls, s3:PutBucketPolicy, s3:PutBucketPublicAccessBlock]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}"}
           - Sid: Objects
             Effect: Allow
@@ -799,6 +776,7 @@ Resources:
               - ec2:DeleteSecurityGroup
               - ec2:DeleteTags
               - ec2:DisassociateAddress
+              - ec2:GetSecurityGroupsForVpc
               - ec2:ReleaseAddress
               - ec2:RevokeSecurityGroup*
             Resource: {Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:*:*"}
@@ -831,6 +809,7 @@ Resources:
               - autoscaling:PutScalingPolicy
               - autoscaling:PutScheduledUpdateGroupAction
               - autoscaling:ResumeProcesses
+              - autoscaling:SetDesiredCapacity
               - autoscaling:SuspendProcesses
             Resource:
               - Fn::Sub: arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/awseb-e-*
@@ -846,6 +825,7 @@ Resources:
           - Sid: LoadBalancers
             Effect: Allow
             Action:
+              - elasticloadbalancing:*LoadBalancer*
               - elasticloadbalancing:*Tags
               - elasticloadbalancing:ConfigureHealthCheck
               - elasticloadbalancing:Create*
@@ -853,18 +833,19 @@ Resources:
               - elasticloadbalancing:Deregister*
               - elasticloadbalancing:Modify*
               - elasticloadbalancing:Register*
-              - elasticloadbalancing:SetLoadBalancerPoliciesOfListener
-              - elasticloadbalancing:SetRulePriorities
+              - elasticloadbalancing:Set*
             Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:*/awseb-*"}
           - Sid: LogStreaming
             Effect: Allow
-            Action: [logs:CreateLogGroup, logs:PutRetentionPolicy]
+            Action: [logs:CreateLogGroup, logs:DeleteLogGroup, logs:PutRetentionPolicy]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/elasticbeanstalk/*"}
           - Sid: ServiceLinkedRole
             Effect: Allow
             Action: iam:CreateServiceLinkedRole
             Resource:
-              Fn::Sub: arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/elasticbeanstalk.amazonaws.com/*
+              - Fn::Sub: arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/autoscaling.amazonaws.com/*
+              - Fn::Sub: arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/*elasticbeanstalk.amazonaws.com/*
+              - Fn::Sub: arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/elasticloadbalancing.amazonaws.com/*
 
   CleanupRole:
     Type: AWS::IAM::Role
@@ -908,12 +889,11 @@ Resources:
                   - Sid: DeleteBundles
                     Effect: Allow
                     Action: s3:DeleteObjectVersion
-                    Resource:
-                      - Fn::Sub: ${Bucket.Arn}/.beanpole/bundles/*
-                      - Fn::Sub: ${Bucket.Arn}/*/*.??p
-                      - Fn::Sub: ${Bucket.Arn}/*/*.??P
-                      - Fn::Sub: ${Bucket.Arn}/*/*.??r
-                      - Fn::Sub: ${Bucket.Arn}/*/*.??R
+                    Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
+                  - Sid: NeverConfiguration
+                    Effect: Deny
+                    Action: s3:DeleteObjectVersion
+                    Resource: {Fn::Sub: "${Bucket.Arn}/*.y*ml"}
             - Ref: AWS::NoValue
 
   # ---- Policies for people and pipelines
@@ -933,6 +913,8 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*/*.??P
               - Fn::Sub: ${Bucket.Arn}/*/*.??r
               - Fn::Sub: ${Bucket.Arn}/*/*.??R
+              - Fn::Sub: ${Bucket.Arn}/*/*Dockerfile
+              - Fn::Sub: ${Bucket.Arn}/*/*Dockerrun.aws.json
           - Sid: NeverPinnedBundles
             Effect: Deny
             Action: [s3:PutObject, s3:DeleteObject]
@@ -960,6 +942,7 @@ Resources:
             Action: [elasticbeanstalk:DescribeEnvironments, elasticbeanstalk:DescribeEvents]
             Resource: "*"
 
+  # Its statements have no Sid, which would count towards IAM's 6,144 characters.
   OperatorPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -967,8 +950,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - Sid: Ledger
-            Effect: Allow
+          - Effect: Allow
             Action:
               - dynamodb:GetItem
               - dynamodb:Query
@@ -977,30 +959,27 @@ Resources:
               - dynamodb:DeleteItem
               - dynamodb:ConditionCheckItem
             Resource: {Fn::GetAtt: [Table, Arn]}
-          - Sid: Publish
-            Effect: Allow
+          - Effect: Allow
             Action: events:PutEvents
             Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
             Condition:
               StringEquals: {events:source: beanpole}
-          - Sid: ListBucket
-            Effect: Allow
-            Action: [s3:ListBucket, s3:ListBucketVersions]
+          - Effect: Allow
+            Action: [s3:GetBucketLocation, s3:GetBucketPolicy, s3:ListBucket, s3:ListBucketVersions]
             Resource: {Fn::GetAtt: [Bucket, Arn]}
-          - Sid: ReadObjects
-            Effect: Allow
+          - Effect: Allow
             Action: s3:Get*
             Resource: {Fn::Sub: "${Bucket.Arn}/*"}
-          - Sid: Upload
-            Effect: Allow
+          - Effect: Allow
             Action: [s3:PutObject, s3:AbortMultipartUpload, s3:ListMultipartUploadParts]
             Resource:
               - Fn::Sub: ${Bucket.Arn}/*/*.??p
               - Fn::Sub: ${Bucket.Arn}/*/*.??P
               - Fn::Sub: ${Bucket.Arn}/*/*.??r
               - Fn::Sub: ${Bucket.Arn}/*/*.??R
-          - Sid: WriteConfiguration
-            Effect: Allow
+              - Fn::Sub: ${Bucket.Arn}/*/*Dockerfile
+              - Fn::Sub: ${Bucket.Arn}/*/*Dockerrun.aws.json
+          - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject]
             Resource:
               - Fn::Sub: ${Bucket.Arn}/*/beanpole.yml
@@ -1008,33 +987,34 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*/templates/*.yml
               - Fn::Sub: ${Bucket.Arn}/*/templates/*.yaml
           # For `beanpole cleanup`.
-          - Sid: DeleteBundles
-            Effect: Allow
+          - Effect: Allow
             Action: s3:DeleteObjectVersion
-            Resource:
-              - Fn::Sub: ${Bucket.Arn}/.beanpole/bundles/*
-              - Fn::Sub: ${Bucket.Arn}/*/*.??p
-              - Fn::Sub: ${Bucket.Arn}/*/*.??P
-              - Fn::Sub: ${Bucket.Arn}/*/*.??r
-              - Fn::Sub: ${Bucket.Arn}/*/*.??R
-          - Sid: NeverPinnedBundles
-            Effect: Deny
+            Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
+          - Effect: Deny
+            Action: s3:DeleteObjectVersion
+            Resource: {Fn::Sub: "${Bucket.Arn}/*.y*ml"}
+          - Effect: Deny
             Action: [s3:PutObject, s3:DeleteObject]
             Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/*"}
-          - Sid: Describe
-            Effect: Allow
+          - Effect: Allow
             Action:
               - elasticbeanstalk:DescribeAccountAttributes
               - elasticbeanstalk:DescribeApplications
               - elasticbeanstalk:DescribeApplicationVersions
               - elasticbeanstalk:DescribeConfigurationSettings
+              - elasticbeanstalk:DescribeEnvironmentHealth
               - elasticbeanstalk:DescribeEnvironments
               - elasticbeanstalk:DescribeEvents
               - elasticbeanstalk:DescribeInstancesHealth
+              - elasticbeanstalk:RequestEnvironmentInfo
+              - elasticbeanstalk:RetrieveEnvironmentInfo
               - elasticbeanstalk:ValidateConfigurationSettings
             Resource: "*"
-          - Sid: ReadBeanstalkBuckets
-            Effect: Allow
+          # For `beanpole logs`.
+          - Effect: Allow
+            Action: [s3:DeleteObject, s3:GetObject, s3:GetObjectAcl, s3:PutObjectAcl]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/environments/logs/*"}
+          - Effect: Allow
             Action:
               - s3:GetBucketLocation
               - s3:GetBucketPolicy
@@ -1044,8 +1024,7 @@ Resources:
               - s3:GetObjectVersionAcl
               - s3:ListBucket
             Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
-          - Sid: DescribeDownstream
-            Effect: Allow
+          - Effect: Allow
             Action:
               - acm:DescribeCertificate
               - acm:ListCertificates
@@ -1063,23 +1042,19 @@ Resources:
               - sns:ListSubscriptionsByTopic
               - sns:ListTopics
             Resource: "*"
-          - Sid: ReadEnvironmentStacks
-            Effect: Allow
+          - Effect: Allow
             Action: [cloudformation:Describe*, cloudformation:GetTemplate, cloudformation:ListStackResources]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
-          - Sid: ChangeVersions
-            Effect: Allow
+          - Effect: Allow
             Action: [elasticbeanstalk:CreateApplicationVersion, elasticbeanstalk:DeleteApplicationVersion]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
-          - Sid: InspectStack
-            Effect: Allow
+          - Effect: Allow
             Action:
               - cloudformation:DescribeStackResources
               - cloudformation:DescribeStacks
               - dynamodb:DescribeContinuousBackups
               - dynamodb:DescribeTable
               - s3:GetBucketNotification
-              - s3:GetBucketPolicy
               - s3:GetBucketVersioning
               - sqs:GetQueueAttributes
             Resource:
@@ -1091,12 +1066,10 @@ Resources:
               - Fn::GetAtt: [ReconcileQueue, Arn]
               - Fn::GetAtt: [ReconcileDeadLetters, Arn]
           # CloudFormation shortens the stack's name in a rule's, so no prefix is certain to match.
-          - Sid: InspectRules
-            Effect: Allow
+          - Effect: Allow
             Action: [events:DescribeRule, events:ListTargetsByRule]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"}
-          - Sid: InspectTrails
-            Effect: Allow
+          - Effect: Allow
             Action: [cloudtrail:DescribeTrails, cloudtrail:GetTrailStatus]
             Resource: "*"
 

@@ -151,7 +151,7 @@ fn zip_of(names: impl IntoIterator<Item = String>) -> Vec<u8> {
 
 fn assert_inspection_is_cheap(bytes: &[u8]) {
     assert_within(128_000 + 2 * bytes.len(), 256_000 + 20 * bytes.len(), || {
-        let mut inspection = Inspection::new(bytes.len() as u64, "zip");
+        let mut inspection = Inspection::new(bytes.len() as u64, "a.zip");
         while let Step::Read(range) = inspection.step() {
             inspection.feed(bytes[range.start as usize..range.end as usize].to_vec());
         }

@@ -16,6 +16,7 @@ case "$*" in
   *"--role-name missing"*) exit 254 ;;
   *"--role-name service"*) echo {ROLES}/service-role/service ;;
   *StackStatus)
+    case "$*" in *-code*) STATUS=$CODE_STATUS ;; esac
     case $STATUS in
       "") echo "Stack with id beanpole does not exist" >&2; exit 254 ;;
       denied) echo "AccessDenied" >&2; exit 254 ;;
@@ -93,6 +94,18 @@ def test_a_second_run_builds_for_the_stack_and_resets_nothing(
     assert run.overrides() == {"Architecture=x86_64"}
 
 
+def test_a_first_change_set_that_failed_does_not_block_the_next(tmp_path: Path) -> None:
+    # Until a change set is executed, a stack has no template and so no description.
+    run = deploy(
+        tmp_path,
+        STATUS="REVIEW_IN_PROGRESS",
+        DESCRIPTION="None",
+        CODE_STATUS="REVIEW_IN_PROGRESS",
+        CODE_DESCRIPTION="None",
+    )
+    assert run.code == 0
+
+
 def test_options_become_parameters(tmp_path: Path) -> None:
     run = deploy(
         tmp_path,
@@ -150,7 +163,14 @@ def test_a_missing_tool_is_named(tmp_path: Path, tool: str) -> None:
         ("", {"STATUS": "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS"}, "when that has ended"),
         ("", {"STATUS": "UPDATE_ROLLBACK_FAILED"}, "repair it"),
         ("", {"STATUS": "CREATE_COMPLETE", "DESCRIPTION": "A shop"}, "not beanpole's"),
-        ("", {"CODE_DESCRIPTION": "A shop"}, "beanpole-code is not beanpole's"),
+        (
+            "",
+            {"CODE_STATUS": "CREATE_COMPLETE", "CODE_DESCRIPTION": "A shop"},
+            "beanpole-code is not beanpole's",
+        ),
+        ("", {"CODE_STATUS": "ROLLBACK_COMPLETE"}, "beanpole-code failed earlier"),
+        ("", {"CODE_STATUS": "ROLLBACK_IN_PROGRESS"}, "when that has ended"),
+        ("", {"CODE_STATUS": "denied"}, "AccessDenied"),
         ("--pass-roles missing", {}, "role missing"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pytest
 from cfnlint.decode import cfn_yaml
 
 ROOT = Path(__file__).parents[2]
+TEMPLATES = ["template.yaml", "code-bucket.yaml"]
 RESOURCES = cfn_yaml.load(str(ROOT / "infra/template.yaml"))["Resources"]
 
 
@@ -59,8 +61,8 @@ def test_a_rule_may_reach_its_target(rule: str) -> None:
         assert source in statement["Condition"]["ArnEquals"]["aws:SourceArn"]
 
 
-@pytest.mark.parametrize("policy", of_type("AWS::IAM::ManagedPolicy"))
-def test_a_policy_fits_iams_limit_with_long_names(policy: str) -> None:
+def resolved(document: Any) -> Any:
+    """The document with the longest names, and with every optional part."""
     longest = {
         "AWS::Partition": "aws-us-gov",
         "AWS::Region": "ap-southeast-2",
@@ -73,8 +75,112 @@ def test_a_policy_fits_iams_limit_with_long_names(policy: str) -> None:
             return re.sub(
                 r"\$\{(.+?)\}", lambda name: longest[name[1]], node["Fn::Sub"]
             )
+        if "Fn::If" in node:
+            return node["Fn::If"][1]
+        if "Fn::Split" in node:
+            # The most that CloudFormation lets a parameter hold.
+            return "a" * 4096
         return "a" * 145 if "Ref" in node or "Fn::GetAtt" in node else node
 
-    document = json.dumps(RESOURCES[policy]["Properties"]["PolicyDocument"])
-    resolved = json.loads(document, object_hook=resolve)
-    assert len(json.dumps(resolved, separators=(",", ":"))) <= 6144
+    return json.loads(json.dumps(document), object_hook=resolve)
+
+
+def size(policy: Any) -> int:
+    return len(json.dumps(policy["PolicyDocument"], separators=(",", ":")))
+
+
+@pytest.mark.parametrize("policy", of_type("AWS::IAM::ManagedPolicy"))
+def test_a_policy_fits_iams_limit_with_long_names(policy: str) -> None:
+    assert size(resolved(RESOURCES[policy]["Properties"])) <= 6144
+
+
+@pytest.mark.parametrize("role", of_type("AWS::IAM::Role"))
+def test_a_roles_own_policies_fit_iams_limit_together(role: str) -> None:
+    policies = resolved(RESOURCES[role]["Properties"]["Policies"])
+    assert sum(map(size, policies)) <= 10240
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_a_template_fits_in_a_request(template: str) -> None:
+    assert (ROOT / "infra" / template).stat().st_size <= 51200
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_a_failed_first_creation_retains_nothing(template: str) -> None:
+    resources = cfn_yaml.load(str(ROOT / "infra" / template))["Resources"]
+    policies = {resource.get("DeletionPolicy") for resource in resources.values()}
+    assert policies <= {None, "RetainExceptOnCreate"}
+
+
+@pytest.mark.parametrize("name", ["Bucket", "BucketPolicy", "Table"])
+def test_data_outlives_the_stack(name: str) -> None:
+    assert RESOURCES[name]["DeletionPolicy"].startswith("Retain")
+    assert RESOURCES[name]["UpdateReplacePolicy"] == "Retain"
+
+
+def may_deploy(action: str, resource: str) -> bool:
+    def covers(patterns: str | list[str], text: str) -> bool:
+        listed = [patterns] if isinstance(patterns, str) else patterns
+        return any(fnmatchcase(text, pattern) for pattern in listed)
+
+    service = action.split(":")[0]
+    place = {"s3": ":", "iam": ":111122223333"}.get(
+        service, "ap-southeast-2:111122223333"
+    )
+    arn = f"arn:aws-us-gov:{service}:{place}:{resource}"
+    policy = resolved(RESOURCES["DeployPolicy"]["Properties"]["PolicyDocument"])
+    return {
+        statement["Effect"]
+        for statement in policy["Statement"]
+        if covers(statement["Action"], action) and covers(statement["Resource"], arn)
+    } == {"Allow"}
+
+
+@pytest.mark.parametrize(
+    ("service", "actions", "resource"),
+    [
+        (
+            "elasticloadbalancing",
+            "SetSecurityGroups SetSubnets SetIpAddressType",
+            "loadbalancer/app/awseb-AWSEB-1/2",
+        ),
+        (
+            "elasticloadbalancing",
+            """SetLoadBalancerListenerSSLCertificate ApplySecurityGroupsToLoadBalancer
+            AttachLoadBalancerToSubnets DetachLoadBalancerFromSubnets
+            SetLoadBalancerPoliciesForBackendServer SetLoadBalancerPoliciesOfListener
+            EnableAvailabilityZonesForLoadBalancer DisableAvailabilityZonesForLoadBalancer""",
+            "loadbalancer/awseb-e-a-AWSEBLoa-1",
+        ),
+        (
+            "autoscaling",
+            "SetDesiredCapacity",
+            "autoScalingGroup:1:autoScalingGroupName/awseb-e-a",
+        ),
+        ("logs", "DeleteLogGroup", "log-group:/aws/elasticbeanstalk/shop/web.log"),
+        (
+            "s3",
+            "PutBucketPublicAccessBlock",
+            "elasticbeanstalk-ap-southeast-2-111122223333",
+        ),
+    ],
+)
+def test_beanstalk_may_change_its_own_resources_and_no_others(
+    service: str, actions: str, resource: str
+) -> None:
+    other = re.sub("awseb|elasticbeanstalk", "shop", resource)
+    for action in actions.split():
+        assert may_deploy(f"{service}:{action}", resource), action
+        assert not may_deploy(f"{service}:{action}", other), action
+
+
+def test_beanstalk_may_set_up_a_fresh_account() -> None:
+    def may_link(service: str) -> bool:
+        role = f"role/aws-service-role/{service}.amazonaws.com/AWSServiceRole"
+        return may_deploy("iam:CreateServiceLinkedRole", role)
+
+    assert may_link("autoscaling") and may_link("elasticloadbalancing")
+    for part in ["", "managedupdates.", "maintenance."]:
+        assert may_link(f"{part}elasticbeanstalk")
+    assert not may_link("organizations")
+    assert may_deploy("ec2:GetSecurityGroupsForVpc", "vpc/vpc-1")

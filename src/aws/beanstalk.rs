@@ -180,6 +180,15 @@ impl Beanstalk {
         Ok(events.await?.into_iter().rev().collect())
     }
 
+    /// Why its health is as it is. Beanstalk refuses this for an environment with basic health.
+    pub async fn health_causes(&self, env: &EnvName) -> Result<Vec<Message>> {
+        let request = self.client.describe_environment_health().environment_name(&**env);
+        let send = || request.clone().attribute_names("Causes".into()).send();
+        let call = "elasticbeanstalk:DescribeEnvironmentHealth";
+        let output = self.call(call, Repeat::Never, send).await?;
+        Ok(output.causes().iter().map(Message::new).collect())
+    }
+
     /// What the environment runs with. A draft that is pending or has failed is not that.
     pub async fn settings(&self, app: &App, env: &EnvName) -> Result<Options> {
         let request = self.client.describe_configuration_settings().application_name(&**app);

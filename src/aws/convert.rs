@@ -37,6 +37,7 @@ pub fn environment(env: sdk::EnvironmentDescription) -> Environment {
             _ => Tier::Web,
         },
         linux: platform.contains("Linux") && !platform.contains("Windows"),
+        docker: platform.is_empty() || ["Docker", "ECS"].iter().any(|name| platform.contains(name)),
         updated: time(env.date_updated()),
         app: App::known(env.application_name.unwrap_or_default()),
         name: EnvName::known(env.environment_name.unwrap_or_default()),

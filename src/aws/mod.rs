@@ -4,9 +4,12 @@ mod beanstalk;
 mod bucket;
 mod bus;
 mod clock;
+mod cloudwatch;
 mod config;
 mod convert;
 mod error;
+#[cfg(feature = "cli")]
+pub mod logs;
 #[cfg(feature = "cli")]
 pub mod stack;
 pub mod update;
@@ -18,5 +21,6 @@ pub use beanstalk::{Beanstalk, Filter, Repeat};
 pub use bucket::{Bucket, Fetched, File, Objects};
 pub use bus::Bus;
 pub use clock::Clock;
+pub use cloudwatch::CloudWatch;
 pub use config::{AGENT, configure, loader};
 pub use error::{Cause, Error, Result};

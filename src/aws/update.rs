@@ -95,7 +95,7 @@ fn answer(result: Result<impl RequestId>) -> Answer {
     match error.cause {
         Cause::Unknown => Answer::Unknown,
         Cause::Throttled | Cause::Credentials | Cause::Conflict | Cause::Newer => Answer::NotNow,
-        _ if error.means(Meaning::NotNow) => Answer::NotNow,
+        _ if error.means(Meaning::NotNow) => Answer::NotReady,
         _ if error.means(Meaning::NoSuchVersion) => Answer::NoSuchVersion,
         Cause::Denied | Cause::Refused(_) => Answer::Refused(error.to_message()),
     }

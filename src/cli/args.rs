@@ -92,6 +92,8 @@ pub enum Remote {
         #[arg(long, default_value_t = 50)]
         limit: usize,
     },
+    /// Show the log of the last failed deployment, or else the instances' tail logs
+    Logs(LogsArgs),
     /// Upload a bundle, and print its label
     Push(PushArgs),
     /// Follow an environment until nothing is pending, and exit with the verdict
@@ -169,6 +171,17 @@ pub struct PlanArgs {
     /// List every option that is desired, with its layer
     #[arg(long)]
     pub explain: bool,
+}
+
+#[derive(Args)]
+pub struct LogsArgs {
+    pub env: String,
+    /// Fetch tail logs, even if a deployment has failed
+    #[arg(long)]
+    pub tail: bool,
+    /// How long to wait for tail logs
+    #[arg(long, default_value = "2m", value_parser = duration)]
+    pub timeout: SignedDuration,
 }
 
 #[derive(Args)]

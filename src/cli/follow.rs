@@ -11,7 +11,7 @@ use crate::{
         LocalFiles, Scope,
         command::{CommandError, target_of},
         preview::{self, look},
-        uploads::unhandled,
+        uploads::{objects, unhandled},
     },
     model::{App, EntryRecord, EnvName, Label, Notice, VersionRecord, id_at},
     plan::{
@@ -164,7 +164,7 @@ pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
     let mut trail = Trail::new(session, &app, target.clone(), began);
     let (mut pace, mut label) = (Pace(3), None);
     loop {
-        let uploads = unhandled(cx, &app, &cx.bucket.objects(&format!("{app}/")).await?).await?;
+        let uploads = unhandled(cx, &app, &objects(cx, &format!("{app}/")).await?).await?;
         let snapshot =
             look(cx, &app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
         let records = &snapshot.records;

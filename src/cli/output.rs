@@ -45,6 +45,16 @@ impl Out {
         self.styled(text.as_ref(), &Style::new());
     }
 
+    /// Someone else's lines, with their tabs but no other control. Returns them, for JSON output.
+    pub fn foreign(&self, text: &str) -> String {
+        let safe = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t") + "\n";
+        let text: String = text.lines().map(safe).collect();
+        if !self.json {
+            self.write(0, &text);
+        }
+        text
+    }
+
     pub fn heading(&self, text: impl AsRef<str>) {
         self.styled(text.as_ref(), &Style::new().bold());
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::files::Files;
 use crate::{
-    aws::{self, Beanstalk, Bucket, Bus, Clock, Error, Result},
+    aws::{self, Beanstalk, Bucket, Bus, Clock, CloudWatch, Error, Result},
     ledger::{Ledger, Transaction},
     model::{App, Label, Notice, ROOT, Record, RunRecord, Stored, VersionRecord},
     trigger::Hint,
@@ -27,6 +27,7 @@ pub struct Controller {
     pub bucket: Bucket,
     pub files: Files,
     pub bus: Bus,
+    pub cloudwatch: CloudWatch,
     pub ledger: Ledger,
     pub observe_only: bool,
     metrics: Arc<Mutex<BTreeMap<&'static str, u64>>>,
@@ -40,7 +41,8 @@ impl Controller {
         let (bus, bucket) = (Bus::new(config, bucket), Bucket::new(config, bucket));
         let (beanstalk, files) = (Beanstalk::new(config, clock.clone()), Files::new(&bucket));
         let ledger = Ledger::new(config, table, clock.clone());
-        Self { clock, beanstalk, bucket, files, bus, ledger, observe_only, metrics }
+        let cloudwatch = CloudWatch::new(config);
+        Self { clock, beanstalk, bucket, files, bus, cloudwatch, ledger, observe_only, metrics }
     }
 
     /// The same controller, for work that must end by `deadline`.
@@ -136,6 +138,7 @@ impl Controller {
     pub async fn note_run(&self, name: &str, error: Option<&Error>) -> Result<()> {
         let note = |run: &mut RunRecord| {
             (run.at, run.error) = (self.now(), error.map(Error::to_string));
+            run.first.get_or_insert(run.at);
             run.observe_only = self.observe_only;
             Vec::new()
         };

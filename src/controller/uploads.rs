@@ -2,20 +2,52 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
+
 use super::context::Controller;
 use crate::{
     aws::{Objects, Result},
-    model::{App, AppRecord, BundleKey, Key, Kind, Notice, ROOT, Unhandled, UploadRecord},
+    model::{
+        App, AppRecord, Application, BundleKey, Key, Kind, Notice, ROOT, RunRecord, Unhandled,
+        UploadRecord, bundle::Form,
+    },
 };
+
+/// How long before its first resync a release may have been running.
+const BEFORE_RESYNC: SignedDuration = SignedDuration::from_mins(20);
+
+/// The objects under a prefix, less the uploads that an earlier release passed over for their names.
+/// An upgrade must not deploy a file that has lain there unused.
+pub async fn objects(cx: &Controller, prefix: &str) -> Result<Objects> {
+    let mut objects = cx.bucket.objects(prefix).await?;
+    let is_odd =
+        |key: &str| BundleKey::parse(key).is_some_and(|key| !key.form().is_named_archive());
+    if objects.keys().any(|key| is_odd(key)) {
+        let first = cx.ledger.get::<RunRecord>(ROOT, "resync").await?.value.first;
+        let since = first.unwrap_or(cx.now()) - BEFORE_RESYNC;
+        for (_, versions) in objects.iter_mut().filter(|(key, _)| is_odd(key)) {
+            versions.retain(|version| version.time >= since);
+        }
+    }
+    Ok(objects)
+}
 
 /// The applications with files in the bucket, or a record in the ledger.
 pub async fn known_applications(cx: &Controller, objects: &Objects) -> Result<BTreeSet<App>> {
     let recorded = cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys();
     let current = objects.iter().filter(|(_, all)| all.first().is_some_and(|last| !last.deleted));
-    let filed = current.filter_map(|(key, _)| Key::parse(key)).map(|key| match key {
-        Key::Bundle(BundleKey { app, .. }) | Key::Manifest(app) | Key::Template(app) => app,
+    let filed = current.filter_map(|(key, _)| match Key::parse(key)? {
+        Key::Bundle(key) => (key.form() != Form::Other).then_some(key.app),
+        Key::Manifest(app) | Key::Template(app) => Some(app),
     });
     Ok(recorded.chain(filed).collect())
+}
+
+/// Drops the names that only the ledger knows: Beanstalk does not list them, and they never had a file.
+pub fn drop_phantoms(apps: &mut BTreeSet<App>, objects: &Objects, listed: &[Application]) {
+    let filed: BTreeSet<_> =
+        objects.keys().filter_map(|key| Some(key.split_once('/')?.0)).collect();
+    apps.retain(|app| filed.contains(&**app) || listed.iter().any(|it| it.name == *app));
 }
 
 pub async fn unhandled(cx: &Controller, app: &App, objects: &Objects) -> Result<Unhandled> {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The format of the items that this release writes, and the latest that it reads.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 pub const DUE: &str = "DUE";
 pub const STOP: &str = "stop:";

@@ -21,6 +21,8 @@ pub struct Environment {
     pub cname: Option<String>,
     pub tier: Tier,
     pub linux: bool,
+    /// Whether its platform may run a lone Docker file.
+    pub docker: bool,
     pub description: Value,
     pub updated: Timestamp,
 }
@@ -93,6 +95,8 @@ pub struct Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
+    /// An update of any kind has begun.
+    Updating,
     Deploying,
     Configuring,
     Swapping,
@@ -137,8 +141,10 @@ pub enum Answer {
     Accepted {
         request: Option<String>,
     },
-    /// Certainly not taken, and worth sending again: busy or throttled.
+    /// Certainly not taken, and worth sending again: throttled, say.
     NotNow,
+    /// Not taken, because Beanstalk says that the environment is busy or gone.
+    NotReady,
     NoSuchVersion,
     Refused(Message),
     /// The reply was lost. Beanstalk may or may not have taken the call.

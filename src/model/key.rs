@@ -1,6 +1,6 @@
 //! What an object's key means, and the labels and copies that follow from it.
 
-use super::{App, Label, TemplateName, sha256};
+use super::{App, Label, TemplateName, bundle::Form, sha256};
 
 /// Where beanpole keeps its own copies of bundles.
 pub const BUNDLES: &str = ".beanpole/bundles/";
@@ -22,17 +22,24 @@ impl Key {
     pub fn parse(key: &str) -> Option<Self> {
         let (app, path) = key.split_once('/')?;
         let app: App = app.parse().ok().filter(|_| app != ".beanpole")?;
-        let (stem, extension) = path.rsplit_once('.')?;
-        if ["zip", "war", "jar"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-            return Some(Self::Bundle(BundleKey { app, path: path.into() }));
-        }
+        let stem = path.strip_suffix(".yml").or(path.strip_suffix(".yaml"));
         match stem {
-            _ if !matches!(extension, "yml" | "yaml") => None,
-            "beanpole" => Some(Self::Manifest(app)),
-            _ if stem.starts_with("templates/") => Some(Self::Template(app)),
-            _ => None,
+            Some("beanpole") => Some(Self::Manifest(app)),
+            Some(stem) if stem.starts_with("templates/") => Some(Self::Template(app)),
+            _ if !Form::of(path).is_named_archive() && is_clutter(path) => None,
+            _ => Some(Self::Bundle(BundleKey { app, path: path.into() })),
         }
     }
+}
+
+/// Whether nobody can have meant it as a bundle: a folder, a hidden file, a note or a checksum.
+fn is_clutter(path: &str) -> bool {
+    const ENDINGS: &str = "$folder$ readme license .md .txt .sha1 .sha256 .sha512 .md5 .sig .asc \
+                           beanpole.yml beanpole.yaml";
+    let lower = path.to_ascii_lowercase();
+    path.starts_with("templates/")
+        || path.split('/').any(|part| part.is_empty() || part.starts_with('.'))
+        || ENDINGS.split(' ').any(|ending| lower.ends_with(ending))
 }
 
 /// A key as S3's listings and notifications encode it.
@@ -60,7 +67,7 @@ pub fn saved_bucket(arn: &str) -> Option<String> {
     Some(format!("elasticbeanstalk-{}-{}", parts.next()?, parts.next()?))
 }
 
-/// An upload's place in the bucket.
+/// An upload's place in the bucket. Its name may yet get it passed over.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BundleKey {
     pub app: App,
@@ -79,13 +86,13 @@ impl BundleKey {
         format!("{}/{}", self.app, self.path)
     }
 
-    pub fn extension(&self) -> String {
-        self.path.rsplit('.').next().unwrap_or_default().to_ascii_lowercase()
+    pub fn form(&self) -> Form {
+        Form::of(&self.path)
     }
 
     /// The label that the upload gets unless other bytes have it. Globs match this.
     pub fn name(&self) -> Label {
-        let stem = self.path.rsplit_once('.').map_or("", |(stem, _)| stem).replace('/', "-");
+        let stem = self.form().stem(&self.path).replace('/', "-");
         let clean = stem.replace(|c| !is_plain(c), "_");
         let fits = clean.trim() == stem && (1..=MAX_LABEL).contains(&stem.chars().count());
         if fits { Label::known(stem) } else { suffixed(clean.trim(), &sha256(&self.path)[..8]) }
@@ -102,7 +109,7 @@ impl BundleKey {
     /// The key of the copy of one version of the upload. Nothing else is ever written there.
     pub fn copy(&self, version: &str) -> String {
         let id = sha256(format!("{version}/{}", self.path));
-        format!("{BUNDLES}{}/{}.{}", self.app, &id[..32], self.extension())
+        format!("{BUNDLES}{}/{}.{}", self.app, &id[..32], self.form().ending())
     }
 }
 
@@ -111,7 +118,7 @@ pub fn copy_owner(key: &str) -> Option<App> {
     let (app, file) = key.strip_prefix(BUNDLES)?.split_once('/')?;
     let (id, extension) = file.split_once('.')?;
     let ours = id.len() == 32 && id.bytes().all(|b| b.is_ascii_hexdigit());
-    (ours && matches!(extension, "zip" | "war" | "jar")).then(|| App::known(app))
+    (ours && extension == Form::of(file).ending()).then(|| App::known(app))
 }
 
 /// Whether a character is safe to send. Beanstalk has refused emoji, and XML cannot carry controls.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{EnvName, Label, Layer, TemplateName};
+use super::{EnvName, HealthPolicy, Label, Layer, TemplateName};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -30,8 +30,7 @@ pub struct Entry {
     pub settings: Layer,
     pub ignore: Vec<Glob>,
     pub drift: DriftPolicy,
-    pub watch: SignedDuration,
-    pub accept: Vec<Health>,
+    pub health: HealthPolicy,
     pub rollback: bool,
     pub create: bool,
     pub cname_prefix: Option<String>,

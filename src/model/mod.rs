@@ -1,5 +1,6 @@
 //! Data and parsing. Nothing here does I/O.
 
+mod alarm;
 mod alert;
 pub mod beanstalk;
 pub mod bundle;
@@ -15,5 +16,5 @@ pub mod record;
 pub mod template;
 pub mod text;
 
-pub use {alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*, name::*};
-pub use {notice::*, option::*, record::*, template::*, text::*};
+pub use {alarm::*, alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*};
+pub use {name::*, notice::*, option::*, record::*, template::*, text::*};

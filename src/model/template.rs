@@ -11,6 +11,8 @@ pub struct Template {
     pub platform: Option<Platform>,
     pub tier: Option<Tier>,
     pub tags: BTreeMap<String, String>,
+    /// The names under `Extensions`, which stand for resources such as a database.
+    pub extensions: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,9 +15,18 @@ impl Message {
         Self(Value::new(text))
     }
 
-    /// The message without `values`, without anything in quotes but the names of options and
-    /// permissions, and without the output of commands that ran on an instance.
+    /// The message without `values`, without anything in quotes that can be a value, and without
+    /// the output of commands that ran on an instance.
     pub fn scrubbed<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> String {
+        self.scrubbed_but(&[], values)
+    }
+
+    /// As `scrubbed`, leaving whole these `plain` names, which are no secret.
+    pub fn scrubbed_but<'a>(
+        &self,
+        plain: &[&str],
+        values: impl IntoIterator<Item = &'a Value>,
+    ) -> String {
         let text = self.0.expose();
         let secrets = values
             .into_iter()
@@ -26,7 +35,9 @@ impl Message {
             // Hiding every "1" or "true" would garble the message and protect nothing.
             .filter(|secret| secret.len() > 3 && !matches!(*secret, "true" | "false"));
         // Marked in place, since replacing one value could break up another that overlaps it.
-        let (names, mut secret) = (option_names(text), vec![false; text.len()]);
+        let (mut names, mut secret) = (option_names(text), vec![false; text.len()]);
+        let found = plain.iter().flat_map(|name| text.match_indices(name));
+        names.extend(found.map(|(at, name)| at..at + name.len()));
         for (at, found) in secrets.flat_map(|secret| text.match_indices(secret)) {
             let end = at + found.len();
             if !names.iter().any(|name| name.start <= at && end <= name.end) {
@@ -41,7 +52,7 @@ impl Message {
                 out.push_str(HIDDEN);
             }
         }
-        shorten(&printable(hide_quoted(&out).trim()), 500)
+        shorten(&printable(hide_quoted(&out, plain).trim()), 500)
     }
 }
 
@@ -55,9 +66,27 @@ fn option_names(text: &str) -> Vec<Range<usize>> {
     leads.flat_map(|lead| text.match_indices(lead)).filter_map(name).collect()
 }
 
-fn hide_quoted(mut rest: &str) -> String {
-    const NAMES: [&str; 5] =
-        ["Namespace: ", "OptionName: ", "perform the ", "Parameter ", "named "];
+/// Whether quoted text is one of AWS's own identifiers or states, or a file or tool that its
+/// platforms name, or a list of them.
+fn is_identifier(text: &str) -> bool {
+    const PLATFORMS: &str = "eb-engine.log eb-hooks.log cfn-init.log eb-activity.log Procfile \
+        Buildfile Dockerfile Dockerrun.aws.json docker-compose.yml package.json requirements.txt \
+        Pipfile Gemfile composer.json go.mod runtimeconfig.json .ebextensions .platform npm pip \
+        pipenv yarn composer bundler";
+    text.split(',').map(str::trim).all(|word| {
+        let is_hex = |id: &str| id.len() >= 8 && id.chars().all(|c| c.is_ascii_hexdigit());
+        let is_state =
+            ["_FAILED", "_COMPLETE", "_IN_PROGRESS"].iter().any(|end| word.ends_with(end));
+        word.strip_prefix("i-").is_some_and(is_hex)
+            || PLATFORMS.split(' ').any(|name| name == word)
+            || (word.starts_with("awseb-e-") && !word.contains(' '))
+            || (is_state && word.chars().all(|c| c.is_ascii_uppercase() || c == '_'))
+    })
+}
+
+fn hide_quoted(mut rest: &str, plain: &[&str]) -> String {
+    const LEADS: &str = "Namespace: |OptionName: |perform the |Parameter |named |Name = |\
+                         pplication version |Expected version |nvironments ";
     let mut out = String::new();
     while let Some(at) = rest.find(['\'', '"']) {
         let (before, quote, after) = (&rest[..at], &rest[at..=at], &rest[at + 1..]);
@@ -67,10 +96,20 @@ fn hide_quoted(mut rest: &str) -> String {
         if before.ends_with(char::is_alphanumeric) {
             continue;
         }
-        let is_name = NAMES.iter().any(|name| before.ends_with(name));
-        // A value may hold quotes itself, so it runs to the last quote that could close it.
+        let inner = after.find(quote).map(|end| &after[..end]);
+        let is_name = LEADS.split('|').any(|lead| before.ends_with(lead))
+            || inner.is_some_and(|inner| is_identifier(inner) || plain.contains(&inner));
+        // A value may hold quotes itself. An option's runs to the last quote that could close it,
+        // and any other to the first that ends a word.
         let span = after.rfind(" (Namespace: ").map_or(after, |end| &after[..end]);
-        let end = if is_name { after.find(quote) } else { span.rfind(quote) };
+        let ends_word = |at: &usize| !span[at + 1..].starts_with(char::is_alphanumeric);
+        let end = if is_name {
+            after.find(quote)
+        } else if before.ends_with("option value: ") {
+            span.rfind(quote)
+        } else {
+            span.match_indices(quote).map(|(at, _)| at).find(ends_word)
+        };
         let end = end.unwrap_or(span.len());
         out.push_str(if is_name { &after[..end] } else { HIDDEN });
         out.push_str(quote);
@@ -137,6 +176,31 @@ mod tests {
         assert_eq!(scrub("bad abcdefgh.", &["abcdef", "efgh"]), "bad ***.");
         assert_eq!(scrub("bad keyOutput:rest", &["keyOutput:rest"]), "bad ***");
         assert_eq!(scrub("bad second", &["first\nsecond"]), "bad ***");
+    }
+
+    #[test]
+    fn identifiers_and_plain_names_stay() {
+        for text in [
+            "Unsuccessful command execution on instance id(s) 'i-0123456789abcdef0, i-0abcdef01'.",
+            "Stack named 'awseb-e-abc-stack' aborted operation. Current state: 'CREATE_FAILED'",
+            "Incorrect application version \"v1\" (deployment 3). Expected version \"v2\".",
+            "Instance deployment: 'npm' failed to install what is in 'package.json'. See 'eb-engine.log'.",
+            "The environment 'shop-prod' of shop-prod is ill.",
+        ] {
+            assert_eq!(
+                Message::new(text).scrubbed_but(&["shop-prod"], [&Value::new("shop")]),
+                text
+            );
+        }
+        assert_eq!(scrub("bad 'i-0123456789abcdef0'", &["i-0123456789abcdef0"]), "bad '***'");
+    }
+
+    #[test]
+    fn what_stands_between_two_quoted_values_stays() {
+        assert_eq!(
+            scrub("'it's one' failed for lack of 'two'.", &[]),
+            "'***' failed for lack of '***'."
+        );
     }
 
     #[test]

@@ -114,8 +114,11 @@ fn hold(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)], hold: Hol
         record.versions.redo = unsound && record.rollout.deploying() != Some(&hold.label);
         record.versions.bad.retain(|bad| *bad != hold.label);
         record.rollout.cancel_rollback();
+        record.rollout.forget_rebuffs();
+        // An operator who is in a hurry does not wait for the old side to drain.
+        record.identity.idle_since = None;
     }
-    entry.pair.failed = false;
+    (entry.pair.failed, entry.pair.rebuffs) = (false, None);
     entry.hold = Some(hold);
 }
 
@@ -171,12 +174,14 @@ fn earlier_in_pair(
 fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
     let (desired, sides) = (entry.version_to_run().map(|desired| desired.label), members.len());
     let mut failed = std::mem::take(&mut entry.pair.failed);
+    entry.pair.rebuffs = None;
     for (name, record) in members {
         let bad = desired.as_ref().is_some_and(|label| record.versions.bad.contains(label));
         failed |= bad || record.settings.failure.is_some();
         record.versions.redo |=
             bad || (entry.is_idle(sides, name) && !record.versions.mixed.is_empty());
         record.versions.bad.clear();
+        record.rollout.forget_rebuffs();
         record.versions.repairs = Default::default();
         record.identity.launched &= record.identity.id.is_some() && record.identity.gone.is_none();
         let settings = &mut record.settings;

@@ -3,7 +3,6 @@
 use super::{
     env::EnvPlanner,
     gates,
-    health::HealthAssessment,
     input::{Goal, PlanInput, Reach, Result},
     output::{Output, Plan},
     versions::supply::newest,
@@ -50,7 +49,7 @@ impl<'a> EntryPlanner<'a> {
                 record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
             }
             Source::Promote(source) => {
-                self.note_proof(source);
+                self.note_proof(source)?;
                 self.promote(source, members)?;
             }
         }
@@ -96,25 +95,31 @@ impl<'a> EntryPlanner<'a> {
 
     /// Notes the version that the source has proven. A proof stands when the source moves on, so
     /// that a busy source cannot outrun an approval.
-    fn note_proof(&mut self, source: &EnvName) {
-        let site = self.input.site(source);
+    fn note_proof(&mut self, source: &EnvName) -> Result<()> {
+        let (input, unproven) = (self.input, Wait::Unproven { source: source.clone() });
+        let site = input.site(source);
         let running = site.and_then(|(_, record)| record.versions.running.as_ref());
-        let proof = site.zip(running).and_then(|((env, record), label)| {
-            let sound = record.rollout.is_at_rest()
-                && !self.input.is_mid_swap(source, env)
+        let sound = site.zip(running).filter(|((env, record), label)| {
+            record.rollout.is_at_rest()
+                && !input.is_mid_swap(source, env)
                 && record.versions.mixed.is_empty()
                 && !record.versions.bad.contains(label)
-                && env.label.as_ref() == Some(label);
-            let health = HealthAssessment::of(Some(env), record);
-            sound.then_some(label).zip(health.proven_at(record.versions.since, self.entry.soak))
+                && env.label.as_ref() == Some(label)
         });
+        let wait = match sound {
+            Some(((_, record), _)) => {
+                gates::soak(input, source, record.versions.since, self.entry.soak, unproven)?
+            }
+            None => Some(unproven),
+        };
         let desired = self.record.desired.as_ref().map(|desired| &desired.label);
-        match proof.map(|(label, until)| (label, gates::soak(self.input.now, source, until))) {
-            Some((label, None)) => push_newest(&mut self.record.proven, label.clone(), MAX_PROVEN),
-            Some((_, Some(soaking))) => self.out.waits.push(soaking),
-            None if desired.is_some() && running == desired => {}
-            None => self.out.waits.push(Wait::Unproven { source: source.clone() }),
+        match (wait, running) {
+            (None, Some(label)) => push_newest(&mut self.record.proven, label.clone(), MAX_PROVEN),
+            (Some(wait @ Wait::Soaking { .. }), _) => self.out.waits.push(wait),
+            _ if desired.is_some() && running == desired => {}
+            (wait, _) => self.out.waits.extend(wait),
         }
+        Ok(())
     }
 
     /// Chooses the newest proven version that is approved, and no older than what runs here.
@@ -126,7 +131,8 @@ impl<'a> EntryPlanner<'a> {
             record.proven.retain(|label| !bad.contains(label));
         }
         let is_single = members.len() == 1;
-        let here = members.iter().find(|side| is_single || side.is_live()).map(|side| &side.record);
+        let here =
+            members.iter().find(|side| is_single || side.cx.is_live()).map(|side| &side.record);
         let running = here.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref()));
         // A promotion that has yet to land must not replace something newer that came meanwhile.
         if let (Some(desired), Some(here)) = (&record.desired, here)

@@ -63,6 +63,7 @@ pub fn environment(name: &str) -> Environment {
         cname: Some(format!("{name}.us-east-1.elasticbeanstalk.com")),
         tier: Tier::Web,
         linux: true,
+        docker: false,
         description: Value::new(""),
         updated: minute(-100),
     }
@@ -102,6 +103,7 @@ impl Situation {
         (record.versions.running, record.versions.good) = (Some(label("v1")), vec![label("v1")]);
         self.reads.settings.insert(env.name.clone(), [(mode(), Value::new("a"))].into());
         self.reads.validation.insert(env.name.clone(), Vec::new());
+        self.reads.causes.insert(env.name.clone(), Vec::new());
         self.envs.insert(env.name.clone(), env);
     }
 
@@ -170,6 +172,13 @@ impl Situation {
         self.deploying(&[]);
         self.record().rollout.complete(minute(until));
         (self.env().label, self.record().versions.running) = (Some(label("v2")), Some(label("v2")));
+    }
+
+    /// Has an environment be Red, and be so at every look for these minutes.
+    pub fn red_for(&mut self, name: &str, minutes: i64) {
+        self.envs.get_mut(name).unwrap().health = Health::Red;
+        let began = self.now - SignedDuration::from_mins(minutes);
+        self.record_of(name).health.count(began, true);
     }
 
     /// Has `v2` fail its watch, with a rollback to `v1` pending.

@@ -1,31 +1,70 @@
 //! Gates: what may keep a change back. Each is a small function that returns a [`Wait`] or nothing.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    alarms::AlarmReading,
     health::HealthAssessment,
-    input::{EnvInput, PlanInput},
+    input::{EnvInput, PlanInput, Result},
     target::chain,
     wait::Wait,
 };
 use crate::model::{
-    Approval, Change, Digest, Entry, EntryRecord, EnvName, EnvRecord, Label, SettingsRecord,
-    TemplateRef,
+    AppRecord, Approval, Change, Digest, Entry, EntryRecord, EnvName, EnvRecord, Label, Manifest,
+    Rebuffs, SettingsRecord, TemplateRef,
 };
+
+/// The first pause after "Must be Ready", and how long that answer is put up with.
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+
+/// How long a resolver may keep a CNAME's old target. AWS gives no figure.
+const DRAIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// A template, and the digest of its content.
 pub type Content<'a> = (&'a TemplateRef, &'a Digest);
 
 /// Keeps every change from a suspended entry, unless an operator holds it on a version.
 pub fn suspension(input: &PlanInput, entry: &Entry, record: &EntryRecord) -> Option<Wait> {
-    let manifest = input.manifest.ok().flatten().is_some_and(|manifest| manifest.suspend);
-    let suspended = manifest || entry.suspend || record.suspended || input.app.suspended;
-    (suspended && record.hold.is_none()).then_some(Wait::Suspended)
+    let own = (entry.suspend || record.suspended).then_some(Wait::Suspended);
+    if record.hold.is_some() {
+        None
+    } else {
+        own.or(application(input.manifest.ok().flatten(), input.app))
+    }
+}
+
+/// Keeps every change from a suspended application, and the scheduled cleanup too.
+pub fn application(manifest: Option<&Manifest>, record: &AppRecord) -> Option<Wait> {
+    (record.suspended || manifest.is_some_and(|it| it.suspend)).then_some(Wait::Suspended)
 }
 
 /// The gates that every call passes last, when nothing else is in its way.
-pub fn before_call(input: &PlanInput) -> Option<Wait> {
-    input.observe_only.then_some(Wait::ObserveOnly)
+pub fn before_call(input: &PlanInput, rebuffs: Option<Rebuffs>) -> Option<Wait> {
+    input.observe_only.then_some(Wait::ObserveOnly).or_else(|| rebuffed(input.now, rebuffs))
+}
+
+/// Keeps a call back for ever longer while Beanstalk answers "Must be Ready". In the end it is
+/// tried only when something else prompts a look.
+fn rebuffed(now: Timestamp, rebuffs: Option<Rebuffs>) -> Option<Wait> {
+    let Rebuffs { first, last } = rebuffs?;
+    if let Some(wait) = never_ready(rebuffs) {
+        return (now < last + PATIENCE).then_some(wait);
+    }
+    let until = (last + last.duration_since(first).max(FIRST_PAUSE)).min(first + PATIENCE);
+    (now < until).then_some(Wait::NotReady { until })
+}
+
+/// The wait of an environment that has answered "Must be Ready" for too long.
+pub fn never_ready(rebuffs: Option<Rebuffs>) -> Option<Wait> {
+    rebuffs.filter(|it| it.last >= it.first + PATIENCE).map(|_| Wait::NeverReady)
+}
+
+/// Keeps a change from a pair's old side while DNS may still send users there.
+pub fn drain(now: Timestamp, record: &EnvRecord, change: &Change) -> Option<Wait> {
+    let until = record.identity.idle_since? + DRAIN;
+    (now < until && !change.is_rollback() && !change.is_launch())
+        .then_some(Wait::Draining { until })
 }
 
 /// Keeps a promotion back until an operator has approved it.
@@ -34,20 +73,41 @@ pub fn approval(entry: &Entry, record: &EntryRecord, label: &Label) -> Option<Wa
     waits.then(|| Wait::Approval { label: label.clone() })
 }
 
-/// Keeps a change back until `source` has run it well for long enough.
-pub fn soak(now: Timestamp, source: &EnvName, until: Timestamp) -> Option<Wait> {
-    (now < until).then(|| Wait::Soaking { source: source.clone(), until })
+/// Keeps a change back until `source` has run it well, with quiet alarms, for `period` since it
+/// `changed`. `unwell` is the wait while the source is not healthy.
+pub fn soak(
+    input: &PlanInput,
+    source: &EnvName,
+    changed: Timestamp,
+    period: SignedDuration,
+    unwell: Wait,
+) -> Result<Option<Wait>> {
+    let Some((env, record)) = input.site(source) else { return Ok(Some(unwell)) };
+    let look = HealthAssessment::of(Some(env), record);
+    let quiet = if record.health.blind_since.is_some() { input.now } else { record.health.alarmed };
+    let Some(until) = look.proven_at(changed.max(quiet), period) else {
+        return Ok(Some(unwell));
+    };
+    let names = input.entry(source).map(|entry| entry.health.alarms.as_slice());
+    let (alarms, source) = (AlarmReading::of(input, names.unwrap_or_default())?, source.clone());
+    Ok(match alarms.firing {
+        Some((name, _)) => Some(Wait::Firing { source, name }),
+        None => alarms.doubt.or((input.now < until).then_some(Wait::Soaking { source, until })),
+    })
 }
 
 /// The gates that new template contents pass, one environment after another. A reload passes none.
-pub fn wave(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Option<Wait> {
-    if new.is_empty() || record.reload {
-        return None;
+pub fn wave(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Result<Option<Wait>> {
+    if new.is_empty() || record.is_reloading() {
+        return Ok(None);
     }
-    let is_bound = !record.layers.is_empty();
-    stopped(cx, new)
-        .or_else(|| new.iter().find_map(|(name, content)| after(cx, name, content, is_bound)))
-        .or_else(|| turn(cx, is_bound))
+    let (is_bound, mut wait) = (!record.layers.is_empty(), stopped(cx, new));
+    for content in new {
+        if wait.is_none() {
+            wait = after(cx, *content, is_bound)?;
+        }
+    }
+    Ok(wait.or_else(|| turn(cx, is_bound)))
 }
 
 /// Keeps back a content that failed on another environment.
@@ -58,26 +118,26 @@ fn stopped(cx: EnvInput, new: &[Content]) -> Option<Wait> {
 }
 
 /// Keeps a content back until the nearest earlier entry with that template has shown it to be safe.
-fn after(cx: EnvInput, template: &TemplateRef, content: &Digest, is_bound: bool) -> Option<Wait> {
-    let (manifest, entry) = (cx.input.manifest.ok()??, cx.entry?);
-    let (earlier, _) = chain(manifest, entry).find(|(_, e)| e.templates.contains(template))?;
-    let not_yet = Some(Wait::After { earlier: earlier.clone() });
-    let Some((env, record)) = cx.input.site(earlier) else { return not_yet };
+fn after(cx: EnvInput, (template, content): Content, is_bound: bool) -> Result<Option<Wait>> {
+    let (Ok(Some(manifest)), Some(entry)) = (cx.input.manifest, cx.entry) else { return Ok(None) };
+    let earlier = chain(manifest, entry).find(|(_, e)| e.templates.contains(template));
+    let Some((earlier, _)) = earlier else { return Ok(None) };
+    let not_yet = Wait::After { earlier: earlier.clone() };
+    let Some((env, record)) = cx.input.site(earlier) else { return Ok(Some(not_yet)) };
     let EnvRecord { settings, rollout, .. } = record;
     let taken = settings.layers.get(&template.to_string()).is_some_and(|l| l.digest == *content);
     if !taken && settings.failure.is_some() {
-        return Some(Wait::WaveStopped { by: env.name.clone() });
+        return Ok(Some(Wait::WaveStopped { by: env.name.clone() }));
     }
     let trying = rollout.watch().is_some_and(|watch| watch.settings.is_some())
         || rollout.operation().is_some_and(|op| !matches!(op.change, Change::Deploy(_)));
     if !taken || trying || cx.input.is_mid_swap(earlier, env) {
-        return not_yet;
+        return Ok(Some(not_yet));
     }
     if !is_bound {
-        return None;
+        return Ok(None);
     }
-    let proven = HealthAssessment::of(Some(env), record).proven_at(settings.taken, entry.soak);
-    proven.map_or(not_yet, |until| soak(cx.now, earlier, until))
+    soak(cx.input, earlier, settings.taken, entry.soak, not_yet)
 }
 
 /// Keeps a wave to `max_parallel`. A first binding is no change to the template, and takes no turn.

@@ -2,14 +2,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Baseline, EnvRecord, Environment, Health, Status};
+use super::{
+    alarms::AlarmReading,
+    explain::explain,
+    input::{EnvInput, Result},
+    limit::UPDATE_LIMIT,
+};
+use crate::model::{Baseline, EnvRecord, Environment, Health, HealthRecord, Status};
 
-/// How long any update may take before a person hears of it.
-pub const UPDATE_LIMIT: SignedDuration = SignedDuration::from_mins(60);
-
-/// How much longer than its watch a Grey environment is given to show its health.
+/// How much longer than its watch an environment is given to show its health.
 const GREY_LIMIT: SignedDuration = SignedDuration::from_mins(15);
 
+/// What one look shows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HealthAssessment {
     /// It is Ready, with a colour that the policy accepts, and has been since this time.
@@ -56,26 +60,70 @@ impl HealthAssessment {
         Some(since?.max(changed) + period)
     }
 
-    /// The verdict of a watch that runs `until`.
-    pub fn verdict(self, now: Timestamp, until: Timestamp, before: Baseline) -> WatchVerdict {
+    /// The verdict of a watch that was to run `until`.
+    pub fn verdict(
+        self,
+        (health, alarms): (&HealthRecord, &AlarmReading),
+        now: Timestamp,
+        until: Timestamp,
+        before: Baseline,
+    ) -> WatchVerdict {
         use {Status::*, WatchVerdict::*};
-        match self {
-            Self::Harmed(_, Terminating | Terminated)
-            | Self::Unknown(Some(Terminating | Terminated)) => {
+        let (end, ill) = (health.watch_end(until), health.is_past_grace());
+        let fired = alarms.fired_since(health.changed);
+        let how = match (self, before) {
+            (Self::Harmed(colour, _), Baseline::Healthy) => format!("turned {colour:?}"),
+            (Self::Harmed(colour, _), _) => format!("is still {colour:?}"),
+            _ => format!("was bad for {:#} in all", health.policy.grace),
+        };
+        match (self, fired, &alarms.doubt) {
+            (Self::Harmed(_, Terminating | Terminated), ..)
+            | (Self::Unknown(Some(Terminating | Terminated)), ..) => {
                 Unproven("the environment was terminated".into())
             }
-            Self::Harmed(colour, Ready) => match before {
-                Baseline::Healthy => Failed(format!("its health turned {colour:?}")),
+            // An alarm lags as health does, and may yet be the echo of our own earlier harm.
+            (_, Some(name), _) if before != Baseline::Harmed || now >= end => {
+                Failed(format!("the alarm {name} started firing"))
+            }
+            (Self::Harmed(_, Ready) | Self::Healthy(_), ..) if ill => match before {
+                Baseline::Healthy => Failed(format!("its health {how}")),
                 _ if now < until => Open,
-                Baseline::Harmed => Failed(format!("its health is still {colour:?}")),
-                _ => Unproven(format!("it was unhealthy before, and is still {colour:?}")),
+                Baseline::Harmed => Failed(format!("its health {how}")),
+                Baseline::Unhealthy if self.is_healthy() && now < until + UPDATE_LIMIT => Open,
+                Baseline::Unhealthy => Unproven(format!("it was unhealthy before, and {how}")),
             },
-            Self::Healthy(_) if now >= until => Passed,
-            Self::Unknown(Some(Ready)) if now >= until + GREY_LIMIT => {
+            (Self::Healthy(_), _, None) if now >= end => Passed,
+            (Self::Healthy(_), _, Some(doubt))
+                if now >= end + GREY_LIMIT || (now >= end && doubt.is_trouble()) =>
+            {
+                Unproven(doubt.to_string())
+            }
+            (Self::Unknown(Some(Ready)), ..) if now >= end + GREY_LIMIT => {
                 Unproven("its health stayed Grey".into())
             }
-            _ if now > until + UPDATE_LIMIT => Unproven("it was never Ready again".into()),
+            _ if now > end + UPDATE_LIMIT => Unproven("it was never Ready again".into()),
             _ => Open,
         }
     }
+}
+
+/// The verdict of an environment's watch. A failure comes with the causes that Beanstalk gives.
+pub fn judge_watch(
+    cx: EnvInput,
+    record: &EnvRecord,
+    until: Timestamp,
+    before: Baseline,
+) -> Result<WatchVerdict> {
+    let alarms = AlarmReading::about(cx, record)?;
+    let look = HealthAssessment::of(cx.env, record);
+    Ok(match look.verdict((&record.health, &alarms), cx.now, until, before) {
+        WatchVerdict::Failed(why) if look.is_harmed() => match cx.input.causes(cx.name)? {
+            [] => WatchVerdict::Failed(why),
+            causes => {
+                let causes = explain(cx, causes.iter(), [])?;
+                WatchVerdict::Failed(format!("{why}: {}", causes.trim_end_matches('.')))
+            }
+        },
+        verdict => verdict,
+    })
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::wait::Wait;
 use crate::model::{
-    AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Environment,
-    Event, FileError, Label, Manifest, OptionKey, Options, Problem, Stamp, Stored, Template,
-    TemplateRef, Version, VersionRecord,
+    Alarm, AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
+    Environment, Event, FileError, Label, Manifest, Message, OptionKey, Options, Problem, Stamp,
+    Stored, Template, TemplateRef, Version, VersionRecord, options,
 };
 
 /// What the planner is given.
@@ -51,6 +52,9 @@ pub enum Need {
     Application,
     Template(TemplateRef),
     Settings(EnvName),
+    Alarms(Vec<String>),
+    /// Why an environment's health is as it is.
+    Causes(EnvName),
     Events {
         env: EnvName,
         since: Timestamp,
@@ -75,6 +79,8 @@ pub struct Reads {
     pub application: Option<bool>,
     pub templates: BTreeMap<TemplateRef, Result<Revision, FileError>>,
     pub settings: BTreeMap<EnvName, Options>,
+    pub alarms: BTreeMap<Vec<String>, Alarms>,
+    pub causes: BTreeMap<EnvName, Vec<Message>>,
     /// Beanstalk's events since a time, oldest first.
     pub events: BTreeMap<(EnvName, Timestamp), Vec<Event>>,
     pub validation: BTreeMap<EnvName, Vec<Problem>>,
@@ -82,6 +88,9 @@ pub struct Reads {
     pub records: BTreeMap<Label, VersionRecord>,
     pub versions: BTreeMap<Label, Option<Version>>,
 }
+
+/// The alarms that exist among some names, or why they could not be read.
+pub type Alarms = Result<BTreeMap<String, Alarm>, Wait>;
 
 /// One content of a template.
 #[derive(Clone, Debug)]
@@ -125,6 +134,14 @@ impl<'a> PlanInput<'a> {
 
     pub fn settings(&self, env: &EnvName) -> Result<&'a Options> {
         self.reads.settings.get(env).ok_or_else(|| Need::Settings(env.clone()))
+    }
+
+    pub fn alarms(&self, names: &[String]) -> Result<&'a Alarms> {
+        self.reads.alarms.get(names).ok_or_else(|| Need::Alarms(names.into()))
+    }
+
+    pub fn causes(&self, env: &EnvName) -> Result<&'a [Message]> {
+        self.reads.causes.get(env).map(Vec::as_slice).ok_or_else(|| Need::Causes(env.clone()))
     }
 
     pub fn events(&self, env: &EnvName, since: Timestamp) -> Result<&'a [Event]> {
@@ -179,14 +196,22 @@ impl<'a> EnvInput<'a> {
         self.env.filter(|env| env.is_alive())
     }
 
+    /// Whether it holds the CNAME prefix of its entry.
+    pub fn is_live(&self) -> bool {
+        let prefix = self.entry.and_then(|entry| entry.cname_prefix.as_ref());
+        self.env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix))
+    }
+
     /// Whether Beanstalk shows this label on it.
     pub fn shows(&self, label: &Label) -> bool {
         self.env.is_some_and(|env| env.label.as_ref() == Some(label))
     }
 
-    /// The options that it holds, and its description.
+    /// The options that it holds, under each name that they have, and its description.
     pub fn held(&self) -> Result<Options> {
         let mut held = self.input.settings(self.name)?.clone();
+        let aliases = held.iter().filter_map(|(key, it)| Some((options::alias(key)?, it.clone())));
+        held.extend(Vec::from_iter(aliases));
         held.extend(self.env.map(|env| (OptionKey::description(), env.description.clone())));
         Ok(held)
     }

@@ -28,7 +28,7 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
         (Phase::Started, _) => format!("{subject} has started"),
         (Phase::Refused(why), _) => format!("Beanstalk refused {what}: {why}"),
         (Phase::Overdue, _) => format!(
-            "Beanstalk has not finished {what} after an hour. Look at its events, or abort it"
+            "Beanstalk has not finished {what} in the time that it should take. Look at its events, or abort it"
         ),
         (Phase::Failed(why, _), Change::Launch { .. }) => format!("{subject} failed: {why}"),
         (Phase::Failed(why, to), _) => {
@@ -103,7 +103,13 @@ pub fn way_back(rollout: &SettingsRollout) -> String {
 /// The alert for a wait that is trouble.
 pub fn refusal(wait: Option<&Wait>) -> Option<Alert> {
     let wait = wait.filter(|wait| wait.is_trouble())?;
-    Some(Alert::new(Notice::new(Kind::ChangeRefused, wait.to_string()), wait))
+    let alert = Alert::new(Notice::new(Kind::ChangeRefused, wait.to_string()), wait);
+    Some(match wait {
+        Wait::Overdue => {
+            alert.formerly("an update has run for over an hour: look at it, or abort it")
+        }
+        _ => alert,
+    })
 }
 
 pub fn repair_stopped(subject: Subject) -> Alert {

@@ -4,14 +4,17 @@
 //! The planner cannot read. When it lacks a fact it returns a [`Need`]; the controller fetches that
 //! and asks again. So a reconcile reads only what its decision depends on.
 
+mod alarms;
 pub mod command;
 mod entry;
 mod env;
+mod explain;
 #[cfg(test)]
 mod fixture;
-mod gates;
+pub mod gates;
 mod health;
 mod input;
+mod limit;
 mod messages;
 mod output;
 mod pair;
@@ -24,7 +27,7 @@ mod tests;
 pub mod versions;
 mod wait;
 
-pub use env::record_answer;
+pub use env::{EVENT_LAG, record_answer};
 pub use input::{Need, PlanInput, Reads, Records, Revision};
 pub use output::{Action, Plan};
 pub use pair::record_swap_answer;

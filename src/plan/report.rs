@@ -145,7 +145,7 @@ pub fn env_report(
             OptionStatus::Drifted(_) if record.reported.has(topic::DRIFT) => {
                 drift.push(key.to_string())
             }
-            OptionStatus::Held | OptionStatus::Drifted(_) => {}
+            OptionStatus::Held | OptionStatus::Drifted(_) | OptionStatus::Scheduled => {}
             OptionStatus::Override => overrides.push(key.to_string()),
             OptionStatus::Altered => {
                 notes.push(format!("{key}: Beanstalk did not keep this as sent"))

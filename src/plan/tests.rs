@@ -1,5 +1,7 @@
 //! Tables for health, the gates, an entry's version, a pair, settings, commands, progress and digests.
 
+use jiff::SignedDuration;
+
 use super::{
     command::OperatorCommand, fixture::*, health::HealthAssessment, progress::*, settings::Digests,
     *,
@@ -22,23 +24,68 @@ fn outline(s: &mut Situation) -> String {
 #[test]
 fn health_gives_a_watch_its_verdict() {
     use {Baseline::*, Health::*, Status::*};
-    for (situation, status, health, before, minutes_past_its_end, expected) in [
-        ("healthy so far", Ready, Green, Healthy, -1, "Open"),
-        ("healthy to the end", Ready, Yellow, Healthy, 0, "Passed"),
-        ("newly Red", Ready, Red, Healthy, -1, "Failed"),
-        ("Red during someone else's update", Updating, Red, Healthy, 0, "Open"),
-        ("Red from our last change, with time to mend", Ready, Red, Harmed, -1, "Open"),
-        ("Red from our last change, to the end", Ready, Red, Harmed, 0, "Failed"),
-        ("Red before we touched it", Ready, Red, Unhealthy, 0, "Unproven"),
-        ("Grey for a while", Ready, Grey, Healthy, 14, "Open"),
-        ("Grey for too long", Ready, Grey, Healthy, 15, "Unproven"),
-        ("never Ready again", Updating, Green, Healthy, 61, "Unproven"),
-        ("terminated", Terminating, Red, Healthy, -1, "Unproven"),
+    for (situation, status, colour, before, bad_minutes, minutes_past_its_end, expected) in [
+        ("healthy so far", Ready, Green, Healthy, None, -1, "Open"),
+        ("healthy to the end", Ready, Yellow, Healthy, None, 0, "Passed"),
+        ("newly Red", Ready, Red, Healthy, Some(0), 0, "Open"),
+        ("Red for the grace", Ready, Red, Healthy, Some(5), -1, "Failed"),
+        ("just over a short spell", Ready, Green, Healthy, Some(4), 0, "Open"),
+        ("just over spells that add up", Ready, Green, Healthy, Some(5), 0, "Failed"),
+        ("Red during someone else's update", Updating, Red, Healthy, Some(5), 0, "Open"),
+        ("Red from our last change, with time to mend", Ready, Red, Harmed, Some(5), -1, "Open"),
+        ("Red from our last change, within the grace", Ready, Red, Harmed, Some(4), 0, "Open"),
+        ("Red from our last change, to the end", Ready, Red, Harmed, Some(5), 0, "Failed"),
+        ("Red before we touched it", Ready, Red, Unhealthy, Some(5), 0, "Unproven"),
+        ("Grey for a while", Ready, Grey, Healthy, None, 14, "Open"),
+        ("Grey for too long", Ready, Grey, Healthy, None, 15, "Unproven"),
+        ("never Ready again", Updating, Green, Healthy, None, 61, "Unproven"),
+        ("terminated", Terminating, Red, Healthy, Some(5), -1, "Unproven"),
     ] {
-        let env = Environment { status, health, ..environment("shop-prod") };
-        let health = HealthAssessment::of(Some(&env), &EnvRecord::default());
-        let verdict = health.verdict(minute(minutes_past_its_end), minute(0), before);
+        let (now, mut record) = (minute(minutes_past_its_end), EnvRecord::default());
+        if let Some(minutes) = bad_minutes {
+            record.health.count(now - SignedDuration::from_mins(minutes), true);
+            record.health.count(now, true);
+            record.health.count(now, colour == Red);
+        }
+        let env = Environment { status, health: colour, ..environment("shop-prod") };
+        let look = HealthAssessment::of(Some(&env), &record);
+        let verdict = look.verdict((&record.health, &Default::default()), now, minute(0), before);
         assert_eq!(variant(&verdict), expected, "{situation}");
+    }
+}
+
+#[test]
+fn a_spell_that_ended_unseen_counts_for_half_a_tick() {
+    let mut health = HealthRecord::default();
+    health.count(minute(0), true);
+    health.count(minute(30), false);
+    assert_eq!(health.spells.total, Some(TICK / 2));
+}
+
+#[test]
+fn an_updates_limit_follows_the_settings() {
+    const POLICY: &str = "elasticbeanstalk:command DeploymentPolicy";
+    const ROLLING: &str = "autoscaling:updatepolicy:rollingupdate";
+    let canary = "elasticbeanstalk:trafficsplitting EvaluationTime 600";
+    let by_ones = "autoscaling:asg MaxSize 20,elasticbeanstalk:command BatchSize 5";
+    for (situation, options, minutes) in [
+        ("the defaults", format!("{POLICY} AllAtOnce"), 60),
+        ("the longest canary", format!("{POLICY} TrafficSplitting,{canary}"), 650),
+        ("a canary's time under another policy", format!("{POLICY} Immutable,{canary}"), 60),
+        ("twenty batches", format!("{POLICY} Rolling,{by_ones}"), 230),
+        (
+            "slow replacement",
+            format!("{ROLLING} RollingUpdateEnabled true,{ROLLING} PauseTime PT1H"),
+            270,
+        ),
+        ("nonsense", format!("{POLICY} Rolling,elasticbeanstalk:command BatchSize 0"), 70),
+    ] {
+        let option = |text: &str| {
+            let [namespace, name, value] = Vec::from_iter(text.split(' '))[..] else { panic!() };
+            (OptionKey::new(format!("aws:{namespace}").as_str(), None, name), Value::new(value))
+        };
+        let limit = super::limit::update_limit(&options.split(',').map(option).collect());
+        assert_eq!(limit.as_mins(), minutes, "{situation}");
     }
 }
 
@@ -126,11 +173,12 @@ fn an_entry_chooses_its_version() {
 
 #[test]
 fn a_pair_changes_by_way_of_its_idle_side() {
+    const PAIR: &str = "environments: {shop-prod: {pair: [shop-blue, shop-green], cname_prefix: shop-blue, version: v2}}";
     /// Blue is live, both run `v1`, and the pair is pinned to `v2`.
     fn pair(s: &mut Situation) {
         s.add("shop-blue");
         s.add("shop-green");
-        s.manifest("environments: {shop-prod: {pair: [shop-blue, shop-green], cname_prefix: shop-blue, version: v2}}");
+        s.manifest(PAIR);
     }
     fn green(s: &mut Situation) -> &mut Environment {
         s.envs.get_mut("shop-green").unwrap()
@@ -150,11 +198,14 @@ fn a_pair_changes_by_way_of_its_idle_side() {
         ("a new version", pair, "deploy v2 to shop-green, IdleNotReady"),
         ("the idle side has proven it", prepared, "swap to shop-green"),
         ("it has only just arrived there", |s| { prepared(s); s.record_of("shop-green").versions.since = minute(-1) }, "Watching"),
-        ("the idle side is Red", |s| { prepared(s); green(s).health = Health::Red }, "IdleUnhealthy"),
+        ("the idle side has just turned Red", |s| { prepared(s); s.red_for("shop-green", 0) }, "Watching"),
+        ("the idle side stays Red", |s| { prepared(s); s.red_for("shop-green", 5) }, "IdleUnhealthy"),
         ("the swap is under way", |s| { prepared(s); s.settle() }, ""),
         ("the swap has landed", swapped, "Watching, Idle"),
-        ("the new live side turns Red", |s| { swapped(s); green(s).health = Health::Red }, "swap to shop-blue"),
-        ("both sides are Red", |s| { swapped(s); s.envs.values_mut().for_each(|env| env.health = Health::Red) }, "VersionFailed, Idle, VersionFailed"),
+        ("the new live side turns Red", |s| { swapped(s); s.red_for("shop-green", 0) }, "Watching, Idle"),
+        ("it stays Red", |s| { swapped(s); s.settle(); s.red_for("shop-green", 5) }, "swap to shop-blue"),
+        ("both sides are Red", |s| { swapped(s); s.settle(); s.red_for("shop-green", 5); s.red_for("shop-blue", 5) }, "VersionFailed, Idle, VersionFailed"),
+        ("a new version, while the old side drains", |s| { swapped(s); s.settle(); s.entry_record().pair.swap = None; s.manifest(&PAIR.replace("v2", "v3")) }, "IdleNotReady, Draining"),
         ("neither holds the prefix", |s| { pair(s); s.envs.values_mut().for_each(|env| env.cname = None) }, "NoLiveSide"),
     ];
     check(cases, outline);

@@ -23,6 +23,12 @@ pub enum Wait {
     InFlight { change: String },
     Overdue,
     Watching { until: Timestamp },
+    NotReady { until: Timestamp },
+    NeverReady,
+    Firing { source: EnvName, name: String },
+    UnknownAlarm { name: String },
+    AlarmsDenied,
+    AlarmsUnread,
 
     NoUpload { pattern: String },
     NoVersion { label: Label },
@@ -43,6 +49,7 @@ pub enum Wait {
 
     NoLiveSide { prefix: String },
     Idle,
+    Draining { until: Timestamp },
     IdleNotReady { side: EnvName },
     IdleUnhealthy { side: EnvName },
     SwapFailed,
@@ -56,8 +63,12 @@ impl Wait {
             | Self::InFlight { .. }
             | Self::Watching { .. }
             | Self::VersionNotReady { .. }
+            | Self::Firing { .. }
+            | Self::AlarmsUnread
             | Self::Turn => Some(EVERY_TICK),
-            Self::Soaking { until, .. } => Some(*until),
+            Self::Soaking { until, .. } | Self::NotReady { until } | Self::Draining { until } => {
+                Some(*until)
+            }
             _ => None,
         }
     }
@@ -81,6 +92,12 @@ impl Wait {
             || matches!(self, Unsupported | NoEnvironment | Overdue | RepairStopped | SwapFailed)
             || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. })
+            || matches!(self, NeverReady | UnknownAlarm { .. } | AlarmsDenied)
+    }
+
+    /// Whether it is for Beanstalk to stop answering "Must be Ready".
+    pub fn is_rebuff(&self) -> bool {
+        matches!(self, Self::NotReady { .. } | Self::NeverReady)
     }
 
     /// Whether the files or the settings in them are at fault.
@@ -114,9 +131,28 @@ impl fmt::Display for Wait {
             Self::Busy => f.write_str("busy with someone else's operation"),
             Self::InFlight { change } => write!(f, "under way: {change}"),
             Self::Overdue => {
-                f.write_str("an update has run for over an hour: look at it, or abort it")
+                f.write_str("an update has run for longer than it should: look at it, or abort it")
             }
             Self::Watching { until } => write!(f, "watching its health until {until:.0}"),
+            Self::NotReady { until } => {
+                write!(f, "Beanstalk says that it is not Ready; the next try is at {until:.0}")
+            }
+            Self::NeverReady => write!(
+                f,
+                "Beanstalk lists it as Ready, but keeps answering \"Must be Ready\": rebuild it, \
+                 or ask AWS Support. {RETRY}"
+            ),
+            Self::Firing { source, name } => write!(f, "the alarm {name} of {source} is firing"),
+            Self::UnknownAlarm { name } => {
+                write!(f, "CloudWatch has no alarm named {name}: correct `health.alarms`")
+            }
+            Self::AlarmsDenied => f.write_str(
+                "the role may not call cloudwatch:DescribeAlarms: deploy this release's stack",
+            ),
+            Self::AlarmsUnread => f.write_str("its alarms could not be read"),
+            Self::Draining { until } => {
+                write!(f, "DNS may still send users here, so it is left alone until {until:.0}")
+            }
             Self::NoUpload { pattern } => write!(f, "no upload matches {pattern}"),
             Self::NoVersion { label } => {
                 write!(f, "there is no usable version {label}: upload it, or `beanpole restore` it")

@@ -17,18 +17,23 @@ pub enum Service {
     EventBridge,
     CloudFormation,
     CloudTrail,
+    CloudWatch,
     Sqs,
     Sts,
 }
 
 impl Service {
+    /// Finds the service that a signature's scope names.
     pub(super) fn named(name: &str) -> Option<Self> {
         use Service::*;
         let all = [Beanstalk, S3, DynamoDb, EventBridge, CloudFormation, CloudTrail, Sqs, Sts];
-        all.into_iter().find(|service| service.name() == name)
+        match name {
+            "monitoring" => Some(CloudWatch),
+            _ => all.into_iter().find(|service| service.name() == name),
+        }
     }
 
-    /// Returns the name in a signature's scope and in IAM actions.
+    /// Returns the name in IAM actions. A signature's scope has the same, except for CloudWatch.
     pub fn name(self) -> &'static str {
         match self {
             Self::Beanstalk => "elasticbeanstalk",
@@ -37,6 +42,7 @@ impl Service {
             Self::EventBridge => "events",
             Self::CloudFormation => "cloudformation",
             Self::CloudTrail => "cloudtrail",
+            Self::CloudWatch => "cloudwatch",
             Self::Sqs => "sqs",
             Self::Sts => "sts",
         }
@@ -55,7 +61,7 @@ pub struct Call {
     pub time: SystemTime,
     pub service: Service,
     pub operation: String,
-    /// Parameters are named as in the API reference. Outside JSON protocols, scalars are strings.
+    /// Parameters are named as in the API reference. In forms and URLs, scalars are strings.
     pub params: Value,
     pub request_id: String,
     pub fault: Option<Fault>,
@@ -71,8 +77,8 @@ impl Call {
     }
 
     pub fn is_read(&self) -> bool {
-        ["Describe", "Get", "Head", "List", "Check", "Validate", "Query", "Scan", "BatchGet"]
-            .iter()
+        "Describe Get Head List Check Validate Query Scan BatchGet Retrieve"
+            .split(' ')
             .any(|verb| self.operation.starts_with(verb))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::wire::{self, Broken, Request, Response, header};
 use super::{
-    ApiError, Call, Fault, Outcome, Service, Shared, bus, driver, eb, lambda, lock, s3, stack,
+    ApiError, Call, Fault, Outcome, Service, Shared, bus, cbor, driver, eb, lambda, lock, s3, stack,
 };
 
 pub async fn dispatch(
@@ -96,6 +96,10 @@ fn decode(shared: &Shared, caller: Option<&str>, request: &mut Request) -> Optio
     let service = Service::named(scope.nth(2)?)?;
     let (operation, params) = if service == Service::S3 {
         s3::decode(request)?
+    } else if service == Service::CloudWatch {
+        let path = "/service/GraniteServiceVersion20100801/operation/";
+        let operation = request.uri().path().strip_prefix(path)?;
+        (operation.to_owned(), cbor::decode(request.body()).filter(Value::is_object)?)
     } else if let Some(target) = header(request, "x-amz-target") {
         let params: Value = serde_json::from_slice(request.body()).ok()?;
         (target.rsplit('.').next()?.to_owned(), Some(params).filter(Value::is_object)?)
@@ -122,6 +126,9 @@ async fn execute(shared: &Arc<Shared>, call: &Call, request: Request) -> Respons
         }
         (Service::EventBridge, "PutEvents") => {
             shared.with(|world| bus::put_events(world, &call.params))
+        }
+        (Service::CloudWatch, "DescribeAlarms") => {
+            shared.with(|world| world.alarms.describe(call, &world.switches))
         }
         _ => {
             driver::route(shared);

@@ -5,16 +5,20 @@
 
 mod bus;
 mod call;
+mod cbor;
 mod clock;
+mod cloudwatch;
 mod dispatch;
 mod driver;
 mod dynamodb;
 mod eb;
+mod health;
 mod lambda;
 mod s3;
 mod setup;
 mod shared;
 mod stack;
+mod tails;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -36,6 +40,7 @@ use tokio::sync::watch;
 pub use bus::DeadLetter;
 pub use call::{Call, Delivery, Fault, Outcome, Pause, Service};
 use call::{Hooks, Trap};
+use cloudwatch::AlarmType;
 use driver::Until;
 pub use eb::{
     Eb, Ending, Environment, Event, Health, Hidden, Instance, NewEnvironment, OptionKey, Options,
@@ -239,6 +244,48 @@ impl Sandbox {
     /// Returns every version and delete marker of a bucket, by key, oldest first.
     pub fn object_versions(&self, bucket: &str) -> Vec<Object> {
         self.0.with(|world| world.store.histories(bucket).flatten().cloned().collect())
+    }
+}
+
+/// These methods stand for what instances do.
+impl Sandbox {
+    /// Sets the text of an instance's tail logs.
+    pub fn set_tail(&self, instance: &str, text: &str) {
+        self.0.with(|world| {
+            world.tails.scripted.insert(instance.into(), Some(text.to_owned().into()))
+        });
+    }
+
+    /// Makes an instance ignore requests for its logs.
+    pub fn silence_instance(&self, instance: &str) {
+        self.0.with(|world| world.tails.scripted.insert(instance.into(), None));
+    }
+}
+
+/// These methods stand for CloudWatch's evaluation of alarms. No call is recorded.
+impl Sandbox {
+    /// Puts a metric alarm in the state `ALARM` or `OK`, and creates it if need be.
+    pub fn set_alarm(&self, name: &str, firing: bool) {
+        self.0.with(|world| world.alarms.set(AlarmType::Metric, name, firing, world.now));
+    }
+
+    /// Puts a composite alarm in the state `ALARM` or `OK`, and creates it if need be.
+    pub fn set_composite_alarm(&self, name: &str, firing: bool) {
+        self.0.with(|world| world.alarms.set(AlarmType::Composite, name, firing, world.now));
+    }
+
+    /// Puts a log alarm in the state `ALARM` or `OK`, and creates it if need be.
+    pub fn set_log_alarm(&self, name: &str, firing: bool) {
+        self.0.with(|world| world.alarms.set(AlarmType::Log, name, firing, world.now));
+    }
+
+    /// Makes this a region that does not have log alarms, and refuses a call that asks for them.
+    pub fn refuse_log_alarms(&self) {
+        self.0.with(|world| world.alarms.log_type_refused = true);
+    }
+
+    pub fn delete_alarm(&self, name: &str) {
+        self.0.with(|world| world.alarms.delete(name));
     }
 }
 

@@ -1,7 +1,10 @@
 //! What a sandbox starts with: its time, its pace, and which reading of AWS it follows.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
+
+use super::health::Health;
 
 pub const ACCOUNT: &str = "123456789012";
 pub const BUCKET: &str = "beanpole-sandbox";
@@ -104,6 +107,9 @@ pub struct Switches {
     pub api_edit_rewrites_file: bool,
     pub stale_ready: Duration,
     pub label_while_updating: Shown,
+    pub health_while_updating: Health,
+    /// How long after a good update ends it is Red, and until when.
+    pub passing_red: Range<Duration>,
     pub label_with_options_refused: bool,
     pub deleting_running_version_refused: bool,
     pub failed_deploy_emits_event: bool,
@@ -133,6 +139,8 @@ impl Default for Switches {
             api_edit_rewrites_file: true,
             stale_ready: Duration::ZERO,
             label_while_updating: Shown::Old,
+            health_while_updating: Health::Grey,
+            passing_red: Duration::ZERO..Duration::ZERO,
             label_with_options_refused: true,
             deleting_running_version_refused: false,
             failed_deploy_emits_event: true,

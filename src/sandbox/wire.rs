@@ -1,4 +1,4 @@
-//! The Query and JSON protocols, and errors in each service's spelling.
+//! The Query, JSON and RPC v2 CBOR protocols, and errors in each service's spelling.
 
 use std::fmt::Write;
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::{ACCOUNT, Call, Fault, Outcome, Service};
+use super::{ACCOUNT, Call, Fault, Outcome, Service, cbor};
 
 pub type Request = http::Request<Bytes>;
 pub type Response = http::Response<Bytes>;
@@ -35,8 +35,9 @@ impl ApiError {
 
     /// Returns the error with which a fault answers a call, if it has one.
     pub(super) fn injected(fault: Fault, call: &Call) -> Option<Self> {
-        use Service::{Beanstalk, CloudFormation, DynamoDb, S3, Sts};
-        let query = matches!(call.service, Beanstalk | CloudFormation | Sts);
+        use Service::{Beanstalk, CloudFormation, CloudWatch, DynamoDb, S3, Sts};
+        // CloudWatch has kept the codes of the Query protocol, which it used to speak.
+        let query = matches!(call.service, Beanstalk | CloudFormation | CloudWatch | Sts);
         let (status, code) = match (fault, call.service) {
             (Fault::Throttle, S3) => (503, "SlowDown"),
             (Fault::Throttle, _) if query => (400, "Throttling"),
@@ -94,6 +95,7 @@ pub fn encode(call: &Call, reply: Reply) -> Response {
         Service::Beanstalk => Some("http://elasticbeanstalk.amazonaws.com/docs/2010-12-01/"),
         Service::CloudFormation => Some("http://cloudformation.amazonaws.com/doc/2010-05-15/"),
         Service::Sts => Some("https://sts.amazonaws.com/doc/2011-06-15/"),
+        Service::CloudWatch => return encode_cbor(reply),
         _ => None,
     };
     let (operation, id) = (&call.operation, &call.request_id);
@@ -110,8 +112,7 @@ pub fn encode(call: &Call, reply: Reply) -> Response {
             let mut body = String::new();
             let mut format = XML;
             if namespace.is_some() {
-                let side = if status < 500 { "Sender" } else { "Receiver" };
-                let error = json!({ "Type": side, "Code": code, "Message": message });
+                let error = json!({ "Type": side(status), "Code": code, "Message": message });
                 element(&mut body, "ErrorResponse", &json!({ "Error": error, "RequestId": id }));
             } else if call.service == Service::S3 {
                 element(&mut body, "Error", &json!({ "Code": code, "Message": message }));
@@ -121,6 +122,30 @@ pub fn encode(call: &Call, reply: Reply) -> Response {
             respond(status, format, body, Outcome::Error(code.into()))
         }
     }
+}
+
+fn encode_cbor(reply: Reply) -> Response {
+    let (status, body, outcome) = match &reply {
+        Ok(result) => (200, cbor::encode(result), Outcome::Ok),
+        Err(ApiError { status, code, message }) => {
+            let error = json!({ "__type": code, "message": message });
+            (*status, cbor::encode(&error), Outcome::Error((*code).into()))
+        }
+    };
+    let mut response = respond(status, "application/cbor", String::new(), outcome);
+    let headers = response.headers_mut();
+    headers.insert("smithy-protocol", http::HeaderValue::from_static("rpc-v2-cbor"));
+    if let Err(ApiError { code, .. }) = reply
+        && let Ok(code) = format!("{code};{}", side(status)).parse()
+    {
+        headers.insert("x-amzn-query-error", code);
+    }
+    response.map(|_| body.into())
+}
+
+/// Says who is at fault, in the Query protocol's words.
+fn side(status: u16) -> &'static str {
+    if status < 500 { "Sender" } else { "Receiver" }
 }
 
 const XML: &str = "text/xml";

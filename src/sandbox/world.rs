@@ -5,8 +5,10 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use super::bus::{Bus, Message};
+use super::cloudwatch::Alarms;
 use super::eb::Beanstalk;
 use super::s3::Store;
+use super::tails::Tails;
 use super::{ACCOUNT, Call, Durations, Outcome, Service, Setup, Stack, Switches, clock, partition};
 
 pub struct World {
@@ -22,6 +24,8 @@ pub struct World {
     pub store: Store,
     pub eb: Beanstalk,
     pub bus: Bus,
+    pub alarms: Alarms,
+    pub tails: Tails,
 }
 
 impl World {
@@ -35,6 +39,8 @@ impl World {
             store: Store::new(&stack),
             eb: Beanstalk::default(),
             bus: Bus::new(&stack, now),
+            alarms: Alarms::default(),
+            tails: Tails::default(),
             stack,
             region: setup.region,
             switches: setup.switches,

@@ -77,7 +77,10 @@ pub fn from_event(payload: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed>
         (Some("tick"), _) => return Ok(vec![Hint::Tick]),
         (Some("resync"), _) => return Ok(vec![Hint::Resync]),
         (_, Err(_))
-            if !matches!(payload["source"].as_str(), Some("aws.s3" | BEANSTALK | AGENT)) =>
+            if !matches!(
+                payload["source"].as_str(),
+                Some("aws.s3" | "aws.events" | "aws.scheduler" | BEANSTALK | AGENT)
+            ) =>
         {
             return Ok(Vec::new());
         }

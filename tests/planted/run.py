@@ -3,6 +3,7 @@
 
 The edits go into a copy of the tree, which is built once. Each is behind `planted("NAME")`, which
 is true only while that bug is being tried. Arguments name the bugs to try; the default is all.
+With `--check` it only makes sure that every edit still applies.
 """
 
 import json
@@ -90,6 +91,8 @@ def first_failure(binary: str, bug: str, first: int) -> tuple[int, str] | None:
 
 def main() -> None:
     bugs = tomllib.loads(Path(__file__).with_name("bugs.toml").read_text())
+    if sys.argv[1:] == ["--check"]:
+        return plant(bugs)
     names = sys.argv[1:] or list(bugs)
     if unknown := [name for name in names if name not in bugs]:
         sys.exit(f"there is no bug {unknown[0]}; the bugs are {', '.join(bugs)}")

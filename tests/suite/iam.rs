@@ -124,7 +124,8 @@ fn needs(call: &Call, stack: &Stack, region: &str) -> Vec<(String, String)> {
             .unwrap()
             .arn
             .clone()),
-        Service::CloudTrail | Service::Sts => one("*".into()),
+        // Composite alarms are described only to a caller whose right is on every resource.
+        Service::CloudWatch | Service::CloudTrail | Service::Sts => one("*".into()),
     }
 }
 

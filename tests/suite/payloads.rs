@@ -155,4 +155,6 @@ async fn an_unsigned_sns_envelope_is_read_and_a_broken_event_is_not_passed_over(
     assert_eq!(world.labels(), ["v0", "v1"]);
     let broken = json!({ "source": "aws.elasticbeanstalk", "time": "" });
     assert!(world.invoke(Function::Reconcile, broken).await.is_err());
+    let broken = json!({ "source": "aws.events", "detail-type": "Scheduled Event", "time": "" });
+    assert!(world.invoke(Function::Cleanup, broken).await.is_err());
 }

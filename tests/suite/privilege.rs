@@ -92,11 +92,42 @@ async fn an_uploader_writes_bundles_and_nothing_else() {
     let rights = Rights::of(&World::new(&[]).await.stack(), "uploader");
     let may_put = |key| rights.allow("s3:PutObject", &format!("arn:aws:s3:::{BUCKET}/{key}"));
     assert!(may_put("shop/v1.zip") && may_put("shop/release/v1.JAR"));
+    assert!(may_put("shop/Dockerrun.aws.json") && may_put("shop/v1/Dockerfile"));
     for key in ["shop/beanpole.yml", "shop/templates/web.cfg.yaml", ".beanpole/bundles/shop/a.zip"]
     {
         assert!(!may_put(key), "{key}");
     }
     assert!(!rights.mention("dynamodb:PutItem") && !rights.mention("events:PutEvents"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn rights_over_uploads_stop_at_manifests_and_templates() {
+    let stack = World::new(&[]).await.stack();
+    let may = |caller, action, key: &str| {
+        Rights::of(&stack, caller).allow(action, &format!("arn:aws:s3:::{BUCKET}/{key}"))
+    };
+    for (caller, action) in [
+        ("register", "s3:GetObjectVersion"),
+        ("cleanup", "s3:DeleteObjectVersion"),
+        ("operator", "s3:DeleteObjectVersion"),
+    ] {
+        assert!(may(caller, action, "shop/v1"), "{caller}");
+        for ending in ["yml", "yaml"] {
+            assert!(!may(caller, action, &format!("shop/templates/web.cfg.{ending}")), "{caller}");
+            let manifest = format!("shop/beanpole.{ending}");
+            assert_eq!(may(caller, action, &manifest), caller == "register");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn whoever_names_a_bundle_to_beanstalk_may_locate_its_bucket() {
+    let stack = World::new(&[]).await.stack();
+    for caller in ["register", "reconcile", "operator"] {
+        for action in ["s3:GetBucketLocation", "s3:GetBucketPolicy"] {
+            assert!(Rights::of(&stack, caller).allow(action, &format!("arn:aws:s3:::{BUCKET}")));
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]

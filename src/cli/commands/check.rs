@@ -12,7 +12,11 @@ use serde_json::json;
 use crate::{
     cli::{Exit, Exited, Out, Stop},
     controller::LocalFiles,
-    model::{BundleKey, Layer, Manifest, Template, TemplateName, bundle, config, options},
+    model::{
+        Layer, Manifest, OptionKey, Template, TemplateName,
+        bundle::{self, Form},
+        config, options,
+    },
     plan::Revision,
 };
 
@@ -69,8 +73,8 @@ pub fn local_files(paths: &[PathBuf]) -> Result<LocalFiles, Stop> {
     Ok(files)
 }
 
-pub fn inspect(file: &mut File, extension: &str) -> io::Result<bundle::Report> {
-    let mut inspection = bundle::Inspection::new(file.metadata()?.len(), extension);
+pub fn inspect(file: &mut File, name: &str) -> io::Result<bundle::Report> {
+    let mut inspection = bundle::Inspection::new(file.metadata()?.len(), name);
     loop {
         match inspection.step() {
             bundle::Step::Done(report) => return Ok(report),
@@ -111,17 +115,17 @@ fn open(path: &Path) -> Result<Local, Stop> {
     let shown = path.display().to_string();
     let unreadable = |error: io::Error| Stop::failed(format!("{shown}: {error}"));
     let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-    if let Some(key) = BundleKey::parse(&format!("app/{shown}")) {
-        return Ok(Local::Bundle(inspect(&mut file, &key.extension()).map_err(unreadable)?));
+    (&file).take(config::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let (stem, name) =
+        (path.file_stem().unwrap_or_default().to_string_lossy(), template_name(path));
+    let is_compose = name.is_none() && stem.ends_with("compose");
+    if !matches!(Form::of(&shown), Form::Bare | Form::Other)
+        || bundle::is_archive(&bytes)
+        || is_compose
+    {
+        return Ok(Local::Bundle(inspect(&mut file, &shown).map_err(unreadable)?));
     }
-    file.take(config::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    // Without its zero bytes, UTF-16 reads well enough to be told apart.
-    let text = String::from_utf8_lossy(&bytes).replace('\0', "");
-    let looks_saved =
-        ["OptionSettings", "AWSConfigurationTemplateVersion"].iter().any(|key| text.contains(key));
-    let name = template_name(path);
-    if name.is_none() && (stem == "beanpole" || !looks_saved) {
+    if name.is_none() && (stem == "beanpole" || !config::is_template(&bytes)) {
         return Ok(Local::Manifest(config::manifest(&shown, &bytes)?));
     }
     let name = name.unwrap_or(TemplateName::known(stem));
@@ -134,7 +138,12 @@ fn template_name(path: &Path) -> Option<TemplateName> {
 }
 
 fn doubts(layer: &Layer) -> Vec<String> {
-    let hint = |key| Some(format!("{key}: did you mean {}?", options::suggest(key)?));
+    let hint = |key: &OptionKey| match options::suggest_namespace(key) {
+        Some(meant) => Some(format!("{}: did you mean {meant}?", key.namespace)),
+        None => Some(format!("{key}: did you mean {}?", options::suggest(key)?)),
+    };
+    let mut hints: Vec<_> = layer.keys().filter_map(hint).collect();
+    hints.dedup();
     let set = layer.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect();
-    layer.keys().filter_map(hint).chain(options::refuse(layer, &set)).collect()
+    hints.into_iter().chain(options::refuse(layer, &set)).collect()
 }

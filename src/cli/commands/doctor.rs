@@ -15,7 +15,7 @@ use crate::{
     controller::Controller,
     model::{
         App, AppRecord, Application, EnvName, EnvRecord, Glob, ROOT, RunRecord, SAVED, Stored,
-        Tier, Waiting, list, saved_bucket, topic,
+        Tier, list, saved_bucket, topic,
     },
     plan::versions::quota::is_nearly_full,
 };
@@ -51,6 +51,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
         ("dead letters", "none", dead_letters(stack).await),
         ("quota", "there is room for versions", room(cx).await),
         ("manifests", "all can be read", manifests(cx).await),
+        ("alarms", "all that are named exist", alarms(cx).await),
         ("saved configurations", "protected, or not used", saved_configurations(cx).await),
     ];
     let mut findings = Vec::new();
@@ -176,11 +177,12 @@ async fn permissions(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
     for app in applications(cx).await? {
         let records = cx.ledger.all::<_, EnvRecord>(&app, EnvName::known).await?;
         for (name, Stored { value: record, .. }) in &records {
-            // Only these quote AWS.
-            let quotes = record.reported.has(topic::ERROR) || record.settings.failure.is_some();
-            if let Some(Waiting { text, .. }) = &record.waiting
-                && quotes
-                && Meaning::Denial.is_in(text)
+            // Only these quote AWS. A failure does so after it has named the options.
+            let error = record.waiting.as_ref().filter(|_| record.reported.has(topic::ERROR));
+            let failure = record.settings.failure.as_ref().map(|failure| &failure.message);
+            let quoted = failure.and_then(|text| Some((text, text.split_once(": ")?.1)));
+            if let Some((text, words)) = error.map(|it| (&it.text, &*it.text)).or(quoted)
+                && Meaning::Denial.is_in(words)
             {
                 faults.push((Failed, format!("{name}: {text}"), grant.clone()));
             }
@@ -256,6 +258,25 @@ async fn manifests(cx: &Controller) -> Result<Faults, Error> {
     for app in applications(cx).await? {
         let error = cx.files.manifest(&app).await?.manifest.err();
         faults.extend(error.map(|error| (Failed, error.to_string(), fix.into())));
+    }
+    Ok(faults)
+}
+
+async fn alarms(cx: &Controller) -> Result<Faults, Error> {
+    let mut faults = Faults::new();
+    for app in applications(cx).await? {
+        let loaded = cx.files.manifest(&app).await?;
+        for (name, entry) in loaded.valid().into_iter().flat_map(|manifest| &manifest.entries) {
+            let known = cx.cloudwatch.alarms(&entry.health.alarms).await?;
+            for alarm in entry.health.alarms.iter().filter(|alarm| !known.contains_key(*alarm)) {
+                let fix = "create it in this region, or correct `health.alarms`";
+                faults.push((
+                    Failed,
+                    format!("{name}: there is no alarm named {alarm}"),
+                    fix.into(),
+                ));
+            }
+        }
     }
     Ok(faults)
 }

@@ -4,6 +4,7 @@ pub mod check;
 mod doctor;
 mod history;
 mod import;
+mod logs;
 mod operate;
 mod plan;
 mod push;
@@ -21,6 +22,7 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Plan(args) => plan::run(session, &args).await,
         Remote::Status { app } => status::run(session, app).await,
         Remote::History { name, limit } => history::run(session, &name, limit).await,
+        Remote::Logs(args) => logs::run(session, &args).await,
         Remote::Push(args) => push::run(session, &args).await,
         Remote::Wait { env, patience } => follow::wait(session, &env, patience).await,
         Remote::Deploy { env, label, follow } => {

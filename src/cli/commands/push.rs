@@ -10,21 +10,32 @@ use crate::{
     aws::upload::upload,
     cli::{Exited, Session, Stop, args::PushArgs, follow},
     controller::{Controller, command::CommandError},
-    model::{BundleKey, EnvName, Label, Outcome, Source, Stamp, UploadRecord, UploadWait},
+    model::{
+        BundleKey, EnvName, Label, Outcome, Source, Stamp, UploadRecord, UploadWait, bundle::Form,
+    },
     plan::{Target, progress::Followed},
 };
 
 pub async fn run(session @ Session { cx, out, .. }: &Session, args: &PushArgs) -> Exited {
     let (app, shown) = (&args.app, args.file.display());
     let name = args.file.file_name().unwrap_or_default().to_string_lossy();
-    let misnamed = || Stop::usage(format!("{shown} is not a .zip, .war or .jar file"));
-    let mut key = BundleKey::parse(&format!("{app}/{name}")).ok_or_else(misnamed)?;
-    if let Some(label) = &args.label {
-        key.path = format!("{label}.{}", key.extension());
+    let form = Form::of(&name);
+    if form == Form::Other {
+        let forms = "a .zip, .war or .jar file, a Dockerfile or a Dockerrun.aws.json";
+        return Err(Stop::usage(format!("{shown} is not {forms}")));
     }
+    // An uploader may write only names that say what they are.
+    let path = match args.label.as_deref().or((form == Form::Bare).then_some(&*name)) {
+        Some(label) => format!("{label}.{}", form.ending()),
+        None => name.to_string(),
+    };
+    let key = BundleKey::parse(&format!("{app}/{path}"));
+    let key = key.ok_or_else(|| {
+        Stop::usage(format!("{app}/{path} is no place for a bundle: choose a --label"))
+    })?;
     let unreadable = |error| Stop::failed(format!("{shown}: {error}"));
     let mut file = File::open(&args.file).map_err(unreadable)?;
-    if let Some(refusal) = inspect(&mut file, &key.extension()).map_err(unreadable)?.refusal {
+    if let Some(refusal) = inspect(&mut file, &name).map_err(unreadable)?.refusal {
         return Err(Stop::failed(format!("{shown}: {refusal}")));
     }
     let names = followers(cx, args, &key).await?;

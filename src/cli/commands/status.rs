@@ -8,7 +8,7 @@ use crate::{
     controller::{
         Controller, LocalFiles, Scope,
         preview::{self, look},
-        uploads::known_applications,
+        uploads::{drop_phantoms, known_applications, objects},
     },
     model::{App, Outcome, UploadRecord},
     plan::{
@@ -24,7 +24,12 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, app: Option<App>) 
             [app].into()
         }
         Some(app) => [app].into(),
-        None => known_applications(cx, &cx.bucket.objects("").await?).await?,
+        None => {
+            let objects = objects(cx, "").await?;
+            let mut apps = known_applications(cx, &objects).await?;
+            drop_phantoms(&mut apps, &objects, &cx.beanstalk.applications(None).await?);
+            apps
+        }
     };
     if apps.is_empty() {
         out.line("The bucket holds no application yet. Start from `beanpole import APP`.");

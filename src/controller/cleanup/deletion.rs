@@ -7,7 +7,9 @@ use crate::{
     plan::{
         Records,
         versions::{
-            deletion::{Deletion, doubts, is_moving, marked, objection_to_mark, reprieve, spared},
+            deletion::{
+                Deletion, doubts, is_moving, marked, objection_to_mark, reprieve, spared, stirred,
+            },
             retention::{REBUILD_DAYS, Survey, days},
         },
     },
@@ -114,18 +116,26 @@ async fn last_look(
         Ok(moved) => moved,
         Err(spared) => return Ok(Some(spared)),
     };
-    for env in moved {
+    for env in &moved {
         let record = cx.ledger.get::<EnvRecord>(app, &env.name).await?.value;
-        let (mut events, mut instances) = (Vec::new(), Vec::new());
-        if !is_moving(env) {
-            instances = cx.beanstalk.instance_labels(env).await?;
-        } else if let Some(op) = record.rollout.operation().filter(|op| op.request().is_some()) {
+        let (mut events, instances) = (Vec::new(), cx.beanstalk.instance_labels(env).await?);
+        if is_moving(env)
+            && let Some(op) = record.rollout.operation().filter(|op| op.request().is_some())
+        {
             // Without the events there is no proof, which only postpones the deletion.
-            events = cx.beanstalk.events(app, &env.name, op.at).await.unwrap_or_default();
+            events = cx
+                .beanstalk
+                .events(app, &env.name, op.at.min(survey.now))
+                .await
+                .unwrap_or_default();
         }
         if let Some(reprieve) = reprieve(label, env, &record, &events, &instances) {
             return Ok(Some(reprieve));
         }
     }
-    Ok(None)
+    // The closer look took time, so the listing is taken again to be the last.
+    if moved.is_empty() {
+        return Ok(None);
+    }
+    Ok(stirred(&envs, &cx.beanstalk.environments(&Filter::app(app)).await?))
 }

@@ -1,14 +1,15 @@
 //! Carrying out cleanup's housekeeping.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::deletion::survey;
 use crate::{
     aws::{Error, Objects, Result},
     controller::context::Controller,
-    model::{App, Label, Status, Stored, UploadRecord, Version, VersionRecord, VersionState},
+    model::{App, Label, UploadRecord, Version, VersionState},
+    plan::EVENT_LAG,
     plan::versions::{
-        housekeeping::{Inventory, Task, is_unfinished, tasks, vanished},
+        housekeeping::{Inventory, Task, distrusted, tasks, vanished},
         retention::Survey,
     },
 };
@@ -23,24 +24,15 @@ pub async fn keep_house(
     purged: &mut Vec<Label>,
 ) -> Result<()> {
     let uploads = &cx.ledger.all::<_, UploadRecord>(app, String::from).await?;
-    let (mut survey, loaded) = survey(cx, app, versions).await?;
-    // With no days in the trash to fall back on, Ready alone is not trusted.
-    let in_trash =
-        |record: &Stored<VersionRecord>| matches!(record.value.state, VersionState::Deleted { .. });
-    if survey.retention().is_some_and(|rules| rules.trash_days == 0)
-        && survey.records.values().any(in_trash)
-    {
-        let since = survey.now - SignedDuration::from_mins(2);
-        for env in survey.envs.iter_mut().filter(|env| env.is_ready()) {
-            if is_unfinished(&cx.beanstalk.events(app, &env.name, since).await?, survey.now) {
-                env.status = Status::Updating;
-            }
-        }
+    let (survey, loaded) = survey(cx, app, versions).await?;
+    let (since, mut events) = (survey.now - EVENT_LAG, Vec::new());
+    for env in distrusted(&survey) {
+        events.push(cx.beanstalk.events(app, &env.name, since).await?);
     }
     let bundles = versions.iter().filter_map(|version| version.bundle.as_ref());
     let named =
         &bundles.filter(|at| at.bucket == *cx.bucket.name).map(|at| at.key.clone()).collect();
-    let inventory = Inventory { app, at, objects, uploads, named };
+    let inventory = Inventory { app, at, objects, uploads, named, events: &events };
     // One object that cannot be deleted must not hold up the rest for ever.
     let mut outcome = Ok(());
     for task in &tasks(&survey, &inventory) {

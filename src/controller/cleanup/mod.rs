@@ -13,12 +13,15 @@ use self::{
 };
 use super::{
     context::{Controller, Failures},
-    uploads::{announce_uploads, known_applications},
+    uploads::{announce_uploads, drop_phantoms, known_applications, objects},
 };
 use crate::{
     aws::{Error, Objects, Result},
     model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
-    plan::versions::{deletion::Deletion, quota, retention::Decision},
+    plan::{
+        gates,
+        versions::{deletion::Deletion, quota, retention::Decision},
+    },
     trigger::Hint,
 };
 
@@ -57,12 +60,13 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
 /// Cleans up. A dry run reads the same, and changes nothing.
 pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<Cleaned>> {
     let only = if let Asker::Operator(only) = asker { only } else { None };
-    let (at, objects) = (cx.now(), cx.bucket.objects("").await?);
-    let apps = match only {
+    let (at, objects) = (cx.now(), objects(cx, "").await?);
+    let mut apps = match only {
         Some(app) => BTreeSet::from([app.clone()]),
         None => known_applications(cx, &objects).await?,
     };
     let applications = cx.beanstalk.applications(None).await?;
+    drop_phantoms(&mut apps, &objects, &applications);
     let mut versions = cx.beanstalk.versions(None).await?;
     let mut cleaned = Vec::new();
     for app in &apps {
@@ -115,10 +119,10 @@ async fn clean_application(
         return Ok(());
     }
     if let Asker::Event = asker
-        && (loaded.valid().is_some_and(|manifest| manifest.suspend)
-            || cx.ledger.get::<AppRecord>(ROOT, &result.application).await?.value.suspended)
+        && let record = cx.ledger.get::<AppRecord>(ROOT, &result.application).await?.value
+        && let Some(wait) = gates::application(loaded.valid(), &record)
     {
-        result.stopped = Some("it is suspended".into());
+        result.stopped = Some(format!("it is {wait}"));
         return Ok(());
     }
     if survey.decide().iter().any(|decision| decision.delete) {

@@ -33,8 +33,11 @@ pub async fn reconcile_app(
     view: Option<&View>,
 ) -> Result<()> {
     let loaded = cx.files.manifest(app).await?;
-    let has_no_files = !job.ours && matches!(loaded.manifest, Ok(None));
-    if has_no_files && !cx.ledger.get::<AppRecord>(ROOT, app).await?.exists() {
+    // An event's key is read both as it is and decoded, so it may name an application that is none.
+    if matches!(loaded.manifest, Ok(None))
+        && !cx.ledger.get::<AppRecord>(ROOT, app).await?.exists()
+        && (!job.ours || cx.bucket.objects(&format!("{app}/")).await?.is_empty())
+    {
         return Ok(());
     }
     let outcome = reconcile_batches(cx, app, job, loaded, view).await;

@@ -18,7 +18,7 @@ use self::{
 };
 use super::{
     context::{Controller, Failures},
-    uploads::{announce_uploads, found, known_applications},
+    uploads::{announce_uploads, found, known_applications, objects},
 };
 use crate::{
     aws::{Filter, Result},
@@ -93,7 +93,7 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
             }
         }
         Hint::Versions(app) => {
-            let objects = cx.bucket.objects(&format!("{app}/")).await?;
+            let objects = objects(cx, &format!("{app}/")).await?;
             if !objects.is_empty() {
                 announce_uploads(cx, app, &objects).await?;
                 let versions = cx.beanstalk.versions(Some(app)).await?;
@@ -152,7 +152,7 @@ async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
 }
 
 async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
-    let objects = cx.bucket.objects("").await?;
+    let objects = objects(cx, "").await?;
     let apps = known_applications(cx, &objects).await?;
     if apps.is_empty() {
         return Ok(());

@@ -9,13 +9,13 @@ use futures_util::future::{try_join_all, try_join3};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    aws::{Filter, Result},
+    aws::{Cause, Filter, Result},
     controller::{context::Controller, files::LoadedManifest},
     model::{
         App, AppRecord, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
         TemplateRef, VersionRecord, saved_bucket,
     },
-    plan::{self, Need, PlanInput, Reads, Records},
+    plan::{self, Need, PlanInput, Reads, Records, Wait},
 };
 
 /// The most environments that are read one by one. More are read all at once.
@@ -175,6 +175,18 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
         Need::Settings(env) => {
             let options = eb.settings(app, &env).await?;
             snapshot.reads.settings.insert(env, options);
+        }
+        // Neither of these may fail the plan, since a rollback must not wait for them.
+        Need::Alarms(names) => {
+            let alarms = cx.cloudwatch.alarms(&names).await.map_err(|error| {
+                tracing::warn!(%error, "the alarms could not be read");
+                if error.cause == Cause::Denied { Wait::AlarmsDenied } else { Wait::AlarmsUnread }
+            });
+            snapshot.reads.alarms.insert(names, alarms);
+        }
+        Need::Causes(env) => {
+            let causes = eb.health_causes(&env).await.unwrap_or_default();
+            snapshot.reads.causes.insert(env, causes);
         }
         Need::Events { env, since } => {
             let events = eb.events(app, &env, since).await?;

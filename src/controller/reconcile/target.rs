@@ -8,7 +8,7 @@ use crate::{
     controller::{
         context::{Controller, until_settled},
         register::version::restore,
-        uploads::announce_uploads,
+        uploads::{announce_uploads, objects},
     },
     model::{Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, Notice, Value},
     plan::{self, Action, Need, Plan, Target, versions::restoration::Restoration},
@@ -135,7 +135,7 @@ async fn act(
         }
         Action::CreateApplication => {
             cx.beanstalk.create_application(app).await?;
-            announce_uploads(cx, app, &cx.bucket.objects(&format!("{app}/")).await?).await?;
+            announce_uploads(cx, app, &objects(cx, &format!("{app}/")).await?).await?;
             return Ok(true);
         }
         Action::Restore(label) => {

@@ -10,15 +10,18 @@ use std::collections::BTreeSet;
 use futures_util::future::try_join_all;
 
 use self::version::{ensure, quota_reached};
-use super::context::{Controller, Failures, until_settled};
+use super::{
+    context::{Controller, Failures, until_settled},
+    uploads::objects,
+};
 use crate::{
     aws::{Filter, Result},
     ledger::Transaction,
     model::{
         AppRecord, BundleKey, Label, Location, ObjectVersion, Outcome, ROOT, Stamp, Stored,
-        UploadRecord, UploadWait, VersionRecord, VersionState, bundle,
+        UploadRecord, UploadWait, VersionRecord, bundle,
     },
-    plan::versions::registration::{self, Bundle, Progress, judge_backslashes},
+    plan::versions::registration::{self, Bundle, Progress},
     trigger::Hint,
 };
 
@@ -43,7 +46,7 @@ async fn register(cx: &Controller, key: &BundleKey) -> Result<()> {
 /// Returns whether there is another to deal with now.
 async fn register_next(cx: &Controller, key: &BundleKey) -> Result<bool> {
     let old = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?;
-    let versions = cx.bucket.objects(&key.key()).await?.remove(&key.key()).unwrap_or_default();
+    let versions = objects(cx, &key.key()).await?.remove(&key.key()).unwrap_or_default();
     let (mut new, mut transaction) = (old.value.clone(), cx.ledger.transaction(&key.app));
     new.waiting = None;
     if let Some((upload, stamp)) = old.value.next(&versions) {
@@ -72,8 +75,7 @@ async fn progress(
     stamp: &Stamp,
     last: &mut Transaction,
 ) -> Result<Progress> {
-    let (mut inspection, mut description) =
-        (bundle::Inspection::new(upload.size, &key.extension()), None);
+    let (mut inspection, mut description) = (bundle::Inspection::new(upload.size, &key.path), None);
     let mut report = loop {
         match inspection.step() {
             bundle::Step::Done(report) => break report,
@@ -86,8 +88,9 @@ async fn progress(
             }
         }
     };
-    if report.backslashes.is_some() && report.refusal.is_none() {
-        judge_backslashes(&mut report, &cx.beanstalk.environments(&Filter::app(&key.app)).await?);
+    if registration::depends_on_platform(key.form(), &report) {
+        let envs = cx.beanstalk.environments(&Filter::app(&key.app)).await?;
+        registration::judge_for_platforms(key.form(), &mut report, &envs);
     }
     if let Some(reason) = report.refusal {
         return Ok(Progress::Done(Outcome::Rejected { reason }));
@@ -133,8 +136,7 @@ async fn try_label(
         Ok(claim) => claim,
         Err(progress) => return Ok(progress),
     };
-    let pending = claim.with_state(VersionState::Pending);
-    if !before.is_registered() && pending != before {
+    if let Some(pending) = registration::mark(&before, &claim) {
         stored = cx.put_version(app, label, &stored, pending).await?;
     }
     let presence = ensure(cx, app, label, &claim, process).await?;

@@ -20,6 +20,8 @@ pub(super) struct Directory {
     pub unread: Range<u64>,
     /// The archive has other bytes on both sides, like a jar in a tar or in a truncated zip.
     pub embedded: bool,
+    /// Other bytes come before the archive, and its offsets do not allow for them.
+    pub preceded: bool,
 }
 
 impl Directory {
@@ -41,8 +43,11 @@ impl Directory {
         let start = end.checked_sub(size)?;
         let preceded = start.checked_sub(declared_start)? > 0;
         // An empty directory after other bytes is a chance match, say in a comment.
-        (size > 0 || start == 0)
-            .then_some(Self { unread: start..end, embedded: preceded && followed })
+        (size > 0 || start == 0).then_some(Self {
+            unread: start..end,
+            embedded: preceded && followed,
+            preceded,
+        })
     }
 
     /// Visits the whole entries in `piece`, the start of what is unread. Returns the rest of the

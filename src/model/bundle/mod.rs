@@ -5,6 +5,7 @@
 //! not depend on the bundle. What Beanstalk might run gets a warning, never a refusal.
 
 mod directory;
+mod form;
 mod format;
 mod survey;
 #[cfg(all(test, feature = "sandbox"))]
@@ -13,6 +14,8 @@ mod tests;
 use std::ops::Range;
 
 use directory::Directory;
+pub use form::Form;
+pub use format::is_archive;
 use survey::Survey;
 
 /// The largest bundle that Beanstalk accepts.
@@ -51,12 +54,15 @@ impl Report {
 #[derive(Debug)]
 pub struct Inspection {
     size: u64,
+    form: Form,
     survey: Survey,
     stage: Stage,
 }
 
 #[derive(Debug)]
 enum Stage {
+    /// A lone Docker file, which is read whole.
+    Text,
     Tail,
     /// The tail gave no directory, or one that may belong to an archive inside the file.
     Head(Option<Directory>),
@@ -65,23 +71,27 @@ enum Stage {
 }
 
 impl Inspection {
-    /// Starts on a bundle of `size` bytes. `extension` is the upload's, such as `zip`, in any case.
-    pub fn new(size: u64, extension: &str) -> Self {
+    /// Starts on a bundle of `size` bytes, with this name or path.
+    pub fn new(size: u64, name: &str) -> Self {
+        let form = Form::of(name);
         let stage = match size {
+            _ if form == Form::Other => Stage::Done(format::misnamed(name)),
             0 => Stage::Done(Report::refused(
                 "The bundle is empty (0 bytes); check the step that builds it, and upload it again.",
             )),
+            1..=MAX_BYTES if form.is_docker() => Stage::Text,
             1..=MAX_BYTES => Stage::Tail,
             _ => Stage::Done(Report::refused(format!(
                 "The bundle is {size} bytes and Beanstalk allows {MAX_BYTES}; leave out large \
                  files, or download them while deploying."
             ))),
         };
-        Self { size, survey: Survey::new(extension), stage }
+        Self { size, form, survey: Survey::new(form), stage }
     }
 
     pub fn step(&self) -> Step {
         Step::Read(match &self.stage {
+            Stage::Text => 0..self.size.min(TAIL_BYTES),
             Stage::Tail => self.size.saturating_sub(TAIL_BYTES)..self.size,
             Stage::Head(_) => 0..self.size.min(HEAD_BYTES),
             Stage::Entries(Directory { unread, .. }) => {
@@ -114,11 +124,12 @@ impl Inspection {
 
     fn advance(&mut self, bytes: &[u8], offset: u64) -> Stage {
         match &self.stage {
+            Stage::Text => Stage::Done(format::docker(self.form, bytes)),
             Stage::Tail => match Directory::locate(bytes, offset) {
                 Some(directory) if !directory.embedded => self.resume(directory),
                 doubtful => Stage::Head(doubtful),
             },
-            Stage::Head(directory) => match (format::recognise(bytes), directory) {
+            Stage::Head(directory) => match (format::recognise(self.form, bytes), directory) {
                 (Some(report), _) => Stage::Done(report),
                 (None, Some(directory)) => self.resume(directory.clone()),
                 (None, None) => Stage::Done(Report::refused(
@@ -141,7 +152,7 @@ impl Inspection {
 
     fn resume(&self, directory: Directory) -> Stage {
         if directory.unread.is_empty() {
-            Stage::Done(self.survey.report())
+            Stage::Done(self.survey.report(directory.preceded))
         } else {
             Stage::Entries(directory)
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rawzip::{CreatorSystem, ZipFileHeaderRecord};
 
-use super::Report;
+use super::{Report, form::Form};
 
 /// The files that Beanstalk itself looks for, at the root only.
 const PLATFORM_FILES: &[&str] = &[
@@ -65,6 +65,12 @@ enum Finding {
     WindowsHook,
     UnexecutableHook,
     UnixSeparator,
+    RootWar,
+    SecondRootWar,
+    RootJar,
+    SecondRootJar,
+    /// A file at the root that says how the application runs, or in which language.
+    Runner,
 }
 
 #[derive(Debug)]
@@ -77,7 +83,7 @@ enum Top {
 
 #[derive(Debug)]
 pub(super) struct Survey {
-    /// Whether it is a jar, whose packages make a lone top folder normal.
+    /// Whether it is a jar, which Java runs as it is, and whose packages make a lone top folder normal.
     is_jar: bool,
     top: Top,
     /// The first entry of each kind, quoted.
@@ -85,9 +91,8 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn new(extension: &str) -> Self {
-        let is_jar = extension.trim_start_matches('.').eq_ignore_ascii_case("jar");
-        Self { is_jar, top: Top::Nothing, found: BTreeMap::new() }
+    pub fn new(form: Form) -> Self {
+        Self { is_jar: form == Form::Jar, top: Top::Nothing, found: BTreeMap::new() }
     }
 
     pub fn add(&mut self, entry: &ZipFileHeaderRecord) {
@@ -96,6 +101,8 @@ impl Survey {
         let creator = entry.version_made_by().creator_system();
         let from_unix = matches!(creator, CreatorSystem::UNIX | CreatorSystem::MACOS);
         let is_file = !name.ends_with(['/', '\\']);
+        let [has_war, has_jar] =
+            [Finding::RootWar, Finding::RootJar].map(|it| self.first(it).is_some());
         let mut note = |finding, holds: bool| {
             if holds {
                 self.found.entry(finding).or_insert_with(|| quote(&name));
@@ -121,7 +128,18 @@ impl Survey {
         note(Finding::Encrypted, entry.flags().is_encrypted());
         note(Finding::OutsideRoot, name.starts_with('/') || parts.contains(&".."));
         note(Finding::Git, first == ".git");
+        let is_runner = PLATFORM_FILES.contains(&first) || LANGUAGE_FILES.contains(&first);
+        note(Finding::Runner, is_runner && !first.starts_with('.') && !first.ends_with(".yaml"));
         match parts[..] {
+            [file] if is_file => match Form::of(file) {
+                Form::War => {
+                    note(if has_war { Finding::SecondRootWar } else { Finding::RootWar }, true)
+                }
+                Form::Jar => {
+                    note(if has_jar { Finding::SecondRootJar } else { Finding::RootJar }, true)
+                }
+                _ => {}
+            },
             // Other files there are often what the .config files copy or run.
             [".ebextensions", file] if is_file => {
                 let lower = file.to_ascii_lowercase();
@@ -152,7 +170,8 @@ impl Survey {
         }
     }
 
-    pub fn report(&self) -> Report {
+    /// `preceded` says that other bytes come before the archive.
+    pub fn report(&self, preceded: bool) -> Report {
         if self.first(Finding::File).is_none() {
             return Report::refused(
                 "The bundle holds no files; pack the application from its own folder with \
@@ -162,6 +181,11 @@ impl Survey {
         let refusal = self.wrapped().or_else(|| self.config_fork());
         let separator = self.windows_separator();
         let layout = if refusal.is_none() { self.odd_layout() } else { None };
+        let script = (preceded && !self.is_jar).then(|| {
+            "The bundle has other bytes before its archive, such as a launch script, and `unzip` \
+             fails on those; build it without the script."
+                .into()
+        });
         let lesser = self.found.iter().filter_map(|(finding, name)| match finding {
             Finding::OddBackslash if separator.is_some() => None,
             _ => warning(*finding, name),
@@ -172,7 +196,9 @@ impl Survey {
                  platforms cannot unpack; pack it with 7-Zip, `git archive` or PowerShell 7."
             )
         });
-        Report { refusal, backslashes, warnings: layout.into_iter().chain(lesser).collect() }
+        let warnings =
+            [script, layout, self.odd_java()].into_iter().flatten().chain(lesser).collect();
+        Report { refusal, backslashes, warnings }
     }
 
     fn first(&self, finding: Finding) -> Option<&String> {
@@ -208,6 +234,22 @@ impl Survey {
             "The bundle holds the macOS resource fork {name}, which Beanstalk would fail to read as \
              configuration; remove such files with `zip -d app.zip '__MACOSX/*' '*/._*'`."
         ))
+    }
+
+    fn odd_java(&self) -> Option<String> {
+        use Finding::*;
+        match [RootWar, SecondRootWar, SecondRootJar].map(|finding| self.first(finding)) {
+            _ if self.is_jar || self.first(Runner).is_some() => None,
+            [Some(war), None, _] => Some(format!(
+                "The bundle is a zip around one WAR, {war}, which Tomcat does not unpack; upload \
+                 the WAR itself, with any .ebextensions inside it."
+            )),
+            [None, _, Some(jar)] => Some(format!(
+                "The bundle has several JARs at its root, such as {jar}; add a Procfile that says \
+                 which to run."
+            )),
+            _ => None,
+        }
     }
 
     fn odd_layout(&self) -> Option<String> {

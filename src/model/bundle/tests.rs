@@ -38,7 +38,7 @@ fn from_windows(names: &str) -> Vec<u8> {
 
 /// The report and the number of reads, each of which must be within bounds.
 fn drive(size: u64, extension: &str, read: impl Fn(Range<usize>) -> Vec<u8>) -> (Report, u64) {
-    let mut inspection = Inspection::new(size, extension);
+    let mut inspection = Inspection::new(size, &format!("a.{extension}"));
     for reads in 0..5 + size / (3 << 20) {
         match inspection.step() {
             Step::Done(report) => return (report, reads),
@@ -75,7 +75,13 @@ fn ordinary_bundles_pass_in_one_read() {
         "bin/application",
         "public/index.html public/package.json",
         ".ebextensions/a.config .ebextensions/setup.sh .ebextensions/files/a.yml",
-        "shop.war",
+        "ROOT.war admin.war",
+        "shop.war Procfile",
+        "shop.war Dockerfile",
+        "shop.jar lib/a.jar lib/b.jar",
+        "shop.jar agent.jar Procfile",
+        "a.jar b.jar package.json",
+        "applet.jar other.jar WEB-INF/web.xml",
     ] {
         assert_eq!(inspect(&archive(names), "zip"), (Report::default(), 1), "{names}");
     }
@@ -85,7 +91,7 @@ fn ordinary_bundles_pass_in_one_read() {
 
 #[test]
 fn size_alone_can_refuse() {
-    let refusal = |size| match Inspection::new(size, "zip").step() {
+    let refusal = |size| match Inspection::new(size, "a.zip").step() {
         Step::Done(report) => report.refusal,
         Step::Read(_) => None,
     };
@@ -116,6 +122,10 @@ fn lesser_things_get_one_warning() {
         (archive("site/index.html"), "inside the folder \"site\""),
         (archive("site/index.php site/package.json"), "inside the folder \"site\""),
         (archive("app.zip"), "zipped twice"),
+        (archive("shop.war"), "one WAR"),
+        (archive("ROOT.WAR .ebextensions/a.config"), "one WAR"),
+        (archive("shop.jar agent.jar"), "Procfile"),
+        ([SCRIPT, &archive("WEB-INF/web.xml")].concat(), "launch script"),
         (archive("a __MACOSX/._a __MACOSX/.ebextensions/._.DS_Store"), "macOS"),
         (archive("a .git/HEAD .git/config"), "Git"),
         (archive("a ../b"), "outside"),
@@ -130,6 +140,13 @@ fn lesser_things_get_one_warning() {
         assert_eq!((refusal, backslashes), (None, None), "{cause}");
         assert!(matches!(&warnings[..], [only] if only.contains(cause)), "{cause}: {warnings:?}");
     }
+}
+
+#[test]
+fn a_launch_script_is_warned_of_unless_java_runs_the_file() {
+    let bytes = [SCRIPT, &archive("WEB-INF/web.xml")].concat();
+    assert!(inspect(&bytes, "WAR").0.warnings[0].contains("launch script"));
+    assert_eq!(inspect(&bytes, "jar").0, Report::default());
 }
 
 #[test]
@@ -188,7 +205,7 @@ fn a_zip64_directory_is_read_to_its_last_entry() {
         (0..66_000).map(|n| format!("node_modules/package-{n}/index.js ")).collect();
     let zip = archive(&(names + ".git/HEAD"));
     for bytes in [[SCRIPT, &zip].concat(), zip] {
-        let (report, reads) = inspect(&bytes, "zip");
+        let (report, reads) = inspect(&bytes, "jar");
         assert_eq!((report.refusal, reads), (None, 3));
         assert!(matches!(&report.warnings[..], [only] if only.contains(".git/HEAD")));
     }

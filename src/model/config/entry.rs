@@ -3,7 +3,9 @@
 use jiff::SignedDuration;
 
 use super::{Field, Fields, Kind, Mistake, Pair, Result, error::word_or, globs::Globs, settings};
-use crate::model::{Approval, DriftPolicy, Entry, EnvName, Health, Source, TemplateRef};
+use crate::model::{
+    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, Source, TemplateRef,
+};
 
 pub(super) const KEYS: &[&str] = &[
     "template",
@@ -26,7 +28,7 @@ pub(super) const KEYS: &[&str] = &[
     "suspend",
     "pair",
 ];
-pub(super) const HEALTH_KEYS: &[&str] = &["watch", "accept"];
+pub(super) const HEALTH_KEYS: &[&str] = &["watch", "grace", "accept", "alarms"];
 
 const APPROVALS: &[(&str, Approval)] = &[("auto", Approval::Auto), ("manual", Approval::Manual)];
 const DRIFT_POLICIES: &[(&str, DriftPolicy)] = &[
@@ -43,7 +45,8 @@ const COLOURS: &[(&str, Health)] = &[
 ];
 
 const ENVIRONMENT_NAME: &str = "an environment's name: 4 to 40 letters, digits and inner hyphens";
-const DEFAULT_WATCH: SignedDuration = SignedDuration::from_mins(2);
+/// The most that one call to CloudWatch reads.
+const MAX_ALARMS: usize = 100;
 
 /// An entry whose mentions of other environments have yet to be checked.
 pub(super) struct Draft<'a> {
@@ -71,7 +74,6 @@ pub(super) fn read<'a>(pair: &'a Pair, globs: &mut Globs) -> Result<Draft<'a>> {
 fn entry(fields: &Fields, globs: &mut Globs) -> Result<Entry> {
     let layers = fields.one_of(&["template", "layers"])?.map(templates).transpose()?;
     let ignore = fields.read("ignore", |it| it.list(|item| globs.read(item)))?;
-    let (watch, accept) = fields.read("health", health)?.unwrap_or_default();
     Ok(Entry {
         templates: layers.unwrap_or_default(),
         source: source(fields, globs)?.unwrap_or(Source::Unmanaged),
@@ -83,8 +85,7 @@ fn entry(fields: &Fields, globs: &mut Globs) -> Result<Entry> {
         settings: fields.read("settings", settings::read)?.unwrap_or_default(),
         ignore: ignore.unwrap_or_default(),
         drift: fields.read("drift", |it| it.choice(DRIFT_POLICIES))?.unwrap_or(DriftPolicy::Report),
-        watch: watch.unwrap_or(DEFAULT_WATCH),
-        accept: accept.unwrap_or(vec![Health::Green, Health::Yellow]),
+        health: fields.read("health", health)?.unwrap_or_default(),
         rollback: fields.flag("rollback")?.unwrap_or(true),
         create: fields.flag("create")?.unwrap_or(false),
         cname_prefix: fields.read("cname_prefix", cname_prefix)?,
@@ -153,13 +154,36 @@ fn description(field: Field) -> Result<String> {
     }
 }
 
-fn health(field: Field) -> Result<(Option<SignedDuration>, Option<Vec<Health>>)> {
+fn health(field: Field) -> Result<HealthPolicy> {
     let fields = field.fields(HEALTH_KEYS)?;
     let accept = fields.read("accept", |field| match field.list(|it| it.choice(COLOURS))? {
         colours if colours.is_empty() => Err(field.mistake("needs a colour, such as [Green]")),
         colours => Ok(colours),
     })?;
-    Ok((fields.read("watch", Field::duration)?, accept))
+    let alarms = fields.read("alarms", |field| match field.list(alarm)? {
+        names if names.len() > MAX_ALARMS => Err(field.mistake(&format!(
+            "takes at most {MAX_ALARMS} names: gather the rest in a composite alarm"
+        ))),
+        names => Ok(names),
+    })?;
+    let default = HealthPolicy::default();
+    let watch = fields.read("watch", Field::duration)?.unwrap_or(default.watch);
+    let grace = if watch.is_zero() { watch } else { default.grace };
+    Ok(HealthPolicy {
+        watch,
+        grace: fields.read("grace", Field::duration)?.unwrap_or(grace),
+        accept: accept.unwrap_or(default.accept),
+        alarms: alarms.unwrap_or_default(),
+    })
+}
+
+fn alarm(field: Field) -> Result<String> {
+    field.parse("a CloudWatch alarm's name of at most 255 characters, and not its ARN", |text| {
+        let valid = (1..=255).contains(&text.chars().count())
+            && !text.contains(char::is_control)
+            && !text.starts_with("arn:");
+        valid.then(|| text.into())
+    })
 }
 
 fn cname_prefix(field: Field) -> Result<String> {

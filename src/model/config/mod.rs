@@ -42,6 +42,14 @@ pub fn template(file: &str, bytes: &[u8]) -> Result<Template, FileError> {
     yaml::parse(bytes).and_then(template::read).map_err(|bad| bad.in_file(file, bytes))
 }
 
+/// Whether a file whose name does not tell has the shape of a template, and not of a manifest.
+pub fn is_template(bytes: &[u8]) -> bool {
+    yaml::parse(bytes).is_ok_and(|root| match &root.kind {
+        Kind::Map(pairs) => pairs.iter().any(|pair| template::KEYS.contains(&&*pair.key)),
+        kind => matches!(kind, Kind::List(_)),
+    })
+}
+
 /// Reads `90s`, `1h30m` or `2d`: whole seconds, from none to a year.
 pub fn duration(text: &str) -> Option<SignedDuration> {
     let span: Span = match text.trim() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Field, Fields, Node, Pair, Result, settings};
+use super::{Field, Fields, Kind, Node, Pair, Result, settings};
 use crate::model::{Platform, Template, Tier};
 
 pub(super) const KEYS: &[&str] = &[
@@ -12,7 +12,7 @@ pub(super) const KEYS: &[&str] = &[
     "SolutionStack",
     "EnvironmentTier",
     "Tags",
-    // Saved configurations and env.yaml files hold these, which have no effect here.
+    // Saved configurations and env.yaml files hold these. Only `Extensions` has an effect here.
     "AWSConfigurationTemplateVersion",
     "EnvironmentConfigurationMetadata",
     "Extensions",
@@ -24,13 +24,23 @@ pub(super) const PLATFORM_KEYS: &[&str] = &["PlatformArn"];
 pub(super) const TIER_KEYS: &[&str] = &["Name", "Type", "Version"];
 
 pub(super) fn read(root: Node) -> Result<Template> {
+    // The AWS CLI's `options.json` is a bare list of options.
+    if matches!(&root.kind, Kind::List(items) if !items.is_empty()) {
+        let options = settings::read(Field { key: "OptionSettings", node: &root })?;
+        return Ok(Template { options, ..Template::default() });
+    }
     let fields = Fields::top(&root, "a template", KEYS)?;
     let options = fields.one_of(&["OptionSettings", "option_settings"])?;
     let arn = fields.read("Platform", |it| it.fields(PLATFORM_KEYS)?.read("PlatformArn", name))?;
     let stack = fields.read("SolutionStack", name)?;
+    let stack = stack.map(|it| {
+        if it.starts_with("arn:") { Platform::Arn(it) } else { Platform::SolutionStack(it) }
+    });
+    let extensions = fields.get("Extensions").and_then(|it| it.node.pairs()).unwrap_or_default();
     Ok(Template {
+        extensions: extensions.iter().map(|pair| pair.key.to_string()).collect(),
         options: options.map(settings::read).transpose()?.unwrap_or_default(),
-        platform: arn.flatten().map(Platform::Arn).or(stack.map(Platform::SolutionStack)),
+        platform: arn.flatten().map(Platform::Arn).or(stack),
         tier: fields.read("EnvironmentTier", tier)?,
         tags: fields.read("Tags", tags)?.unwrap_or_default(),
     })

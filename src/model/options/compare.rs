@@ -48,7 +48,10 @@ pub fn same(
             !context.says(LAUNCH, "DisableDefaultEC2SecurityGroup", "true")
                 && added_group().is_some_and(|group| generated(group) || group.starts_with("sg-"))
         }
-        Kind::BalancerGroups => added_group().is_some_and(generated),
+        Kind::BalancerGroups => added_group().is_some_and(|group| {
+            generated(group) || (desired.is_empty() && group.starts_with("sg-"))
+        }),
+        Kind::Queue => desired.is_empty() && held.contains("/awseb-e-"),
         Kind::Hosts => {
             let extra = lone_extra(&desired, &held).zip(context.cname);
             context.says(ENVIRONMENT, "LoadBalancerIsShared", "true")

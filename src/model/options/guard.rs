@@ -1,6 +1,6 @@
-//! Updates that Beanstalk accepts and that then go wrong. A reason names options, never values.
+//! Updates that Beanstalk refuses, or accepts and then gets wrong. A reason names options, never values.
 
-use super::{canonical, table::DATABASE};
+use super::{canonical, lookup::rule_of, rule::Change, scope::ENVIRONMENT, table::DATABASE};
 use crate::model::{Layer, OptionKey, Options, VARIABLES, Value};
 
 const MAX_VARIABLE_BYTES: usize = 4096;
@@ -20,6 +20,20 @@ pub fn stale_policy(changes: &Layer, held: &Options, desired: &Options) -> Optio
              than the desired one, which could delete the data; apply the policy first"
         )
     })
+}
+
+/// Whether an environment that holds `held` cannot take this value, or lose the option.
+pub fn fixed(key: &OptionKey, to: Option<&Value>, held: &Options) -> bool {
+    let kind = held.get(&OptionKey::new(ENVIRONMENT, None, "EnvironmentType"));
+    let is_single = kind.is_some_and(|kind| kind.expose() == "SingleInstance");
+    let number = |value: Option<&Value>| value?.expose().trim().parse::<u64>().ok();
+    match rule_of(key).change {
+        // A single instance may yet choose its kind of load balancer.
+        Change::AtLaunch => !(is_single && key.name.contains("LoadBalancer")),
+        Change::WithDatabase => has_database(held),
+        Change::Upwards => has_database(held) && number(to) < number(held.get(key)),
+        Change::AnyTime | Change::WithPlatform | Change::WithinVpc => false,
+    }
 }
 
 /// Whether a database is coupled. One from before `HasCoupledDatabase` shows by its other options.

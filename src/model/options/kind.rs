@@ -38,6 +38,8 @@ pub(super) enum Kind {
     Hosts,
     InstanceGroups,
     BalancerGroups,
+    /// A queue's URL, where a blank stands for the one that Beanstalk makes.
+    Queue,
     /// `protocol, from, to, source`.
     SshSource,
     /// The name, `path/name` or ARN of this type of IAM resource.
@@ -55,7 +57,7 @@ impl Kind {
     fn respell(self, text: &str) -> Option<String> {
         let lower = || text.to_ascii_lowercase();
         Some(match self {
-            Self::Text | Self::Password => return None,
+            Self::Text | Self::Password | Self::Queue => return None,
             Self::TextOr(default) => text.is_empty().then_some(default)?.into(),
             _ if text.is_empty() => String::new(),
             Self::Word => lower(),

@@ -26,11 +26,6 @@ pub fn left_out(key: &OptionKey, context: &Context) -> Option<&'static str> {
     wide.or_else(|| rule_of(key).scope.excludes(key, context))
 }
 
-/// Whether the option cannot change on a running environment.
-pub fn fixed(key: &OptionKey) -> bool {
-    rule_of(key).change == Change::AtLaunch
-}
-
 /// Whether the option names subnets or security groups, which belong to one VPC.
 pub fn in_vpc(key: &OptionKey) -> bool {
     rule_of(key).change == Change::WithinVpc
@@ -39,6 +34,20 @@ pub fn in_vpc(key: &OptionKey) -> bool {
 /// Whether a saved configuration's value belongs to the platform version that it was saved from.
 pub fn platform_owned(key: &OptionKey) -> bool {
     rule_of(key).change == Change::WithPlatform
+}
+
+/// Whether the option's value can be a secret. One of a few fixed words cannot.
+pub fn may_be_secret(key: &OptionKey) -> bool {
+    rule_of(key).kind != Kind::Word
+}
+
+/// The namespace that was meant, when this one is AWS's in another letter case.
+pub fn suggest_namespace(key: &OptionKey) -> Option<String> {
+    let lower = OptionKey::new(&key.namespace.to_ascii_lowercase(), None, "");
+    // The name of a process, a rule or a policy is the user's, and keeps its case.
+    let stem = namespace_of(&lower).and_then(|namespace| namespace.pattern.strip_suffix('*'));
+    let meant = stem.map_or(lower.namespace, |it| it.to_owned() + &key.namespace[it.len()..]);
+    (meant.starts_with("aws:") && meant != key.namespace).then_some(meant)
 }
 
 /// The option that was probably meant, when this name is a near miss in a known namespace.

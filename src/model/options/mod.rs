@@ -8,6 +8,7 @@ mod compare;
 mod guard;
 mod kind;
 mod lookup;
+mod related;
 mod rule;
 mod scope;
 mod table;
@@ -16,6 +17,8 @@ mod tests;
 
 pub use cname::cname_prefix;
 pub use compare::{canonical, groups, hidden, same};
-pub use guard::{has_database, refuse, stale_policy};
-pub use lookup::{fixed, in_vpc, left_out, platform_owned, suggest};
+pub use guard::{fixed, has_database, refuse, stale_policy};
+pub use lookup::{in_vpc, left_out, may_be_secret, platform_owned, suggest, suggest_namespace};
+pub use related::{alias, has_spot_pool, instance_types, is_scheduled, leads, makes_immutable};
+pub use related::{replaces_instances, sizes, sizes_clash, without_foreign};
 pub use scope::Context;

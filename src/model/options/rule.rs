@@ -30,6 +30,10 @@ pub(super) struct Rule {
 pub(super) enum Change {
     AnyTime,
     AtLaunch,
+    /// Only in the update that creates the database.
+    WithDatabase,
+    /// Once there is a database, only to a greater number.
+    Upwards,
     WithPlatform,
     WithinVpc,
 }

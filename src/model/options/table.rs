@@ -4,7 +4,7 @@
 //! have no rows, so they compare exactly and get no spelling suggestions.
 
 use super::kind::Kind::*;
-use super::rule::Change::{AtLaunch, WithPlatform, WithinVpc};
+use super::rule::Change::{AtLaunch, Upwards, WithDatabase, WithPlatform, WithinVpc};
 use super::rule::{Namespace, Rule, namespace, rule};
 use super::scope::{ENVIRONMENT, Scope::*};
 use crate::model::SCHEDULED_ACTION;
@@ -144,7 +144,8 @@ pub(super) static TABLE: &[Namespace] = &[
         rule(Word, &["Notification Protocol"]),
     ]),
     namespace("aws:elasticbeanstalk:sqsd", Worker, &[
-        rule(Text, &["WorkerQueueURL", "HttpPath", "MimeType"]),
+        rule(Queue, &["WorkerQueueURL"]),
+        rule(Text, &["HttpPath", "MimeType"]),
         rule(Number, &["HttpConnections", "ConnectTimeout", "InactivityTimeout", "MaxRetries"]),
         rule(Number, &["VisibilityTimeout", "ErrorVisibilityTimeout", "RetentionPeriod"]),
     ]),
@@ -158,7 +159,8 @@ pub(super) static TABLE: &[Namespace] = &[
     ]),
     namespace("aws:elb:loadbalancer", Classic, &[
         rule(BalancerGroups, &["SecurityGroups"]).changes(WithinVpc),
-        rule(Text, &["ManagedSecurityGroup", "SSLCertificateId"]),
+        rule(BalancerGroups, &["ManagedSecurityGroup"]),
+        rule(Text, &["SSLCertificateId"]),
         rule(Word, &["CrossZone", "LoadBalancerHTTPPort", "LoadBalancerHTTPSPort"]),
         rule(Word, &["LoadBalancerPortProtocol", "LoadBalancerSSLPortProtocol"]),
     ]),
@@ -189,16 +191,18 @@ pub(super) static TABLE: &[Namespace] = &[
         rule(Text, &["AccessLogsS3Bucket", "AccessLogsS3Prefix"]).only(DedicatedApplication),
         rule(Word, &["AccessLogsS3Enabled"]).only(DedicatedApplication),
         rule(Number, &["IdleTimeout"]).only(DedicatedApplication),
-        rule(Text, &["ManagedSecurityGroup"]).only(DedicatedApplication),
+        rule(BalancerGroups, &["ManagedSecurityGroup"]).only(DedicatedApplication),
         rule(Word, &["IpAddressType"]).only(Dedicated),
         rule(BalancerGroups, &["SecurityGroups"]).only(Application).changes(WithinVpc),
         rule(Text, &["SharedLoadBalancer"]).only(Shared).changes(AtLaunch),
     ]),
     namespace(DATABASE, All, &[
-        rule(Number, &["DBAllocatedStorage", "DBBackupRetentionPeriod"]),
-        rule(Word, &["DBDeletionPolicy", "DBEngine", "DBStorageType"]),
-        rule(Word, &["HasCoupledDatabase", "MultiAZDatabase"]),
-        rule(Text, &["DBEngineVersion", "DBInstanceClass", "DBSnapshotIdentifier", "DBUser"]),
+        rule(Number, &["DBAllocatedStorage"]).changes(Upwards),
+        rule(Number, &["DBBackupRetentionPeriod"]),
+        rule(Word, &["DBDeletionPolicy", "DBStorageType", "HasCoupledDatabase", "MultiAZDatabase"]),
+        rule(Word, &["DBEngine"]).changes(WithDatabase),
+        rule(Text, &["DBEngineVersion", "DBSnapshotIdentifier", "DBUser"]).changes(WithDatabase),
+        rule(Text, &["DBInstanceClass"]),
         rule(Password, &["DBPassword"]),
         rule(Set, &["ReadReplicaIdentifiers"]),
     ]),

@@ -54,6 +54,8 @@ pub struct AppCounters {
 #[serde(default)]
 pub struct RunRecord {
     pub at: Timestamp,
+    /// The first run of a release that takes uploads under any name.
+    pub first: Option<Timestamp>,
     pub error: Option<String>,
     pub observe_only: bool,
     /// Cleanup deleted a version.

@@ -102,6 +102,9 @@ pub struct SettingsUpdate {
     /// arrived. For a launch it is a digest of the whole call.
     pub before: Digest,
     pub repair: bool,
+    /// Whether it is the first of two, and the options that replace instances follow.
+    #[serde(default)]
+    pub partial: bool,
 }
 
 /// What is needed to report a settings change, and to stop its wave.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     change::{DesiredVersion, Reason},
     environment::EnvRecord,
+    rollout::Rebuffs,
     stored::{Due, Record, Waiting},
 };
 use crate::model::{App, Digest, EnvName, Label, Reported};
@@ -100,6 +101,7 @@ pub struct Pair {
     pub swap: Option<Swap>,
     /// The id of the last accepted swap, whose events must not be taken for the next one's.
     pub last_request: Option<String>,
+    pub rebuffs: Option<Rebuffs>,
 }
 
 impl Pair {

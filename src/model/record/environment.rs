@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     change::DesiredVersion,
+    health::HealthRecord,
     rollout::Rollout,
     settings::{Repairs, SettingsRecord},
     stored::{Due, Record, Waiting, push_newest},
 };
-use crate::model::{App, EnvName, Health, Label, Reported};
+use crate::model::{App, EnvName, Label, Reported};
 
 const MAX_BAD: usize = 100;
 
@@ -71,6 +72,8 @@ pub struct Identity {
     pub retired: BTreeMap<String, Retired>,
     /// Whether `create` has been honoured.
     pub launched: bool,
+    /// When it stopped being the live side of a pair, while it is not.
+    pub idle_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,27 +124,5 @@ impl EnvVersions {
     /// The newest good version other than `label`.
     pub fn good_before(&self, label: Option<&Label>) -> Option<&Label> {
         self.good.iter().find(|good| Some(*good) != label && !self.bad.contains(good))
-    }
-}
-
-/// What an environment's health is judged by, and how long it has been as it is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HealthRecord {
-    /// A copy of the manifest's policy, so that a rollout is judged while the manifest is broken.
-    pub policy: HealthPolicy,
-    pub healthy_since: Option<Timestamp>,
-    pub busy_since: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HealthPolicy {
-    pub watch: SignedDuration,
-    pub accept: Vec<Health>,
-}
-
-impl Default for HealthPolicy {
-    fn default() -> Self {
-        Self { watch: SignedDuration::from_mins(2), accept: vec![Health::Green, Health::Yellow] }
     }
 }

@@ -5,11 +5,12 @@ mod app;
 mod change;
 mod entry;
 mod environment;
+mod health;
 mod rollout;
 mod settings;
 mod stored;
 mod upload;
 mod version;
 
-pub use {app::*, change::*, entry::*, environment::*, rollout::*};
+pub use {app::*, change::*, entry::*, environment::*, health::*, rollout::*};
 pub use {settings::*, stored::*, upload::*, version::*};

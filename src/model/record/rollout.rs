@@ -27,6 +27,7 @@ pub struct Rollout {
     watch: Option<Watch>,
     #[serde(rename = "owed")]
     rollback: Option<PendingRollback>,
+    rebuffs: Option<Rebuffs>,
 }
 
 /// A change, and the point that it has reached.
@@ -62,6 +63,10 @@ impl Rollout {
 
     pub fn pending_rollback(&self) -> Option<&PendingRollback> {
         self.rollback.as_ref()
+    }
+
+    pub fn rebuffs(&self) -> Option<Rebuffs> {
+        self.rebuffs
     }
 
     pub fn is_in_flight(&self) -> bool {
@@ -107,6 +112,24 @@ impl Rollout {
         self.op = None;
     }
 
+    /// Drops an intent for which Beanstalk says that the environment is not Ready.
+    pub fn rebuff(&mut self, now: Timestamp) {
+        (self.op, self.rebuffs) = (None, Some(Rebuffs::add(self.rebuffs, now)));
+    }
+
+    pub fn forget_rebuffs(&mut self) {
+        self.rebuffs = None;
+    }
+
+    /// Notes that the bad health before a change was only passing.
+    pub fn acquit(&mut self) {
+        let of_watch = self.watch.iter_mut().map(|watch| &mut watch.before);
+        let baselines = self.op.iter_mut().map(|op| &mut op.before).chain(of_watch);
+        for before in baselines.filter(|before| **before == Baseline::Unhealthy) {
+            *before = Baseline::Healthy;
+        }
+    }
+
     /// Drops an intent that Beanstalk refused. A refused rollback is not tried again.
     pub fn refuse(&mut self, why: String) -> Option<RolloutEvent> {
         let change = self.op.take()?.change;
@@ -118,7 +141,7 @@ impl Rollout {
     /// the job of any pending rollback.
     pub fn accept(&mut self, request: Option<String>) -> Vec<RolloutEvent> {
         let Some(op) = &mut self.op else { return Vec::new() };
-        op.call = Call::Accepted { request };
+        (op.call, self.rebuffs) = (Call::Accepted { request }, None);
         let mut events = Vec::new();
         if let Change::Deploy(_) = op.change {
             self.rollback = None;
@@ -270,11 +293,24 @@ impl PendingRollback {
     }
 }
 
+/// The first and the last time in a row that Beanstalk said "Must be Ready".
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rebuffs {
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+impl Rebuffs {
+    pub fn add(earlier: Option<Self>, now: Timestamp) -> Self {
+        Self { first: earlier.map_or(now, |earlier| earlier.first), last: now }
+    }
+}
+
 /// The health before a change, which decides what bad health after it means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Option<bool>", into = "Option<bool>")]
 pub enum Baseline {
-    /// The change fails at once.
+    /// The change fails as soon as the grace is used up.
     Healthy,
     /// An earlier change of ours did harm. Health lags, so this one has its whole watch to mend it.
     Harmed,

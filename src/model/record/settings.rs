@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Digest, Label, OptionKey};
+use crate::model::{Digest, Label, OptionKey, options};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,10 +26,21 @@ pub struct SettingsRecord {
     pub behind: Option<(Digest, Option<Label>)>,
     /// `beanpole reload` was asked for.
     pub reload: bool,
+    /// The desired settings of a reload that was split, while its second update is yet to be sent.
+    pub reload_rest: Option<Digest>,
     pub repairs: Repairs,
 }
 
 impl SettingsRecord {
+    pub fn is_reloading(&self) -> bool {
+        self.reload || self.reload_rest.is_some()
+    }
+
+    /// Whether the option's desired value is to be sent, past any override or drift.
+    pub fn reloads(&self, key: &OptionKey) -> bool {
+        self.reload || (self.reload_rest.is_some() && options::replaces_instances(key))
+    }
+
     /// Keeps these template contents from going on to others.
     pub fn stop_wave(&mut self, layers: &[Digest]) {
         self.stops.retain(|stop| !layers.contains(stop));
@@ -77,12 +88,15 @@ pub enum OptionStatus {
     LeftOut(String),
     /// It differs, and cannot change on a running environment.
     Fixed,
+    /// It is a size of the Auto Scaling group, which a scheduled action has moved.
+    Scheduled,
 }
 
 impl AppliedOption {
     /// Whether the value is ours, and so ours to remove.
     pub fn is_ours(&self) -> bool {
-        matches!(self.status, OptionStatus::Held | OptionStatus::Altered | OptionStatus::Drifted(_))
+        use OptionStatus::*;
+        matches!(self.status, Held | Altered | Drifted(_) | Scheduled)
     }
 }
 

@@ -22,7 +22,10 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
     }
     match step {
         Step::Start(change, action) => {
-            let unhealthy = HealthAssessment::of(cx.env, record).is_harmed();
+            // More alarms may yet follow the one that has failed a change.
+            let is_alarmed =
+                record.health.alarmed == cx.now && record.rollout.pending_rollback().is_some();
+            let unhealthy = is_alarmed || HealthAssessment::of(cx.env, record).is_harmed();
             record.rollout.intend(*change, cx.now, cx.input.deadline, unhealthy);
             out.action = Some(action);
         }

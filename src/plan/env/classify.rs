@@ -1,13 +1,12 @@
 //! The second step: naming the state that an environment is in, given its goal.
 
-use super::launch::compose_launch;
+use super::{launch::compose_launch, verdict::is_overdue};
 use crate::{
     model::{
         Change, DesiredVersion, Digest, DriftPolicy, EnvRecord, Environment, Label, Launch, Layer,
         PendingRollback, SettingsSync, SettingsUpdate, Status, Tier,
     },
     plan::{
-        health::UPDATE_LIMIT,
         input::{EnvInput, Goal, Reach, Result},
         settings::{SettingsState, desired_settings},
         wait::Wait,
@@ -57,7 +56,7 @@ pub fn classify(
 
 /// The environment, if it can take an operation now. If not, any obstacle that is worth telling.
 pub fn free<'a>(cx: EnvInput<'a>, record: &EnvRecord) -> Result<&'a Environment, Option<Wait>> {
-    let overdue = record.health.busy_since.is_some_and(|at| cx.now > at + UPDATE_LIMIT);
+    let overdue = record.health.busy_since.is_some_and(|at| is_overdue(cx, record, at));
     match cx.living() {
         _ if record.rollout.is_in_flight() => Err(None),
         Some(env) if env.tier == Tier::Cluster => Err(Some(Wait::Unsupported)),

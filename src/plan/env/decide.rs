@@ -38,24 +38,24 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState)
         let action =
             Action::Deploy { env: env.clone(), id: id.clone(), label: version.label.clone() };
         let (version, from) = (version.clone(), record.versions.running.clone());
-        start(cx, Change::Deploy(Deploy { version, from, purpose, cause }), action)
+        start(cx, record, Change::Deploy(Deploy { version, from, purpose, cause }), action)
     };
     Ok(match state {
         OutOfReach | VersionLeftAlone => Step::Nothing,
         Unavailable(wait) | Unlaunchable(wait, _) => Step::Wait(wait.clone()),
         // Its first version cannot be registered until the application is there.
         Launchable(..) if !cx.input.application_exists()? => {
-            gates::before_call(cx.input).map_or(Step::CreateApplication, Step::Wait)
+            gates::before_call(cx.input, None).map_or(Step::CreateApplication, Step::Wait)
         }
         Launchable(launch, change) => match (&launch.label, &entry.source) {
             (Some(_), _) | (_, Source::Unmanaged) => {
-                start(cx, *change.clone(), Action::Launch(*launch.clone()))?
+                start(cx, record, *change.clone(), Action::Launch(*launch.clone()))?
             }
             _ => Step::Nothing,
         },
         SettingsOutdated(update, changes) => {
             let action = Action::Configure { env, id, changes: changes.clone() };
-            start(cx, Change::Settings(*update.clone()), action)?
+            start(cx, record, Change::Settings(*update.clone()), action)?
         }
         VersionBehindSettings(label) => Step::Wait(Wait::BehindSettings { label: label.clone() }),
         VersionFailed(label) => Step::Wait(Wait::VersionFailed { label: label.clone() }),
@@ -79,14 +79,15 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState)
 }
 
 /// Starts a change, if its version can be deployed and no gate is shut.
-fn start(cx: EnvInput, change: Change, action: Action) -> Result<Step> {
+fn start(cx: EnvInput, record: &EnvRecord, change: Change, action: Action) -> Result<Step> {
     if let Some(label) = change.label()
         && let supply = supply(cx.input, label)?
         && supply != Supply::Usable
     {
         return Ok(Step::AwaitVersion(label.clone(), supply));
     }
-    Ok(match gates::before_call(cx.input) {
+    let shut = gates::drain(cx.now, record, &change);
+    Ok(match shut.or_else(|| gates::before_call(cx.input, record.rollout.rebuffs())) {
         Some(wait) => Step::Gated(change.into(), wait),
         None => Step::Start(change.into(), action),
     })

@@ -24,9 +24,11 @@ pub use verdict::{EVENT_LAG, SKEW};
 
 use self::classify::free;
 use super::{
+    alarms::AlarmReading,
+    gates,
     health::HealthAssessment,
     input::{EnvInput, Goal, PlanInput, Reach, Result},
-    messages::describe,
+    messages::{describe, refusal},
     output::{Action, EnvPlan, Output, Plan},
     settings::{SettingsState, sync_settings},
     versions::supply::lost_versions,
@@ -78,23 +80,22 @@ impl<'a> EnvPlanner<'a> {
         !self.record.rollout.is_in_flight() && self.cx.living().is_none()
     }
 
-    /// Whether it holds the CNAME prefix of its entry.
-    pub fn is_live(&self) -> bool {
-        let prefix = self.cx.entry.and_then(|entry| entry.cname_prefix.as_ref());
-        self.cx.env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix))
-    }
-
     /// Adds its record and output to the plan.
     pub fn finish(mut self, plan: &mut Plan) -> Result<()> {
         if self.cx.entry.is_none() {
             self.let_go();
         }
+        self.note_alarms()?;
+        let is_soaking = self.is_soaking();
+        self.note_rebuffs();
         let Self { cx, mut record, mut out } = self;
         out.restores.extend(lost_versions(cx)?);
         match (record.rollout.operation(), record.rollout.watch()) {
             (Some(op), _) if op.overdue => out.waits.insert(0, Wait::Overdue),
             (Some(op), _) => out.waits.insert(0, Wait::InFlight { change: describe(&op.change) }),
-            (None, Some(watch)) => out.waits.insert(0, Wait::Watching { until: watch.until }),
+            (None, Some(watch)) => {
+                out.waits.insert(0, Wait::Watching { until: record.health.watch_end(watch.until) })
+            }
             (None, None) => {}
         }
         out.waits.dedup();
@@ -108,7 +109,9 @@ impl<'a> EnvPlanner<'a> {
         }
         (record.waiting, record.due) = summary(&out.waits);
         // An overdue operation may end in an abort, for which Beanstalk sends no event.
-        if out.action.is_some() || !out.restores.is_empty() || record.rollout.is_in_flight() {
+        let is_active =
+            out.action.is_some() || !out.restores.is_empty() || record.rollout.is_in_flight();
+        if is_active || is_soaking || (record.health.is_in_grace() && cx.entry.is_some()) {
             record.due = Some(EVERY_TICK);
         }
         plan.actions.extend(out.action.take());
@@ -118,6 +121,38 @@ impl<'a> EnvPlanner<'a> {
         Ok(())
     }
 
+    /// Tells of an alarm that does not exist, or may not be read.
+    fn note_alarms(&mut self) -> Result<()> {
+        let (cx, Self { record, out, .. }) = (self.cx, self);
+        let AlarmReading { doubt, .. } = AlarmReading::about(cx, record)?;
+        if doubt != Some(Wait::AlarmsUnread) {
+            out.notices.extend(record.reported.news("alarms", refusal(doubt.as_ref())));
+            out.waits.extend(doubt);
+        }
+        Ok(())
+    }
+
+    /// Whether another entry may be soaking on this one, which then has its alarms read every tick.
+    fn is_soaking(&self) -> bool {
+        let EnvRecord { health, versions, settings, .. } = &self.record;
+        let entries =
+            self.cx.input.manifest.ok().flatten().into_iter().flat_map(|it| it.entries.values());
+        let soak = entries.filter(|entry| entry.after.is_some()).map(|entry| entry.soak).max();
+        let began = versions.since.max(settings.taken).max(health.alarmed);
+        let until = health.healthy_since.zip(soak).map(|(since, soak)| since.max(began) + soak);
+        !health.policy.alarms.is_empty() && until.is_some_and(|until| self.cx.now <= until)
+    }
+
+    /// Tells of an environment that keeps answering "Must be Ready", while there is a call to make.
+    fn note_rebuffs(&mut self) {
+        let Self { record: EnvRecord { rollout, reported, .. }, out, .. } = self;
+        if !rollout.is_in_flight() && !out.waits.iter().any(Wait::is_rebuff) {
+            rollout.forget_rebuffs();
+        }
+        let stuck = gates::never_ready(rollout.rebuffs());
+        out.notices.extend(reported.news("not ready", refusal(stuck.as_ref())));
+    }
+
     /// Forgets what was desired, and leaves every value in place. A broken manifest is not empty.
     fn let_go(&mut self) {
         if let Err(error) = self.cx.input.manifest {
@@ -125,7 +160,11 @@ impl<'a> EnvPlanner<'a> {
         }
         self.out.waits.push(Wait::Unmanaged);
         let EnvRecord { settings, reported, versions, rollout, .. } = &mut self.record;
-        (*settings, *reported, versions.met, versions.redo) = Default::default();
+        (*reported, versions.met, versions.redo) = Default::default();
+        // An update that ends would bind the environment again, and know nothing of its overrides.
+        if !rollout.is_in_flight() {
+            *settings = SettingsRecord::default();
+        }
         rollout.cancel_rollback();
     }
 }

@@ -2,15 +2,15 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::verdict::{Judgement, Verdict, judge};
+use super::verdict::{Judgement, Verdict, is_overdue, judge};
 use crate::{
     model::{
         Answer, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions, Failure,
-        Label, Notice, Operation, Phase, Purpose, RolloutEvent, SettingsRecord, SettingsRollout,
-        Value,
+        Label, Notice, Operation, Phase, Purpose, Repairs, RolloutEvent, SettingsRecord,
+        SettingsRollout, Value,
     },
     plan::{
-        health::{HealthAssessment, UPDATE_LIMIT, WatchVerdict},
+        health::{WatchVerdict, judge_watch},
         input::{EnvInput, Result},
         messages::announce,
         settings::{desired_digest, remember},
@@ -38,6 +38,7 @@ pub fn record_answer(
         }
         Answer::Refused(why) => return Vec::from_iter(refuse(record, why.scrubbed(sent.to_vec()))),
         Answer::Unknown => record.rollout.prolong(now + LATE),
+        Answer::NotReady => record.rollout.rebuff(now),
         Answer::NotNow | Answer::NoSuchVersion => record.rollout.withdraw(),
     }
     Vec::new()
@@ -55,11 +56,16 @@ fn start(record: &mut EnvRecord, op: &Operation, request: Option<String>) -> Vec
                 Purpose::Rollback => {}
             }
         }
-        Change::Settings(update) if update.repair => {
+        Change::Settings(update) => {
+            let has_rest = update.partial && settings.is_reloading();
+            settings.reload_rest = has_rest.then(|| update.rollout.desired.clone());
             settings.reload = false;
-            settings.repairs.add(op.at);
+            if update.repair {
+                settings.repairs.add(op.at)
+            } else {
+                settings.repairs = Repairs::default()
+            }
         }
-        Change::Settings(_) => (settings.reload, settings.repairs) = Default::default(),
         Change::Launch { .. } => identity.launched = true,
     }
     rollout.accept(request)
@@ -105,7 +111,7 @@ pub fn settle_operation(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Roll
         }
     }
     match verdict {
-        Verdict::Open if cx.now > op.at + UPDATE_LIMIT && !op.overdue => {
+        Verdict::Open if is_overdue(cx, record, op.at) && !op.overdue => {
             if let Change::Settings(update) = &op.change {
                 record.settings.stop_wave(&update.rollout.layers);
             }
@@ -113,7 +119,7 @@ pub fn settle_operation(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Roll
         }
         Verdict::Open => {}
         Verdict::NotTaken => record.rollout.withdraw(),
-        Verdict::Completed => events.extend(complete(cx, record, op.change, overtaken)?),
+        Verdict::Completed => events.extend(complete(cx, record, op, overtaken)?),
         Verdict::Failed(why) => events.extend(fail(cx, record, &op.change, &why)),
     }
     Ok(events)
@@ -122,9 +128,10 @@ pub fn settle_operation(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Roll
 fn complete(
     cx: EnvInput,
     record: &mut EnvRecord,
-    change: Change,
+    Operation { change, at, .. }: Operation,
     overtaken: bool,
 ) -> Result<Option<RolloutEvent>> {
+    record.health.begin(at);
     let versions = &mut record.versions;
     match change {
         Change::Deploy(Deploy { version, purpose, .. }) => {
@@ -165,7 +172,7 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
     }
     let mut events = Vec::from_iter(record.rollout.overtake(record.versions.running.as_ref()));
     let Some(watch) = record.rollout.watch().cloned() else { return Ok(events) };
-    let verdict = HealthAssessment::of(cx.env, record).verdict(cx.now, watch.until, watch.before);
+    let verdict = judge_watch(cx, record, watch.until, watch.before)?;
     let EnvRecord { versions, settings, rollout, .. } = record;
     match verdict {
         WatchVerdict::Open => rollout.keep_watching(),

@@ -5,12 +5,14 @@ use std::mem;
 use super::outcome::{settle_operation, settle_watch};
 use crate::{
     model::{
-        EnvRecord, HealthPolicy, Identity, Kind, MAX_KEEP_PER_ENVIRONMENT, Notice, Retired, Status,
-        Subject, topic,
+        EnvRecord, Environment, Identity, Kind, MAX_KEEP_PER_ENVIRONMENT, Notice, Retired, Spells,
+        Status, Subject, topic,
     },
     plan::{
+        alarms::AlarmReading,
         health::HealthAssessment,
         input::{EnvInput, Result},
+        limit::{UPDATE_LIMIT, update_limit},
         messages::announce,
     },
 };
@@ -18,12 +20,21 @@ use crate::{
 /// Returns the notices of what has happened.
 pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
     if let Some(entry) = cx.entry {
-        record.health.policy = HealthPolicy { watch: entry.watch, accept: entry.accept.clone() };
+        record.health.policy.clone_from(&entry.health);
+        // A pair's alarms speak of the side that has the users.
+        if entry.pair.is_some() && !cx.is_live() {
+            record.health.policy.alarms.clear();
+        }
+    } else if cx.input.manifest.is_ok() && record.rollout.is_at_rest() {
+        record.health.policy.alarms.clear();
     }
     note_identity(cx, record);
+    note_limit(cx, record)?;
     let mut notices = Vec::from_iter(settle_operation(cx, record)?.into_iter().map(announce));
     notices.extend(note_version(cx, record));
     note_health(cx, record);
+    let alarms = AlarmReading::about(cx, record)?;
+    record.health.count_alarms(cx.now, alarms.firing.is_some(), alarms.doubt.is_some());
     notices.extend(settle_watch(cx, record)?.into_iter().map(announce));
     note_good(cx, record);
     if cx.entry.is_some_and(|entry| !entry.rollback) {
@@ -56,10 +67,22 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
     health.busy_since = is_busy.then(|| health.busy_since.unwrap_or(cx.now));
 }
 
+/// Notes how long an update may take, once it has outlasted the least limit.
+fn note_limit(cx: EnvInput, EnvRecord { health, rollout, .. }: &mut EnvRecord) -> Result<()> {
+    let began = rollout.operation().map(|op| op.at).or(health.busy_since);
+    let is_long = began.is_some_and(|at| cx.now > at + UPDATE_LIMIT)
+        && cx.env.is_some_and(|env| env.is_alive() && env.status != Status::Launching);
+    health.update_limit = match health.update_limit {
+        None if is_long => Some(update_limit(cx.input.settings(cx.name)?)),
+        known => known.filter(|_| is_long),
+    };
+    Ok(())
+}
+
 /// Notes a version that someone else put there, or is putting there.
 fn note_version(
     cx: EnvInput,
-    EnvRecord { versions, rollout, .. }: &mut EnvRecord,
+    EnvRecord { versions, rollout, health, .. }: &mut EnvRecord,
 ) -> Option<Notice> {
     let env = cx.living().filter(|_| !rollout.is_in_flight())?;
     if !env.is_ready() {
@@ -75,6 +98,7 @@ fn note_version(
     }
     let before = mem::replace(&mut versions.running, env.label.clone());
     versions.since = cx.now;
+    health.spells = Spells::default();
     versions.mixed = aimed_at.into_iter().filter(|label| !cx.shows(label)).collect();
     rollout.cancel_rollback();
     let (before, label) = before.zip(env.label.as_ref())?;
@@ -82,13 +106,26 @@ fn note_version(
     Some(Notice::new(Kind::OutsideChange, message).change(Subject::Version).label(label))
 }
 
-/// Notes since when it has been healthy. An update that shows no harm does not break the stretch.
+/// Notes its spells of bad health, and since when it has been healthy. An update that shows no harm
+/// does not break that stretch, and nor do spells within the grace.
 fn note_health(cx: EnvInput, record: &mut EnvRecord) {
-    record.health.healthy_since = match HealthAssessment::of(cx.env, record) {
-        HealthAssessment::Healthy(since) => since.or(Some(cx.now)),
-        HealthAssessment::Harmed(..) | HealthAssessment::Unknown(Some(Status::Ready)) => None,
-        HealthAssessment::Unknown(_) => record.health.healthy_since,
+    let look = HealthAssessment::of(cx.env, record);
+    let EnvRecord { health, rollout, .. } = record;
+    // A watch does not answer for the harm that a later update shows.
+    let is_excused = rollout.watch().is_some() && !cx.env.is_some_and(Environment::is_ready);
+    health.count(cx.now, look.is_harmed() && !is_excused);
+    let unbroken = health.healthy_since.filter(|_| !health.is_past_grace());
+    health.healthy_since = match look {
+        HealthAssessment::Healthy(_) => unbroken.or(Some(cx.now)),
+        HealthAssessment::Unknown(Some(Status::Ready)) => None,
+        HealthAssessment::Harmed(..) | HealthAssessment::Unknown(_) => unbroken,
     };
+    let changed = rollout.operation().map_or(health.changed, |op| op.at);
+    if cx.env.is_some_and(|env| health.policy.accept.contains(&env.health))
+        && unbroken.is_some_and(|since| since < changed)
+    {
+        rollout.acquit();
+    }
 }
 
 /// Marks a version good once it is seen healthy with nothing of ours left to prove. An outside
@@ -103,9 +140,10 @@ fn note_good(cx: EnvInput, record: &mut EnvRecord) {
         versions.good.insert(0, label);
         versions.good.truncate(MAX_KEEP_PER_ENVIRONMENT + 1);
     } else if matches!(health, HealthAssessment::Harmed(_, Status::Ready))
+        && record.health.is_past_grace()
         && versions.met.as_ref().is_none_or(|met| met.label != label)
         && versions.good.len() > 1
-        && cx.now < versions.since + record.health.policy.watch
+        && cx.now < versions.since + record.health.policy.watch + record.health.policy.grace * 2
     {
         versions.good.retain(|good| *good != label);
     }

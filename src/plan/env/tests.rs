@@ -55,7 +55,8 @@ fn sync_records_what_has_happened() {
         ("a deploy that never ends", |s| { s.deploying(&[]); s.env().status = Status::Updating; s.now = minute(51) }, "[RolloutFailed] good: v1"),
         ("a watch that goes on", |s| s.watching(1), "[] good: v1"),
         ("a watch that has passed", |s| s.watching(0), "[RolloutSucceeded] good: v2, v1"),
-        ("Red during a watch", |s| { s.watching(1); red(s) }, "[RolloutFailed] good: v1 bad: v2 back to: v1"),
+        ("Red for a while in a watch", |s| { s.watching(0); s.red_for("shop-prod", 4) }, "[] good: v1"),
+        ("Red for the grace", |s| { s.watching(1); s.red_for("shop-prod", 5) }, "[RolloutFailed] good: v1 bad: v2 back to: v1"),
         ("Grey long after a watch", |s| { s.watching(-15); s.env().health = Health::Grey }, "[RolloutUnproven] good: v1"),
         ("an outside deploy during a watch", |s| { s.watching(1); s.env().label = Some(label("v3")) }, "[OutsideChange, RolloutSuperseded] good: v3, v1"),
         ("an outside deploy before the rollback", |s| { s.failed(); s.env().label = Some(label("v3")) }, "[OutsideChange] good: v3, v1 bad: v2"),
@@ -206,4 +207,28 @@ fn apply_records_the_step_and_tells_of_a_condition_once() {
             Vec::from_iter(intent.into_iter().chain(met).chain(restores).chain(said)).join(" ")
         })
     });
+}
+
+#[test]
+fn an_answer_is_recorded_only_for_its_own_intent() {
+    let accepted = || Answer::Accepted { request: None };
+    for (situation, intended, answer, expected) in [
+        ("accepted", -10, accepted(), "[RolloutStarted] Accepted"),
+        ("the answer to an earlier intent", -20, accepted(), "[] Intended"),
+        ("no reply", -10, Answer::Unknown, "[] Intended"),
+        ("throttled", -10, Answer::NotNow, "[]"),
+        ("not Ready", -10, Answer::NotReady, "[] rebuffed"),
+        ("refused", -10, Answer::Refused(Message::new("No")), "[ChangeRefused] bad"),
+    ] {
+        let mut record =
+            Situation::new(|s| s.intend(deploy("v2", Purpose::Release), &[])).record().clone();
+        let notices = super::record_answer(&mut record, minute(intended), &answer, &[], minute(-9));
+        let facts = [
+            Some(format!("[{}]", variants(notices.iter().map(|notice| notice.event)))),
+            record.rollout.operation().map(|op| variant(&op.call)),
+            record.rollout.rebuffs().map(|_| "rebuffed".into()),
+            record.versions.bad.first().map(|_| "bad".into()),
+        ];
+        assert_eq!(Vec::from_iter(facts.into_iter().flatten()).join(" "), expected, "{situation}");
+    }
 }

@@ -5,9 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     model::{Call, Change, EnvRecord, Event, EventKind, Message, Operation, Rollout, options},
     plan::{
-        health::UPDATE_LIMIT,
+        explain::explain,
         input::{EnvInput, Result},
-        settings::{DesiredSettings, Digests, desired_settings},
+        limit::UPDATE_LIMIT,
+        settings::{Digests, desired_settings},
     },
 };
 
@@ -41,7 +42,14 @@ pub fn judge(cx: EnvInput, record: &EnvRecord, op: &Operation) -> Result<Judgeme
     let verdict = match (cx.env.filter(|env| env.is_alive() || !is_earlier), &op.call) {
         (Some(env), _) if env.is_ready() => return judge_by_events(cx, &record.rollout, op),
         (Some(env), _) if !env.is_alive() => {
-            Verdict::Failed("the environment was terminated".into())
+            // Beanstalk itself ends some launches that fail, and has said why.
+            let events =
+                if op.change.is_launch() { cx.input.events(cx.name, op.at - SKEW)? } else { &[] };
+            let errors = events.iter().filter(|event| event.kind == EventKind::Failed);
+            Verdict::Failed(match Vec::from_iter(errors.map(|event| &event.message)).as_slice() {
+                [] => "the environment was terminated".into(),
+                errors => reason(cx, &op.change, errors)?,
+            })
         }
         (None, Call::Intended { until }) if op.change.is_launch() && cx.now > *until => {
             Verdict::NotTaken
@@ -81,7 +89,7 @@ fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Ju
         Change::Settings(_) | Change::Launch { .. } => true,
     };
     let verdict = match &op.change {
-        _ if !errors.is_empty() => Verdict::Failed(explain(cx, &op.change, &errors)?),
+        _ if !errors.is_empty() => Verdict::Failed(reason(cx, &op.change, &errors)?),
         _ if completed && (arrived || (overtaken && !unsure)) => Verdict::Completed,
         _ if patient => Verdict::Open,
         Change::Launch { .. } => Verdict::Completed,
@@ -123,7 +131,7 @@ impl<'e> Story<'e> {
 }
 
 fn is_update(event: &Event) -> bool {
-    matches!(event.kind, EventKind::Deploying | EventKind::Configuring)
+    matches!(event.kind, EventKind::Updating | EventKind::Deploying | EventKind::Configuring)
 }
 
 /// The request of a call whose reply was lost: the first of the right sort since the intent.
@@ -132,7 +140,12 @@ fn likely_request<'e>(
     change: &Change,
     last: Option<&String>,
 ) -> Option<&'e String> {
+    let configures = |event: &Event| {
+        events.iter().any(|it| it.request == event.request && it.kind == EventKind::Configuring)
+    };
     let fits = |event: &&Event| match change {
+        // Each deployment policy has words of its own, and not all of them are known.
+        Change::Deploy(_) if event.kind == EventKind::Updating => !configures(event),
         Change::Deploy(_) => event.kind == EventKind::Deploying,
         Change::Settings(_) => event.kind == EventKind::Configuring,
         Change::Launch { .. } => true,
@@ -141,7 +154,7 @@ fn likely_request<'e>(
 }
 
 /// Beanstalk's words, less any value. Without the values that were sent, they are left out.
-fn explain(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String> {
+fn reason(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String> {
     let desired = cx.entry.map(|entry| desired_settings(cx.input, entry)).transpose()?;
     let desired = desired.and_then(Result::ok);
     if let Change::Settings(update) | Change::Launch { update, .. } = change
@@ -149,11 +162,14 @@ fn explain(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String>
     {
         return Ok("see the environment's events".into());
     }
-    let mut values: Vec<_> = desired.iter().flat_map(DesiredSettings::values).collect();
     // An error about settings may quote other people's values too.
-    if let Change::Settings(_) = change {
-        values.extend(cx.input.settings(cx.name)?.values());
-    }
-    let scrubbed = errors.iter().take(3).map(|error| error.scrubbed(values.iter().copied()));
-    Ok(Vec::from_iter(scrubbed).join(" "))
+    let held = matches!(change, Change::Settings(_)).then(|| cx.input.settings(cx.name));
+    let held =
+        held.transpose()?.into_iter().flatten().filter(|(key, _)| options::may_be_secret(key));
+    explain(cx, errors.iter().copied(), held.map(|(_, value)| value))
+}
+
+/// Whether an update that began `at` has run for longer than it should.
+pub fn is_overdue(cx: EnvInput, record: &EnvRecord, at: Timestamp) -> bool {
+    cx.now > at + record.health.update_limit.unwrap_or(UPDATE_LIMIT)
 }

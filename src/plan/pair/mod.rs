@@ -20,23 +20,32 @@ use super::{
 };
 use crate::model::{DesiredVersion, EntryRecord, Served, SettingsSync};
 
+/// The topic of the alert for what keeps a swap from being sent.
+const OBSTACLE: &str = "pair";
+
 /// Takes the next step for both sides of a pair, and for its swap.
 pub fn plan_pair<'a>(
     pair: &mut EntryPlanner,
     [blue, green]: [&mut EnvPlanner<'a>; 2],
 ) -> Result<()> {
-    let (live, idle) = if green.is_live() { (green, blue) } else { (blue, green) };
+    let (live, idle) = if green.cx.is_live() { (green, blue) } else { (blue, green) };
     sync_swap(pair, live, idle)?;
     if let Some(wait) = gates::suspension(pair.input, pair.entry, &pair.record) {
         pair.out.waits.push(wait);
     } else if !pair.record.pair.is_swapping() {
         let obstacle =
-            if live.is_live() { serve(pair, live, idle)? } else { launch(pair, [live, idle])? };
-        pair.out.notices.extend(pair.record.reported.news("pair", refusal(obstacle.as_ref())));
+            if live.cx.is_live() { serve(pair, live, idle)? } else { launch(pair, [live, idle])? };
+        pair.out.notices.extend(pair.record.reported.news(OBSTACLE, refusal(obstacle.as_ref())));
         pair.out.waits.extend(obstacle);
     }
+    let EntryRecord { pair: state, reported, .. } = &mut pair.record;
+    if state.swap.is_none() && !pair.out.waits.iter().any(Wait::is_rebuff) {
+        state.rebuffs = None;
+    }
+    let stuck = gates::never_ready(state.rebuffs);
+    pair.out.notices.extend(reported.news("not ready", refusal(stuck.as_ref())));
     pair.record.pair.idle_changed |= idle.record.rollout.is_in_flight();
-    pair.out.waits.extend(pair.record.pair.swap.as_ref().map(swap_wait));
+    pair.out.waits.extend(pair.record.pair.swap.as_ref().map(|swap| swap_wait(swap, live)));
     Ok(())
 }
 
@@ -175,7 +184,12 @@ fn prepare(
 
 /// Why a side that is prepared may not go live yet. An operator's hold needs only one look.
 fn unproven(pair: &EntryPlanner, idle: &EnvPlanner) -> Option<Wait> {
-    match idle.health().proven_at(idle.record.versions.since, pair.entry.watch) {
+    let (health, watch) = (&idle.record.health, pair.entry.health.watch);
+    // A side that has been reported as unhealthy gets no fresh grace.
+    if health.is_in_grace() && !pair.record.reported.has(OBSTACLE) {
+        return Some(Wait::Watching { until: health.watch_end(pair.input.now) });
+    }
+    match idle.health().proven_at(idle.record.versions.since.max(health.spells.ended), watch) {
         Some(until) if idle.record.versions.mixed.is_empty() => (pair.record.hold.is_none()
             && pair.input.now < until)
             .then_some(Wait::Watching { until }),

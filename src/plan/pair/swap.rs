@@ -12,14 +12,15 @@ use super::sides::{differing, layers_unlike, mirror};
 use crate::{
     model::{
         Alert, Answer, Baseline, EVERY_TICK, EntryRecord, Environment, Event, EventKind, Kind,
-        Notice, Pair, Phase, Served, SettingsRollout, Subject, Swap, SwapStage, topic,
+        Notice, Pair, Phase, Rebuffs, Served, SettingsRollout, Subject, Swap, SwapStage, topic,
     },
     plan::{
         entry::EntryPlanner,
         env::{EVENT_LAG, EnvPlanner, LATE, SKEW, fail_settings},
         gates,
-        health::{UPDATE_LIMIT, WatchVerdict},
+        health::{WatchVerdict, judge_watch},
         input::{EnvInput, Result},
+        limit::UPDATE_LIMIT,
         messages::{announce_swap, way_back},
         output::Action,
         wait::Wait,
@@ -50,24 +51,33 @@ pub fn swap_back(pair: &mut EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) 
     let Some(failed @ Swap { stage: SwapStage::Unhealthy, .. }) = state.swap.clone() else {
         return false;
     };
-    let cause = format!("the failure of {}", live.cx.name);
     let obstacle = if state.idle_changed || idle.record.versions.running != state.previous {
         "has changed since it was live"
-    } else if idle.cx.living().is_none() || idle.health().is_harmed() {
+    } else if idle.cx.living().is_none()
+        || (idle.health().is_harmed() && idle.record.health.is_past_grace())
+    {
         "is not healthy"
-    } else if pair.input.now > failed.at + UPDATE_LIMIT {
-        "could not be made live within an hour"
     } else {
-        if [live.cx.env, idle.cx.env].iter().all(|env| env.is_some_and(Environment::is_ready)) {
-            start(pair, [live, idle], failed.serves, cause, true);
+        let sides = [live.cx.env, idle.cx.env];
+        if sides.iter().all(|env| env.is_some_and(Environment::is_ready))
+            && !idle.health().is_harmed()
+        {
+            start(pair, [live, idle], failed.serves, failure_of(live), true);
         }
         return true;
     };
     pair.record.pair.swap = None;
-    let message = format!("There is no swap back: {} {obstacle}", idle.cx.name);
-    let notice = Notice::new(Kind::RollbackFailed, message);
-    pair.out.notices.push(notice.change(Subject::Swap).cause(&cause));
+    pair.out.notices.push(no_swap_back([live, idle], obstacle));
     false
+}
+
+fn no_swap_back([live, idle]: [&EnvPlanner; 2], obstacle: &str) -> Notice {
+    let message = format!("There is no swap back: {} {obstacle}", idle.cx.name);
+    Notice::new(Kind::RollbackFailed, message).change(Subject::Swap).cause(&failure_of(live))
+}
+
+fn failure_of(side: &EnvPlanner) -> String {
+    format!("the failure of {}", side.cx.name)
 }
 
 /// Records the intent to make the idle side live, if no gate is shut.
@@ -80,7 +90,7 @@ fn start(
 ) {
     let EntryPlanner { input, entry, record, out, .. } = pair;
     let (from, to) = (live.cx.name.clone(), idle.cx.name.clone());
-    if let Some(wait) = gates::before_call(input) {
+    if let Some(wait) = gates::before_call(input, record.pair.rebuffs) {
         if wait == Wait::ObserveOnly {
             let notice = Notice::new(Kind::ChangePlanned, format!("Would make {to} live"));
             let alert = Alert::new(notice.change(Subject::Swap).cause(&cause), to);
@@ -112,10 +122,14 @@ pub fn record_swap_answer(
     record.due = Some(EVERY_TICK);
     let (next, phase) = match answer {
         Answer::Accepted { request } => {
-            state.last_request.clone_from(request);
+            (state.last_request, state.rebuffs) = (request.clone(), None);
             (staged(&swap, SwapStage::Accepted), Some(Phase::Started))
         }
         Answer::Unknown => (staged(&swap, SwapStage::Intended { until: now + LATE }), None),
+        Answer::NotReady => {
+            state.rebuffs = Some(Rebuffs::add(state.rebuffs, now));
+            (unsent(&swap, state), None)
+        }
         Answer::NotNow | Answer::NoSuchVersion => (unsent(&swap, state), None),
         Answer::Refused(why) => {
             state.failed = true;
@@ -126,24 +140,32 @@ pub fn record_swap_answer(
     Some(announce_swap(&swap, phase?))
 }
 
-pub fn swap_wait(swap: &Swap) -> Wait {
+pub fn swap_wait(swap: &Swap, live: &EnvPlanner) -> Wait {
     match swap.stage {
-        SwapStage::Watching { until } => Wait::Watching { until },
+        SwapStage::Watching { until } => {
+            Wait::Watching { until: live.record.health.watch_end(until) }
+        }
         SwapStage::Unhealthy => Wait::InFlight { change: "the swap back".into() },
         _ => Wait::InFlight { change: format!("the swap to {}", swap.to) },
     }
 }
 
 /// Brings the pair's record up to date: who is live, and what became of the swap.
-pub fn sync_swap(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &EnvPlanner) -> Result<()> {
+pub fn sync_swap(
+    pair: &mut EntryPlanner,
+    live: &mut EnvPlanner,
+    idle: &mut EnvPlanner,
+) -> Result<()> {
     let (now, state) = (pair.input.now, &mut pair.record.pair);
     pair.out.notices.extend(note_live(state, live, idle));
     let Some(swap) = state.swap.take() else { return Ok(()) };
-    let arrived = live.is_live() && *live.cx.name == swap.to;
+    let arrived = live.cx.is_live() && *live.cx.name == swap.to;
     let (next, phase) = match swap.stage {
         SwapStage::Intended { .. } | SwapStage::Accepted if arrived => {
             (state.served, state.aim) = (Some(swap.serves.clone()), None);
-            let watching = SwapStage::Watching { until: now + pair.entry.watch };
+            live.record.health.begin(swap.at);
+            live.record.health.count(now, live.health().is_harmed());
+            let watching = SwapStage::Watching { until: now + pair.entry.health.watch };
             (staged(&swap, watching), (swap.stage != SwapStage::Accepted).then_some(Phase::Started))
         }
         SwapStage::Intended { until } if now <= until + EVENT_LAG => (Some(swap.clone()), None),
@@ -158,24 +180,31 @@ pub fn sync_swap(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &EnvPlann
         }
         SwapStage::Watching { .. } if !arrived => (None, Some(Phase::Overtaken)),
         SwapStage::Unhealthy if !arrived => (None, None),
+        SwapStage::Unhealthy if now > swap.at + UPDATE_LIMIT => {
+            pair.out
+                .notices
+                .push(no_swap_back([live, idle], "could not be made live within an hour"));
+            (None, None)
+        }
         _ => (Some(swap.clone()), None),
     };
     state.swap = next;
     pair.out.notices.extend(phase.map(|phase| announce_swap(&swap, phase)));
-    let notice = watch(state, pair.entry.rollback, live, idle);
+    let notice = watch(state, pair.entry.rollback, live, idle)?;
     pair.out.notices.extend(notice);
     Ok(())
 }
 
 /// Notes who holds the prefix, and so is live, however it got there.
-fn note_live(state: &mut Pair, live: &mut EnvPlanner, idle: &EnvPlanner) -> Option<Notice> {
+fn note_live(state: &mut Pair, live: &mut EnvPlanner, idle: &mut EnvPlanner) -> Option<Notice> {
     let name = live.cx.name;
-    if !live.is_live() || state.live.as_ref() == Some(name) {
+    if !live.cx.is_live() || state.live.as_ref() == Some(name) {
         return None;
     }
     state.previous = idle.record.versions.running.clone();
     state.idle_changed = idle.record.rollout.is_in_flight();
     state.live.replace(name.clone())?;
+    (live.record.identity.idle_since, idle.record.identity.idle_since) = (None, Some(live.cx.now));
     state.once_live.splice(..0, state.previous.clone());
     state.once_live.truncate(MAX_ONCE_LIVE);
     // Health without traffic does not count towards a soak.
@@ -208,12 +237,18 @@ fn was_taken(swap: &Swap, state: &Pair, sides: [EnvInput; 2]) -> Result<bool> {
 }
 
 /// Judges the new live side's health, if the swap is being watched. `undo` allows a swap back.
-fn watch(state: &mut Pair, undo: bool, live: &mut EnvPlanner, idle: &EnvPlanner) -> Option<Notice> {
-    let swap @ Swap { stage: SwapStage::Watching { until }, .. } = state.swap.clone()? else {
-        return None;
+fn watch(
+    state: &mut Pair,
+    undo: bool,
+    live: &mut EnvPlanner,
+    idle: &EnvPlanner,
+) -> Result<Option<Notice>> {
+    let Some(swap @ Swap { stage: SwapStage::Watching { until }, .. }) = state.swap.clone() else {
+        return Ok(None);
     };
-    let phase = match live.health().verdict(live.cx.now, until, Baseline::Healthy) {
-        WatchVerdict::Open => return None,
+    let before = if swap.back { Baseline::Harmed } else { Baseline::Healthy };
+    let phase = match judge_watch(live.cx, &live.record, until, before)? {
+        WatchVerdict::Open => return Ok(None),
         WatchVerdict::Passed => Phase::Succeeded,
         WatchVerdict::Unproven(why) => Phase::Unproven(why),
         WatchVerdict::Failed(why) if swap.back => {
@@ -222,11 +257,11 @@ fn watch(state: &mut Pair, undo: bool, live: &mut EnvPlanner, idle: &EnvPlanner)
         WatchVerdict::Failed(why) => {
             let pending = Swap { stage: SwapStage::Unhealthy, at: live.cx.now, ..swap.clone() };
             state.swap = undo.then_some(pending);
-            return Some(blame(&swap, &why, live, idle));
+            return Ok(Some(blame(&swap, &why, live, idle)));
         }
     };
     state.swap = None;
-    Some(announce_swap(&swap, phase))
+    Ok(Some(announce_swap(&swap, phase)))
 }
 
 /// Holds against the side that sickened whatever it has and the other has not.

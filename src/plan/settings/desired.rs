@@ -15,7 +15,7 @@ use crate::{
 pub struct DesiredSettings<'a> {
     pub options: BTreeMap<OptionKey, DesiredOption<'a>>,
     /// What `ignore` leaves alone once the environment runs.
-    pub ignored: Options,
+    pub ignored: BTreeMap<OptionKey, DesiredOption<'a>>,
     /// What the entry's own `settings` take away.
     pub nulled: BTreeSet<&'a OptionKey>,
     pub layers: BTreeMap<String, LayerMark>,
@@ -24,8 +24,10 @@ pub struct DesiredSettings<'a> {
 }
 
 impl DesiredSettings<'_> {
-    pub fn values(&self) -> impl Iterator<Item = &Value> {
-        self.options.values().map(|option| &option.value).chain(self.ignored.values())
+    /// The values to keep out of messages.
+    pub fn secrets(&self) -> impl Iterator<Item = &Value> {
+        let all = self.options.iter().chain(&self.ignored);
+        all.filter(|(key, _)| options::may_be_secret(key)).map(|(_, option)| &option.value)
     }
 
     /// The options without their layers.
@@ -45,6 +47,20 @@ impl DesiredOption<'_> {
     /// Where it comes from. These words are in JSON output, and in a stored digest.
     pub fn origin(&self) -> String {
         self.layer.map_or("settings".into(), |layer| format!("template {layer}"))
+    }
+
+    /// The part of it that this environment may take, or why there is none. A template may have
+    /// been saved from another environment, on an older platform version.
+    pub fn own_part(&self, key: &OptionKey, held: Option<&Value>) -> Result<Self, &'static str> {
+        let value = match self.layer {
+            None => self.value.clone(),
+            Some(_) if options::platform_owned(key) => {
+                return Err("it belongs to the platform: put a custom image in `settings`");
+            }
+            Some(_) => options::without_foreign(key, &self.value, held)
+                .ok_or("it belongs to another environment: to share it, put it in `settings`")?,
+        };
+        Ok(Self { value, layer: self.layer })
     }
 
     /// Its record once it has been sent, and Beanstalk holds `held`.
@@ -80,6 +96,7 @@ pub fn desired_settings<'a>(
     for (layer, options) in layers.into_iter().chain([(None, &entry.settings)]) {
         for (key, value) in options {
             desired.options.remove(key);
+            options::alias(key).inspect(|alias| _ = desired.options.remove(alias));
             match value.clone() {
                 Some(value) => {
                     desired.options.extend([(key.clone(), DesiredOption { value, layer })])
@@ -92,8 +109,7 @@ pub fn desired_settings<'a>(
         let option = DesiredOption { value: Value::new(description), layer: None };
         desired.options.insert(OptionKey::description(), option);
     }
-    let ignored = desired.options.extract_if(.., |key, _| is_ignored(entry, key));
-    desired.ignored = ignored.map(|(key, option)| (key, option.value)).collect();
+    desired.ignored = desired.options.extract_if(.., |key, _| is_ignored(entry, key)).collect();
     let options = desired.options.iter().map(|(key, option)| (key, Some(&option.value)));
     let takeover = if entry.takeover { "takeover" } else { "" };
     desired.digest = digests.0.digest([digests.of_layer(options).as_ref(), takeover]);

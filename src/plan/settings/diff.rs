@@ -73,7 +73,52 @@ impl Comparison<'_> {
                 self.dropped(key, applied, context, &mut diff);
             }
         }
+        self.bring_sizes_along(&mut diff);
+        self.bring_list_along(&mut diff);
         diff
+    }
+
+    /// Sends a size that a scheduled action has moved, if the other's new value would clash with it.
+    fn bring_sizes_along(&self, diff: &mut Diff) {
+        let [least, most] = options::sizes();
+        for (key, other) in [(&least, &most), (&most, &least)] {
+            if let (Some(option), Some(edit)) =
+                (self.desired.options.get(key), diff.edits.get(other))
+                && diff.applied.get(key).is_some_and(|it| it.status == OptionStatus::Scheduled)
+                && options::sizes_clash(&self.after(diff))
+            {
+                diff.edits.insert(key.clone(), self.setting(key, option, edit.source));
+            }
+        }
+    }
+
+    /// Sets `InstanceTypes` to a desired `InstanceType`, which would otherwise change no instance.
+    fn bring_list_along(&self, diff: &mut Diff) {
+        let [one, list] = options::instance_types();
+        let Some(option) = self.desired.options.get(&one) else { return };
+        if self.desired.options.contains_key(&list) || !self.held.contains_key(&list) {
+            return;
+        }
+        let removal = diff.edits.remove(&list).filter(|_| {
+            self.record.applied[&list].desired != self.digests.of(&list, Some(&option.value))
+        });
+        if let Some(source) = diff.edits.get(&one).or(removal.as_ref()).map(|edit| edit.source) {
+            diff.edits.insert(list.clone(), self.setting(&list, option, source));
+        }
+    }
+
+    /// Where a desired `InstanceType` stands, if an `InstanceTypes` that must stay outranks it.
+    fn outranked(&self, key: &OptionKey, option: &DesiredOption) -> Option<OptionStatus> {
+        let [_, list] = Some(options::instance_types()).filter(|[one, _]| one == key)?;
+        let is_ours = self.record.applied.get(&list).is_some_and(AppliedOption::is_ours);
+        let stays =
+            is_ignored(self.entry, &list) || (options::has_spot_pool(self.held) && !is_ours);
+        let desired = self.desired.options.get(&list).map(|list| &list.value);
+        let types = desired.or(self.held.get(&list).filter(|_| stays))?;
+        Some(match options::leads(types, &option.value) {
+            true => OptionStatus::Held,
+            false => OptionStatus::LeftOut(format!("{list} outranks it")),
+        })
     }
 
     /// The environment's options once the edits that can go have gone.
@@ -90,20 +135,22 @@ impl Comparison<'_> {
 
     fn compare(&self, key: &OptionKey, option: &DesiredOption, context: &Context, diff: &mut Diff) {
         let (held, known) = (self.held.get(key), self.record.applied.get(key));
+        let own = option.own_part(key, held);
+        let option = own.as_ref().unwrap_or(option);
         let mut applied = option.record(self.digests, key, held);
         applied.groups.extend(known.iter().flat_map(|known| known.groups.clone()));
         applied.groups.sort();
         applied.groups.dedup();
 
-        // A managed update moves the platform on. A reload must not move it back.
-        let platform = (option.layer.is_some() && options::platform_owned(key))
-            .then_some("it belongs to the platform: put a custom image in `settings`");
-        if let Some(own) = known.filter(|k| platform.is_some() && k.is_ours() && !k.inherited) {
-            return self.dropped(key, own, context, diff);
+        // A value that the manifest gave is removed, when only the template's is left.
+        if let Some(known) = known.filter(|k| own.is_err() && k.is_ours() && !k.inherited) {
+            return self.dropped(key, known, context, diff);
         }
-        let status = match options::left_out(key, context).or(platform) {
+        let status = match options::left_out(key, context).or(own.as_ref().err().copied()) {
             Some(why) => Some(OptionStatus::LeftOut(why.into())),
-            None => self.status(key, option, &applied, context),
+            None => {
+                self.outranked(key, option).or_else(|| self.status(key, option, &applied, context))
+            }
         };
         let (stands, source) = match (status, known) {
             (None, _) => (known.cloned(), Some(self.source(option.layer.is_some()))),
@@ -113,12 +160,16 @@ impl Comparison<'_> {
                 let drifted = AppliedOption { status, echo: known.echo.clone(), ..applied.clone() };
                 (Some(drifted), repair.then_some(EditSource::Repair))
             }
+            // Once the action has gone, its value must not pass for Beanstalk's echo of ours.
+            (Some(status @ OptionStatus::Scheduled), _) => (
+                Some(AppliedOption { status, echo: applied.desired.clone(), ..applied.clone() }),
+                None,
+            ),
             (Some(status), _) => (Some(AppliedOption { status, ..applied.clone() }), None),
         };
         diff.applied.extend(stands.map(|applied| (key.clone(), applied)));
         if let Some(source) = source {
-            let (value, origin) = (Some(option.value.clone()), option.origin());
-            let edit = Edit { value, origin, applied: Some(applied), ..self.removal(key, source) };
+            let edit = Edit { applied: Some(applied), ..self.setting(key, option, source) };
             diff.edits.insert(key.clone(), edit);
         }
     }
@@ -147,18 +198,21 @@ impl Comparison<'_> {
         if same && (same_value || !altered) {
             return Some(OptionStatus::Held);
         }
-        if self.is_fixed(key) || self.is_in_other_vpc(key, option) {
+        if options::fixed(key, Some(&option.value), self.held) || self.is_in_other_vpc(key, option)
+        {
             return Some(OptionStatus::Fixed);
         }
         // If nobody has updated the environment, a new echo is Beanstalk's doing too.
         let by_beanstalk = same_echo || (altered && self.record.read_at == self.env.updated);
-        let unmet = if by_beanstalk {
+        let unmet = if options::is_scheduled(key, self.held) {
+            OptionStatus::Scheduled
+        } else if by_beanstalk {
             OptionStatus::Altered
         } else {
             OptionStatus::Drifted(now.echo.clone())
         };
         let status = if options::hidden(key, held) { OptionStatus::Held } else { unmet };
-        (same_value && !self.record.reload).then_some(status)
+        (same_value && !self.record.reloads(key)).then_some(status)
     }
 
     /// An option that is no longer desired is removed, unless we are letting go of it.
@@ -177,7 +231,8 @@ impl Comparison<'_> {
             && !is_ignored(self.entry, key)
             && *key != OptionKey::description()
             && (held.is_some() || options::hidden(key, held))
-            && !self.is_fixed(key)
+            && !options::fixed(key, None, self.held)
+            && !self.is_desired_otherwise(key)
             && options::left_out(key, context).is_none();
         if remove || applied.status == OptionStatus::Override {
             diff.applied.insert(key.clone(), applied.clone());
@@ -186,6 +241,19 @@ impl Comparison<'_> {
             let source = self.source(applied.inherited && !self.desired.nulled.contains(key));
             diff.edits.insert(key.clone(), self.removal(key, source));
         }
+    }
+
+    /// Whether another option now says what this one did, so that removing it is no use or does harm.
+    fn is_desired_otherwise(&self, key: &OptionKey) -> bool {
+        let [one, list] = options::instance_types();
+        let other = if *key == one { Some(list) } else { options::alias(key) };
+        other.is_some_and(|other| self.desired.options.contains_key(&other))
+    }
+
+    fn setting(&self, key: &OptionKey, option: &DesiredOption, source: EditSource) -> Edit {
+        let applied = Some(option.record(self.digests, key, self.held.get(key)));
+        let (value, origin) = (Some(option.value.clone()), option.origin());
+        Edit { value, origin, applied, ..self.removal(key, source) }
     }
 
     fn removal(&self, key: &OptionKey, source: EditSource) -> Edit {
@@ -216,14 +284,10 @@ impl Comparison<'_> {
             Some(applied) => applied.status == OptionStatus::Override,
             None => self.record.layers.is_empty(),
         };
-        kept && has_value && option.layer.is_some() && !self.entry.takeover && !self.record.reload
-    }
-
-    /// Whether it can no longer change. A single instance may yet choose its kind of load balancer.
-    fn is_fixed(&self, key: &OptionKey) -> bool {
-        let kind = OptionKey::new("aws:elasticbeanstalk:environment", None, "EnvironmentType");
-        let single = self.held.get(&kind).is_some_and(|kind| kind.expose() == "SingleInstance");
-        options::fixed(key) && !(single && key.name.contains("LoadBalancer"))
+        kept && has_value
+            && option.layer.is_some()
+            && !self.entry.takeover
+            && !self.record.reloads(key)
     }
 
     /// Whether it is a subnet or group from a layer that names another VPC, and so would fail here.

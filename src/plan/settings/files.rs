@@ -44,7 +44,10 @@ pub fn mismatch(
 ) -> Option<Alert> {
     let context = Context { tier: file.tier.unwrap_or(Tier::Web), cname: None, options: described };
     let differing: Vec<_> = (file.options.iter())
-        .filter_map(|(key, value)| Some((key, value.as_ref()?, described.get(key))))
+        .filter_map(|(key, value)| {
+            let held = described.get(key).or_else(|| described.get(&options::alias(key)?));
+            Some((key, value.as_ref()?, held))
+        })
         .filter(|(key, _, held)| {
             !options::hidden(key, *held) && options::left_out(key, &context).is_none()
         })

@@ -8,13 +8,13 @@ use super::{
     desired::{DesiredSettings, desired_settings},
     diff::{Comparison, Diff},
     digests::Digests,
-    update::{compose_update, objection},
+    update::{compose_update, meant, objection},
 };
 use crate::{
     model::{
         Alert, Change, DriftPolicy, Entry, EnvRecord, Environment, Failure, Kind, Layer, Notice,
         OptionStatus, Options, SettingsRecord, SettingsSync, SettingsUpdate, Subject, TemplateRef,
-        list, options, topic,
+        list, topic,
     },
     plan::{
         gates::{self, Content},
@@ -65,7 +65,7 @@ pub fn sync_settings(
     out.origins = desired.options.iter().map(|(key, one)| (key.clone(), one.origin())).collect();
     forget_outdated(&mut record.settings, desired, cx.now);
     let changed = &changed_layers(entry, desired, &record.settings);
-    let gate = gates::wave(cx, &record.settings, changed);
+    let gate = gates::wave(cx, &record.settings, changed)?;
     let deferred: &[_] = match (reach, &gate) {
         _ if record.rollout.pending_rollback().is_some() => {
             &[EditSource::Template, EditSource::Manifest, EditSource::Repair]
@@ -116,6 +116,7 @@ fn forget_outdated(record: &mut SettingsRecord, desired: &DesiredSettings, now: 
         record.repairs.expire(now);
     }
     record.failure.take_if(|failure| failure.desired != desired.digest);
+    record.reload_rest.take_if(|digest| *digest != desired.digest);
     record.stops.retain(|stop| desired.layers.values().any(|layer| layer.digest == *stop));
 }
 
@@ -142,7 +143,7 @@ fn compare(
     let (desired, settings) = (comparison.desired, &mut record.settings);
     Diff { applied: settings.applied, edits: out.edits } = comparison.run();
     if out.edits.is_empty() {
-        settings.reload = false;
+        (settings.reload, settings.reload_rest) = (false, None);
         settings.failure.take_if(|failure| !failure.applied);
         if !comparison.changed.is_empty() || settings.layers.len() != desired.layers.len() {
             (settings.layers, settings.taken) = (desired.layers.clone(), cx.now);
@@ -171,9 +172,9 @@ fn compare(
 fn report(entry: &Entry, EnvRecord { settings, reported, .. }: &mut EnvRecord, out: &mut Output) {
     let mut groups: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for (key, option) in settings.applied.iter().filter(|(key, _)| out.origins.contains_key(key)) {
-        let hint = || options::suggest(key).map(|name| format!("did you mean {name}?"));
+        let hint = || meant(key).map(|name| format!("did you mean {name}?"));
         let (topic, detail, fact) = match &option.status {
-            OptionStatus::Held => continue,
+            OptionStatus::Held | OptionStatus::Scheduled => continue,
             OptionStatus::Drifted(_) if entry.drift == DriftPolicy::Ignore => continue,
             OptionStatus::Drifted(to) => (topic::DRIFT, None, to.as_ref().to_owned()),
             OptionStatus::Altered => ("altered", hint(), String::new()),

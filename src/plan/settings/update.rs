@@ -19,7 +19,13 @@ type Edits = BTreeMap<OptionKey, Edit>;
 /// The update that sends the edits which need not wait, and its changes.
 pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate, Layer) {
     let Comparison { desired, record, changed, held, digests, .. } = *comparison;
-    let sending = || edits.iter().filter(|(_, edit)| !edit.deferred);
+    let free = || edits.iter().filter(|(_, edit)| !edit.deferred);
+    let mut values = free().filter_map(|(key, edit)| Some((key, edit.value.as_ref()?))).chain(held);
+    // An immutable update replaces instances and may do nothing else, so the rest goes before it.
+    let partial = values.any(|(key, value)| options::makes_immutable(key, value))
+        && free().any(|(key, _)| options::replaces_instances(key))
+        && !free().all(|(key, _)| options::replaces_instances(key));
+    let sending = || free().filter(|(key, _)| !(partial && options::replaces_instances(key)));
     let has = |source| sending().any(|(_, edit)| edit.source == source);
     let is_taken = |name: &str| changed.iter().any(|(template, _)| template.to_string() == name);
     let taking: Vec<_> = desired
@@ -28,7 +34,7 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
         .filter(|(name, _)| has(EditSource::Template) && is_taken(name))
         .collect();
     let mut causes: Vec<_> = taking.iter().map(|(_, mark)| mark.revision.as_str()).collect();
-    let asked_by = if record.reload { "`beanpole reload`" } else { "the manifest" };
+    let asked_by = if record.is_reloading() { "`beanpole reload`" } else { "the manifest" };
     causes.extend(has(EditSource::Manifest).then_some(asked_by));
     causes.extend(has(EditSource::Repair).then_some("drift"));
     let earlier = taking.iter().filter_map(|(name, _)| record.layers.get(*name));
@@ -39,14 +45,20 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
             cause: causes.join(" and "),
             layers: taking.iter().map(|(_, mark)| mark.digest.clone()).collect(),
             back: earlier.map(|mark| mark.revision.clone()).collect(),
-            slot: !taking.is_empty() && !record.layers.is_empty() && !record.reload,
+            slot: !taking.is_empty() && !record.layers.is_empty() && !record.is_reloading(),
         },
         applied: sending().map(|(key, edit)| (key.clone(), edit.applied.clone())).collect(),
         layers: (sending().count() == edits.len()).then(|| desired.layers.clone()),
         before: digests.of_held(sending().map(|(key, _)| key), held),
         repair: !has(EditSource::Template) && !has(EditSource::Manifest),
+        partial,
     };
     (update, sending().map(|(key, edit)| (key.clone(), edit.value.clone())).collect())
+}
+
+/// The name or the namespace that was probably meant.
+pub fn meant(key: &OptionKey) -> Option<String> {
+    options::suggest_namespace(key).or_else(|| options::suggest(key).map(Into::into))
 }
 
 /// Why the changes must not be sent: by our own checks, then by Beanstalk's on the merged result.
@@ -81,9 +93,9 @@ pub fn objection(
         })
     };
     let explain = |problem: &Problem| {
-        let hint = problem.option.as_ref().and_then(options::suggest);
+        let hint = problem.option.as_ref().and_then(meant);
         let hint = hint.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-        problem.message.scrubbed(desired.values().chain(held.values())) + &hint
+        problem.message.scrubbed(desired.secrets().chain(held.values())) + &hint
     };
     let problems = cx.input.validation(cx.name, merged)?.iter();
     let messages: Vec<_> = problems.filter(|one| !about_blank(one)).take(5).map(explain).collect();

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    EnvRecord, Environment, Event, Label, Operation, Status, Version, VersionRecord, VersionState,
+    EnvRecord, Environment, Event, EventKind, Label, Operation, Status, Version, VersionRecord,
+    VersionState,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,12 +55,19 @@ pub fn doubts<'a>(
     if let Some(env) = envs.iter().find(runs_it) {
         return Err(Deletion::Spared(format!("{} runs it", env.name)));
     }
-    let state = |env: &Environment| (env.id.clone(), env.status, env.updated);
-    let has_moved = |env: &&Environment| {
-        is_moving(env)
-            || !surveyed.iter().any(|then| then.name == env.name && state(then) == state(env))
-    };
+    let has_moved = |env: &&Environment| is_moving(env) || !is_as_in(surveyed, env);
     Ok(envs.iter().filter(|env| env.is_alive()).filter(has_moved).collect())
+}
+
+/// The last look's last part: why not to go on, if an environment has moved during the closer look.
+pub fn stirred(before: &[Environment], envs: &[Environment]) -> Option<Deletion> {
+    let env = envs.iter().find(|env| env.is_alive() && !is_as_in(before, env))?;
+    Some(Deletion::Postponed(format!("{} has just changed", env.name)))
+}
+
+fn is_as_in(listing: &[Environment], env: &Environment) -> bool {
+    let state = |env: &Environment| (env.id.clone(), env.status, env.updated, env.label.clone());
+    listing.iter().any(|then| then.name == env.name && state(then) == state(env))
 }
 
 /// Whether it may be on its way to a version that Beanstalk does not show.
@@ -67,8 +75,8 @@ pub fn is_moving(env: &Environment) -> bool {
     env.status == Status::Updating || (env.status == Status::Launching && env.label.is_none())
 }
 
-/// The closer look at one environment. `events` are those since our operation began, if it is
-/// moving, and `instances` are what its instances run, if it is not.
+/// The closer look at one environment. `events` are those since the survey or our operation began, if it is
+/// moving, and `instances` are what its instances run.
 pub fn reprieve(
     label: &Label,
     env: &Environment,
@@ -78,8 +86,12 @@ pub fn reprieve(
 ) -> Option<Deletion> {
     // The ledger alone cannot tell: our operation may have ended, and someone else's begun.
     let latest = events.iter().rev().find_map(|event| event.request.as_ref());
+    // An instance that is taking our update does not tell what a failed deploy had left on it.
+    let has_failed = events.iter().any(|event| event.kind == EventKind::Failed);
     if is_moving(env)
-        && (latest.is_none() || latest != record.rollout.operation().and_then(Operation::request))
+        && (has_failed
+            || latest.is_none()
+            || latest != record.rollout.operation().and_then(Operation::request))
     {
         let why = format!("{} is being updated, to a version that may not show", env.name);
         return Some(Deletion::Postponed(why));

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::retention::{Survey, days};
 use crate::model::{
-    App, BundleKey, EnvName, Event, EventKind, Kind, Label, Notice, ObjectVersion, Stored,
-    UploadRecord, Version, VersionRecord, VersionState, VersionStatus, copy_owner,
+    App, BundleKey, EnvName, Environment, Event, EventKind, Kind, Label, Notice, ObjectVersion,
+    Stored, UploadRecord, Version, VersionRecord, VersionState, VersionStatus, copy_owner,
 };
 
 /// The age at which nothing is still being worked on: longer than any invocation.
@@ -22,6 +22,8 @@ pub struct Inventory<'a> {
     pub uploads: &'a BTreeMap<String, Stored<UploadRecord>>,
     /// The keys in our bucket that any version in the region names.
     pub named: &'a BTreeSet<String>,
+    /// The latest events of each environment that is [`distrusted`].
+    pub events: &'a [Vec<Event>],
 }
 
 #[derive(Debug)]
@@ -76,7 +78,8 @@ pub fn tasks(survey: &Survey, inventory: &Inventory) -> Vec<Task> {
 
 fn versions(survey: &Survey, inventory: &Inventory, pending: &BTreeSet<String>) -> Vec<Task> {
     let (claims, mut tasks) = (survey.claims(), Vec::new());
-    let moving = survey.envs.iter().any(|env| env.is_alive() && !env.is_ready());
+    let moving = survey.envs.iter().any(|env| env.is_alive() && !env.is_ready())
+        || inventory.events.iter().any(|events| is_unfinished(events, survey.now));
     for (label, Stored { value: record, written, .. }) in &survey.records {
         let listed = survey
             .versions
@@ -203,9 +206,17 @@ pub fn vanished(
     Some((record.with_state(VersionState::Deleted { at, forced }), how.map(notice)))
 }
 
+/// The environments whose Ready is not enough to empty the trash: it has no days to fall back on.
+pub fn distrusted(survey: &Survey) -> impl Iterator<Item = &Environment> {
+    let mut states = survey.records.values().map(|record| &record.value.state);
+    let is_hasty = survey.retention().is_some_and(|rules| rules.trash_days == 0)
+        && states.any(|state| matches!(state, VersionState::Deleted { .. }));
+    survey.envs.iter().filter(move |env| is_hasty && env.is_ready())
+}
+
 /// Whether an environment that was `listed` as Ready may have just taken a deploy all the same:
 /// its latest operation has no final event.
-pub fn is_unfinished(events: &[Event], listed: Timestamp) -> bool {
+fn is_unfinished(events: &[Event], listed: Timestamp) -> bool {
     use EventKind::{Completed, Failed, Swapping};
     let latest = events.iter().rev().find(|event| event.request.is_some());
     let ends = |e: &&Event| e.time <= listed && matches!(e.kind, Completed | Failed | Swapping);

@@ -1,13 +1,13 @@
 //! Making an upload a version: which label it claims, and what Beanstalk's answer makes of that.
 
-use std::collections::BTreeSet;
-
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
     Alert, App, BundleKey, Creation, Environment, Handled, Kind, Label, Location, Notice,
     ObjectVersion, Outcome, Own, Stamp, Stored, UploadRecord, UploadWait, Version, VersionRecord,
-    VersionState, VersionStatus, bundle, copy_owner, is_plain, printable, push_newest, shorten,
+    VersionState, VersionStatus,
+    bundle::{self, Form},
+    copy_owner, is_plain, printable, push_newest, shorten,
 };
 
 /// How many uploads of the same bytes a version remembers.
@@ -139,11 +139,26 @@ impl Bundle<'_> {
     }
 }
 
-/// Refuses a zip with backslashes where every environment runs Linux, and otherwise warns of it.
-pub fn judge_backslashes(report: &mut bundle::Report, envs: &[Environment]) {
-    let linux: BTreeSet<_> =
-        envs.iter().filter(|env| env.is_alive()).map(|env| env.linux).collect();
-    if linux == BTreeSet::from([true]) {
+/// The record to write before Beanstalk hears of a claim. A version that stands needs none.
+pub fn mark(before: &VersionRecord, claim: &VersionRecord) -> Option<VersionRecord> {
+    let pending = claim.with_state(VersionState::Pending);
+    (!before.is_registered() && pending != *before).then_some(pending)
+}
+
+/// Whether the verdict on a bundle depends on the platforms of the application's environments.
+pub fn depends_on_platform(form: Form, report: &bundle::Report) -> bool {
+    report.refusal.is_none() && (form.is_docker() || report.backslashes.is_some())
+}
+
+/// Refuses a bundle that no environment could run: a Docker file where none is on Docker, or a zip
+/// with backslashes where all are on Linux. Elsewhere backslashes are a warning.
+pub fn judge_for_platforms(form: Form, report: &mut bundle::Report, envs: &[Environment]) {
+    let living = || envs.iter().filter(|env| env.is_alive());
+    let all = |test: fn(&Environment) -> bool| living().count() > 0 && living().all(test);
+    if form.is_docker() && all(|env| !env.docker) {
+        let why = "It is a lone Docker file, and no environment of the application is on Docker.";
+        report.refusal = Some(why.into());
+    } else if all(|env| env.linux) {
         report.refusal = report.backslashes.take();
     }
     report.warnings.extend(report.backslashes.take());

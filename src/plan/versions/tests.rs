@@ -1,6 +1,6 @@
 //! Tables for registering, keeping, restoring and deleting a version.
 
-use super::{deletion::*, registration::*, restoration::*, retention::Survey};
+use super::{deletion::*, housekeeping::*, registration::*, restoration::*, retention::Survey};
 use crate::{
     model::{VersionState::*, *},
     plan::fixture::*,
@@ -145,6 +145,7 @@ fn the_last_look_spares_whatever_may_be_in_use() {
         ("we are, between other versions", |s| { s.deploying(&[EventKind::Deploying]); updating(s, "v2") }, ""),
         ("we are, and there is no event to show it", |s| { s.deploying(&[]); updating(s, "v2") }, "Postponed"),
         ("we are, away from it", |s| { s.deploying(&[EventKind::Deploying]); updating(s, "v2"); s.record().versions.running = Some(label("v3")) }, "Spared"),
+        ("we are, just after a failure", |s| { s.deploying(&[EventKind::Failed, EventKind::Deploying]); updating(s, "v2") }, "Postponed"),
         ("an update of something else has ended", moved, ""),
         ("a deploy of it has failed", |s| { moved(s); s.record().versions.mixed.insert(label("v3")); }, "Spared"),
     ];
@@ -183,20 +184,60 @@ fn retention_deletes_only_what_nothing_needs() {
         ("someone else's, without `adopt`", |s| { strict(s); s.version("v2").own = None }, "v3"),
     ];
     check(cases, |s| {
-        let all = || s.reads.records.clone().into_iter();
-        let version =
-            |label: &Label| Version { label: label.clone(), ..listed(label, -60).unwrap() };
-        let survey = Survey {
-            now: s.now,
-            manifest: Some(s.manifest.clone().into()),
-            records: all()
-                .map(|(label, value)| (label, Stored { value, ..Stored::default() }))
-                .collect(),
-            ledger: s.records.clone(),
-            versions: all().map(|(label, _)| (label.clone(), version(&label))).collect(),
-            envs: s.envs.values().cloned().collect(),
-            instances: Vec::new(),
-        };
+        let survey = survey(s);
         list(survey.decide().iter().filter(|one| one.delete).map(|one| &one.label))
+    });
+}
+
+/// A survey in which Beanstalk lists each version that is not deleted.
+fn survey(s: &Situation) -> Survey {
+    let all = || s.reads.records.clone().into_iter();
+    let version = |label: Label| {
+        (label.clone(), Version { label: label.clone(), ..listed(&label, -60).unwrap() })
+    };
+    Survey {
+        now: s.now,
+        manifest: Some(s.manifest.clone().into()),
+        records: all()
+            .map(|(label, value)| (label, Stored { value, ..Stored::default() }))
+            .collect(),
+        ledger: s.records.clone(),
+        versions: all()
+            .filter(|(_, it)| !it.is_deleted())
+            .map(|(label, _)| version(label))
+            .collect(),
+        envs: s.envs.values().cloned().collect(),
+        instances: Vec::new(),
+    }
+}
+
+#[test]
+fn housekeeping_purges_only_what_has_had_its_time() {
+    /// `v3` went into the trash this many hours ago, where a day is allowed.
+    fn trash(s: &mut Situation, hours: i64) {
+        s.manifest("environments: {shop-prod: {}}\nretention: {trash_days: 1}");
+        s.version("v3").state = Deleted { at: minute(-60 * hours), forced: false };
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("all is in order", |_| {}, ""),
+        ("in the trash for an hour", |s| trash(s, 1), ""),
+        ("in the trash for its day", |s| trash(s, 24), "Purge"),
+        ("the same, without `retention`", |s| { trash(s, 24); s.entry("") }, ""),
+        ("the same, and instances may run it", |s| { trash(s, 24); s.record().versions.mixed.insert(label("v3")); }, ""),
+        ("the same, during an update", |s| { trash(s, 24); s.env().status = Status::Updating }, ""),
+        ("the same, and only an event shows the update", |s| { trash(s, 24); s.deploying(&[EventKind::Deploying]) }, ""),
+        ("the same, and that update has ended", |s| { trash(s, 24); s.deploying(&[EventKind::Completed]) }, "Purge"),
+        ("an adopted version has had its day", |s| { trash(s, 24); s.version("v3").own = None }, "ForgetVersion"),
+        ("a deletion is under way", |s| s.version("v3").state = Condemned { until: minute(1), forced: false }, ""),
+        ("a crash left its mark", |s| s.version("v3").state = Condemned { until: minute(-1), forced: false }, "Settle"),
+        ("a crash left a claim", |s| s.version("v3").state = Pending, "Settle"),
+        ("an environment that is long gone", |s| s.record_of("shop-old").identity.gone = Some(minute(-70_000)), "ForgetEnvironment"),
+        ("one that can still be rebuilt", |s| s.record_of("shop-old").identity.gone = Some(minute(-60)), ""),
+    ];
+    check(cases, |s| {
+        let (app, (objects, uploads, named)) = (&App::known("shop"), &Default::default());
+        let events = &Vec::from_iter(s.reads.events.values().cloned());
+        variants(tasks(&survey(s), &Inventory { app, at: s.now, objects, uploads, named, events }))
     });
 }

@@ -68,6 +68,10 @@ pub enum Kind {
     Spaced,
     /// It comes back as a set, plus the environment's own security group.
     Groups,
+    /// It comes back as a set, and empty as the group that was made for the load balancer.
+    BalancerGroups,
+    /// It comes back as sent, and empty as the queue that was made for the worker.
+    Queue,
     /// It comes back as a list, plus the CNAME behind a shared load balancer.
     Hosts,
     /// It comes back without spaces, and with `null` for a source group.

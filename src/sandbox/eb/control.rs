@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
-    applications, execute, platforms, progress,
+    applications, execute, platforms, progress, state::Step,
 };
 use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
 
@@ -117,7 +117,32 @@ impl Eb<'_> {
 
     /// Sets an environment's health, which lasts until an update succeeds.
     pub fn set_health(&self, environment: &str, health: Health) {
-        self.0.with(|world| progress::turn(world, world.eb.scripted(environment), health));
+        self.0.with(|world| {
+            let at = world.eb.scripted(environment);
+            world.eb.timers.retain(|_, step| !matches!(step, Step::Turn(of, ..) if *of == at));
+            progress::turn(world, at, health);
+        });
+    }
+
+    /// Says whether an environment is Red for good, and not just in passing.
+    pub fn is_ill(&self, env: &Environment) -> bool {
+        self.0.with(|world| {
+            let turns = world.eb.timers.values().filter_map(|step| match step {
+                Step::Turn(at, epoch, to) => Some((&world.eb.environments[*at].id, *epoch, *to)),
+                _ => None,
+            });
+            let mut own = turns.filter(|(id, epoch, _)| **id == env.id && *epoch == env.epoch);
+            let last = own.next_back().map_or(env.health, |(.., to)| to);
+            last == Health::Red && env.operation.is_none()
+        })
+    }
+
+    /// Makes an environment answer "Must be Ready" although it is listed as Ready, or ends that.
+    pub fn jam(&self, environment: &str, jammed: bool) {
+        self.0.with(|world| match jammed {
+            true => world.eb.script.jammed.insert(environment.into()),
+            false => world.eb.script.jammed.remove(environment),
+        });
     }
 
     /// Changes an environment behind everyone's back: no event, and `DateUpdated` stays.

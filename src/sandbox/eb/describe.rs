@@ -106,7 +106,10 @@ pub fn health(world: &World, call: &Call) -> Reply {
         "Status": format!("{:?}", env.status),
         "Color": format!("{:?}", env.health),
         "HealthStatus": health_status(env),
-        "Causes": [],
+        "Causes": match env.health {
+            Health::Red => json!(["100.0 % of the requests are failing with HTTP 5xx."]),
+            _ => json!([]),
+        },
         "RefreshedAt": clock::iso_seconds(world.now),
     }))
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::options::{Configuration, VARIABLES};
 use super::{OptionKey, Options, Tier};
+use crate::sandbox::health::Health;
 
 /// A status is named as on the wire, like `Health`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,25 +15,6 @@ pub enum Status {
     Aborting,
     Terminating,
     Terminated,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Health {
-    Green,
-    Yellow,
-    Red,
-    Grey,
-}
-
-impl Health {
-    pub(super) fn enhanced(self) -> &'static str {
-        match self {
-            Self::Green => "Ok",
-            Self::Yellow => "Warning",
-            Self::Red => "Severe",
-            Self::Grey => "Unknown",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,6 +101,8 @@ pub enum Ending {
     Fails,
     /// It succeeds, and takes this health this long afterwards. With zero it is never Green.
     Turns(Health, Duration),
+    /// It succeeds, and is then Green and Red by turns, each for this long. It ends Red.
+    Flaps(Duration),
     /// It stays busy until it is aborted, or until `Eb::finish`.
     NeverEnds,
 }

@@ -6,6 +6,7 @@ mod control;
 mod describe;
 mod environment;
 mod events;
+mod logs;
 mod operations;
 mod options;
 mod params;
@@ -20,9 +21,10 @@ mod versions;
 
 use serde_json::json;
 
+pub use super::health::Health;
 use super::{ApiError, Call, Reply, World, clock};
 pub use control::{Eb, NewEnvironment};
-pub use environment::{Ending, Environment, Health, Instance, Status};
+pub use environment::{Ending, Environment, Instance, Status};
 pub use options::{OptionKey, Options, Tier};
 pub use progress::catch_up;
 pub use script::Hidden;
@@ -78,6 +80,8 @@ pub fn answer(world: &mut World, call: &Call) -> Reply {
         "DescribeEnvironmentResources" => describe::resources(world, call),
         "DescribeInstancesHealth" => describe::instances(world, call),
         "DescribeEvents" => events::describe(world, call),
+        "RequestEnvironmentInfo" => logs::request(world, call),
+        "RetrieveEnvironmentInfo" => logs::retrieve(world, call),
 
         "CreateConfigurationTemplate" => templates::create(world, call),
         "UpdateConfigurationTemplate" => templates::update(world, call),

@@ -9,7 +9,7 @@ use super::environment::{Change, Work};
 use super::options::{self, Configuration};
 use super::params::{combination, description, invalid, missing, required, tags, violation};
 use super::progress::{self, begin};
-use super::settings::{accept, problems};
+use super::settings::{accept, accept_together, problems};
 use super::{Environment, Health, Options, Status, Tier, catalog, platforms, templates};
 use crate::sandbox::{Call, Reply, World, partition, yaml};
 
@@ -123,6 +123,7 @@ fn reconfigured(world: &World, env: &Environment, call: &Call) -> Reply<Options>
     let options = options::edited(base, &call.params);
     let merged = Configuration { tier: env.tier, options: &options };
     accept(problems(world, &sent, merged, Some(env.configuration())))?;
+    accept_together(env.configuration(), merged)?;
     Ok(options)
 }
 

@@ -10,7 +10,11 @@ use crate::sandbox::{Reply, yaml};
 
 pub const VARIABLES: &str = "aws:elasticbeanstalk:application:environment";
 pub const ENVIRONMENT: &str = "aws:elasticbeanstalk:environment";
+pub const DATABASE: &str = "aws:rds:dbinstance";
+pub const INSTANCES: &str = "aws:ec2:instances";
+pub const LAUNCH: &str = "aws:autoscaling:launchconfiguration";
 pub const SCHEDULED: &str = "aws:autoscaling:scheduledaction";
+const DEFAULT_LISTENER: &str = "aws:elb:listener:80";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tier {
@@ -55,6 +59,7 @@ impl OptionKey {
 
     pub fn of(resource: Option<&str>, namespace: &str, name: &str) -> Self {
         let resource = if namespace == SCHEDULED { resource.map(str::to_owned) } else { None };
+        let namespace = if namespace == "aws:elb:listener" { DEFAULT_LISTENER } else { namespace };
         Self { namespace: namespace.into(), resource, name: name.into() }
     }
 
@@ -129,7 +134,7 @@ impl<'a> Configuration<'a> {
             Scope::V2 => web && self.scales() && !classic(),
             Scope::Worker => self.tier == Tier::Worker,
             Scope::Cluster => self.tier == Tier::Cluster,
-            Scope::Database => self.is("aws:rds:dbinstance", "HasCoupledDatabase", "true"),
+            Scope::Database => self.is(DATABASE, "HasCoupledDatabase", "true"),
         }
     }
 
@@ -158,6 +163,15 @@ impl<'a> Configuration<'a> {
             }
         }
         rows.extend(self.options.iter().map(|(key, value)| (key.clone(), Some(value.as_str()))));
+        // The older option is the first of the list, and counts only while no list is set.
+        let one = OptionKey::new(LAUNCH, "InstanceType");
+        let list = OptionKey::new(INSTANCES, "InstanceTypes");
+        let set = |key| self.options.get(key).filter(|value| !value.is_empty());
+        if let Some(types) = set(&list) {
+            rows.insert(one, types.split(',').next().map(str::trim));
+        } else if let Some(only) = set(&one) {
+            rows.insert(list, Some(only.as_str()));
+        }
         rows
     }
 }

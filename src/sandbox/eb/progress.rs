@@ -6,10 +6,13 @@ use std::time::{Duration, SystemTime};
 use super::environment::{Change, Operation, Work};
 use super::events::{self, error, info, log};
 use super::state::Step;
-use super::{Ending, Health, Instance, Options, Status, options};
+use super::{Ending, Environment, Health, Instance, Options, Status, options};
 use crate::sandbox::{World, clock, s3};
 
 const MAX_VARIABLES: usize = 4096;
+
+/// How often a flapping environment changes colour. The number is odd, so that it ends Red.
+const FLAPS: u32 = 41;
 
 /// Takes each step that is due at its own time, so it does not matter how late we look.
 pub fn catch_up(world: &mut World, now: SystemTime) {
@@ -38,7 +41,8 @@ pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
         }
         Work::Launch => (Launching, pace.launch, "createEnvironment is starting."),
         Work::Update(change) => {
-            let takes = if change.label.is_some() { pace.deploy } else { pace.configure };
+            let deploy = pace.deploy + evaluation(env);
+            let takes = if change.label.is_some() { deploy } else { pace.configure };
             (Updating, takes, "Environment update is starting.")
         }
         Work::Revert => (Updating, pace.revert, "Failed to deploy configuration."),
@@ -48,9 +52,11 @@ pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
         Work::Terminate => (Terminating, pace.terminate, "terminateEnvironment is starting."),
     };
     let before = env.operation.as_ref().map_or((env.health, env.updated), |old| old.before);
-    if !matches!(work, Work::Swap | Work::Tag) {
-        env.health = Health::Grey;
-    }
+    env.health = match work {
+        Work::Swap | Work::Tag => env.health,
+        Work::Update(_) => world.switches.health_while_updating,
+        _ => Health::Grey,
+    };
     (env.status, env.updated, env.epoch) = (status, world.now, env.epoch + 1);
     let (request_id, started) = (request_id.to_owned(), world.now);
     env.operation = Some(Operation { request_id, work: work.clone(), started, before, ending });
@@ -69,8 +75,36 @@ pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
             info(world, at, &format!("Updating environment {name}'s configuration settings."));
         }
         if change.label.is_some() {
-            info(world, at, "Deploying new version to instance(s).");
+            let (opening, _) = deployment_events(&world.eb.environments[at]);
+            opening.iter().for_each(|message| info(world, at, message));
         }
+    }
+}
+
+fn policy(env: &Environment) -> &str {
+    env.configuration().get("aws:elasticbeanstalk:command", "DeploymentPolicy")
+}
+
+/// How long a canary is left to take its share of the traffic.
+fn evaluation(env: &Environment) -> Duration {
+    let minutes = env.option("aws:elasticbeanstalk:trafficsplitting", "EvaluationTime");
+    let minutes = minutes.and_then(|minutes| minutes.parse().ok()).unwrap_or(5);
+    Duration::from_secs(if policy(env) == "TrafficSplitting" { minutes * 60 } else { 0 })
+}
+
+/// What a deployment policy logs as it begins, and as it ends well. A canary's lines are unknown.
+fn deployment_events(env: &Environment) -> (&'static [&'static str], &'static [&'static str]) {
+    match policy(env) {
+        "Immutable" => (
+            &["Immutable deployment policy enabled.", "Created temporary auto scaling group."],
+            &["Deployment succeeded. Terminating old instances."],
+        ),
+        "RollingWithAdditionalBatch" => (
+            &["Rolling with Additional Batch deployment policy enabled."],
+            &["Excess instance(s) terminated."],
+        ),
+        "TrafficSplitting" => (&[], &[]),
+        _ => (&["Deploying new version to instance(s)."], &[]),
     }
 }
 
@@ -114,13 +148,21 @@ pub fn finish(world: &mut World, at: usize) {
     (env.status, env.health) = (Status::Ready, before);
     // What stays deployed stays as unhealthy as its script says.
     let (epoch, lasting) = (env.epoch, world.eb.script.lasting(env));
-    match Some(ending).filter(|ending| matches!(ending, Ending::Turns(..))).or(lasting) {
-        Some(Ending::Turns(later, Duration::ZERO)) => turn(world, at, later),
-        Some(Ending::Turns(later, after)) => {
-            turn(world, at, health);
-            world.eb.schedule(world.now + after, Step::Turn(at, epoch, later));
+    let is_good = matches!(operation.work, Work::Update(_)) && ending != Ending::Fails;
+    let own = Some(ending).filter(|ending| matches!(ending, Ending::Turns(..) | Ending::Flaps(_)));
+    let (red, by_turns) = (world.switches.passing_red.clone(), [Health::Green, Health::Red]);
+    let turns = match own.or(lasting) {
+        Some(Ending::Turns(later, after)) => vec![(after, later)],
+        Some(Ending::Flaps(each)) => {
+            (1..=FLAPS).map(|n| (each * n, by_turns[n as usize % 2])).collect()
         }
-        _ => turn(world, at, health),
+        _ if is_good && !red.is_empty() => vec![(red.start, Health::Red), (red.end, health)],
+        _ => Vec::new(),
+    };
+    let at_once = turns.first().filter(|(after, _)| after.is_zero());
+    turn(world, at, at_once.map_or(health, |(_, first)| *first));
+    for (after, later) in turns.into_iter().filter(|(after, _)| !after.is_zero()) {
+        world.eb.schedule(world.now + after, Step::Turn(at, epoch, later));
     }
 }
 
@@ -128,6 +170,14 @@ fn finish_launch(world: &mut World, at: usize, ending: Ending) -> Health {
     let env = world.eb.environments[at].clone();
     let too_long = refuse_variables(world, at, &env.options);
     if too_long || !fetch_bundle(world, at, env.label.as_deref()) || ending == Ending::Fails {
+        if ending == Ending::Fails {
+            let message = format!(
+                "Stack named 'awseb-{}-stack' aborted operation. Current state: 'CREATE_FAILED' \
+                 Reason: The following resource(s) failed to create: [AWSEBAutoScalingGroup].",
+                env.id
+            );
+            error(world, at, &message);
+        }
         error(world, at, "Failed to launch environment.");
         return Health::Red;
     }
@@ -189,7 +239,9 @@ fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -
             instance.label.clone_from(&env.label);
             (instance.deployment, instance.status) = (env.epoch, "Deployed");
         }
+        let (_, closing) = deployment_events(env);
         scale(world, at);
+        closing.iter().for_each(|message| info(world, at, message));
         info(world, at, "New application version was deployed to running EC2 instances.");
     }
     info(world, at, "Environment update completed successfully.");
@@ -231,8 +283,7 @@ fn fetch_bundle(world: &mut World, at: usize, label: Option<&str>) -> bool {
 /// Leaves the first instance on a version that the environment does not report.
 fn spread_partly(world: &mut World, at: usize, label: Option<String>) {
     let env = &mut world.eb.environments[at];
-    let policy = env.configuration().get("aws:elasticbeanstalk:command", "DeploymentPolicy");
-    if ["Immutable", "TrafficSplitting"].contains(&policy) {
+    if ["Immutable", "TrafficSplitting"].contains(&policy(env)) {
         return;
     }
     if let Some(first) = env.instances.first_mut() {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use super::options::Configuration;
+use super::options::{Configuration, DATABASE};
 use super::params::Tags;
 use super::{Environment, OptionKey, Options, Tier, platforms};
 use crate::sandbox::{Object, clock, yaml};
@@ -42,9 +42,13 @@ impl Template {
                 options.insert(OptionKey::of(resource, namespace, name), yaml::text(value));
             }
         }
+        if root["Extensions"].get("RDS.EBConsoleSnippet").is_some() {
+            options.entry(OptionKey::new(DATABASE, "HasCoupledDatabase")).or_insert("true".into());
+        }
         let metadata = &root["EnvironmentConfigurationMetadata"];
         let created = yaml::number(&metadata["DateCreated"]).map(std::time::Duration::from_millis);
-        let platform = root["Platform"]["PlatformArn"].as_str().and_then(platforms::stack_of);
+        let arn = root["Platform"]["PlatformArn"].as_str().or(root["SolutionStack"].as_str());
+        let platform = arn.and_then(platforms::stack_of);
         Some(Self {
             options,
             solution_stack: platform.or(root["SolutionStack"].as_str().map(str::to_owned)),

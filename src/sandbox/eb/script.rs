@@ -22,6 +22,8 @@ pub struct Script {
     pub values: BTreeMap<(OptionKey, String), Ending>,
     pub processing: BTreeMap<String, Ending>,
     pub hidden: BTreeSet<Hidden>,
+    /// The environments that refuse every operation, whatever their status.
+    pub jammed: BTreeSet<String>,
     pub rewrite: Option<Rewrite>,
 }
 
@@ -42,7 +44,7 @@ impl Script {
     /// Returns the effect on health of what an environment now runs.
     pub fn lasting(&self, env: &Environment) -> Option<Ending> {
         self.for_parts(env.label.as_ref(), &env.options, None)
-            .find(|ending| matches!(ending, Ending::Turns(..)))
+            .find(|ending| matches!(ending, Ending::Turns(..) | Ending::Flaps(_)))
     }
 
     fn for_parts(

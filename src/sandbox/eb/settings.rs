@@ -5,9 +5,14 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::catalog::{self, CATALOG, Kind};
-use super::options::{Configuration, ENVIRONMENT, SCHEDULED, variables};
+use super::options::{
+    Configuration, DATABASE, ENVIRONMENT, INSTANCES, LAUNCH, SCHEDULED, variables,
+};
+use super::params::invalid;
 use super::{Environment, OptionKey, Options, Tier};
 use crate::sandbox::{ACCOUNT, ApiError, Reply, World, clock, partition, yaml};
+
+const UPDATES: &str = "aws:autoscaling:updatepolicy:rollingupdate";
 
 /// Lists the objections to sending `sent`, which gives `merged`, in place of `running`.
 pub fn problems(
@@ -53,24 +58,52 @@ pub fn problems(
                 old.applies(namespace, option) && !merged.is(place, name, old.get(place, name))
             };
             if running.is_some_and(changed) {
-                let reason = "This option cannot be changed after the environment is created.";
+                let reason = match name {
+                    "DBEngine" => "RDS DB Engine option setting is not allowed to changed",
+                    "DBEngineVersion" => {
+                        "RDS DB Engine Version option setting is not allowed to changed"
+                    }
+                    _ => "This option cannot be changed after the environment is created.",
+                };
                 report(&OptionKey::new(place, name), Some(reason));
             }
         }
+    }
+    let storage = |of: Configuration| of.get(DATABASE, "DBAllocatedStorage").parse::<i64>().ok();
+    let coupled = running.filter(|old| old.is(DATABASE, "HasCoupledDatabase", "true"));
+    if coupled.and_then(storage).zip(storage(merged)).is_some_and(|(old, new)| new < old) {
+        report(&OptionKey::new(DATABASE, "DBAllocatedStorage"), Some("Storage cannot shrink."));
     }
     let size = |name| merged.get("aws:autoscaling:asg", name).parse::<i64>().ok();
     if size("MinSize").zip(size("MaxSize")).is_some_and(|(min, max)| min > max) {
         let reason = "MinSize must be less than or equal to MaxSize.";
         report(&OptionKey::new("aws:autoscaling:asg", "MinSize"), Some(reason));
     }
-    let updates = "aws:autoscaling:updatepolicy:rollingupdate";
-    if merged.is(updates, "RollingUpdateType", "Immutable")
+    if merged.is(UPDATES, "RollingUpdateType", "Immutable")
         && merged.get("aws:elasticbeanstalk:command", "DeploymentPolicy").starts_with("Rolling")
     {
         let reason = "Immutable updates cannot be combined with rolling deployments.";
-        report(&OptionKey::new(updates, "RollingUpdateType"), Some(reason));
+        report(&OptionKey::new(UPDATES, "RollingUpdateType"), Some(reason));
     }
     problems
+}
+
+/// Refuses an immutable update that also changes other settings. AWS does not publish its words.
+pub fn accept_together(old: Configuration, new: Configuration) -> Reply<()> {
+    let keys = old.options.keys().chain(new.options.keys());
+    let (instances, others): (Vec<_>, Vec<_>) =
+        keys.filter(|key| old.options.get(key) != new.options.get(key)).partition(|key| {
+            [LAUNCH, INSTANCES, "aws:ec2:vpc"].contains(&key.namespace.as_str())
+                && !key.name.starts_with("ELB")
+                && key.name != "DBSubnets"
+        });
+    if new.is(UPDATES, "RollingUpdateType", "Immutable")
+        && !instances.is_empty()
+        && !others.is_empty()
+    {
+        return Err(invalid("An immutable update cannot include resource configuration changes."));
+    }
+    Ok(())
 }
 
 /// Refuses a call with the first of its problems.
@@ -95,12 +128,25 @@ pub fn described(world: &World, config: Configuration, env: Option<&Environment>
             value => value,
         }
         .map(|value| respelt(world, &option.kind, value, config, env));
+        value = value.or_else(|| generated(world, &option.kind, env?));
         if let (Some(rewrite), Some(_)) = (&world.eb.script.rewrite, config.options.get(&key)) {
             value = rewrite(&key, value.as_deref().unwrap_or_default());
         }
         Some(key.entry(namespace.resource, value.as_deref()))
     };
     config.rows().into_iter().filter_map(row).collect()
+}
+
+/// Names the resource that Beanstalk makes for an environment when the option names none.
+fn generated(world: &World, kind: &Kind, env: &Environment) -> Option<String> {
+    let (region, id) = (&world.region, &env.id);
+    match kind {
+        Kind::BalancerGroups => Some(format!("sg-1{}", &hex::encode(id)[8..])),
+        Kind::Queue => Some(format!(
+            "https://sqs.{region}.amazonaws.com/{ACCOUNT}/awseb-{id}-stack-AWSEBWorkerQueue-1"
+        )),
+        _ => None,
+    }
 }
 
 fn respelt(
@@ -124,7 +170,7 @@ fn respelt(
         Kind::Role if !value.starts_with("arn:") => {
             return format!("arn:{}:iam::{ACCOUNT}:role/{value}", partition(&world.region));
         }
-        Kind::Set => list.sort_unstable(),
+        Kind::Set | Kind::BalancerGroups => list.sort_unstable(),
         Kind::Ssh => {
             list.iter_mut().filter(|item| item.starts_with("sg-")).for_each(|i| *i = "null");
         }

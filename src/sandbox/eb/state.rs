@@ -136,7 +136,8 @@ impl Beanstalk {
     }
 
     pub fn ready(&self, at: usize) -> Reply<usize> {
-        let idle = self.environments[at].status == Status::Ready;
+        let env = &self.environments[at];
+        let idle = env.status == Status::Ready && !self.script.jammed.contains(&env.name);
         idle.then_some(at).ok_or_else(|| self.wrong_state(at, "Ready"))
     }
 

@@ -67,6 +67,8 @@ pub fn get(world: &mut World, input: GetObjectInput) -> S3Result<GetObjectOutput
     let size = object.body.len() as u64;
     let unsatisfiable = |_| s3_error!(InvalidRange, "The requested range is not satisfiable");
     let range = input.range.map(|range| range.check(size)).transpose().map_err(unsatisfiable)?;
+    // The last bytes of an empty object are the whole of it.
+    let range = range.filter(|range| !range.is_empty());
     let span = range.clone().unwrap_or(0..size);
     let body = object.body.slice(span.start as usize..span.end as usize);
     let output = GetObjectOutput {

@@ -39,7 +39,10 @@ async fn events_go_where_the_templates_rules_say() {
     let copy = s3(&sandbox).copy_object().copy_source(format!("{BUCKET}/shop/v3.ZIP"));
     copy.bucket(BUCKET).key(".beanpole/v3.zip").send().await.unwrap();
     sandbox.settle().await;
-    assert_eq!(keys(&sandbox, Function::Register), ["shop/v3.ZIP"]);
+    assert_eq!(
+        keys(&sandbox, Function::Register),
+        ["shop/v3.ZIP", "shop/notes.txt", "shop/beanpole.yml"]
+    );
     assert_eq!(keys(&sandbox, Function::Reconcile), ["shop/beanpole.yml"]);
     assert_eq!(sandbox.backlog(), 0);
 

@@ -120,3 +120,14 @@ async fn the_deny_in_the_security_page_is_what_doctor_looks_for() {
         assert_eq!(findings(&world).await.1, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_options_name_is_not_taken_for_a_denial() {
+    let world = healthy().await;
+    world.manifest(
+        "environments: {shop-prod: {settings: {aws:autoscaling:asg: {permission denied: 1}}}}",
+    );
+    world.minutes(2).await;
+    assert_eq!(world.said("Change Refused").len(), 1);
+    assert_eq!(findings(&world).await, (0, vec![]));
+}

@@ -45,6 +45,54 @@ fn check_reports_each_file_and_prints_no_value() {
     assert!(!text.contains("hunter2"), "{text}");
 }
 
+fn check(name: &str, bytes: &[u8]) -> (Option<i32>, String) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(name), bytes).unwrap();
+    beanpole(folder.path(), &["check", &format!("./{name}")])
+}
+
+#[test]
+fn check_tells_what_kind_of_file_it_is_given() {
+    let options =
+        r#"[{"Namespace": "aws:autoscaling:asg", "OptionName": "MinSise", "Value": "2"}]"#;
+    let utf16 = format!("\u{feff}{options}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let zip = crate::world::bundle("v1");
+    for (name, bytes, code, expected) in [
+        ("options.json", options.into(), 0, "did you mean MinSize"),
+        ("powershell.json", utf16, 0, "did you mean MinSize"),
+        ("options.json", br#"[{"OptionName": "A"}]"#.into(), 1, "needs its namespace"),
+        ("options.json", b"[]".into(), 1, "a template"),
+        ("a.config", b"option_settings: {}".into(), 0, "ok"),
+        ("prod.yml", b"# Not OptionSettings\nenvironments: {}".into(), 0, "ok"),
+        ("app.tgz", b"\x1f\x8b\x08\0".into(), 1, "gzip"),
+        ("app.tar", [&[0; 257][..], b"ustar"].concat(), 1, "tar file"),
+        ("v1.2", zip.clone(), 0, "ok"),
+        ("app.zip.bak", zip, 1, "not named as a bundle"),
+        ("Dockerfile", b"FROM nginx".into(), 0, "ok"),
+        ("Dockerrun.aws.json", br#"{"AWSEBDockerrunVersion": 1,}"#.into(), 0, "not valid JSON"),
+        ("docker-compose.yml", b"services: {}".into(), 1, "Compose"),
+    ] {
+        let (exit, text) = check(name, &bytes);
+        assert!(exit == Some(code) && text.contains(expected), "{name}: {expected} in {text}");
+    }
+}
+
+#[test]
+fn check_suggests_the_letter_case_of_a_namespace() {
+    for (written, meant) in [
+        ("aws:AutoScaling:asg", Some("aws:autoscaling:asg")),
+        ("AWS:ELBv2:ListenerRule:Api", Some("aws:elbv2:listenerrule:Api")),
+        ("aws:elasticbeanstalk:environment:process:Admin", None),
+        ("aws:elb:policies:Sticky", None),
+        ("Custom:Options", None),
+    ] {
+        let text = format!("OptionSettings:\n  {written}: {{A: 1, B: 2}}");
+        let expected = meant.map(|meant| format!("  warning: {written}: did you mean {meant}?\n"));
+        let expected = format!("./web.cfg.yml: ok\n{}", expected.unwrap_or_default());
+        assert_eq!(check("web.cfg.yml", text.as_bytes()), (Some(0), expected));
+    }
+}
+
 #[test]
 fn a_usage_mistake_exits_with_2() {
     for args in [

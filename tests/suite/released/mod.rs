@@ -27,6 +27,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use fixture::put_items;
+
 /// The release that defined ledger format 1, at commit d841a4b.
 const FIRST: &str = "0.1.0";
 

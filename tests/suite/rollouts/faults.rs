@@ -96,7 +96,7 @@ async fn a_rollback_needs_no_event_from_beanstalk_and_survives_repeated_ones() {
             None if function == Function::Reconcile => fate.clone(),
             _ => Delivery::Normal,
         });
-        world.minutes(10).await;
+        world.minutes(10 + GRACE).await;
         assert_eq!(world.updates(PROD), ["v1", "v0"]);
         assert_eq!(story(&world, PROD).len(), 4);
     }

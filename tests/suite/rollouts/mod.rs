@@ -1,14 +1,18 @@
 //! Verdicts, rollback, promotion, waves, blue/green, holds and events.
 
+mod alarms;
 mod drift;
 mod events;
 mod faults;
+mod grace;
 mod holds;
 mod pair_holds;
 mod pairs;
 mod promotion;
+mod reasons;
 mod rollback;
 mod swaps;
+mod updates;
 mod verdicts;
 mod waves;
 
@@ -34,6 +38,10 @@ const NOTHING: [&str; 0] = [];
 
 /// Minutes enough for a resync, which finds what no event tells of: a recovery, or a swap's end.
 const RESYNC: u64 = 16;
+
+/// The minutes of bad health that fail a change by default, and for which a pair's old side drains.
+const GRACE: u64 = 5;
+const DRAIN: u64 = 5;
 
 /// Beanstalk reports success, and half a minute later the environment is Red.
 const SICKENS: Ending = Ending::Turns(Health::Red, Duration::from_secs(30));

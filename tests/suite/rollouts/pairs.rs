@@ -30,6 +30,7 @@ async fn a_bad_release_never_goes_live_and_the_next_does() {
         let world = pair("follow: '*'").await;
         world.eb().on_label("v1", ending);
         go_live(&world, "v1").await;
+        world.minutes(GRACE).await;
         assert_eq!(world.updates(GREEN), ["v1", "v0"]);
         world.assert_at_rest().await;
         go_live(&world, "v2").await;
@@ -43,7 +44,7 @@ async fn an_idle_side_that_has_the_version_and_is_unhealthy_is_reported() {
     go_live(&world, "v1").await;
     world.eb().set_health(BLUE, Health::Red);
     world.manifest(&format!("environments: {{{PAIR}: {{{SIDES}, version: v0}}}}"));
-    world.minutes(3).await;
+    world.minutes(3 + GRACE).await;
     assert!(only_message(&world, "Change Refused").contains("shop-blue is healthy"));
     world.assert_at_rest().await;
     world.eb().set_health(BLUE, Health::Green);
@@ -56,7 +57,7 @@ async fn settings_go_to_the_idle_side_with_the_live_version() {
     let world = pair("follow: '*', template: web").await;
     go_live(&world, "v1").await;
     let revision = set_mode(&world, "b");
-    world.minutes(11).await;
+    world.minutes(11 + DRAIN).await;
     assert_eq!((live(&world), mode(&world, BLUE)), ("blue v1".into(), "b".into()));
     assert_eq!(world.updates(GREEN), ["v1"]);
     let swap = world.said("Rollout Succeeded").pop().unwrap();

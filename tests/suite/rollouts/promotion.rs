@@ -42,7 +42,7 @@ async fn bad_health_restarts_the_soak() {
     let world = chain("").await;
     world.release("v1").await;
     world.eb().set_health(STAGING, Health::Red);
-    world.minutes(1).await;
+    world.minutes(1 + GRACE).await;
     world.eb().set_health(STAGING, Health::Green);
     world.minutes(9).await;
     assert_eq!(world.updates(PROD), NOTHING);

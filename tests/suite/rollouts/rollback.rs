@@ -12,7 +12,7 @@ async fn a_deploy_that_fails_or_turns_red_is_rolled_back_once() {
             let world = single_in(setup, "follow: '*'").await;
             world.eb().on_label("v1", ending);
             world.upload("v1");
-            world.minutes(9).await;
+            world.minutes(9 + GRACE).await;
             assert_eq!(story(&world, PROD), ROLLED_BACK, "{ending:?}");
             assert_eq!(world.updates(PROD), ["v1", "v0"]);
             assert!(world.env(PROD).instances.iter().all(|i| i.label.as_deref() == Some("v0")));
@@ -70,7 +70,7 @@ async fn a_rollback_has_its_whole_watch_for_health_to_recover() {
         if recovers {
             world.eb().set_health(PROD, Health::Green);
         }
-        world.minutes(3).await;
+        world.minutes(3 + GRACE).await;
         assert_eq!(story(&world, PROD)[3..], [end]);
         world.assert_at_rest().await;
     }
@@ -162,7 +162,7 @@ async fn failed_settings_name_the_options_and_the_way_back_and_are_not_resent() 
         world.minutes(5).await;
         world.eb().on_value(VARIABLES, "MODE", "hunter2", ending);
         let bad = set_mode(&world, "hunter2");
-        world.minutes(5).await;
+        world.minutes(5 + GRACE).await;
         let message = only_message(&world, "Rollout Failed");
         assert!(message.contains("MODE") && message.contains(&good), "{message}");
         assert!(world.said("Rollout Failed")[0]["cause"].as_str().unwrap().contains(&bad));

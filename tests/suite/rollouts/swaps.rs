@@ -35,7 +35,7 @@ async fn whatever_befalls_the_call_a_swap_back_happens_once() {
         world.upload("v1");
         sicken_once_live(&world).await;
         world.fault_once(fault, is_swap);
-        world.minutes(13).await;
+        world.minutes(13 + GRACE).await;
         assert_eq!((live(&world), taken(&world, is_swap)), ("blue v0".into(), 2), "{fault:?}");
         let ends =
             ["Rollout Failed swap v1", "Rollback Started swap v0", "Rollback Succeeded swap v0"];
@@ -93,7 +93,7 @@ async fn a_failure_late_in_a_long_watch_is_still_swapped_back() {
     assert_eq!(live(&world), "green v1");
     world.skip(Duration::from_secs(90 * 60));
     world.eb().set_health(GREEN, Health::Red);
-    world.minutes(2).await;
+    world.minutes(2 + GRACE).await;
     assert_eq!(live(&world), "blue v0");
 }
 
@@ -111,7 +111,7 @@ async fn there_is_no_swap_back_to_a_side_that_is_sick_or_was_changed() {
         }
         world.minutes(2).await;
         world.eb().set_health(GREEN, Health::Red);
-        world.minutes(2).await;
+        world.minutes(2 + GRACE).await;
         assert!(only_message(&world, "Rollback Failed").contains("no swap back"));
         assert_eq!(live(&world), "green v1");
         world.assert_at_rest().await;
@@ -123,7 +123,7 @@ async fn without_rollback_a_sick_side_stays_live() {
     let world = pair("follow: '*', rollback: false").await;
     world.upload("v1");
     sicken_once_live(&world).await;
-    world.minutes(2).await;
+    world.minutes(2 + GRACE).await;
     assert_eq!(story(&world, PAIR)[1..], ["Rollout Failed swap v1"]);
     world.assert_at_rest().await;
     go_live(&world, "v2").await;
@@ -135,7 +135,7 @@ async fn settings_that_sicken_the_live_side_are_swapped_back_and_named() {
     let world = pair("template: web").await;
     set_mode(&world, "b");
     sicken_once_live(&world).await;
-    world.minutes(5).await;
+    world.minutes(5 + GRACE).await;
     assert_eq!(live(&world), "blue v0");
     assert!(only_message(&world, "Rollout Failed").contains("To go back, restore"));
     assert!(world.said("Rollout Failed")[0]["options"].to_string().contains("MODE"));
@@ -150,10 +150,10 @@ async fn retry_after_a_swap_back_deploys_afresh() {
     let world = pair("follow: '*'").await;
     world.upload("v1");
     sicken_once_live(&world).await;
-    world.minutes(5).await;
+    world.minutes(5 + GRACE).await;
     assert_ne!(world.cli("rollback shop-api --no-wait").await.code, 0, "v1 is no way back");
     order(&world, "retry shop-api").await;
-    world.minutes(9).await;
+    world.minutes(9 + DRAIN).await;
     assert_eq!(world.updates(GREEN), ["v1", "v1"]);
     assert_eq!((live(&world), world.updates(BLUE).len()), ("green v1".into(), 0));
     world.assert_at_rest().await;

@@ -119,7 +119,7 @@ async fn an_update_that_never_ends_is_reported_and_still_judged() {
     world.minutes(1).await;
     assert_eq!(story(&world, PROD), ["Rollout Started v1"]);
     world.minutes(3).await;
-    assert!(only_message(&world, "Rollout Failed").contains("after an hour"));
+    assert!(only_message(&world, "Rollout Failed").contains("in the time that it should take"));
     world.assert_at_rest().await;
     world.eb().finish(PROD);
     world.minutes(4).await;
@@ -147,7 +147,7 @@ async fn someone_elses_endless_update_is_reported_once() {
     world.release("v1").await;
     world.skip(Duration::from_secs(3600));
     world.minutes(2).await;
-    assert!(only_message(&world, "Change Refused").contains("over an hour"));
+    assert!(only_message(&world, "Change Refused").contains("longer than it should"));
     world.assert_at_rest().await;
 }
 
@@ -199,6 +199,7 @@ async fn an_unhealthy_environment_takes_a_fix_and_is_not_rolled_back_for_staying
     world.eb().set_health(PROD, Health::Red);
     world.eb().on_label("v1", Ending::Turns(Health::Red, Duration::ZERO));
     world.release("v1").await;
+    world.minutes(GRACE).await;
     world.release("v2").await;
     let ends = ["Rollout Unproven v1", "Rollout Started v2", "Rollout Succeeded v2"];
     assert_eq!(story(&world, PROD)[1..], ends);
@@ -211,6 +212,7 @@ async fn accept_decides_whether_yellow_is_healthy() {
         let world = single(&format!("follow: '*', health: {{accept: {accept}}}")).await;
         world.eb().on_label("v1", Ending::Turns(Health::Yellow, Duration::from_secs(30)));
         world.release("v1").await;
+        world.minutes(GRACE).await;
         assert_eq!(world.label(PROD), label);
     }
 }

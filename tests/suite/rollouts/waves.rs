@@ -64,7 +64,7 @@ async fn a_failure_stops_the_wave_and_a_fixed_template_restarts_it() {
         let world = fleet(1).await;
         world.eb().on_value(VARIABLES, "MODE", "b", ending);
         set_mode(&world, "b");
-        world.minutes(6).await;
+        world.minutes(6 + GRACE).await;
         world.assert_at_rest().await;
         assert_eq!(taken(&world, is_update), 1);
         assert!(reasons(&world).await.contains("wave-stopped"));
@@ -161,7 +161,7 @@ async fn after_a_pair_means_after_its_swap_is_proven() {
         seconds(&world, 90).await;
         assert_eq!(world.updates(PROD), NOTHING);
         world.eb().set_health(GREEN, health);
-        world.minutes(8).await;
+        world.minutes(8 + GRACE).await;
         assert_eq!(mode(&world, PROD), expected);
         assert_eq!(reasons(&world).await.contains("wave-stopped"), health == Health::Red);
         world.assert_at_rest().await;

@@ -80,7 +80,10 @@ fn no_case_loops() {
 
 #[test]
 fn every_real_change_is_sent_unless_it_cannot_be() {
-    assert_eq!(cases_where(|case| !case.same && case.updates == 0), ["stuck-lb-type"]);
+    assert_eq!(
+        cases_where(|case| !case.same && case.updates == 0),
+        ["near-db-version", "stuck-lb-type"]
+    );
 }
 
 #[test]

@@ -116,3 +116,46 @@ async fn a_failed_change_is_tried_once_and_going_back_needs_no_update() {
     assert_eq!(sent(&world), ["A", "A"]);
     assert_eq!(world.cli("plan shop --check").await.code, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_coupled_database_cannot_change_is_named_and_the_rest_is_sent() {
+    for (name, old, new) in [
+        ("DBEngineVersion", "13.1", "13.10"),
+        ("DBEngine", "postgres", "mysql"),
+        ("DBUser", "shop", "admin"),
+        ("DBSnapshotIdentifier", "monday", "friday"),
+        ("DBAllocatedStorage", "100", "20"),
+    ] {
+        let rows = [COUPLED, (DATABASE, name, old)];
+        let world = bound(&rows, &rows, "drift: repair").await;
+        change_template(&world, &[COUPLED, (DATABASE, name, new), var("A", "1")]).await;
+        assert_said_once(&world, "Change Refused", &format!("environment: {DATABASE}:{name}"));
+        change_template(&world, &rows).await;
+        change_template(&world, &[COUPLED, var("B", "1")]).await;
+        assert_eq!(sent(&world), ["A", "-A", "B"], "{name}");
+        world.assert_at_rest().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_database_can_be_added_with_any_engine_and_its_storage_can_grow() {
+    let rows = |size| {
+        [COUPLED, (DATABASE, "DBEngine", "postgres"), (DATABASE, "DBAllocatedStorage", size)]
+    };
+    let world = bound(&[], &rows("20"), "takeover: true").await;
+    change_template(&world, &rows("100")).await;
+    let first = "DBAllocatedStorage DBEngine HasCoupledDatabase";
+    assert_eq!(sent(&world), [first, "DBAllocatedStorage"]);
+    world.assert_at_rest().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_engine_version_that_has_moved_on_is_not_repaired_and_blocks_nothing() {
+    let rows = [COUPLED, (DATABASE, "DBEngineVersion", "13.1")];
+    let world = bound(&rows, &rows, "drift: repair").await;
+    change_unseen(&world, (DATABASE, "DBEngineVersion", "13.2"));
+    change_template(&world, &[rows[0], rows[1], var("A", "1")]).await;
+    assert_eq!(sent(&world), ["A"]);
+    assert_said_once(&world, "Change Refused", "Cannot change");
+    world.assert_at_rest().await;
+}

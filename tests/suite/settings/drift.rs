@@ -109,3 +109,47 @@ async fn beanstalks_own_spellings_are_no_drift_and_a_dropped_group_is_a_change()
     assert!(world.said("Settings Differ").is_empty() && world.said("Drift Detected").is_empty());
     world.assert_at_rest().await;
 }
+
+const NIGHT: &str = "night.aws:autoscaling:scheduledaction";
+const ASLEEP: [Row; 2] = [(NIGHT, "MinSize", "0"), (NIGHT, "MaxSize", "0")];
+const AWAKE: [Row; 2] = [(ASG, "MinSize", "2"), (ASG, "MaxSize", "6")];
+
+/// An environment that its scheduled action has just scaled to nothing.
+async fn at_night() -> World {
+    let world = bound(&AWAKE, &[AWAKE, ASLEEP].concat(), "drift: repair").await;
+    change_unseen(&world, (ASG, "MinSize", "0"));
+    change_unseen(&world, (ASG, "MaxSize", "0"));
+    world.clear_calls();
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn sizes_that_a_scheduled_action_set_are_no_drift_and_others_are() {
+    let world = at_night().await;
+    change_template(&world, &[&AWAKE[..], &ASLEEP, &[var("A", "1")]].concat()).await;
+    assert_eq!(sent(&world), ["A"]);
+    assert!(world.said("Drift Detected").is_empty() && world.said("Settings Differ").is_empty());
+    world.assert_at_rest().await;
+    change_outside(&world, (ASG, "MaxSize", "9")).await;
+    assert_eq!(sent(&world), ["A", "MaxSize"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn sizes_come_back_when_their_scheduled_action_is_dropped_or_suspended() {
+    for action in [&[][..], &[ASLEEP[0], ASLEEP[1], (NIGHT, "Suspend", "true")]] {
+        let world = at_night().await;
+        change_template(&world, &[&AWAKE, action].concat()).await;
+        world.minutes(5).await;
+        assert_eq!(sent(&world)[1..], ["MaxSize MinSize"]);
+        world.assert_at_rest().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_size_brings_the_other_along_if_a_scheduled_one_would_clash() {
+    let world = at_night().await;
+    change_template(&world, &[[(ASG, "MinSize", "3"), AWAKE[1]], ASLEEP].concat()).await;
+    assert_eq!(sent(&world), ["MaxSize MinSize"]);
+    assert!(world.said("Drift Detected").is_empty());
+    world.assert_at_rest().await;
+}

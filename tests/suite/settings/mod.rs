@@ -6,15 +6,19 @@ mod checks;
 mod convergence;
 mod drift;
 mod files;
+mod generated;
+mod immutable;
 mod inheritance;
+mod instances;
 mod launch;
+mod listener;
 mod planner;
 mod saved;
 mod secrets;
 
 use beanpole::{
     model::option::VARIABLES,
-    sandbox::{Call, NewEnvironment},
+    sandbox::{Call, NewEnvironment, OptionKey},
 };
 use serde_json::{Value, json};
 
@@ -87,6 +91,12 @@ async fn change_entry(world: &World, keys: &str) {
 async fn change_outside(world: &World, (namespace, name, value): Row<'_>) {
     world.eb().configure(PROD, namespace, name, value).unwrap();
     world.minutes(6).await;
+}
+
+/// A change that AWS makes by itself, with no update and no event.
+fn change_unseen(world: &World, (namespace, name, value): Row) {
+    let key = OptionKey::new(namespace, name);
+    world.eb().edit(PROD, |env| _ = env.options.insert(key, value.into()));
 }
 
 fn variable(world: &World, name: &str) -> Option<String> {

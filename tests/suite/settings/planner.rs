@@ -43,6 +43,7 @@ impl Planner {
             cname: None,
             tier: Tier::Web,
             linux: true,
+            docker: false,
             description: Value::new(""),
             updated: now,
         };

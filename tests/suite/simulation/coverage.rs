@@ -21,6 +21,8 @@ seen! {
     OutsideDeploy OutsideSettings OutsideSwap OutsideDeletion Termination Illness Order BrokenFile
     Throttle ServerError TransactionConflict LostReply ServerErrorAfter CrashBefore CrashAfter Delay
     LostBeanstalkReply EventLost EventLate EventRepeated Overlap LedgerRace NextPage
+    PassingRed GoodChange AlarmFired Rebuff Drained Denial FullQuota Approval Override Layers
+    RejectedBundle Abort WideWave
     ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
 
@@ -28,7 +30,8 @@ impl From<Fault> for Seen {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Throttle => Self::Throttle,
-            Fault::ServerError | Fault::Denied => Self::ServerError,
+            Fault::ServerError => Self::ServerError,
+            Fault::Denied => Self::Denial,
             Fault::TransactionConflict => Self::TransactionConflict,
             Fault::LostReply => Self::LostReply,
             Fault::ServerErrorAfter => Self::ServerErrorAfter,
@@ -41,7 +44,10 @@ impl From<Fault> for Seen {
 
 /// For each kind: how often it happened, and in how many runs.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Coverage(BTreeMap<Seen, (u64, u64)>);
+pub struct Coverage(BTreeMap<Seen, (u64, u64)>, pub Stays);
+
+/// For each grace in seconds: the seconds from a bad version's arrival to the call that undid it.
+type Stays = BTreeMap<u32, Vec<u64>>;
 
 impl Coverage {
     pub fn add(&mut self, seen: Seen) {
@@ -52,6 +58,9 @@ impl Coverage {
         for (seen, (times, runs)) in &other.0 {
             let total = self.0.entry(*seen).or_default();
             *total = (total.0 + times, total.1 + runs);
+        }
+        for (grace, stays) in &other.1 {
+            self.1.entry(*grace).or_default().extend(stays);
         }
     }
 
@@ -64,6 +73,16 @@ impl Coverage {
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{:<24} {:>9} {:>7}", "", "times", "seeds")?;
+        for (grace, stays) in &self.1 {
+            let mut stays = stays.clone();
+            stays.sort_unstable();
+            let [median, most] = [2, 20].map(|part| stays[stays.len() * (part - 1) / part]);
+            let count = stays.len();
+            writeln!(
+                f,
+                "grace {grace}s: {count} Red versions stayed {median}s (median), {most}s (95%)"
+            )?;
+        }
         ALL.iter().try_for_each(|seen| {
             let (times, runs) = self.0.get(seen).copied().unwrap_or_default();
             writeln!(f, "{:<24} {times:>9} {runs:>7}", format!("{seen:?}"))

@@ -4,11 +4,13 @@
 use std::{sync::Mutex, time::Duration};
 
 use beanpole::sandbox::{
-    Delivery, Durations, Fault, Order, RateLimit, Sandbox, Service, Setup, Shown, Switches,
+    Delivery, Durations, Fault, Health, Order, RateLimit, Sandbox, Service, Setup, Shown, Switches,
 };
 use fastrand::Rng;
 
 use super::{checker::Shared, coverage::Seen};
+
+pub const QUOTA: usize = 1000;
 
 pub fn setup(seed: u64, rng: &mut Rng) -> Setup {
     let mut seconds = |choices: &[u64]| Duration::from_secs(choices[rng.usize(..choices.len())]);
@@ -21,7 +23,9 @@ pub fn setup(seed: u64, rng: &mut Rng) -> Setup {
         terminate: seconds(&[20]),
         ..Durations::default()
     };
+    let passing_red = [seconds(&[0, 0, 10]), seconds(&[0, 0, 0, 25, 25, 200])];
     let switches = Switches {
+        passing_red: passing_red[0]..passing_red[1],
         stale_ready: seconds(&[0, 3]),
         deleted_version_lingers: seconds(&[0, 20]),
         api_edit_rewrites_file: rng.bool(),
@@ -35,6 +39,8 @@ pub fn setup(seed: u64, rng: &mut Rng) -> Setup {
         include_deleted_by_default: rng.bool(),
         template_name_returned: rng.bool(),
         inapplicable_options_refused: rng.bool(),
+        health_while_updating: [Health::Grey, Health::Green, Health::Red][rng.usize(..3)],
+        version_quota: if rng.u8(..10) == 0 { rng.usize(7..9) } else { QUOTA },
         rate_limit: (rng.u8(..6) == 0).then_some(RateLimit::REPORTED),
         page_size: (rng.u8(..4) == 0).then(|| rng.usize(2..5)),
         ..Switches::default()
@@ -56,6 +62,7 @@ pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared) {
     ];
     rng.shuffle(&mut kinds);
     kinds.truncate(rng.usize(2..=kinds.len()));
+    kinds.extend((rng.u8(..8) == 0).then_some(Fault::Denied));
     let (rate, dice) = ([0.003, 0.01, 0.02, 0.04][rng.usize(..4)], Mutex::new(rng.fork()));
     let outage = Mutex::new(None);
     sandbox.faults(move |call| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use beanpole::sandbox::{
-    BUCKET, Delivery, Ending, Fault, Function, Health, NewEnvironment, Service, Setup, Shown,
+    BUCKET, Delivery, Ending, Fault, Function, Health, NewEnvironment, Pause, Service, Setup, Shown,
 };
 use serde_json::json;
 
@@ -221,7 +221,7 @@ async fn an_outside_change_before_a_launch_is_judged_is_drift() {
 async fn failed_during_a_watch() -> World {
     let world = World::new(&["shop-prod"]).await;
     world.eb().on_value(VARIABLES, "MODE", "b", Ending::Fails);
-    world.manifest("environments: {shop-prod: {template: web, health: {watch: 10m}}}");
+    world.manifest("environments: {shop-prod: {template: web, health: {watch: 10m, grace: 0s}}}");
     for mode in ["a", "b"] {
         world.template("web", &[("MODE", mode)]);
         world.minutes(4).await;
@@ -352,4 +352,87 @@ async fn a_version_stays_while_a_repair_is_moving_away_from_it() {
 #[tokio::test(start_paused = true)]
 async fn a_version_stays_that_a_failed_deploy_has_just_left_on_instances() {
     assert_eq!(deployed_after_the_survey("report", Ending::Fails).await, (true, true));
+}
+
+/// Cleanup finds `spare` unneeded, and is held before it marks it.
+async fn about_to_mark() -> (World, Pause) {
+    let mut setup = Setup::default();
+    setup.switches.schedules = false;
+    let world = World::with(setup, &["shop-prod", "shop-other"]).await;
+    world.eb().add_version("shop", "spare");
+    world.manifest(
+        "environments: {shop-prod: {follow: '*'}}
+retention: {keep_last: 0, keep_days: 0, keep_per_environment: 0, adopt: true}",
+    );
+    world.minutes(1).await;
+    let mark = world.pause(|call| call.caller == "cleanup" && !call.is_read());
+    cleanup(&world);
+    world.elapse(Duration::from_secs(1)).await;
+    assert!(mark.held().is_some());
+    world.pace(|durations| durations.deploy = Duration::from_secs(3));
+    (world, mark)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_stays_whose_deploy_failed_unseen_before_our_own_update() {
+    let (world, mark) = about_to_mark().await;
+    world.eb().on_label("spare", Ending::Fails);
+    world.eb().deploy("shop-prod", "spare").unwrap();
+    world.elapse(Duration::from_secs(5)).await;
+    world.pace(|durations| durations.deploy = Duration::from_secs(90));
+    world.upload("v1");
+    world.elapse(Duration::from_secs(2)).await;
+    assert_eq!(world.env("shop-prod").moving_to(), Some("v1"));
+    mark.release();
+    world.advance(Duration::from_secs(5)).await;
+    assert!(world.labels().contains(&"spare".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_stays_whose_deploy_begins_during_the_closer_look() {
+    let (world, mark) = about_to_mark().await;
+    world.eb().deploy("shop-prod", "v0").unwrap();
+    world.elapse(Duration::from_secs(5)).await;
+    let look = world.pause(|call| call.operation == "DescribeInstancesHealth");
+    mark.release();
+    world.elapse(Duration::from_secs(1)).await;
+    assert!(look.held().is_some());
+    world.eb().deploy("shop-other", "spare").unwrap();
+    look.release();
+    world.advance(Duration::from_secs(5)).await;
+    assert!(world.said("Version Deleted").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_swap_back_that_a_suspension_keeps_back_is_given_up() {
+    let world = World::new(&["shop-green"]).await;
+    let blue = NewEnvironment::new("shop", "shop-blue").label("v0");
+    world.eb().add_environment(blue.cname_prefix("shop-api"));
+    let keys = "pair: [shop-blue, shop-green], cname_prefix: shop-api, follow: '*'";
+    world.manifest(&format!("environments: {{shop-api: {{{keys}, health: {{grace: 0s}}}}}}"));
+    world.upload("v1");
+    world.minutes(5).await;
+    world.cli("suspend shop-api").await;
+    world.eb().set_health("shop-green", Health::Red);
+    world.minutes(1).await;
+    assert_eq!(world.said("Rollout Failed").len(), 1);
+    world.skip(Duration::from_secs(3600));
+    world.minutes(2).await;
+    assert_eq!(world.said("Rollback Failed").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_override_outlives_a_manifest_that_is_missing_during_the_first_update() {
+    let world = World::new(&[]).await;
+    let prod = NewEnvironment::new("shop", "shop-prod").label("v0");
+    world.eb().add_environment(prod.option(VARIABLES, "OWN", "kept"));
+    world.template("web", &[("OWN", "shared"), ("MODE", "a")]);
+    for _ in 0..2 {
+        world.delete_object("shop/beanpole.yml");
+        world.advance(Duration::from_secs(5)).await;
+        world.manifest("environments: {shop-prod: {template: web}}");
+        world.advance(Duration::from_secs(5)).await;
+    }
+    world.minutes(6).await;
+    assert_eq!(world.env("shop-prod").variable("OWN"), Some("kept"));
 }

@@ -11,13 +11,22 @@ use fastrand::Rng;
 use super::{
     checker::Shared,
     requests::{
-        APP, Entry, File, PREFIX, Quality, Requests, Retention, Source, Template, VARIABLES,
+        APP, Entry, File, KEPT, PREFIX, Quality, Requests, Retention, Source, Template, VARIABLES,
     },
     run,
 };
 
 /// An environment of the application that no manifest names.
 pub const BYSTANDER: &str = "shop-legacy";
+
+const POLICIES: [&str; 6] = [
+    "AllAtOnce",
+    "AllAtOnce",
+    "TrafficSplitting",
+    "Rolling",
+    "RollingWithAdditionalBatch",
+    "Immutable",
+];
 
 pub struct History {
     pub sandbox: Sandbox,
@@ -33,6 +42,7 @@ pub struct History {
 enum Step {
     Upload,
     UploadBad,
+    UploadRubbish,
     Overwrite,
     UploadAgain,
     EditTemplate,
@@ -45,6 +55,8 @@ enum Step {
     OutsideSettings,
     OutsideSwap,
     Illness,
+    Jam,
+    Approve,
     OutsideVersion,
     Terminate,
     Cleanup,
@@ -57,6 +69,7 @@ enum Step {
 const STEPS: &[(Step, usize)] = &[
     (Step::Upload, 5),
     (Step::UploadBad, 4),
+    (Step::UploadRubbish, 1),
     (Step::Overwrite, 2),
     (Step::UploadAgain, 2),
     (Step::EditTemplate, 4),
@@ -68,6 +81,7 @@ const STEPS: &[(Step, usize)] = &[
     (Step::OutsideDeploy, 2),
     (Step::OutsideSettings, 1),
     (Step::Illness, 1),
+    (Step::Jam, 1),
     (Step::OutsideVersion, 2),
     (Step::Terminate, 1),
     (Step::Cleanup, 2),
@@ -85,8 +99,16 @@ impl History {
         checker: Shared,
         operator: Controller,
     ) -> Self {
-        let requests = first_requests(&mut rng);
+        // The grace outlasts any passing Red, whose end may go unseen for a tick.
+        let grace = match checker.lock().switches.passing_red.end.as_secs() {
+            0 => [0, 0, 90][rng.usize(..3)],
+            1..30 => 90,
+            _ => 300,
+        };
+        let requests = first_requests(&mut rng, grace);
+        let policy = POLICIES[rng.usize(..POLICIES.len())];
         let add = |new: NewEnvironment| {
+            let new = new.option("aws:elasticbeanstalk:command", "DeploymentPolicy", policy);
             sandbox.eb().add_environment(new.option(VARIABLES, "THEIRS", "hush-theirs"))
         };
         // The oldest environments are listed last, and so are on the second page.
@@ -94,6 +116,7 @@ impl History {
         for entry in requests.entries.iter().filter(|entry| !entry.create) {
             for (at, side) in entry.sides.iter().enumerate() {
                 let new = NewEnvironment::new(APP, side).label("v0");
+                let new = if entry.overrides { new.option(VARIABLES, "EXTRA", KEPT) } else { new };
                 add(if entry.sides.len() == 2 && at == 0 { new.cname_prefix(PREFIX) } else { new });
             }
         }
@@ -101,6 +124,11 @@ impl History {
         sandbox.eb().add_version("blog", "v2");
         sandbox.eb().add_version(APP, "spare");
         checker.lock().note_foreign_versions(&sandbox);
+        requests.entries.iter().for_each(|entry| sandbox.set_alarm(entry.name, false));
+        sandbox.put_object(
+            "shop/templates/base.cfg.yml",
+            Template { revision: 0, ..requests.template }.text(),
+        );
 
         let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0 };
         history.publish(|requests| requests.manifest = File::Missing);
@@ -119,6 +147,12 @@ impl History {
         if self.requests.entries[0].sides.len() == 2 {
             deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
         }
+        if self.requests.entries.len() > 3 {
+            deck.extend([Step::EditTemplate; 12]);
+        }
+        if self.requests.entries.iter().any(|entry| entry.manual) {
+            deck.extend([Step::Approve; 8]);
+        }
         for _ in 0..self.rng.u8(3..8) {
             self.wait().await;
             if self.checker.lock().violation.is_some() {
@@ -131,19 +165,37 @@ impl History {
             self.mend();
         }
         self.wait().await;
+        if self.rng.bool() {
+            self.approve().await;
+        }
     }
 
     /// Within another step's calls, within its update, or after its watch.
     async fn wait(&mut self) {
         let longest = [300, 10_000, 60_000, 150_000][self.rng.usize(..4)];
         self.sandbox.elapse(Duration::from_millis(self.rng.u64(longest / 5..longest))).await;
+        if self.rng.bool() {
+            run::abort_hanging(&self.sandbox, &self.checker);
+        }
     }
 
     async fn take(&mut self, step: Step) {
         let bad = if self.rng.bool() { Quality::Fails } else { Quality::Sickens };
         match step {
             Step::Upload => self.upload(Quality::Good).await,
-            Step::UploadBad => self.upload(bad).await,
+            Step::UploadBad => {
+                // A launch cannot be aborted.
+                let launches = self.requests.entries.iter().any(|entry| entry.create);
+                let quality = match self.rng.u8(..8) {
+                    0 | 1 if !launches => Quality::Hangs,
+                    2..5 if self.requests.alarms => Quality::Alarms,
+                    _ => bad,
+                };
+                self.upload(quality).await;
+            }
+            Step::UploadRubbish => self.upload_rubbish(),
+            Step::Jam => self.jam().await,
+            Step::Approve => self.approve().await,
             Step::Overwrite => self.overwrite().await,
             Step::UploadAgain => self.upload_again().await,
             Step::EditTemplate => self.edit_template(Quality::Good),
@@ -168,7 +220,7 @@ impl History {
                 // An invocation's timeout would not notice the jump.
                 self.sandbox.settle().await;
                 self.tell("two days pass".into());
-                self.sandbox.skip(Duration::from_secs(48 * 3600));
+                self.checker.lock().skip(&self.sandbox, Duration::from_secs(48 * 3600));
                 run::cleanup(&self.sandbox);
             }
         }
@@ -179,14 +231,16 @@ impl History {
     }
 }
 
-fn first_requests(rng: &mut Rng) -> Requests {
-    let shape = rng.u8(..10);
+fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
+    let shape = rng.u8(..22) / 2;
     let mut entry = |name, sides: &[&'static str], source| Entry {
         name,
         sides: if sides.is_empty() { vec![name] } else { sides.to_vec() },
         listed: true,
         after: source == Source::Promote,
         create: source != Source::None && rng.u8(..10) == 0,
+        manual: source == Source::Promote && rng.u8(..3) == 0,
+        overrides: source == Source::None && rng.u8(..4) == 0,
         source,
         rule: 0,
         own: None,
@@ -202,7 +256,10 @@ fn first_requests(rng: &mut Rng) -> Requests {
             vec![entry("shop-stage", &[], Source::Follow), entry("shop-prod", &[], Source::Promote)]
         }
         8 => vec![entry("shop-east", &[], Source::Follow), entry("shop-west", &[], Source::None)],
-        _ => ["shop-east", "shop-west", "shop-north"].map(|n| entry(n, &[], Source::None)).into(),
+        9 => ["shop-east", "shop-west", "shop-north"].map(|n| entry(n, &[], Source::None)).into(),
+        _ => ["shop-a", "shop-b", "shop-c", "shop-d", "shop-e", "shop-f"]
+            .map(|n| entry(n, &[], Source::None))
+            .into(),
     };
     let retention = Retention {
         keep_last: rng.u32(..2),
@@ -217,6 +274,9 @@ fn first_requests(rng: &mut Rng) -> Requests {
         max_parallel: rng.usize(1..entries.len().max(2)),
         entries,
         process: rng.u8(..8) == 0,
+        grace,
+        alarms: rng.u8(..3) == 0,
+        layered: rng.u8(..5) == 0,
         retention: (rng.u8(..8) > 0).then_some(retention),
         template: Template {
             file: File::Missing,

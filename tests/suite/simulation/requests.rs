@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use beanpole::sandbox::{Ending, Health};
 use serde_json::{Value, json};
 
 pub const APP: &str = "shop";
@@ -9,6 +10,8 @@ pub const VARIABLES: &str = "aws:elasticbeanstalk:application:environment";
 pub const PREFIX: &str = "shop-live";
 /// Every setting's value begins with this.
 pub const SECRET: &str = "hush-";
+/// The value that an environment holds as an override.
+pub const KEPT: &str = "hush-kept";
 pub const SOAK: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +20,12 @@ pub struct Requests {
     pub entries: Vec<Entry>,
     pub max_parallel: usize,
     pub process: bool,
+    /// Every entry's `health.grace`, in seconds.
+    pub grace: u32,
+    /// Each entry has an alarm of its own name.
+    pub alarms: bool,
+    /// A template lies under the shared one, which overrules its only value.
+    pub layered: bool,
     pub retention: Option<Retention>,
     pub template: Template,
 }
@@ -42,6 +51,10 @@ pub struct Entry {
     pub own: Option<u32>,
     pub watch: u32,
     pub repair: bool,
+    /// A promotion needs approval.
+    pub manual: bool,
+    /// It is bound without `takeover`, while it holds a value of its own for `EXTRA`.
+    pub overrides: bool,
     pub create: bool,
     pub suspend: bool,
     /// An operator's order, which is in no file.
@@ -84,6 +97,26 @@ pub enum Quality {
     Good,
     Fails,
     Sickens,
+    /// It stays Green, and fires the alarm.
+    Alarms,
+    /// Its deploy runs until someone aborts it.
+    Hangs,
+}
+
+impl Quality {
+    /// Whether its update never ends well.
+    pub fn fails(self) -> bool {
+        matches!(self, Self::Fails | Self::Hangs)
+    }
+
+    pub fn ending(self) -> Ending {
+        match self {
+            Self::Good | Self::Alarms => Ending::Succeeds,
+            Self::Fails => Ending::Fails,
+            Self::Sickens => Ending::Turns(Health::Red, Duration::ZERO),
+            Self::Hangs => Ending::NeverEnds,
+        }
+    }
 }
 
 pub fn secret(number: u32) -> String {
@@ -127,13 +160,23 @@ impl Requests {
     fn entry(&self, entry: &Entry) -> Value {
         let first = self.entries[0].name;
         let mut keys = json!({
-            "template": if self.template.saved { "saved:web" } else { "web" },
-            "takeover": true,
+            "takeover": !entry.overrides,
             "drift": if entry.repair { "repair" } else { "report" },
-            "health": { "watch": format!("{}s", entry.watch) },
+            "health": { "watch": format!("{}s", entry.watch), "grace": format!("{}s", self.grace) },
             "create": entry.create,
             "suspend": entry.suspend,
         });
+        let web = if self.template.saved { "saved:web" } else { "web" };
+        match self.layered {
+            true => keys["layers"] = json!(["base", web]),
+            false => keys["template"] = json!(web),
+        }
+        if self.alarms {
+            keys["health"]["alarms"] = json!([entry.name]);
+        }
+        if entry.manual && entry.source == Source::Promote {
+            keys["approval"] = json!("manual");
+        }
         match &entry.source {
             Source::None => {}
             Source::Follow => keys["follow"] = json!("v*"),

@@ -21,7 +21,7 @@ use fastrand::Rng;
 
 use super::{
     checker::{Invariant, Shared},
-    coverage::Coverage,
+    coverage::{Coverage, Seen},
     faults,
     history::History,
 };
@@ -70,9 +70,16 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     let mut history = History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator).await;
     faults::start(&sandbox, &mut rng, checker);
     history.unfold().await;
+    // Long enough for a watch to use up its grace, so that verdicts are reached under faults too.
+    if rng.bool() {
+        sandbox.elapse(3 * MINUTE + Duration::from_secs(history.requests.grace.into())).await;
+    }
 
     sandbox.stop_faults();
+    sandbox.switch(|switches| switches.version_quota = faults::QUOTA);
     checker.lock().tell(sandbox.now(), "faults stop".into());
+    sandbox.settle().await;
+    history.retry_after_denials().await;
     if checker.lock().violation.is_none() {
         converge(&sandbox, checker).await;
     }
@@ -92,7 +99,7 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
 async fn converge(sandbox: &Sandbox, checker: &Shared) {
     // The clock may jump only while no invocation runs. Whatever a crash left standing expires.
     sandbox.settle().await;
-    sandbox.skip(61 * MINUTE);
+    checker.lock().skip(sandbox, 61 * MINUTE);
     resync(sandbox);
     until_idle(sandbox, checker).await;
     cleanup(sandbox);
@@ -100,7 +107,7 @@ async fn converge(sandbox: &Sandbox, checker: &Shared) {
     checker.lock().judge_outcome(sandbox);
 
     let before = checker.lock().writes;
-    sandbox.skip(61 * MINUTE);
+    checker.lock().skip(sandbox, 61 * MINUTE);
     resync(sandbox);
     cleanup(sandbox);
     sandbox.settle().await;
@@ -109,12 +116,26 @@ async fn converge(sandbox: &Sandbox, checker: &Shared) {
     }
 }
 
-/// Until Beanstalk is not even asked anything, for longer than any soak.
+/// Aborts each deploy that would never end.
+pub fn abort_hanging(sandbox: &Sandbox, checker: &Shared) {
+    for env in sandbox.eb().environments() {
+        if env.moving_to().is_some_and(|label| checker.lock().hangs(label)) {
+            let name = serde_json::json!({ "EnvironmentName": env.name });
+            sandbox.eb().call("AbortEnvironmentUpdate", name).unwrap();
+            checker.lock().tell(sandbox.now(), format!("someone aborts {}", env.name));
+            checker.lock().coverage.add(Seen::Abort);
+        }
+    }
+}
+
+/// Until Beanstalk is not even asked anything, for longer than any soak or drain.
 async fn until_idle(sandbox: &Sandbox, checker: &Shared) {
     for _ in 0..30 {
         sandbox.settle().await;
         let calls = checker.lock().beanstalk_calls;
-        sandbox.advance(2 * MINUTE).await;
+        let is_paired = checker.lock().current().entries[0].sides.len() == 2;
+        sandbox.advance(if is_paired { 6 } else { 2 } * MINUTE).await;
+        abort_hanging(sandbox, checker);
         let steady = |status| matches!(status, Status::Ready | Status::Terminated);
         if checker.lock().beanstalk_calls == calls
             && sandbox.eb().environments().iter().all(|env| steady(env.status))

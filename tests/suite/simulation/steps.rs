@@ -5,13 +5,14 @@ use std::time::Duration;
 use beanpole::{
     controller::command,
     plan::command::OperatorCommand,
-    sandbox::{Call, Ending, Environment, Health, Status},
+    sandbox::{Call, Environment, Fault, Health, Service, Status},
 };
 use serde_json::json;
 
 use super::{
     checker::{Bundle, Outside},
     coverage::Seen,
+    faults::QUOTA,
     history::{BYSTANDER, History},
     requests::{APP, File, PREFIX, Quality, Requests, Source, VARIABLES, secret},
     run,
@@ -44,6 +45,13 @@ impl History {
     pub async fn upload(&mut self, quality: Quality) {
         let serial = self.next_serial();
         self.put(Bundle::new(format!("v{serial}"), serial, quality)).await;
+    }
+
+    /// A file that must never become a version.
+    pub fn upload_rubbish(&mut self) {
+        let key = format!("{APP}/v{}.zip", self.next_serial());
+        self.sandbox.put_object(&key, "no archive");
+        self.checker.lock().coverage.add(Seen::RejectedBundle);
     }
 
     /// Other bytes under a name that was used before.
@@ -97,12 +105,7 @@ impl History {
 
     pub fn edit_template(&mut self, quality: Quality) {
         let (revision, extra) = (self.next_serial(), self.rng.bool());
-        let ending = match quality {
-            Quality::Good => Ending::Succeeds,
-            Quality::Fails => Ending::Fails,
-            Quality::Sickens => Ending::Turns(Health::Red, Duration::ZERO),
-        };
-        self.sandbox.eb().on_value(VARIABLES, "REVISION", &secret(revision), ending);
+        self.sandbox.eb().on_value(VARIABLES, "REVISION", &secret(revision), quality.ending());
         let template = &mut self.requests.template;
         if template.saved && template.file == File::Valid && self.rng.bool() {
             let setting = json!({ "Namespace": VARIABLES, "OptionName": "REVISION", "Value": secret(revision) });
@@ -176,6 +179,39 @@ impl History {
             _ => OperatorCommand::Deploy(self.any_label().parse().unwrap()),
         };
         self.order(at, order).await;
+    }
+
+    /// Approves the newest upload for an entry that needs that.
+    pub async fn approve(&mut self) {
+        let Some(at) = self.requests.entries.iter().position(|entry| entry.manual) else { return };
+        let label = self.checker.lock().uploads.last().unwrap().1.name.clone();
+        let (app, name) = (APP.parse().unwrap(), self.requests.entries[at].name.parse().unwrap());
+        let order = OperatorCommand::Approve(label.parse().unwrap());
+        if Box::pin(command::record(&self.operator, &app, &name, &order)).await.is_ok() {
+            self.checker.lock().on_approval(self.sandbox.now(), label);
+        }
+    }
+
+    /// A change that Beanstalk denied stays refused until someone asks again.
+    pub async fn retry_after_denials(&mut self) {
+        let is_denied =
+            |call: &Call| call.fault == Some(Fault::Denied) && call.service == Service::Beanstalk;
+        if self.sandbox.calls().iter().any(is_denied) {
+            for at in 0..self.requests.entries.len() {
+                self.order(at, OperatorCommand::Retry).await;
+            }
+        }
+    }
+
+    /// For twenty minutes an environment answers "Must be Ready", while there is a version for it.
+    pub async fn jam(&mut self) {
+        let (name, began) = (self.any_environment(), self.sandbox.now());
+        self.tell(format!("{name} is jammed"));
+        self.sandbox.eb().jam(name, true);
+        self.upload(Quality::Good).await;
+        self.sandbox.elapse(Duration::from_secs(20 * 60)).await;
+        self.sandbox.eb().jam(name, false);
+        self.checker.lock().judge_jam(&self.sandbox, name, began);
     }
 
     async fn order(&mut self, at: usize, order: OperatorCommand) {
@@ -256,7 +292,7 @@ impl History {
             if eb.call("DeleteApplicationVersion", version).is_ok() {
                 checker.on_outside_deletion(self.sandbox.now(), &label);
             }
-        } else if !checker.labels.contains_key(&taken) {
+        } else if !checker.labels.contains_key(&taken) && checker.switches.version_quota == QUOTA {
             eb.add_version(APP, &taken);
             checker.tell(self.sandbox.now(), format!("someone registers {taken}"));
             checker.note_foreign_versions(&self.sandbox);

@@ -3,11 +3,13 @@
 mod bundles;
 mod commands;
 mod crashes;
+mod names;
 mod quota;
 mod race;
 mod registering;
 mod retention;
 mod trash;
+mod uploads;
 
 use std::time::Duration;
 

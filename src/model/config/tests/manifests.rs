@@ -26,9 +26,9 @@ fn every_key_is_read() {
     assert!(matches!(&prod.source, Source::Promote(name) if &**name == "shop-staging"));
     assert_eq!(layers(prod), ["base", "saved:web"]);
     assert_eq!(prod.after.as_deref(), Some("shop-staging"));
-    assert_eq!((prod.soak.as_mins(), prod.watch.as_mins()), (90, 5));
+    assert_eq!((prod.soak.as_mins(), prod.health.watch.as_mins()), (90, 5));
     assert_eq!((prod.approval, prod.drift), (Approval::Manual, DriftPolicy::Repair));
-    assert_eq!(prod.accept, [Health::Green, Health::Grey]);
+    assert_eq!(prod.health.accept, [Health::Green, Health::Grey]);
     assert_eq!(
         (prod.takeover, prod.rollback, prod.create, prod.suspend),
         (true, false, true, true)

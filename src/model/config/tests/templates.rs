@@ -92,6 +92,7 @@ fn the_list_form_reads_in_both_spellings_and_both_files() {
     for key in ["OptionSettings", "option_settings"] {
         assert_eq!(listed(&template(&format!("{key}: {list}")).unwrap().options), expected);
     }
+    assert_eq!(listed(&template(list).unwrap().options), expected, "the AWS CLI's options.json");
     let manifest = manifest(&format!("environments:\n  shop:\n    settings: {list}")).unwrap();
     assert_eq!(listed(&manifest.entries["shop"].settings), expected);
 }

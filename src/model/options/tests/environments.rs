@@ -46,6 +46,7 @@ fn options_apply_where_the_reference_says() {
 
 #[test]
 fn few_options_are_fixed_or_the_platforms() {
+    let fixed = |key: &OptionKey| fixed(key, None, &Options::new());
     assert!(fixed(&key("aws:ec2:vpc:VPCId")) && fixed(&key("eb:environment:LoadBalancerType")));
     assert!(!fixed(&key("aws:ec2:vpc:Subnets")) && !fixed(&key("eb:environment:EnvironmentType")));
     assert!(platform_owned(&key("aws:autoscaling:launchconfiguration:ImageId")));

@@ -5,13 +5,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use beanpole::sandbox::{Call, Environment, Health, Sandbox, Status};
+use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
 use super::{Checker, Invariant, Looks};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, File, PREFIX, Quality, SOAK, Source, VARIABLES, number},
+    requests::{Entry, File, KEPT, PREFIX, Quality, SOAK, Source, VARIABLES, number},
 };
 
 const SWAP: Duration = Duration::from_secs(5);
@@ -40,7 +40,11 @@ pub(super) struct Past {
     pub outside_changes: u32,
     pub order: Option<SystemTime>,
     /// The last deploy failed, or it has been unhealthy since.
-    troubled: bool,
+    pub troubled: bool,
+    /// Since when it has been Red for good, as of when it was last Ready.
+    pub ill_since: Option<SystemTime>,
+    /// When our swap left it idle, while it is.
+    pub left: Option<SystemTime>,
     /// The last deploy's label, and when the invocation that sent it began.
     pub deployed: Option<(String, SystemTime)>,
     /// When each label that fails was last sent.
@@ -98,11 +102,7 @@ impl Checker {
             if let Some(label) = env.label.as_ref().filter(|l| !past.ran.contains_key(*l)) {
                 past.ran.insert(label.clone(), now);
             }
-            if env.health == Health::Red {
-                past.troubled = true;
-                past.blamed.extend(env.label.clone());
-                self.blamed.extend(number(env.variable("REVISION")));
-            }
+            self.look_at_health(sandbox, &env);
         }
     }
 
@@ -117,6 +117,7 @@ impl Checker {
         if launch {
             self.coverage.add(Seen::Launch);
         }
+        self.judge_drain(&env, call);
         if let Some(label) = call.param("VersionLabel") {
             self.on_deploy(sandbox, &env, label, looks);
         }
@@ -142,7 +143,10 @@ impl Checker {
                 past.reached = reached;
                 self.coverage.add(seen);
             }
-            None if rolls_back => self.coverage.add(Seen::Rollback),
+            None if rolls_back => {
+                self.note_stay(sandbox, env);
+                self.coverage.add(Seen::Rollback);
+            }
             None if mirrors || repairs => {}
             None => {
                 let why = format!("{} was sent {label}, which is not a newer request", env.name);
@@ -163,8 +167,8 @@ impl Checker {
         {
             self.fail(Invariant::SwapOnce, format!("{} was sent {label} while live", env.name));
         }
-        past.troubled = quality == Quality::Fails;
-        if quality == Quality::Fails {
+        past.troubled = quality.fails();
+        if quality.fails() {
             past.tried.insert(label.into(), looks.began);
         }
         past.deployed = Some((label.into(), looks.began));
@@ -200,7 +204,8 @@ impl Checker {
                     let sources = envs.iter().filter(|env| env.name == requests.entries[0].name);
                     let first =
                         sources.filter_map(|env| self.pasts[&env.id].ran.get(label)).min()?;
-                    let sound = self.labels[label].quality() == Quality::Good;
+                    let sound = self.labels[label].quality() == Quality::Good
+                        && (!entry.manual || self.approved.contains(label));
                     (sound && *first + SOAK <= sandbox.now()).then_some((same, Seen::Promotion))
                 }
                 (None, Source::None) => None,
@@ -220,6 +225,16 @@ impl Checker {
         {
             let why = format!("{} was sent {}", env.name, call.params);
             self.fail(Invariant::OnlyWhatIsManaged, why);
+        }
+        let mut named = listed("OptionSettings").chain(listed("OptionsToRemove"));
+        if env.variable("EXTRA") == Some(KEPT) {
+            self.coverage.add(Seen::Override);
+            if named.any(|option| option["OptionName"] == "EXTRA") && !self.gained_extra() {
+                self.fail(Invariant::OnlyWhatIsManaged, format!("{} lost its override", env.name));
+            }
+        }
+        if self.current().layered {
+            self.coverage.add(Seen::Layers);
         }
         let past = self.pasts[&env.id].clone();
         if let Some((last, began)) = &past.configured
@@ -287,6 +302,9 @@ impl Checker {
             );
         }
         self.coverage.add(Seen::WaveStep);
+        if self.current().entries.len() > 3 {
+            self.coverage.add(Seen::WideWave);
+        }
     }
 
     pub(super) fn on_swap(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
@@ -300,6 +318,7 @@ impl Checker {
         {
             return self.fail(Invariant::OnlyWhatIsManaged, format!("{} was swapped", to.name));
         }
+        let sides = [&from.id, &to.id];
         let [leaving, arriving] = [from, to].map(|env| &self.pasts[&env.id]);
         // Someone else's swap or update may land between the last look and the call.
         let window = looks.began - SWAP - self.switches.stale_ready;
@@ -326,6 +345,9 @@ impl Checker {
             () => self.fail(Invariant::SwapOnce, format!("{to} went live with an older request")),
         }
         self.last_swap = Some(call.time);
+        for (side, left) in sides.into_iter().zip([Some(call.time), None]) {
+            self.pasts.get_mut(side).unwrap().left = left;
+        }
     }
 
     fn entry_of(&self, env: &str) -> &Entry {
@@ -335,6 +357,12 @@ impl Checker {
     fn partner(&self, sandbox: &Sandbox, env: &Environment) -> Option<Environment> {
         let other = self.entry_of(&env.name).sides.iter().find(|side| **side != env.name)?;
         sandbox.eb().environment(other)
+    }
+
+    /// Whether the template has ever lacked `EXTRA`. An option that it gains later is no override.
+    pub(super) fn gained_extra(&self) -> bool {
+        let templates = self.requests.iter().map(|(_, requests)| requests.template);
+        templates.filter(|template| template.file == File::Valid).any(|template| !template.extra)
     }
 
     /// Whether it has left the manifest since it first was in it.

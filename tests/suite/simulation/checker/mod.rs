@@ -2,6 +2,7 @@
 //! history asked for. Nothing here reads the ledger's records or uses the controller's code.
 
 mod environments;
+mod health;
 mod outcome;
 mod versions;
 
@@ -32,6 +33,9 @@ pub enum Invariant {
     OnlyWhatIsManaged,
     SwapOnce,
     WavesInOrder,
+    GoodStays,
+    BacksOff,
+    Drains,
     NoSecret,
     Converges,
     StaysAtRest,
@@ -65,7 +69,11 @@ pub struct Checker {
     pasts: BTreeMap<String, Past>,
     /// The template revisions that an environment had while it was unhealthy.
     blamed: BTreeSet<u32>,
+    approved: BTreeSet<String>,
+    /// For each alarm that is firing, the label that fired it.
+    firing: BTreeMap<&'static str, String>,
     last_swap: Option<SystemTime>,
+    skipped: Option<SystemTime>,
     invocations: BTreeMap<u64, Looks>,
 }
 
@@ -109,8 +117,14 @@ impl Checker {
         self.requests.iter().map(|(_, requests)| requests).enumerate().skip(first)
     }
 
-    fn current(&self) -> &Requests {
+    pub fn current(&self) -> &Requests {
         &self.requests.last().expect("a history begins with its requests").1
+    }
+
+    pub fn on_approval(&mut self, now: SystemTime, label: String) {
+        self.tell(now, format!("an operator approves {label}"));
+        self.coverage.add(Seen::Approval);
+        self.approved.insert(label);
     }
 
     pub fn on_log(&mut self, line: &str) {
@@ -188,11 +202,16 @@ impl Checker {
                     Seen::LostBeanstalkReply,
                 ),
                 (call.fault.is_none() && call.outcome == cancelled, Seen::LedgerRace),
+                (
+                    call.outcome == Outcome::Error("TooManyApplicationVersionsException".into()),
+                    Seen::FullQuota,
+                ),
                 (call.param("NextToken").is_some(), Seen::NextPage),
             ];
             let seen = seen.into_iter().filter_map(|(happened, seen)| happened.then_some(seen));
             seen.chain(call.fault.map(Seen::from)).for_each(|seen| self.coverage.add(seen));
         }
+        self.judge_verdicts(sandbox);
         let mut busy_until = SystemTime::UNIX_EPOCH;
         for invocation in sandbox.invocations() {
             let Some((ended, answer)) = invocation.ended else { continue };

@@ -7,7 +7,7 @@ use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 use super::{Checker, Invariant};
 use crate::simulation::{
     coverage::Seen,
-    requests::{APP, Entry, File, PREFIX, Quality, Source, number},
+    requests::{APP, Entry, File, KEPT, PREFIX, Quality, Source, number},
 };
 
 impl Checker {
@@ -70,7 +70,8 @@ impl Checker {
             let excused = [
                 stands(past.outside_settings, edited.unwrap().0),
                 wanted[1].is_none() && self.was_let_go(&env.name),
-                wanted[2].is_none() && self.was_let_go(&env.name),
+                (wanted[2].is_none() && self.was_let_go(&env.name))
+                    || env.variable("EXTRA") == Some(KEPT),
             ];
             if (0..3).any(|at| held[at] != wanted[at] && !excused[at]) {
                 return Err(format!("{} holds {held:?} in place of {wanted:?}", env.name));
@@ -127,7 +128,8 @@ impl Checker {
         let led = !entry.after
             || (requests.steering(first).is_some_and(|first| first.hold.is_none())
                 && (sandbox.eb().environment(first))
-                    .is_some_and(|env| is_ready(&env) && env.health == Health::Green));
+                    .is_some_and(|env| is_ready(&env) && env.health == Health::Green)
+                && !self.firing.contains_key(first));
         // A termination fails the update under way, which stops the wave.
         let interrupted = requests.entries.len() > 1
             && sandbox.eb().environments().iter().any(|env| env.status == Status::Terminated);
@@ -166,6 +168,7 @@ impl Checker {
                         .all(|(l, k)| k.upload.is_some() || !l.starts_with('v') || l == "v0")
                     && !past.blamed.contains(&label)
                     && source.instances.iter().all(|instance| instance.label == source.label)
+                    && (!entry.manual || self.approved.contains(&label))
                     && past.outside_changes == 0;
                 proven.then(|| (label.clone(), past.ran[&label]))?
             }

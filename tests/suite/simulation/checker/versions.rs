@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::{
     local,
-    sandbox::{BUCKET, Call, Ending, Health, Sandbox, Status},
+    sandbox::{BUCKET, Call, Sandbox, Status},
 };
 use bytes::Bytes;
 
@@ -111,12 +111,7 @@ impl Checker {
             }
             _ => self.fail(Invariant::BytesNeverChange, format!("{label} is not that upload")),
         }
-        let ending = match new.quality() {
-            Quality::Good => Ending::Succeeds,
-            Quality::Fails => Ending::Fails,
-            Quality::Sickens => Ending::Turns(Health::Red, Duration::ZERO),
-        };
-        sandbox.eb().on_label(label, ending);
+        sandbox.eb().on_label(label, new.quality().ending());
         self.labels.insert(label.into(), new);
     }
 

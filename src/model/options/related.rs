@@ -1,0 +1,94 @@
+//! Options whose meaning depends on other options, or on the environment that they came from.
+
+use super::{
+    compare::canonical,
+    kind::{Kind, items},
+    lookup::rule_of,
+    table::LAUNCH,
+};
+use crate::model::{OptionKey, Options, SCHEDULED_ACTION, Value};
+
+const ASG: &str = "aws:autoscaling:asg";
+const INSTANCES: &str = "aws:ec2:instances";
+
+fn text<'a>(options: &'a Options, key: &OptionKey) -> &'a str {
+    options.get(key).map_or("", |value| value.expose().trim())
+}
+
+/// The other name of an option of the default classic listener. Beanstalk reports only port 80's.
+pub fn alias(key: &OptionKey) -> Option<OptionKey> {
+    let namespace = match key.namespace.as_str() {
+        "aws:elb:listener" => "aws:elb:listener:80",
+        "aws:elb:listener:80" => "aws:elb:listener",
+        _ => return None,
+    };
+    Some(OptionKey::new(namespace, None, &key.name))
+}
+
+/// The older option for an instance's type, and the list that outranks it.
+pub fn instance_types() -> [OptionKey; 2] {
+    [OptionKey::new(LAUNCH, None, "InstanceType"), OptionKey::new(INSTANCES, None, "InstanceTypes")]
+}
+
+/// Whether a list of instance types begins with this one.
+pub fn leads(list: &Value, one: &Value) -> bool {
+    items(list.expose()).next() == Some(one.expose().trim())
+}
+
+/// Whether the environment draws Spot instances from several types.
+pub fn has_spot_pool(held: &Options) -> bool {
+    let [_, list] = instance_types();
+    text(held, &OptionKey::new(INSTANCES, None, "EnableSpot")).eq_ignore_ascii_case("true")
+        && items(text(held, &list)).count() > 1
+}
+
+/// Whether this is a size of the Auto Scaling group, at a value that a scheduled action sets.
+pub fn is_scheduled(key: &OptionKey, held: &Options) -> bool {
+    let spelt = |key| held.get(key).map(|value| canonical(key, value));
+    let is_active = |action: &OptionKey| {
+        let suspend = OptionKey { name: "Suspend".into(), ..action.clone() };
+        !text(held, &suspend).eq_ignore_ascii_case("true")
+    };
+    let mut actions = held.keys().filter(|it| it.namespace == SCHEDULED_ACTION);
+    sizes().contains(key)
+        && actions.any(|it| it.name == key.name && spelt(it) == spelt(key) && is_active(it))
+}
+
+/// The least and the greatest size of the Auto Scaling group.
+pub fn sizes() -> [OptionKey; 2] {
+    ["MinSize", "MaxSize"].map(|name| OptionKey::new(ASG, None, name))
+}
+
+/// Whether the least size is above the greatest.
+pub fn sizes_clash(options: &Options) -> bool {
+    let [least, most] = sizes().map(|key| text(options, &key).parse::<u32>().ok());
+    least.zip(most).is_some_and(|(least, most)| least > most)
+}
+
+/// Whether changing the option replaces the instances.
+pub fn replaces_instances(key: &OptionKey) -> bool {
+    [LAUNCH, INSTANCES, "aws:ec2:vpc"].contains(&key.namespace.as_str())
+        && !matches!(key.name.as_str(), "ELBSubnets" | "ELBScheme" | "DBSubnets")
+}
+
+/// Whether the option makes updates immutable. One that replaces instances may change nothing else.
+pub fn makes_immutable(key: &OptionKey, value: &Value) -> bool {
+    *key == OptionKey::new("aws:autoscaling:updatepolicy:rollingupdate", None, "RollingUpdateType")
+        && value.expose().trim().eq_ignore_ascii_case("Immutable")
+}
+
+/// A saved value without the security groups that Beanstalk made for another environment, or `None`
+/// if it is another's queue. What this environment already `held` stays.
+pub fn without_foreign(key: &OptionKey, value: &Value, held: Option<&Value>) -> Option<Value> {
+    let is_held = |item: &str| held.is_some_and(|held| items(held.expose()).any(|it| it == item));
+    let is_foreign = |item: &str| item.contains("awseb-e-") && !is_held(item);
+    match rule_of(key).kind {
+        _ if !items(value.expose()).any(is_foreign) => Some(value.clone()),
+        Kind::Queue => None,
+        Kind::InstanceGroups | Kind::BalancerGroups => {
+            let own = items(value.expose()).filter(|group| !is_foreign(group));
+            Some(Value::new(Vec::from_iter(own).join(",")))
+        }
+        _ => Some(value.clone()),
+    }
+}

@@ -1,0 +1,131 @@
+//! Only a bad change is failed, and an environment that cannot take a call is left in peace.
+
+use std::time::{Duration, SystemTime};
+
+use beanpole::sandbox::{Call, Environment, Health, Outcome, Sandbox, Status};
+
+use super::{Checker, Invariant};
+use crate::simulation::{
+    coverage::Seen,
+    requests::{PREFIX, Quality, number},
+};
+
+const DRAIN: Duration = Duration::from_secs(300);
+
+/// The most calls in twenty minutes of "Must be Ready". Without a back-off there is one a minute.
+const MOST_REBUFFS: usize = 15;
+
+impl Checker {
+    /// Notes an environment's illness, and keeps its alarm in step with the version that it runs.
+    pub(super) fn look_at_health(&mut self, sandbox: &Sandbox, env: &Environment) {
+        let is_ill = sandbox.eb().is_ill(env);
+        let alarming = env.label.clone().filter(|label| self.quality(label) == Quality::Alarms);
+        let serves = |sides: &[&str]| {
+            sides.contains(&&*env.name) && (sides.len() == 1 || env.cname_prefix() == Some(PREFIX))
+        };
+        let mut entries = self.requests.iter().take(1).flat_map(|(_, requests)| &requests.entries);
+        let alarm = entries.find(|entry| serves(&entry.sides)).map(|entry| entry.name);
+        let alarm = alarm.filter(|_| sandbox.eb().environment(&env.name).unwrap().id == env.id);
+        if let Some(alarm) = alarm.filter(|alarm| self.firing.get(alarm) != alarming.as_ref()) {
+            sandbox.set_alarm(alarm, false);
+            self.firing.remove(alarm);
+            if let Some(label) = alarming.clone() {
+                sandbox.set_alarm(alarm, true);
+                self.firing.insert(alarm, label);
+                self.coverage.add(Seen::AlarmFired);
+            }
+        }
+        let past = self.pasts.get_mut(&env.id).unwrap();
+        if is_ill || alarming.is_some() {
+            past.troubled = true;
+            past.blamed.extend(env.label.clone());
+            self.blamed.extend(number(env.variable("REVISION")));
+        } else if env.health == Health::Red {
+            self.coverage.add(Seen::PassingRed);
+            // Other people's updates add spells of their own, which may use up the grace.
+            past.troubled |= past.outside_settings.is_some() || past.outside_deploy.is_some();
+        }
+        if env.status == Status::Ready {
+            past.ill_since = is_ill.then(|| past.ill_since.unwrap_or(env.updated));
+        }
+    }
+
+    /// Lets time jump with no tick. That does not count towards how long a bad version stays.
+    pub fn skip(&mut self, sandbox: &Sandbox, time: Duration) {
+        sandbox.skip(time);
+        self.skipped = Some(sandbox.now());
+    }
+
+    /// Notes how long a version that turned an environment Red stayed, now that it is being undone.
+    pub(super) fn note_stay(&mut self, sandbox: &Sandbox, env: &Environment) {
+        let is_bad = env.label.as_ref().is_some_and(|it| self.quality(it) == Quality::Sickens);
+        if let Some(since) =
+            self.pasts[&env.id].ill_since.filter(|at| is_bad && Some(*at) > self.skipped)
+        {
+            let (grace, stay) =
+                (self.current().grace, sandbox.now().duration_since(since).unwrap());
+            self.coverage.1.entry(grace).or_default().push(stay.as_secs());
+        }
+    }
+
+    /// Nothing fails for its health in an entry that was never ill and was left to itself.
+    pub(super) fn judge_verdicts(&mut self, sandbox: &Sandbox) {
+        let envs = sandbox.eb().environments();
+        for event in sandbox.published().iter().filter(|event| event["source"] == "beanpole") {
+            let text = |key: &str| event["detail"][key].as_str().unwrap_or_default();
+            let (name, message) = (text("environment"), text("message"));
+            match event["detail-type"].as_str().unwrap() {
+                "Rollout Succeeded" => self.coverage.add(Seen::GoodChange),
+                "Rollout Failed" | "Rollback Failed"
+                    if message.contains("its health") || message.contains("the alarm") =>
+                {
+                    let mut entries = self.current().entries.iter();
+                    let entry =
+                        entries.find(|e| e.name == name || e.sides.contains(&name)).unwrap();
+                    let sides = envs.iter().filter(|env| entry.sides.contains(&&*env.name));
+                    let mut pasts = sides.map(|env| &self.pasts[&env.id]);
+                    if pasts.all(|past| past.blamed.is_empty() && past.outside_changes == 0) {
+                        self.fail(Invariant::GoodStays, format!("{name}: {message}"));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The side that our swap left takes nothing but a rollback until it has drained.
+    pub(super) fn judge_drain(&mut self, env: &Environment, call: &Call) {
+        let past = &self.pasts[&env.id];
+        let Some(left) =
+            past.left.filter(|_| past.outside_swap.is_none() && past.order < past.left)
+        else {
+            return;
+        };
+        let may_roll_back = call.param("VersionLabel").is_some() && past.troubled;
+        match call.time < left + DRAIN && !may_roll_back {
+            true => self.fail(Invariant::Drains, format!("{} was sent an update", env.name)),
+            false => self.coverage.add(Seen::Drained),
+        }
+    }
+
+    pub fn judge_jam(&mut self, sandbox: &Sandbox, name: &str, began: SystemTime) {
+        let is_rebuff = |call: &&Call| {
+            (call.time >= began && call.operation == "UpdateEnvironment" && call.fault.is_none())
+                && call.param("EnvironmentName") == Some(name)
+                && call.outcome != Outcome::Ok
+        };
+        match sandbox.calls().iter().filter(is_rebuff).count() {
+            0 => {}
+            1..=MOST_REBUFFS => self.coverage.add(Seen::Rebuff),
+            count => self.fail(Invariant::BacksOff, format!("{name} was called {count} times")),
+        }
+    }
+
+    pub fn hangs(&self, label: &str) -> bool {
+        self.quality(label) == Quality::Hangs
+    }
+
+    fn quality(&self, label: &str) -> Quality {
+        self.labels.get(label).map_or(Quality::Good, |known| known.quality())
+    }
+}
