@@ -88,6 +88,11 @@ Resources:
             NoncurrentVersionExpiration: {NoncurrentDays: 90}
             ExpiredObjectDeleteMarker: true
             AbortIncompleteMultipartUpload: {DaysAfterInitiation: 2}
+          - Id: earlier-settings
+            Status: Enabled
+            Prefix: .beanpole/settings/
+            ExpirationInDays: 30
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -599,10 +604,12 @@ Resources:
                 Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion, s3:GetObjectTagging, s3:GetObjectVersionTagging]
                 Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
-              - Sid: NeverTemplates
+              - Sid: NeverSettings
                 Effect: Deny
                 Action: s3:Get*
-                Resource: {Fn::Sub: "${Bucket.Arn}/*/templates/*.y*ml"}
+                Resource:
+                  - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
+                  - Fn::Sub: ${Bucket.Arn}/.beanpole/settings/*
               - Sid: PinBundles
                 Effect: Allow
                 Action: [s3:Get*, s3:PutObject, s3:PutObjectTagging]
@@ -653,6 +660,10 @@ Resources:
                 Resource:
                   - Fn::Sub: ${Bucket.Arn}/*/templates/*.yml
                   - Fn::Sub: ${Bucket.Arn}/*/templates/*.yaml
+              - Sid: KeepEarlierSettings
+                Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}
               - Sid: ReadPinnedBundles
                 Effect: Allow
                 Action: s3:Get*
@@ -893,7 +904,7 @@ Resources:
                   - Sid: NeverConfiguration
                     Effect: Deny
                     Action: s3:DeleteObjectVersion
-                    Resource: {Fn::Sub: "${Bucket.Arn}/*.y*ml"}
+                    Resource: [{Fn::Sub: "${Bucket.Arn}/*.y*ml"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}]
             - Ref: AWS::NoValue
 
   # ---- Policies for people and pipelines
@@ -986,6 +997,9 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*/beanpole.yaml
               - Fn::Sub: ${Bucket.Arn}/*/templates/*.yml
               - Fn::Sub: ${Bucket.Arn}/*/templates/*.yaml
+          - Effect: Deny
+            Action: s3:*
+            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}
           # For `beanpole cleanup`.
           - Effect: Allow
             Action: s3:DeleteObjectVersion

@@ -7,7 +7,9 @@ use aws_config::SdkConfig;
 use aws_sdk_s3::types::{
     ChecksumAlgorithm, ChecksumMode, EncodingType, MetadataDirective, TaggingDirective,
 };
-use aws_sdk_s3::{Client, config::Builder};
+use aws_sdk_s3::{
+    Client, config::Builder, operation::get_object::builders::GetObjectFluentBuilder,
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -17,7 +19,7 @@ use super::{
     convert::time,
     error::{Cause, Error, Result},
 };
-use crate::model::{ObjectVersion, form_decode};
+use crate::model::{Location, ObjectVersion, form_decode};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
@@ -56,9 +58,28 @@ impl Bucket {
 
     /// A manifest or a template, unless it still has the same ETag.
     pub async fn file(&self, bucket: &str, key: &str, etag: Option<&str>) -> Result<Fetched> {
+        self.fetch(bucket, self.s3.get_object().key(key).set_if_none_match(etag.map(Into::into)))
+            .await
+    }
+
+    /// An earlier content of a file in our bucket.
+    pub async fn former(&self, file: &ObjectVersion) -> Result<Fetched> {
+        self.fetch(&self.name, self.s3.get_object().key(&file.key).set_version_id(pin(&file.id).0))
+            .await
+    }
+
+    /// Whether an object is there. One that may not be looked at is taken to be.
+    pub async fn may_have(&self, at: &Location) -> bool {
+        let head = self.s3.head_object().bucket(&at.bucket).key(&at.key).send().await;
+        !matches!(
+            head.map_err(Error::of("s3:GetObject")),
+            Err(Error { cause: Cause::Refused(404), .. })
+        )
+    }
+
+    async fn fetch(&self, bucket: &str, request: GetObjectFluentBuilder) -> Result<Fetched> {
         const CALL: &str = "s3:GetObject";
-        let request = self.s3.get_object().bucket(bucket).key(key);
-        let mut output = match request.set_if_none_match(etag.map(Into::into)).send().await {
+        let mut output = match request.bucket(bucket).send().await {
             Ok(output) => output,
             Err(error) => {
                 return match Error::from_sdk(CALL, error) {

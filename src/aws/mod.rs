@@ -7,6 +7,7 @@ mod clock;
 mod cloudwatch;
 mod config;
 mod convert;
+pub mod earlier;
 mod error;
 #[cfg(feature = "cli")]
 pub mod logs;

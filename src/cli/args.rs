@@ -112,6 +112,9 @@ pub enum Remote {
     /// Deploy the previous good version now, and hold it until `resume`
     Rollback {
         env: String,
+        /// Put back the last change of settings instead
+        #[arg(long)]
+        settings: bool,
         #[command(flatten)]
         follow: Follow,
     },

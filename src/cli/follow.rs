@@ -127,14 +127,17 @@ pub async fn rollouts(
     if names.is_empty() {
         return Ok(verdicts);
     }
-    let loaded = session.cx.files.manifest(app).await?;
+    // An upload goes nowhere under a broken manifest, but an operator's command does.
+    let (files, is_upload) = (&session.cx.files, matches!(followed, Followed::Upload(..)));
+    let loaded =
+        if is_upload { files.manifest(app).await? } else { files.manifest_in_force(app).await? };
     for name in names {
         open.push(Trail::new(session, app, target_of(&loaded, app, name)?, since));
     }
     let began = session.cx.now();
     loop {
-        let current =
-            session.cx.files.manifest(app).await?.manifest.map_err(CommandError::Manifest)?;
+        let current = if is_upload { files.manifest(app).await?.manifest } else { Ok(None) };
+        let current = current.map_err(CommandError::Manifest)?;
         for mut trail in std::mem::take(&mut open) {
             let environment = trail.target.name.clone();
             let entry = current.as_ref().and_then(|manifest| manifest.entries.get(&environment));
@@ -159,7 +162,7 @@ pub async fn rollouts(
 /// `wait`: until the planner has nothing left to do, whatever the change was.
 pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
     let (cx, (app, name)) = (&session.cx, session.environment(env).await?);
-    let (began, loaded) = (cx.now(), cx.files.manifest(&app).await?);
+    let (began, loaded) = (cx.now(), cx.files.manifest_in_force(&app).await?);
     let target = target_of(&loaded, &app, &name)?;
     let mut trail = Trail::new(session, &app, target.clone(), began);
     let (mut pace, mut label) = (Pace(3), None);
@@ -173,7 +176,6 @@ pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
         let mut evidence = Evidence { entry, members: members.collect(), history: Vec::new() };
         label = label.or(evidence.rolling_out());
         let mut report = preview::report(cx, snapshot, Detail::Quick).await?;
-        report.manifest_error.take().map_or(Ok(()), |error| Err(Stop::failed(error)))?;
         report.environments.retain(|env| env.belongs_to(&target.name));
         let busy = !evidence.is_at_rest();
         trail.update(&mut evidence, busy).await?;

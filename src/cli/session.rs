@@ -115,8 +115,8 @@ impl Session {
         let mut apps: Vec<_> = living.filter(Environment::is_alive).map(|env| env.app).collect();
         let mut former = Vec::new();
         for app in self.cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys() {
-            let loaded = self.cx.files.manifest(&app).await?;
-            if loaded.valid().is_some_and(|manifest| Target::named(manifest, &name).is_some()) {
+            let loaded = self.cx.files.manifest_in_force(&app).await?;
+            if loaded.in_force().is_some_and(|manifest| Target::named(manifest, &name).is_some()) {
                 apps.push(app);
             } else if self.cx.ledger.get::<EnvRecord>(&app, &name).await?.exists()
                 || self.cx.ledger.get::<EntryRecord>(&app, &name).await?.exists()

@@ -39,18 +39,20 @@ pub struct Recorded {
     pub name: EnvName,
     pub entry: EntryRecord,
     pub message: String,
+    pub caveat: Option<&'static str>,
 }
 
-/// The target that a name belongs to, in a manifest that must be valid.
+/// The target that a name belongs to, in the manifest that is in force.
 pub fn target_of<'a>(
     loaded: &'a LoadedManifest,
     app: &App,
     name: &EnvName,
 ) -> Result<Target<'a>, CommandError> {
-    let manifest =
-        loaded.manifest.as_ref().map_err(|error| CommandError::Manifest(error.clone()))?;
-    let target = manifest.as_ref().and_then(|manifest| Target::named(manifest, name));
-    target.ok_or_else(|| CommandError::Unmanaged(app.clone(), name.clone()))
+    match (loaded.in_force().and_then(|manifest| Target::named(manifest, name)), &loaded.manifest) {
+        (Some(target), _) => Ok(target),
+        (None, Err(error)) => Err(CommandError::Manifest(error.clone())),
+        (None, Ok(_)) => Err(CommandError::Unmanaged(app.clone(), name.clone())),
+    }
 }
 
 pub async fn record(
@@ -61,7 +63,7 @@ pub async fn record(
 ) -> Result<Recorded, CommandError> {
     let lost = |error: &_| matches!(error, CommandError::Aws(error) if error.is_conflict());
     again_if(lost, || async {
-        let loaded = cx.files.manifest(app).await?;
+        let loaded = cx.files.manifest_in_force(app).await?;
         let target = match target_of(&loaded, app, name) {
             // Stopping things must work while someone is still fixing the manifest.
             Err(CommandError::Manifest(_))
@@ -79,20 +81,34 @@ pub async fn record(
             members.push((member.clone(), record.value.clone()));
             stored.push(record);
         }
-        let message = plan::command::apply(command, &mut entry, &mut members, cx.now())?;
-        let label = command.label(&entry);
-        if let Some(label) = &label {
-            let listed = cx.beanstalk.version(app, label).await?;
-            let mut record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
-            // Someone else may have registered a label that we had deleted.
-            if record.is_deleted() && record.is_replaced_by(listed.as_ref()) {
-                restore(cx, app, label, false).await?;
-                record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+        // A rollback passes over the good versions that are gone.
+        let (mut gone, before) = (None, members.clone());
+        let (message, label) = loop {
+            let (mut new, mut changed) = (entry.clone(), members.clone());
+            let message = match plan::command::apply(command, &mut new, &mut changed, cx.now()) {
+                Err(refusal) => return Err(gone.unwrap_or(refusal.into())),
+                Ok(message) => message,
+            };
+            match command.label(&new) {
+                Some(label) if !is_deployable(cx, app, &label).await? => {
+                    let error = CommandError::NoVersion(app.clone(), label.clone());
+                    let is_good = members.iter().any(|(_, it)| it.versions.good.contains(&label));
+                    if !matches!(command, OperatorCommand::Rollback) || !is_good {
+                        return Err(error);
+                    }
+                    members
+                        .iter_mut()
+                        .for_each(|(_, it)| it.versions.good.retain(|good| *good != label));
+                    entry.pair.once_live.retain(|once| *once != label);
+                    gone = Some(error);
+                }
+                label => {
+                    (entry, members) = (new, changed);
+                    break (message, label);
+                }
             }
-            if !can_deploy(&record, listed.as_ref()) {
-                return Err(CommandError::NoVersion(app.clone(), label.clone()));
-            }
-        }
+        };
+        let caveat = plan::command::caveat(command, target.entry, &entry, &before);
         let mut transaction = cx.ledger.transaction(app);
         for ((name, record), old) in members.into_iter().zip(&stored) {
             transaction.put_env(&name, old, record);
@@ -105,9 +121,24 @@ pub async fn record(
             leave_pending(cx, app).await?;
         }
         cx.commit(transaction).await?;
-        Ok(Recorded { name: target.name, entry, message })
+        Ok(Recorded { name: target.name, entry, message, caveat })
     })
     .await
+}
+
+async fn is_deployable(cx: &Controller, app: &App, label: &Label) -> Result<bool> {
+    let listed = cx.beanstalk.version(app, label).await?;
+    let mut record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+    // Someone else may have registered a label that we had deleted.
+    if record.is_deleted() && record.is_replaced_by(listed.as_ref()) {
+        restore(cx, app, label, false).await?;
+        record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+    }
+    Ok(can_deploy(&record, listed.as_ref())
+        && match listed.and_then(|version| version.bundle) {
+            Some(bundle) => cx.bucket.may_have(&bundle).await,
+            None => true,
+        })
 }
 
 pub async fn suspend_application(cx: &Controller, app: &App, suspended: bool) -> Result<String> {

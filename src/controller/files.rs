@@ -1,17 +1,21 @@
 //! Reading the manifest and the templates. Unreadable is never empty.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use futures_util::future::try_join;
 
 use crate::{
     aws::{Bucket, Cause, Error, Fetched, File, Result},
     model::{
-        App, FileError, Manifest, TemplateName, config, manifest_stem, saved_key, template_stem,
+        App, FileError, Key, Manifest, TemplateName, config, manifest_stem, saved_key,
+        template_stem,
     },
     plan::Revision,
 };
+
+/// How many contents of a broken manifest are searched for a good one.
+const MAX_BROKEN: usize = 20;
 
 /// An application's manifest as it was read.
 #[derive(Clone, Debug)]
@@ -19,9 +23,16 @@ pub struct LoadedManifest {
     /// The ETags of the `.yml` and the `.yaml` file.
     pub etags: [Option<String>; 2],
     pub manifest: Result<Option<Arc<Manifest>>, FileError>,
+    /// The last good one, if the file is broken and that has been looked for.
+    pub last_good: Option<Arc<Manifest>>,
 }
 
 impl LoadedManifest {
+    /// The manifest that watches, rollbacks and commands go by.
+    pub fn in_force(&self) -> Option<&Manifest> {
+        self.valid().or(self.last_good.as_deref())
+    }
+
     pub fn valid(&self) -> Option<&Manifest> {
         self.manifest.as_ref().ok()?.as_deref()
     }
@@ -68,9 +79,34 @@ impl Files {
         });
         let parse = |(key, file): (String, File)| config::manifest(&key, &file.bytes).map(Arc::new);
         let manifest = only_one(&stem, fetched).and_then(|found| found.map(parse).transpose());
-        let loaded = LoadedManifest { etags, manifest };
+        let loaded = LoadedManifest { etags, manifest, last_good: None };
         cache().insert(app.clone(), loaded.clone());
         Ok(loaded)
+    }
+
+    /// The manifest, with the last good one from the bucket's history if it is broken.
+    pub async fn manifest_in_force(&self, app: &App) -> Result<LoadedManifest> {
+        let mut loaded = self.manifest(app).await?;
+        if loaded.manifest.is_err() {
+            loaded.last_good = self.last_good(app).await?;
+        }
+        Ok(loaded)
+    }
+
+    async fn last_good(&self, app: &App) -> Result<Option<Arc<Manifest>>> {
+        let mut files = self.bucket.objects(&manifest_stem(app)).await?;
+        files.retain(|key, _| matches!(Key::parse(key), Some(Key::Manifest(_))));
+        let mut contents: Vec<_> = files.into_values().flatten().filter(|it| !it.deleted).collect();
+        contents.sort_by_key(|content| Reverse(content.time));
+        // The newest is what broke it.
+        for content in contents.iter().skip(1).take(MAX_BROKEN) {
+            if let Fetched::Found(file) = self.bucket.former(content).await?
+                && let Ok(manifest) = config::manifest(&content.key, &file.bytes)
+            {
+                return Ok(Some(manifest.into()));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn template(&self, app: &App, name: &TemplateName) -> Read<Revision> {

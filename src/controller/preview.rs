@@ -22,8 +22,8 @@ pub async fn look(
     local: &LocalFiles,
 ) -> Result<Snapshot> {
     let loaded = match local.manifest.clone() {
-        None => cx.files.manifest(app).await?,
-        manifest => LoadedManifest { etags: [None, None], manifest: Ok(manifest) },
+        None => cx.files.manifest_in_force(app).await?,
+        manifest => LoadedManifest { etags: [None, None], manifest: Ok(manifest), last_good: None },
     };
     let mut snapshot = read_ledger(cx, app, scope, loaded).await?;
     list_environments(cx, &mut snapshot, scope, None).await?;
@@ -36,7 +36,7 @@ pub async fn look(
 /// Plans every target in order, each as if those before it had been recorded.
 pub async fn report(cx: &Controller, mut snapshot: Snapshot, detail: Detail) -> Result<AppReport> {
     let (loaded, mut environments) = (snapshot.loaded.clone(), Vec::new());
-    for target in plan::targets(loaded.valid(), &snapshot.names.clone()) {
+    for target in plan::targets(loaded.in_force(), &snapshot.names.clone()) {
         let plan = loop {
             match plan::plan(&plan_input(cx, &snapshot, detail != Detail::Quick), &target) {
                 Ok(plan) => break plan,

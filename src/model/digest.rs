@@ -31,6 +31,18 @@ impl Salt {
     }
 }
 
+impl Digest {
+    /// The mark, among a wave's stops, of a template that is under suspicion.
+    pub fn suspect(template: &str) -> Self {
+        Self(format!("suspect {}", &sha256(template)[..16]))
+    }
+
+    /// The mark, among a wave's stops, that this content has run well.
+    pub fn proof(&self) -> Self {
+        Self(format!("proof {}", self.0))
+    }
+}
+
 impl AsRef<str> for Digest {
     fn as_ref(&self) -> &str {
         &self.0

@@ -5,6 +5,9 @@ use super::{App, Label, TemplateName, bundle::Form, sha256};
 /// Where beanpole keeps its own copies of bundles.
 pub const BUNDLES: &str = ".beanpole/bundles/";
 
+/// Where beanpole keeps the values that options had before it changed them.
+pub const EARLIER: &str = ".beanpole/settings/";
+
 /// Where Beanstalk keeps saved configurations, in its own bucket.
 pub const SAVED: &str = "resources/templates/";
 

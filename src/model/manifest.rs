@@ -31,7 +31,7 @@ pub struct Entry {
     pub ignore: Vec<Glob>,
     pub drift: DriftPolicy,
     pub health: HealthPolicy,
-    pub rollback: bool,
+    pub rollback: RollbackPolicy,
     pub create: bool,
     pub cname_prefix: Option<String>,
     pub suspend: bool,
@@ -75,6 +75,14 @@ impl fmt::Display for TemplateRef {
 pub enum Approval {
     Auto,
     Manual,
+}
+
+/// What is taken back when it fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RollbackPolicy {
+    All,
+    Version,
+    Off,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    Change, EVERY_TICK, EntryRecord, EnvName, EnvRecord, Hold, Label, Purpose, Version,
-    VersionRecord, VersionState, VersionStatus, push_newest,
+    Approval, Baseline, Change, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord, Hold, Label,
+    Purpose, Version, VersionRecord, VersionState, VersionStatus, push_newest,
 };
 
 const MAX_APPROVED: usize = 20;
@@ -14,6 +14,8 @@ const MAX_APPROVED: usize = 20;
 pub enum OperatorCommand {
     Deploy(Label),
     Rollback,
+    /// A rollback of settings.
+    Revert,
     Approve(Label),
     Reload,
     Retry,
@@ -40,11 +42,15 @@ pub fn can_deploy(record: &VersionRecord, listed: Option<&Version>) -> bool {
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "no earlier good version is on record: choose one from `beanpole versions` and deploy it"
+        "no earlier good version is on record: choose one from `beanpole versions` and deploy it, or pass --settings"
     )]
     NothingEarlier,
     #[error("it is held on {0}, which freezes its settings: run `beanpole resume` first")]
     Held(Label),
+    #[error("it is held on its earlier settings: run `beanpole resume` first")]
+    SettingsHeld,
+    #[error("no earlier settings are on record: put the earlier template or manifest back")]
+    NoEarlierSettings,
 }
 
 /// Applies the command, and returns a sentence for the history.
@@ -78,6 +84,11 @@ pub fn apply(
                 "An operator asked to roll back to {label}, and holds it until `beanpole resume`"
             )
         }
+        OperatorCommand::Revert => {
+            revert(entry, members, now)?;
+            "An operator asked to roll back the settings, and holds them until `beanpole resume`"
+                .into()
+        }
         OperatorCommand::Approve(label) => {
             push_newest(&mut entry.approved, label.clone(), MAX_APPROVED);
             format!("An operator approved {label}")
@@ -85,6 +96,9 @@ pub fn apply(
         OperatorCommand::Reload => {
             if let Some(hold) = &entry.hold {
                 return Err(Refusal::Held(hold.label.clone()));
+            }
+            if entry.settings_hold.is_some() {
+                return Err(Refusal::SettingsHeld);
             }
             entry.pair.served.iter_mut().for_each(|served| served.settings = None);
             for (_, record) in members {
@@ -101,10 +115,68 @@ pub fn apply(
             "An operator suspended it".into()
         }
         OperatorCommand::Resume => {
-            (entry.suspended, entry.hold) = (false, None);
+            entry.release();
             "An operator resumed it".into()
         }
     })
+}
+
+/// What else whoever gave the command must know, once it has been applied to the record.
+pub fn caveat(
+    command: &OperatorCommand,
+    entry: Option<&Entry>,
+    record: &EntryRecord,
+    members: &[(EnvName, EnvRecord)],
+) -> Option<&'static str> {
+    let mut serving = members.iter().filter(|(name, _)| !record.is_idle(members.len(), name));
+    let changed_settings = |(_, env): &(EnvName, EnvRecord)| match env.rollout.operation() {
+        Some(op) => matches!(&op.change, Change::Settings(update) if !update.rollout.reverts),
+        None => env.settings.undo.last().is_some_and(|undo| undo.at > env.versions.since),
+    };
+    match command {
+        OperatorCommand::Rollback
+            if record.hold.as_ref()?.side.is_none() && serving.any(changed_settings) =>
+        {
+            Some("Its last change was to settings, which stay. `--settings` puts those back")
+        }
+        OperatorCommand::Suspend if record.is_held() => {
+            Some("Its hold wins, so what is held is still sent. `beanpole resume` ends both")
+        }
+        OperatorCommand::Approve(_) if entry?.approval != Approval::Manual => {
+            Some("It needs no approval, so nothing changes: only `approval: manual` waits for one")
+        }
+        _ => None,
+    }
+}
+
+/// Has the last change of settings put back. A pair swaps back, if that is all that it changes.
+fn revert(
+    entry: &mut EntryRecord,
+    members: &mut [(EnvName, EnvRecord)],
+    now: Timestamp,
+) -> Result<(), Refusal> {
+    let (sides, way) = (members.len(), earlier_in_pair(entry, members));
+    let serving = members.iter_mut().find(|(name, _)| !entry.is_idle(sides, name));
+    let living = serving.filter(|(_, record)| record.identity.gone.is_none());
+    let (_, record) = living.ok_or(Refusal::NoEarlierSettings)?;
+    if let Some((label, side @ Some(_))) =
+        way.filter(|(label, _)| record.versions.runs(label) && !entry.is_held())
+    {
+        hold(entry, members, Hold { label, at: now, side, left: Vec::new() });
+        return Ok(());
+    }
+    let EnvRecord { settings, rollout, .. } = record;
+    match rollout.operation().map(|op| &op.change) {
+        // It is going back already.
+        Some(change) if change.is_revert() => {}
+        None | Some(Change::Deploy(_) | Change::Launch { .. }) if settings.undo.is_empty() => {
+            return Err(Refusal::NoEarlierSettings);
+        }
+        _ => rollout.owe_revert(None, Baseline::Healthy),
+    }
+    rollout.forget_rebuffs();
+    entry.settings_hold = Some(now);
+    Ok(())
 }
 
 fn hold(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)], hold: Hold) {
@@ -188,6 +260,7 @@ fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
         (settings.failure, settings.behind, settings.repairs) = Default::default();
         // A template that has yet to be taken here must succeed here before it goes on.
         settings.lift_stops();
+        settings.suspects.clear();
     }
     if failed {
         entry.pair.served = None;

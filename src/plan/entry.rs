@@ -5,12 +5,12 @@ use super::{
     gates,
     input::{Goal, PlanInput, Reach, Result},
     output::{Output, Plan},
-    versions::supply::newest,
+    versions::supply::{end_of_copy, is_from_another_stack, newest},
     wait::{Wait, summary},
 };
 use crate::model::{
-    Alert, DesiredVersion, Entry, EntryRecord, EnvName, Glob, Kind, Label, Notice, Reason, Source,
-    push_newest,
+    Alert, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Glob, Kind, Label, Notice,
+    Reason, Source, push_newest,
 };
 
 const MAX_PROVEN: usize = 20;
@@ -29,7 +29,36 @@ impl<'a> EntryPlanner<'a> {
         Self { input, name, entry, record: input.records.entry(name).value, out: Output::default() }
     }
 
+    /// Takes over the holds and the swaps of any other entry that its environments belonged to.
+    pub fn adopt(&mut self, members: &mut [EnvPlanner]) -> Result<()> {
+        let names: Vec<_> = members.iter().map(|member| member.cx.name.clone()).collect();
+        let is_new_here = |it: &EnvPlanner| it.record.identity.entry.as_ref() != Some(self.name);
+        let has_past = members.iter().any(|member| member.record.identity.entry.is_some());
+        // What this name was left with went along with them then, unless a command has just come.
+        if has_past && members.iter().all(is_new_here) && self.record.due.is_none() {
+            self.record.release();
+        }
+        for member in members {
+            let former = member.record.identity.entry.replace(self.name.clone());
+            if let Some(former) = former.filter(|former| former != self.name) {
+                self.record.adopt(self.input.former_entry(&former)?, &names);
+            }
+        }
+        Ok(())
+    }
+
     pub fn choose_version(&mut self, members: &[EnvPlanner]) -> Result<()> {
+        let (record, waits) = (&self.record, &mut self.out.waits);
+        waits.extend(self.input.broken.map(|error| Wait::BrokenFile { error: error.to_string() }));
+        waits.extend(record.hold.iter().map(|hold| Wait::Held { label: hold.label.clone() }));
+        waits.extend(record.settings_hold.map(|_| Wait::SettingsHeld));
+        if self.input.broken.is_some() {
+            return Ok(());
+        }
+        let is_single = members.len() == 1;
+        let here =
+            members.iter().find(|side| is_single || side.cx.is_live()).map(|side| &side.record);
+        let running = here.and_then(|record| record.versions.running.as_ref());
         let rule = match &self.entry.source {
             Source::Unmanaged => String::new(),
             Source::Follow(glob) => format!("follow {glob}"),
@@ -38,10 +67,12 @@ impl<'a> EntryPlanner<'a> {
         };
         let record = &mut self.record;
         if record.rule != rule {
+            let is_new = record.rule.is_empty() && matches!(self.entry.source, Source::Follow(_));
+            let is_inherited = is_new && is_from_another_stack(self.input, running)?;
+            record.inherited = is_inherited.then_some(self.input.now);
             record.rule = rule;
             (record.desired, record.scanned, record.proven) = Default::default();
         }
-        self.out.waits.extend(record.hold.iter().map(|h| Wait::Held { label: h.label.clone() }));
         match &self.entry.source {
             Source::Unmanaged => {}
             Source::Follow(glob) => self.follow(glob)?,
@@ -49,8 +80,8 @@ impl<'a> EntryPlanner<'a> {
                 record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
             }
             Source::Promote(source) => {
-                self.note_proof(source)?;
-                self.promote(source, members)?;
+                self.note_proof(source, running)?;
+                self.promote(source, here, is_single)?;
             }
         }
         Ok(())
@@ -64,7 +95,10 @@ impl<'a> EntryPlanner<'a> {
                     member.out.waits.push(wait);
                     return Ok(());
                 }
-                _ if member.is_missing() => Reach::Launch(self.entry.cname_prefix.as_deref()),
+                _ if gates::standstill(self.input, &self.record) => Reach::Rollback,
+                _ if member.is_missing() && self.input.broken.is_none() => {
+                    Reach::Launch(self.entry.cname_prefix.as_deref())
+                }
                 (_, Some(_)) => Reach::Version,
                 (_, None) => Reach::All,
             };
@@ -79,7 +113,9 @@ impl<'a> EntryPlanner<'a> {
     fn follow(&mut self, glob: &Glob) -> Result<()> {
         let (record, uploads) = (&mut self.record, Some(self.input.records.counters.uploads));
         if record.scanned != uploads
-            && let Some((label, own)) = newest(self.input.all_records()?.iter(), glob)
+            && let all = self.input.all_records()?
+            && let Some((label, own)) = newest(all.iter(), glob)
+            && record.inherited.is_none_or(|seen| own.stamp.time > end_of_copy(seen, all.values()))
             && !matches!(&record.desired,
                 Some(DesiredVersion { reason: Reason::Upload(stamp), .. }) if *stamp >= own.stamp)
         {
@@ -88,14 +124,15 @@ impl<'a> EntryPlanner<'a> {
         }
         record.scanned = uploads;
         if record.desired.is_none() {
-            self.out.waits.push(Wait::NoUpload { pattern: glob.to_string() });
+            let none = Wait::NoUpload { pattern: glob.to_string() };
+            self.out.waits.push(record.inherited.map_or(none, |_| Wait::Inherited));
         }
         Ok(())
     }
 
     /// Notes the version that the source has proven. A proof stands when the source moves on, so
     /// that a busy source cannot outrun an approval.
-    fn note_proof(&mut self, source: &EnvName) -> Result<()> {
+    fn note_proof(&mut self, source: &EnvName, here: Option<&Label>) -> Result<()> {
         let (input, unproven) = (self.input, Wait::Unproven { source: source.clone() });
         let site = input.site(source);
         let running = site.and_then(|(_, record)| record.versions.running.as_ref());
@@ -115,24 +152,27 @@ impl<'a> EntryPlanner<'a> {
         let desired = self.record.desired.as_ref().map(|desired| &desired.label);
         match (wait, running) {
             (None, Some(label)) => push_newest(&mut self.record.proven, label.clone(), MAX_PROVEN),
-            (Some(wait @ Wait::Soaking { .. }), _) => self.out.waits.push(wait),
-            _ if desired.is_some() && running == desired => {}
+            _ if running.is_some() && running == desired => {}
+            // It has no soak to wait for, if it runs that version already.
+            (Some(wait), Some(_)) if running == here && wait.is_pending() => {}
             (wait, _) => self.out.waits.extend(wait),
         }
         Ok(())
     }
 
     /// Chooses the newest proven version that is approved, and no older than what runs here.
-    fn promote(&mut self, source: &EnvName, members: &[EnvPlanner]) -> Result<()> {
+    fn promote(
+        &mut self,
+        source: &EnvName,
+        here: Option<&EnvRecord>,
+        is_single: bool,
+    ) -> Result<()> {
         let (input, record) = (self.input, &mut self.record);
         let sides = input.entry(source).and_then(|entry| entry.pair.as_ref());
         for side in sides.map_or(std::slice::from_ref(source), |sides| sides) {
             let bad = input.records.env(side).value.versions.bad;
             record.proven.retain(|label| !bad.contains(label));
         }
-        let is_single = members.len() == 1;
-        let here =
-            members.iter().find(|side| is_single || side.cx.is_live()).map(|side| &side.record);
         let running = here.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref()));
         // A promotion that has yet to land must not replace something newer that came meanwhile.
         if let (Some(desired), Some(here)) = (&record.desired, here)

@@ -6,6 +6,9 @@ use super::{
 };
 use crate::model::{Message, Value};
 
+/// What is said in their place, when the values that they may quote are not known.
+pub const WITHHELD: &str = "see the environment's events";
+
 /// The first few of these messages, without the values that are desired and the `others`.
 pub fn explain<'a>(
     cx: EnvInput,
@@ -13,7 +16,7 @@ pub fn explain<'a>(
     others: impl IntoIterator<Item = &'a Value>,
 ) -> Result<String> {
     let desired = cx.entry.map(|entry| desired_settings(cx.input, entry)).transpose()?;
-    let desired = desired.and_then(Result::ok);
+    let Ok(desired) = desired.transpose() else { return Ok(WITHHELD.into()) };
     let mut values: Vec<_> = desired.iter().flat_map(DesiredSettings::secrets).collect();
     for value in others {
         values.push(value);

@@ -89,6 +89,7 @@ impl Situation {
         for (name, at) in [("v1", -30), ("v2", -20), ("v3", -10)] {
             new.reads.records.insert(label(name), registered(name, at));
             new.reads.versions.insert(label(name), None);
+            new.reads.bundles.extend(registered(name, at).bundle.map(|place| (place, true)));
         }
         given(&mut new);
         new
@@ -211,6 +212,7 @@ impl Situation {
             observe_only,
             app,
             manifest,
+            broken: None,
             envs,
             records,
             reads,

@@ -6,12 +6,12 @@ use super::{
     alarms::AlarmReading,
     health::HealthAssessment,
     input::{EnvInput, PlanInput, Result},
-    target::chain,
+    target::{Target, chain},
     wait::Wait,
 };
 use crate::model::{
-    AppRecord, Approval, Change, Digest, Entry, EntryRecord, EnvName, EnvRecord, Label, Manifest,
-    Rebuffs, SettingsRecord, TemplateRef,
+    AppCounters, AppRecord, Approval, Change, Digest, Entry, EntryRecord, EnvName, EnvRecord,
+    Label, Manifest, Rebuffs, SettingsRecord, TemplateRef,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -24,10 +24,10 @@ const DRAIN: SignedDuration = SignedDuration::from_mins(5);
 /// A template, and the digest of its content.
 pub type Content<'a> = (&'a TemplateRef, &'a Digest);
 
-/// Keeps every change from a suspended entry, unless an operator holds it on a version.
+/// Keeps every change from a suspended entry, unless an operator holds it.
 pub fn suspension(input: &PlanInput, entry: &Entry, record: &EntryRecord) -> Option<Wait> {
     let own = (entry.suspend || record.suspended).then_some(Wait::Suspended);
-    if record.hold.is_some() {
+    if record.is_held() {
         None
     } else {
         own.or(application(input.manifest.ok().flatten(), input.app))
@@ -37,6 +37,12 @@ pub fn suspension(input: &PlanInput, entry: &Entry, record: &EntryRecord) -> Opt
 /// Keeps every change from a suspended application, and the scheduled cleanup too.
 pub fn application(manifest: Option<&Manifest>, record: &AppRecord) -> Option<Wait> {
     (record.suspended || manifest.is_some_and(|it| it.suspend)).then_some(Wait::Suspended)
+}
+
+/// Keeps all but rollbacks from an entry whose settings an operator holds, and from any entry while
+/// the manifest is broken. A hold on a version passes.
+pub fn standstill(input: &PlanInput, record: &EntryRecord) -> bool {
+    record.hold.is_none() && (record.settings_hold.is_some() || input.broken.is_some())
 }
 
 /// The gates that every call passes last, when nothing else is in its way.
@@ -101,20 +107,73 @@ pub fn wave(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Result<Op
     if new.is_empty() || record.is_reloading() {
         return Ok(None);
     }
-    let (is_bound, mut wait) = (!record.layers.is_empty(), stopped(cx, new));
+    let is_suspect =
+        new.iter().any(|(template, _)| record.suspects.contains(&template.to_string()));
+    let (is_bound, mut wait) = (!record.layers.is_empty(), stopped(cx, record, new));
+    // A fix goes first to where the harm is.
+    let is_urgent = is_suspect && is_harmed(cx.input, cx.name);
     for content in new {
-        if wait.is_none() {
-            wait = after(cx, *content, is_bound)?;
+        if wait.is_none() && !is_urgent {
+            wait = if is_suspect { None } else { proof(cx, *content) };
+            wait = if wait.is_none() { after(cx, *content, is_bound)? } else { wait };
         }
     }
     Ok(wait.or_else(|| turn(cx, is_bound)))
 }
 
-/// Keeps back a content that failed on another environment.
-fn stopped(cx: EnvInput, new: &[Content]) -> Option<Wait> {
+/// Keeps a launch from bringing a content that failed elsewhere, or is in doubt, to one more place.
+pub fn launch(cx: EnvInput, record: &SettingsRecord, all: &[Content]) -> Option<Wait> {
+    stopped(cx, record, all).or_else(|| all.iter().find_map(|content| proof(cx, *content)))
+}
+
+/// Keeps back a content that failed on another environment. If it failed here too, it is this one's
+/// own failure that counts, or two that failed would wait for each other.
+fn stopped(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Option<Wait> {
+    let untried = || new.iter().filter(|(_, content)| !record.stops.contains(content));
     let mut others = cx.input.records.counters.stops.iter().filter(|(by, _)| *by != cx.name);
-    let (by, _) = others.find(|(_, stops)| new.iter().any(|(_, new)| stops.contains(new)))?;
+    let (by, _) = others.find(|(_, stops)| untried().any(|(_, new)| stops.contains(new)))?;
     Some(Wait::WaveStopped { by: by.clone() })
+}
+
+/// Keeps back a content that has run well nowhere, while its template is suspect somewhere else.
+fn proof(cx: EnvInput, (template, content): Content) -> Option<Wait> {
+    let (marks, manifest) = (&cx.input.records.counters.stops, cx.input.manifest.ok()??);
+    let is_ours = |name| {
+        cx.name == name || cx.entry.iter().flat_map(|it| &it.pair).any(|pair| pair.contains(name))
+    };
+    let follows = |name: &EnvName| {
+        let earlier = Target::named(manifest, name).map(|target| target.earlier(manifest));
+        earlier.iter().flatten().any(|it| it.members.contains(cx.name))
+    };
+    let suspect = Digest::suspect(&template.to_string());
+    let others = marks.iter().filter(|(name, marks)| marks.contains(&suspect) && !is_ours(*name));
+    let mut suspects = others.map(|(name, _)| name);
+    let on = match suspects.clone().find(|name| is_harmed(cx.input, name)) {
+        Some(harmed) => harmed,
+        // One that comes after this, and is well again, waits for this one as it always does.
+        None if suspects.clone().any(follows) => return None,
+        None => suspects.next()?,
+    };
+    (!is_proven(cx.input, content)).then(|| Wait::NoProof { on: on.clone() })
+}
+
+/// Whether some environment has run this content of a template well.
+pub fn is_proven(input: &PlanInput, content: &Digest) -> bool {
+    input.records.counters.stops.values().any(|marks| marks.contains(&content.proof()))
+}
+
+/// Whether a change to one environment's record may let others go on, which are not due.
+pub fn may_open(counters: &AppCounters, old: &SettingsRecord, new: &SettingsRecord) -> bool {
+    let is_suspect =
+        |name: &String| counters.stops.values().any(|it| it.contains(&Digest::suspect(name)));
+    old.stops.iter().any(|stop| !new.stops.contains(stop))
+        || !old.suspects.is_subset(&new.suspects)
+        || (new.proofs.iter().any(|it| !old.proofs.contains(it))
+            && new.layers.keys().any(is_suspect))
+}
+
+fn is_harmed(input: &PlanInput, name: &EnvName) -> bool {
+    HealthAssessment::of(input.envs.get(name), &input.records.env(name).value).is_harmed()
 }
 
 /// Keeps a content back until the nearest earlier entry with that template has shown it to be safe.
@@ -129,7 +188,8 @@ fn after(cx: EnvInput, (template, content): Content, is_bound: bool) -> Result<O
     if !taken && settings.failure.is_some() {
         return Ok(Some(Wait::WaveStopped { by: env.name.clone() }));
     }
-    let trying = rollout.watch().is_some_and(|watch| watch.settings.is_some())
+    let trying = rollout.pending_revert().is_some()
+        || rollout.watch().is_some_and(|watch| watch.settings.is_some())
         || rollout.operation().is_some_and(|op| !matches!(op.change, Change::Deploy(_)));
     if !taken || trying || cx.input.is_mid_swap(earlier, env) {
         return Ok(Some(not_yet));

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::wait::Wait;
 use crate::model::{
     Alarm, AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
-    Environment, Event, FileError, Label, Manifest, Message, OptionKey, Options, Problem, Stamp,
-    Stored, Template, TemplateRef, Version, VersionRecord, options,
+    Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options, Problem,
+    Stamp, Stored, Template, TemplateRef, Version, VersionRecord, options,
 };
 
 /// What the planner is given.
@@ -18,7 +18,10 @@ pub struct PlanInput<'a> {
     pub deadline: Timestamp,
     pub observe_only: bool,
     pub app: &'a AppRecord,
+    /// The manifest in force: while the file is broken, the last good one, if there is one.
     pub manifest: Result<Option<&'a Manifest>, &'a FileError>,
+    /// What is wrong with the manifest's file.
+    pub broken: Option<&'a FileError>,
     pub envs: &'a BTreeMap<EnvName, Environment>,
     pub records: &'a Records,
     pub reads: &'a Reads,
@@ -68,6 +71,10 @@ pub enum Need {
     Record(Label),
     /// The version as Beanstalk has it.
     Version(Label),
+    /// Whether a bundle is still there.
+    Bundle(Location),
+    /// The record of an entry that may have left the manifest.
+    Entry(EnvName),
 }
 
 /// A decision, or the fact that it needs first.
@@ -87,6 +94,10 @@ pub struct Reads {
     pub all_records: bool,
     pub records: BTreeMap<Label, VersionRecord>,
     pub versions: BTreeMap<Label, Option<Version>>,
+    pub bundles: BTreeMap<Location, bool>,
+    pub entries: BTreeMap<EnvName, EntryRecord>,
+    /// Why templates or settings cannot be read for now. The plan must then do without both.
+    pub outage: Option<FileError>,
 }
 
 /// The alarms that exist among some names, or why they could not be read.
@@ -167,6 +178,14 @@ impl<'a> PlanInput<'a> {
         version.map(Option::as_ref).ok_or_else(|| Need::Version(label.clone()))
     }
 
+    pub fn has_bundle(&self, at: &Location) -> Result<bool> {
+        self.reads.bundles.get(at).copied().ok_or_else(|| Need::Bundle(at.clone()))
+    }
+
+    pub fn former_entry(&self, name: &EnvName) -> Result<&'a EntryRecord> {
+        self.reads.entries.get(name).ok_or_else(|| Need::Entry(name.clone()))
+    }
+
     /// A version's place in time, whoever registered it.
     pub fn stamp(&self, label: &Label) -> Result<Option<Stamp>> {
         let record = self.record(label)?;
@@ -215,6 +234,11 @@ impl<'a> EnvInput<'a> {
         held.extend(self.env.map(|env| (OptionKey::description(), env.description.clone())));
         Ok(held)
     }
+
+    /// As `held`, for what must go on even if they cannot be read.
+    pub fn held_if_known(&self) -> Result<Option<Options>> {
+        self.input.reads.outage.is_none().then(|| self.held()).transpose()
+    }
 }
 
 /// What an entry asks of one of its environments.
@@ -225,7 +249,7 @@ pub struct Goal<'a> {
     pub reach: Reach<'a>,
 }
 
-/// The changes that an environment may take. A living one may always take its rollback.
+/// The changes that an environment may take. A living one may always take its rollbacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach<'a> {
     All,

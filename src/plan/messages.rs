@@ -15,6 +15,9 @@ pub fn describe(change: &Change) -> String {
             format!("the rollback to {}", to.version.label)
         }
         Change::Deploy(deploy) => format!("the deploy of {}", deploy.version.label),
+        Change::Settings(update) if update.rollout.reverts => {
+            format!("the rollback of {}", list(&update.rollout.options))
+        }
         Change::Settings(update) => format!("the change of {}", list(&update.rollout.options)),
         Change::Launch { .. } => "the launch".into(),
     }
@@ -26,16 +29,17 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
     let subject = what[..1].to_uppercase() + &what[1..];
     let message = match (&phase, &change) {
         (Phase::Started, _) => format!("{subject} has started"),
+        (Phase::Refused(why), _) if change.is_revert() => format!("{subject} did not start: {why}"),
         (Phase::Refused(why), _) => format!("Beanstalk refused {what}: {why}"),
         (Phase::Overdue, _) => format!(
             "Beanstalk has not finished {what} in the time that it should take. Look at its events, or abort it"
         ),
-        (Phase::Failed(why, _), Change::Launch { .. }) => format!("{subject} failed: {why}"),
-        (Phase::Failed(why, to), _) => {
-            let next = match (&change, to) {
-                (Change::Settings(update), _) => way_back(&update.rollout),
-                (_, Some(to)) => format!(" Rolling back to {to}"),
-                _ => " Nothing more is sent until a new version, or `beanpole retry`".into(),
+        (Phase::Failed(why), Change::Launch { .. }) => format!("{subject} failed: {why}"),
+        (Phase::Failed(why), _) => {
+            let next = match &change {
+                _ if change.is_rollback() => " Nothing more is sent: see `beanpole logs`".into(),
+                Change::Settings(update) => way_back(&update.rollout),
+                _ => String::new(),
             };
             format!("{subject} failed: {}.{next}", why.trim_end_matches('.'))
         }
@@ -71,7 +75,7 @@ pub fn announce_swap(swap: &Swap, phase: Phase) -> Notice {
         Phase::Started => format!("The swap to {to} has started"),
         Phase::Refused(why) => format!("Beanstalk refused the swap: {why}"),
         Phase::Overdue => format!("The swap was sent, but {to} is not live"),
-        Phase::Failed(why, _) => why.clone(),
+        Phase::Failed(why) => why.clone(),
         Phase::Replaced => REPLACED.into(),
         Phase::Overtaken => format!("{to} stopped being live before it was proven"),
         Phase::Unproven(why) => format!("{to} is live, but {why}"),

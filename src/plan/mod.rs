@@ -44,6 +44,7 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
     let mut plan = Plan::new(&target.name);
     if let Some(entry) = target.entry {
         let mut planner = EntryPlanner::new(input, &target.name, entry);
+        planner.adopt(&mut members)?;
         planner.choose_version(&members)?;
         match members.as_mut_slice() {
             [blue, green] => pair::plan_pair(&mut planner, [blue, green])?,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::wait::Wait;
 use crate::model::{
-    AppliedOption, EntryRecord, EnvName, EnvRecord, Label, Launch, Layer, Notice, OptionKey, Value,
+    AppliedOption, Digest, EntryRecord, EnvName, EnvRecord, Label, Launch, Layer, Notice,
+    OptionKey, Value,
 };
 
 /// What to record and do for one target.
@@ -53,10 +54,30 @@ pub struct Output {
 /// A call to Beanstalk. Its intent is in the plan's records, which must be written first.
 #[derive(Clone, Debug)]
 pub enum Action {
-    Deploy { env: EnvName, id: String, label: Label },
-    Configure { env: EnvName, id: String, changes: Layer },
+    Deploy {
+        env: EnvName,
+        id: String,
+        label: Label,
+    },
+    /// The `earlier` values must be saved, under this name, before the intent is.
+    Configure {
+        env: EnvName,
+        id: String,
+        changes: Layer,
+        earlier: (Digest, Layer),
+    },
+    /// Puts each option back to its value in a saved file.
+    Revert {
+        env: EnvName,
+        id: String,
+        files: BTreeMap<OptionKey, Digest>,
+    },
     Launch(Launch),
-    Swap { from: EnvName, to: EnvName, prefix: String },
+    Swap {
+        from: EnvName,
+        to: EnvName,
+        prefix: String,
+    },
     CreateApplication,
     Restore(Label),
 }

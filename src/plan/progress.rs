@@ -1,5 +1,6 @@
 //! How far a rollout has got, for the commands that follow one.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
 };
 use crate::model::{
     DesiredVersion, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason, Stamp,
-    Subject, Unhandled, UploadWait, VersionRecord, topic,
+    Subject, Unhandled, UploadWait, VersionRecord, list, topic,
 };
 
 /// How a rollout ended, from best to worst.
@@ -51,6 +52,8 @@ impl Verdict {
 pub enum Followed {
     Upload(Label, Stamp),
     Hold(Hold),
+    /// A rollback of settings, asked for at this time.
+    Revert(Timestamp),
 }
 
 /// What the ledger holds of one entry.
@@ -84,7 +87,10 @@ impl Evidence {
 
     /// How far one version has got. `theirs` is the record of the version that the entry is to run.
     pub fn of_version(&self, followed: &Followed, theirs: &VersionRecord) -> Stage {
-        let (Followed::Upload(label, _) | Followed::Hold(Hold { label, .. })) = followed;
+        let label = match followed {
+            Followed::Upload(label, _) | Followed::Hold(Hold { label, .. }) => label,
+            Followed::Revert(at) => return self.of_revert(*at),
+        };
         let (entry, desired) = (&self.entry, self.entry.version_to_run());
         if let Some(ended) = self.ending(Some(label)) {
             return ended;
@@ -105,7 +111,7 @@ impl Evidence {
             (Followed::Hold(hold), _) => {
                 (entry.hold.as_ref() == Some(hold), entry.hold.as_ref() != Some(hold))
             }
-            (_, None) => (false, false),
+            (Followed::Revert(_), _) | (_, None) => (false, false),
             (_, Some(Reason::Hold(_))) if !is_ours => return Stage::Ended(Ending::Failed, reasons),
             (Followed::Upload(_, ours), Some(Reason::Upload(at))) => {
                 (is_ours && at >= ours, !is_ours && at > ours)
@@ -129,6 +135,37 @@ impl Evidence {
         } else {
             let concerned = is_desired || entry.due.is_some() || !entry.proven.is_empty();
             Stage::Open(if concerned { reasons } else { String::new() })
+        }
+    }
+
+    /// How far the rollback of settings has got that was asked for `at`.
+    fn of_revert(&self, at: Timestamp) -> Stage {
+        let of_settings =
+            self.history.iter().filter(|notice| notice.change == Some(Subject::Settings));
+        let verdict = of_settings.rev().find_map(|notice| match notice.event {
+            Kind::RollbackSucceeded => Some((Ending::Fine, notice)),
+            Kind::RollbackFailed | Kind::RolloutUnproven | Kind::RolloutFailed => {
+                Some((Ending::Failed, notice))
+            }
+            _ => None,
+        });
+        let reasons =
+            list(self.records().flat_map(|env| &env.waiting).map(|waiting| &waiting.text));
+        let is_blocked = |env: &EnvRecord| {
+            env.rollout.owes() && env.waiting.as_ref().is_some_and(|waiting| waiting.blocked)
+        };
+        match verdict {
+            Some((ending, notice)) if self.is_at_rest() => {
+                Stage::Ended(ending, notice.message.clone())
+            }
+            _ if self.entry.settings_hold != Some(at) => {
+                Stage::Ended(Ending::Superseded, "a newer request took its place".into())
+            }
+            None if self.is_at_rest() => {
+                Stage::Ended(Ending::Fine, "the change that was under way never arrived".into())
+            }
+            _ if self.records().any(is_blocked) => Stage::Ended(Ending::Failed, reasons),
+            _ => Stage::Open(reasons),
         }
     }
 

@@ -217,6 +217,7 @@ fn next(action: &Action, name: &EnvName) -> Option<String> {
     Some(match action {
         Action::Deploy { env, label, .. } if env == name => format!("deploy {label}"),
         Action::Configure { env, .. } if env == name => "change settings".into(),
+        Action::Revert { env, .. } if env == name => "roll back settings".into(),
         Action::Launch(launch) if launch.env == *name => "launch".into(),
         Action::Swap { to, .. } if to == name => "swap CNAMEs, to make it live".into(),
         Action::CreateApplication => "create the application".into(),

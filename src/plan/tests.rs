@@ -120,6 +120,22 @@ fn gates_keep_a_change_back() {
         let content = s.record_of("shop-early").settings.layers["web"].digest.clone();
         s.records.counters.stops.insert(EnvName::known("shop-early"), vec![content]);
     }
+    /// An earlier content of the template did harm on `shop-early`.
+    fn suspect(s: &mut Situation) {
+        edit(s, "");
+        s.records.counters.stops.insert(EnvName::known("shop-early"), vec![Digest::suspect("web")]);
+    }
+    fn proven(s: &mut Situation) {
+        taken(s, -20);
+        let proof = s.record_of("shop-early").settings.layers["web"].digest.proof();
+        let marks = vec![Digest::suspect("web"), proof];
+        s.records.counters.stops.insert(EnvName::known("shop-early"), marks);
+    }
+    fn harmed(s: &mut Situation) {
+        edit(s, "after: shop-early");
+        s.record().settings.suspects.insert("web".into());
+        s.env().health = Health::Red;
+    }
     fn hold(s: &mut Situation) {
         s.entry_record().hold =
             Some(Hold { label: label("v3"), at: minute(0), side: None, left: vec![] });
@@ -140,6 +156,10 @@ fn gates_keep_a_change_back() {
         ("it has soaked there", |s| taken(s, -20), "configure shop-prod"),
         ("the earlier entry has turned Red", |s| { taken(s, -20); s.envs.get_mut("shop-early").unwrap().health = Health::Red }, "After"),
         ("it failed there", stop, "WaveStopped"),
+        ("the template's last change did harm elsewhere", suspect, "NoProof"),
+        ("this content has run well since", proven, "configure shop-prod"),
+        ("the harm is here, so a fix passes the earlier entry", harmed, "configure shop-prod"),
+        ("an operator holds the settings", |s| s.entry_record().settings_hold = Some(minute(0)), "SettingsHeld"),
         ("a reload passes all of those", |s| { stop(s); s.record().settings.reload = true }, "configure shop-prod"),
     ];
     check(cases, outline);

@@ -15,6 +15,7 @@ pub enum Wait {
     Suspended,
     ObserveOnly,
     Held { label: Label },
+    SettingsHeld,
     BrokenFile { error: String },
     Unsupported,
     NoEnvironment,
@@ -31,6 +32,7 @@ pub enum Wait {
     AlarmsUnread,
 
     NoUpload { pattern: String },
+    Inherited,
     NoVersion { label: Label },
     VersionNotReady { label: Label },
     VersionFailed { label: Label },
@@ -44,6 +46,7 @@ pub enum Wait {
     After { earlier: EnvName },
     Turn,
     WaveStopped { by: EnvName },
+    NoProof { on: EnvName },
     SettingsFailed { error: String },
     RepairStopped,
 
@@ -92,7 +95,7 @@ impl Wait {
             || matches!(self, Unsupported | NoEnvironment | Overdue | RepairStopped | SwapFailed)
             || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. })
-            || matches!(self, NeverReady | UnknownAlarm { .. } | AlarmsDenied)
+            || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
     }
 
     /// Whether it is for Beanstalk to stop answering "Must be Ready".
@@ -122,6 +125,9 @@ impl fmt::Display for Wait {
             Self::Suspended => f.write_str("suspended"),
             Self::ObserveOnly => f.write_str("a change is planned, and beanpole only observes"),
             Self::Held { label } => write!(f, "held on {label} until `beanpole resume`"),
+            Self::SettingsHeld => {
+                f.write_str("held on its earlier settings until `beanpole resume`")
+            }
             Self::BrokenFile { error } => write!(f, "{error}"),
             Self::Unsupported => f.write_str("environments of the Cluster tier are not supported"),
             Self::NoEnvironment => f.write_str(
@@ -154,6 +160,10 @@ impl fmt::Display for Wait {
                 write!(f, "DNS may still send users here, so it is left alone until {until:.0}")
             }
             Self::NoUpload { pattern } => write!(f, "no upload matches {pattern}"),
+            Self::Inherited => f.write_str(
+                "the uploads came with a copy of a bucket, so none is known to be newer than what \
+                 runs here: upload again in five minutes, or `beanpole deploy` one",
+            ),
             Self::NoVersion { label } => {
                 write!(f, "there is no usable version {label}: upload it, or `beanpole restore` it")
             }
@@ -170,6 +180,11 @@ impl fmt::Display for Wait {
             Self::After { earlier } => write!(f, "the template must first succeed on {earlier}"),
             Self::Turn => f.write_str("the template change waits its turn (`max_parallel`)"),
             Self::WaveStopped { by } => write!(f, "the template change failed on {by}"),
+            Self::NoProof { on } => write!(
+                f,
+                "the template must first run well on {on}, where its last change did not; \
+                 `beanpole retry {on}` lets it go on"
+            ),
             Self::SettingsFailed { error } => write!(f, "{error} After a fix elsewhere, {RETRY}"),
             Self::RepairStopped => write!(f, "repairs keep being undone; {RETRY}"),
             Self::NoLiveSide { prefix } => {

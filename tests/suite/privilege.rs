@@ -121,6 +121,22 @@ async fn rights_over_uploads_stop_at_manifests_and_templates() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_reconcile_reads_or_writes_the_earlier_values_of_settings() {
+    let stack = World::new(&[]).await.stack();
+    let file = format!("arn:aws:s3:::{BUCKET}/.beanpole/settings/shop/shop-prod/0123.json");
+    for (action, allowed) in [
+        ("s3:GetObject", &["reconcile"][..]),
+        ("s3:PutObject", &["reconcile"]),
+        ("s3:GetObjectVersion", &[]),
+        ("s3:DeleteObjectVersion", &[]),
+    ] {
+        let callers = CALLERS.iter().map(|(caller, _)| *caller);
+        let may = callers.filter(|caller| Rights::of(&stack, caller).allow(action, &file));
+        assert_eq!(Vec::from_iter(may), allowed, "{action}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn whoever_names_a_bundle_to_beanstalk_may_locate_its_bucket() {
     let stack = World::new(&[]).await.stack();
     for caller in ["register", "reconcile", "operator"] {

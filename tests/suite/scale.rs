@@ -261,7 +261,7 @@ async fn a_later_pass_relieves_a_long_one_and_misses_nothing() {
 async fn in_a_crowd_a_success_waits_for_the_tick_and_sickness_does_not() {
     let world = fleet(1, 25, 1).await;
     let manifest = world.object(beanpole::sandbox::BUCKET, "app0/beanpole.yml").unwrap().body;
-    let hasty = r#""health":{"grace":"0s"},"follow""#;
+    let hasty = r#""health":{"grace":"0s"},"rollback":"version","follow""#;
     world.put_object(
         "app0/beanpole.yml",
         str::from_utf8(&manifest).unwrap().replace(r#""follow""#, hasty),

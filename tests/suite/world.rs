@@ -195,3 +195,10 @@ pub fn only_message(world: &World, kind: &str) -> String {
     assert_eq!(said.len(), 1, "{kind}: {said:?}");
     said.remove(0)
 }
+
+/// Asserts that exactly one event of the kind was published, and that it has these words.
+#[track_caller]
+pub fn assert_said(world: &World, kind: &str, words: &str) {
+    let message = only_message(world, kind);
+    assert!(message.contains(words), "{kind}: {message}");
+}

@@ -12,7 +12,7 @@ pub async fn run(session: &Session, name: &str, limit: usize) -> Exited {
     let (app, names) = match session.named(name).await? {
         Named::Application(app) => (app, vec![EnvName::known("")]),
         Named::Environment(app, name) => {
-            let loaded = session.cx.files.manifest(&app).await?;
+            let loaded = session.cx.files.manifest_in_force(&app).await?;
             let names = target_of(&loaded, &app, &name).map_or(vec![name], |target| target.names());
             (app, names)
         }

@@ -77,8 +77,8 @@ pub async fn run(session: &Session, args: &LogsArgs) -> Exited {
 /// The environment of this name, or both sides if it is a pair's.
 async fn sides(session: &Session, app: &App, name: &EnvName) -> Result<Vec<Side>, Stop> {
     let (cx, since) = (&session.cx, session.cx.now() - RECENT);
-    let loaded = cx.files.manifest(app).await?;
-    let target = loaded.valid().and_then(|manifest| Target::named(manifest, name));
+    let loaded = cx.files.manifest_in_force(app).await?;
+    let target = loaded.in_force().and_then(|manifest| Target::named(manifest, name));
     let entry = target.as_ref().and_then(|target| target.entry).filter(|e| e.pair.is_some());
     let prefix = entry.and_then(|entry| entry.cname_prefix.as_deref());
     let names = match &target {

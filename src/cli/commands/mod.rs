@@ -28,7 +28,9 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Deploy { env, label, follow } => {
             operate::hold(session, &env, Deploy(label), follow).await
         }
-        Remote::Rollback { env, follow } => operate::hold(session, &env, Rollback, follow).await,
+        Remote::Rollback { env, settings, follow } => {
+            operate::hold(session, &env, if settings { Revert } else { Rollback }, follow).await
+        }
         Remote::Approve { env, label } => operate::give_to(session, &env, Approve(label)).await,
         Remote::Reload { env, yes, show_values } => {
             operate::reload(session, &env, yes, show_values).await

@@ -35,13 +35,21 @@ pub async fn hold(
     if follow.no_wait {
         return give(session, &app, &name, &command).await;
     }
-    let Recorded { name, entry, .. } = command::record(&session.cx, &app, &name, &command).await?;
-    let Some(hold) = entry.hold else { return Ok(Exit::Fine) };
-    let (label, since) = (hold.label.clone(), hold.at);
-    session.out.progress(format!("{name} is held on {label} until `beanpole resume {name}`"));
-    let (names, followed) = (&[name], &Followed::Hold(hold));
-    let verdicts = follow::rollouts(session, &app, names, followed, since, follow.patience).await?;
-    Ok(follow::conclude(&session.out, Some(&label), &verdicts))
+    let Recorded { name, entry, caveat, .. } =
+        command::record(&session.cx, &app, &name, &command).await?;
+    caveat.inspect(|caveat| session.out.progress(format!("warning: {caveat}")));
+    let label = command.label(&entry);
+    let (since, on, followed) = match (entry.hold, entry.settings_hold) {
+        (Some(hold), reverted) if Some(hold.at) >= reverted => {
+            (hold.at, hold.label.to_string(), Followed::Hold(hold))
+        }
+        (_, Some(at)) => (at, "its earlier settings".into(), Followed::Revert(at)),
+        _ => return Ok(Exit::Fine),
+    };
+    session.out.progress(format!("{name} is held on {on} until `beanpole resume {name}`"));
+    let verdicts =
+        follow::rollouts(session, &app, &[name], &followed, since, follow.patience).await?;
+    Ok(follow::conclude(&session.out, label.as_ref(), &verdicts))
 }
 
 pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorCommand) -> Exited {
@@ -60,7 +68,7 @@ pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorComma
     out.value(&json!({ "application": app, "message": message }));
     let entries = cx.ledger.all::<_, EntryRecord>(&app, EnvName::known).await?;
     for (name, Stored { value, .. }) in entries {
-        if !suspends && (value.hold.is_some() || value.suspended) {
+        if !suspends && (value.is_held() || value.suspended) {
             out.progress(format!("{name} stays held or suspended until `beanpole resume {name}`"));
         }
     }
@@ -116,23 +124,26 @@ fn confirm(out: &Out, name: &EnvName) -> Result<(), Stop> {
 }
 
 async fn give(session: &Session, app: &App, name: &EnvName, command: &OperatorCommand) -> Exited {
-    use OperatorCommand::{Deploy, Rollback, Suspend};
+    use OperatorCommand::{Deploy, Revert, Rollback, Suspend};
     let Session { cx, out, .. } = session;
-    let Recorded { name, entry, message } = command::record(cx, app, name, command).await?;
+    let Recorded { name, entry, message, caveat } = command::record(cx, app, name, command).await?;
+    let message = caveat.map_or(message.clone(), |caveat| format!("{message}. {caveat}"));
     out.line(format!("{name}: {message}"));
     let held = entry.hold.as_ref().map(|hold| &hold.label);
     out.value(
         &json!({ "application": app, "environment": name, "message": message, "held": held }),
     );
-    let loaded = cx.files.manifest(app).await?;
+    let loaded = cx.files.manifest_in_force(app).await?;
     let suspends = |manifest: &Manifest| {
         manifest.suspend || manifest.entries.get(&name).is_some_and(|e| e.suspend)
     };
     let whole = cx.ledger.get::<AppRecord>(ROOT, app).await?.value.suspended;
     out.progress(match (command, held) {
-        (Suspend | Deploy(_) | Rollback, _) => return Ok(Exit::Fine),
+        (Suspend | Deploy(_) | Rollback | Revert, _) => return Ok(Exit::Fine),
         (_, Some(label)) => format!("It is held on {label} until `beanpole resume {name}`"),
-        _ if loaded.valid().is_some_and(suspends) => {
+        _ if entry.is_held() => format!("Its settings are held until `beanpole resume {name}`"),
+        _ if loaded.manifest.is_err() => "Nothing new starts until the manifest is fixed".into(),
+        _ if loaded.in_force().is_some_and(suspends) => {
             "It stays suspended while the manifest says `suspend: true`".into()
         }
         _ if whole => format!("It stays suspended until `beanpole resume --app {app}`"),

@@ -66,7 +66,15 @@ async fn uploads(cx: &Controller, app: &App) -> Result<Vec<String>, Stop> {
 fn show(out: &Out, report: &AppReport, uploads: &[String]) {
     let mode = if report.observe_only { " (observe-only)" } else { "" };
     out.heading(format!("{}{mode}", report.application));
-    report.manifest_error.iter().chain(uploads).for_each(|trouble| out.trouble(trouble));
+    if let Some(error) = &report.manifest_error {
+        let rest = match report.environments.iter().any(|env| env.managed) {
+            true => "Watches, rollbacks and commands go by the last good one",
+            false => "There is no earlier good one, so rollbacks wait too",
+        };
+        out.trouble(error);
+        out.trouble(format!("The manifest is broken, so nothing new starts. {rest}."));
+    }
+    uploads.iter().for_each(|trouble| out.trouble(trouble));
     if !report.environments.is_empty() {
         let header = ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE"];
         out.table(header, report.environments.iter().map(row));
@@ -87,7 +95,7 @@ fn row(env: &EnvReport) -> [String; 6] {
         Some(next) => &format!("about to {next}"),
         None if env.is_troubled() => "needs attention",
         None if !env.managed => "not in the manifest",
-        None if has(|wait| matches!(wait, Wait::Held { .. })) => "held",
+        None if has(|wait| matches!(wait, Wait::Held { .. } | Wait::SettingsHeld)) => "held",
         None if has(|wait| *wait == Wait::Suspended) => "suspended",
         None if has(|wait| *wait == Wait::Terminated) => "terminated",
         None if has(|wait| matches!(wait, Wait::InFlight { .. } | Wait::Watching { .. })) => {

@@ -12,7 +12,7 @@ use crate::{
         },
         register::version,
     },
-    model::{App, Label, VersionState, VersionStatus, list},
+    model::{App, Label, ROOT, RunRecord, VersionState, VersionStatus, list},
     plan::versions::{deletion::Deletion, quota, restoration::Restoration, retention::Decision},
 };
 
@@ -57,6 +57,9 @@ pub async fn cleanup(session: &Session, app: Option<&App>, dry: bool) -> Exited 
     if let Some(app) = app {
         session.require_application(app).await?;
     }
+    if !dry {
+        warn_if_observing(session).await?;
+    }
     let cleaned = clean(&session.for_minutes(15), Asker::Operator(app), dry).await?;
     let warnings = warnings(cx, &cleaned).await?;
     out.value(&json!({ "dry_run": dry, "applications": cleaned, "warnings": warnings }));
@@ -99,6 +102,7 @@ async fn warnings(cx: &Controller, cleaned: &[Cleaned]) -> Result<Vec<String>, S
 
 pub async fn delete(session: &Session, app: &App, label: &Label, force: bool) -> Exited {
     session.require_application(app).await?;
+    warn_if_observing(session).await?;
     let cx = &session.for_minutes(5);
     let missing = || Stop::failed(format!("{app} has no version {label}: see `beanpole versions`"));
     let version = session.cx.beanstalk.version(app, label).await?.ok_or_else(missing)?;
@@ -126,6 +130,7 @@ pub async fn delete(session: &Session, app: &App, label: &Label, force: bool) ->
 
 pub async fn restore(session: &Session, app: &App, label: &Label) -> Exited {
     session.require_application(app).await?;
+    warn_if_observing(session).await?;
     let why = match version::restore(&session.for_minutes(5), app, label, true).await? {
         Restoration::Restored => return done(session, app, label, "restored", "is restored"),
         Restoration::Present => {
@@ -138,6 +143,15 @@ pub async fn restore(session: &Session, app: &App, label: &Label) -> Exited {
         }
     };
     Err(Stop::failed(format!("{label} cannot be restored: {why}")))
+}
+
+async fn warn_if_observing(Session { cx, out, .. }: &Session) -> Result<(), Stop> {
+    if cx.ledger.get::<RunRecord>(ROOT, "resync").await?.value.observe_only {
+        out.progress(
+            "warning: the stack only observes, but this command acts, with your own rights",
+        );
+    }
+    Ok(())
 }
 
 fn done(session: &Session, app: &App, label: &Label, outcome: &str, words: &str) -> Exited {

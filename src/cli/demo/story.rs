@@ -10,7 +10,7 @@ use crate::{
     cli::{Exit, Exited, Out, Session, Stop, args::Global, args::Remote, commands},
     local,
     model::{App, VARIABLES},
-    sandbox::{Ending, Environment, NewEnvironment, Sandbox, Setup},
+    sandbox::{Ending, Environment, Health, NewEnvironment, Sandbox, Setup},
 };
 
 const MANIFEST: &str = include_str!("../../../examples/shop/beanpole.yml");
@@ -66,6 +66,19 @@ pub async fn run(out: &Out) -> Exited {
     demo.check("production kept its own MinSize", min_size == Some("2"))?;
     let api_key = prod.variable("API_KEY");
     demo.check("production kept a variable set by hand", api_key == Some("set-by-hand"))?;
+
+    demo.step("Edit the template badly. Staging turns Red");
+    let sickens = Ending::Turns(Health::Red, Duration::from_secs(30));
+    demo.sandbox.eb().on_value(VARIABLES, "GREETING", "Broken", sickens);
+    demo.sandbox.put_object("shop/templates/web.cfg.yml", TEMPLATE.replace("Hello", "Broken"));
+    demo.minutes(15).await;
+    let (staging, after) = (demo.env(STAGING)?, demo.env(PROD)?);
+    let is_back =
+        staging.variable("GREETING") == Some("Welcome") && staging.health == Health::Green;
+    demo.check("staging has its GREETING back, and is Green", is_back)?;
+    demo.check("production never saw the edit", after.updated == prod.updated)?;
+    demo.sandbox.put_object("shop/templates/web.cfg.yml", TEMPLATE.replace("Hello", "Welcome"));
+    demo.minutes(5).await;
 
     demo.step("Upload v2.zip, which fails to deploy");
     demo.sandbox.eb().on_label("v2", Ending::Fails);

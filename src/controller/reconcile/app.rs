@@ -32,7 +32,7 @@ pub async fn reconcile_app(
     job: &Job,
     view: Option<&View>,
 ) -> Result<()> {
-    let loaded = cx.files.manifest(app).await?;
+    let loaded = cx.files.manifest_in_force(app).await?;
     // An event's key is read both as it is and decoded, so it may name an application that is none.
     if matches!(loaded.manifest, Ok(None))
         && !cx.ledger.get::<AppRecord>(ROOT, app).await?.exists()
@@ -64,6 +64,7 @@ async fn reconcile_batches(
 ) -> Result<bool> {
     let mut scope = if job.whole { Scope::Whole } else { Scope::Only(job.names.clone()) };
     let (mut repeats, mut lease, mut backlog) = (0, None, Vec::new());
+    let mut failure = None;
     while repeats < ATTEMPTS && cx.clock.has_time() {
         let mut snapshot = observe(cx, app, &scope, loaded, view.take()).await?;
         loaded = snapshot.loaded.clone();
@@ -72,7 +73,8 @@ async fn reconcile_batches(
             snapshot.record = cx.amend(ROOT, app, salt).await?;
         }
         if let Scope::Whole = scope {
-            reconcile_app_record(cx, &mut snapshot, job).await?;
+            // A template that cannot be read must not keep a rollback back.
+            failure = reconcile_app_record(cx, &mut snapshot, job).await.err();
             lease = Some(snapshot.record.clone()).filter(|record| record.value.pending.is_some());
             backlog.clear();
         }
@@ -92,6 +94,7 @@ async fn reconcile_batches(
         }));
         left.extend(backlog.drain(..BATCH.min(backlog.len())));
         if left.is_empty() && !sequel.wave_changed {
+            failure.map_or(Ok(()), Err)?;
             return release_lease(cx, app, lease).await.map(|()| true);
         }
         scope = if sequel.wave_changed { Scope::Whole } else { Scope::Only(left) };
@@ -108,7 +111,8 @@ async fn reconcile_targets(
 ) -> Result<(BTreeSet<EnvName>, Sequel, Vec<EnvName>)> {
     let (app, loaded) = (snapshot.app.clone(), snapshot.loaded.clone());
     let (mut left, mut sequel, mut unreached) = (BTreeSet::new(), Sequel::default(), Vec::new());
-    for (place, target) in plan::targets(loaded.valid(), &snapshot.names).into_iter().enumerate() {
+    for (place, target) in plan::targets(loaded.in_force(), &snapshot.names).into_iter().enumerate()
+    {
         if !cx.clock.has_time() || (place > 0 && cx.now() > snapshot.at + FRESH) {
             unreached.extend(target.members);
             continue;
@@ -137,6 +141,7 @@ async fn postpone(cx: &Controller, app: &App, target: &Target<'_>, error: &Error
     let name = &target.members[0];
     let mark = |record: &mut EnvRecord| {
         record.due = Some(EVERY_TICK);
+        record.failing_since.get_or_insert(cx.now());
         record.waiting = Some(Waiting { text: error.to_string(), blocked: false });
         let denied = matches!(error.cause, Cause::Denied | Cause::Refused(_) | Cause::Newer);
         let notice = Notice::new(Kind::ChangeRefused, error.to_string()).environment(name);

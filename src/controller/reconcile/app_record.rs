@@ -97,7 +97,7 @@ async fn cross_check(
 /// Trims the records of entries that have left the manifest to what an operator asked of them.
 /// Under a broken manifest they keep everything but their timers, which no plan would ever clear.
 async fn rest_entries(cx: &Controller, snapshot: &mut Snapshot) -> Result<()> {
-    let entries = snapshot.loaded.valid().map(|manifest| &manifest.entries);
+    let entries = snapshot.loaded.in_force().map(|manifest| &manifest.entries);
     for (name, old) in &snapshot.records.entries {
         if entries.is_some_and(|entries| entries.contains_key(name)) {
             continue;

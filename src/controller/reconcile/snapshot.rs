@@ -64,7 +64,7 @@ pub async fn observe(
     loop {
         // The manifest says which records to read, and must be no older than they are.
         let mut snapshot = read_ledger(cx, app, scope, loaded).await?;
-        loaded = cx.files.manifest(app).await?;
+        loaded = cx.files.manifest_in_force(app).await?;
         if loaded.etags == snapshot.loaded.etags {
             list_environments(cx, &mut snapshot, scope, view).await?;
             return Ok(snapshot);
@@ -128,7 +128,7 @@ pub async fn list_environments(
     envs.sort_by_key(|env: &Environment| (env.is_alive(), env.updated));
     snapshot.envs = envs.into_iter().map(|env| (env.name.clone(), env)).collect();
     let living = snapshot.envs.values().filter(|env| env.is_alive()).map(|env| &env.name);
-    let named = snapshot.loaded.valid().into_iter().flat_map(|manifest| manifest.entries.keys());
+    let named = snapshot.loaded.in_force().into_iter().flat_map(|manifest| manifest.entries.keys());
     snapshot.names = match scope {
         Scope::Only(names) => names.clone(),
         Scope::Whole => living.chain(snapshot.records.envs.keys()).chain(named).cloned().collect(),
@@ -138,12 +138,18 @@ pub async fn list_environments(
 
 /// The snapshot, as the planner takes it.
 pub fn plan_input<'a>(cx: &Controller, snapshot: &'a Snapshot, reread: bool) -> PlanInput<'a> {
+    let file = snapshot.loaded.manifest.as_ref();
     PlanInput {
         now: cx.now(),
         deadline: cx.clock.deadline,
         observe_only: cx.observe_only,
         app: &snapshot.record.value,
-        manifest: snapshot.loaded.manifest.as_ref().map(Option::as_deref),
+        manifest: snapshot
+            .loaded
+            .last_good
+            .as_deref()
+            .map_or(file.map(Option::as_deref), |it| Ok(Some(it))),
+        broken: file.err(),
         envs: &snapshot.envs,
         records: &snapshot.records,
         reads: &snapshot.reads,
@@ -205,6 +211,14 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             let record = cx.ledger.get(app, &label).await?.value;
             snapshot.reads.records.insert(label, record);
         }
+        Need::Bundle(at) => {
+            let is_there = cx.bucket.may_have(&at).await;
+            snapshot.reads.bundles.insert(at, is_there);
+        }
+        Need::Entry(name) => {
+            let record = cx.ledger.get(app, &name).await?.value;
+            snapshot.reads.entries.insert(name, record);
+        }
         Need::Version(label) => {
             let version = eb.version(app, &label).await?;
             snapshot.reads.versions.insert(label, version);
@@ -226,7 +240,7 @@ pub async fn saved_files_bucket(cx: &Controller, snapshot: &Snapshot) -> Result<
 /// Every name whose records a plan for the scope reads. `None` for the whole application.
 fn involved(scope: &Scope, loaded: &LoadedManifest) -> Option<BTreeSet<EnvName>> {
     let Scope::Only(names) = scope else { return None };
-    let (manifest, targets) = (loaded.valid(), plan::targets(loaded.valid(), names));
+    let (manifest, targets) = (loaded.in_force(), plan::targets(loaded.in_force(), names));
     let earlier = targets.iter().filter_map(|target| Some(target.earlier(manifest?))).flatten();
     Some(earlier.chain(targets.clone()).flat_map(|target| target.names()).collect())
 }

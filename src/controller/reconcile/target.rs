@@ -4,13 +4,16 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::snapshot::{Snapshot, fetch, plan_input};
 use crate::{
-    aws::{Filter, Result, update},
+    aws::{Cause, Error, Filter, Result, earlier, update},
     controller::{
         context::{Controller, until_settled},
         register::version::restore,
         uploads::{announce_uploads, objects},
     },
-    model::{Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, Notice, Value},
+    model::{
+        Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, FileError, Message, Notice,
+        Value,
+    },
     plan::{self, Action, Need, Plan, Target, versions::restoration::Restoration},
 };
 
@@ -22,6 +25,9 @@ pub struct Sequel {
     pub wave_changed: bool,
 }
 
+/// How long an error that may pass is waited out.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(90);
+
 const AGAIN: Sequel = Sequel { again: true, freed_turn: false, wave_changed: false };
 
 pub async fn reconcile_target(
@@ -30,29 +36,71 @@ pub async fn reconcile_target(
     target: &Target<'_>,
     reread: bool,
 ) -> Result<Sequel> {
-    let (plan, at) = loop {
-        let input = plan_input(cx, snapshot, reread);
-        match plan::plan(&input, target) {
-            Ok(plan) => break (plan, input.now),
-            Err(Need::Settings(env) | Need::Events { env, .. })
-                if is_stale(cx, snapshot, &env).await? =>
-            {
-                return Ok(AGAIN);
-            }
-            Err(need) => fetch(cx, snapshot, need).await?,
+    let planned = plan_target(cx, snapshot, target, reread).await;
+    let mut outcome = Ok(());
+    let planned = match planned {
+        // Verdicts and rollbacks go on without templates and settings.
+        Err(error) if is_held_up(cx, snapshot, target, &error) => {
+            let (file, cause) = (target.name.to_string(), error.to_string());
+            snapshot.reads.outage =
+                Some(FileError { file, line: None, cause, content: String::new() });
+            let planned = plan_target(cx, snapshot, target, reread).await;
+            (snapshot.reads.outage, outcome) = (None, Err(error));
+            planned?
         }
+        planned => planned?,
     };
+    let Some((plan, at)) = planned else { return outcome.map(|()| AGAIN) };
     if !plan.actions.is_empty() && !cx.clock.has_time() {
         return Ok(AGAIN);
     }
     let (mut sequel, notices) = write(cx, snapshot, &plan).await?;
     cx.publish_recorded(&notices).await;
-    let mut outcome = Ok(());
     for action in &plan.actions {
         let acted = act(cx, snapshot, &plan.name, action, at).await;
         outcome = outcome.and(acted.map(|again| sequel.again |= again));
     }
     outcome.map(|()| sequel)
+}
+
+/// The plan and its time, with any earlier values saved, unless another reconcile has overtaken this.
+async fn plan_target(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    target: &Target<'_>,
+    reread: bool,
+) -> Result<Option<(Plan, Timestamp)>> {
+    loop {
+        let input = plan_input(cx, snapshot, reread);
+        match plan::plan(&input, target) {
+            Ok(plan) => {
+                for action in &plan.actions {
+                    if let Action::Configure { env, earlier: (file, values), .. } = action {
+                        earlier::save(&cx.bucket, &snapshot.app, env, file, values).await?;
+                    }
+                }
+                return Ok(Some((plan, input.now)));
+            }
+            Err(Need::Settings(env) | Need::Events { env, .. })
+                if is_stale(cx, snapshot, &env).await? =>
+            {
+                return Ok(None);
+            }
+            Err(need) => fetch(cx, snapshot, need).await?,
+        }
+    }
+}
+
+/// Whether an error that will not pass by itself keeps back something that is under way or asked for.
+fn is_held_up(cx: &Controller, snapshot: &Snapshot, target: &Target<'_>, error: &Error) -> bool {
+    let (entry, records) = (snapshot.records.entry(&target.name).value, &snapshot.records);
+    let members = || target.members.iter().map(|name| records.env(name).value);
+    let lasts = matches!(error.cause, Cause::Denied | Cause::Refused(_))
+        || members().any(|it| it.failing_since.is_some_and(|since| cx.now() > since + PATIENCE));
+    lasts
+        && (entry.is_held()
+            || entry.pair.swap.is_some()
+            || members().any(|it| !it.rollout.is_at_rest()))
 }
 
 /// Whether another reconcile has overtaken this one. The ledger tells for less than Beanstalk does.
@@ -69,7 +117,7 @@ async fn write(
     plan: &Plan,
 ) -> Result<(Sequel, Vec<Notice>)> {
     let (acts, counters) = (!plan.actions.is_empty(), &snapshot.records.counters);
-    let most = snapshot.loaded.valid().map_or(1, |manifest| manifest.max_parallel);
+    let most = snapshot.loaded.in_force().map_or(1, |manifest| manifest.max_parallel);
     let (mut transaction, mut sequel) = (cx.ledger.transaction(&snapshot.app), Sequel::default());
     transaction.limit_turns(most, counters);
     let mut envs = Vec::new();
@@ -80,7 +128,7 @@ async fn write(
             let gives_up_turn = old.value.rollout.is_taking() && !new.rollout.is_taking();
             sequel.freed_turn |= gives_up_turn && counters.taking >= most as u64;
             sequel.wave_changed |=
-                old.value.settings.stops.iter().any(|s| !new.settings.stops.contains(s));
+                plan::gates::may_open(counters, &old.value.settings, &new.settings);
             let stored = transaction.put_env(&member.name, &old, new.clone());
             envs.push((member.name.clone(), stored));
         }
@@ -110,11 +158,31 @@ async fn act(
     at: Timestamp,
 ) -> Result<bool> {
     let (eb, app) = (&cx.beanstalk, &snapshot.app);
+    let restored;
     let (env, answer, label, sent): (_, _, _, Vec<&Value>) = match action {
+        Action::Revert { env, id, files } => {
+            restored = earlier::load(&cx.bucket, app, env, files).await;
+            let answer = match &restored {
+                Ok(values) => update::configure(eb, app, env, id, values).await,
+                Err(error @ Error { cause: Cause::Denied | Cause::Refused(_), .. }) => {
+                    Answer::Refused(Message::new(format!(
+                        "the earlier values cannot be read: {error}"
+                    )))
+                }
+                Err(_) => Answer::NotNow,
+            };
+            let held = snapshot.reads.settings.get(env).into_iter().flat_map(|held| held.values());
+            (
+                env,
+                answer,
+                None,
+                restored.iter().flat_map(|it| it.values().flatten()).chain(held).collect(),
+            )
+        }
         Action::Deploy { env, id, label } => {
             (env, update::deploy(eb, app, env, id, label).await, Some(label), vec![])
         }
-        Action::Configure { env, id, changes } => {
+        Action::Configure { env, id, changes, .. } => {
             let held = snapshot.reads.settings.get(env).into_iter().flat_map(|held| held.values());
             let values = changes.values().flatten().chain(held).collect();
             (env, update::configure(eb, app, env, id, changes).await, None, values)

@@ -4,7 +4,8 @@ use jiff::SignedDuration;
 
 use super::{Field, Fields, Kind, Mistake, Pair, Result, error::word_or, globs::Globs, settings};
 use crate::model::{
-    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, Source, TemplateRef,
+    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, RollbackPolicy, Source,
+    TemplateRef,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -86,12 +87,23 @@ fn entry(fields: &Fields, globs: &mut Globs) -> Result<Entry> {
         ignore: ignore.unwrap_or_default(),
         drift: fields.read("drift", |it| it.choice(DRIFT_POLICIES))?.unwrap_or(DriftPolicy::Report),
         health: fields.read("health", health)?.unwrap_or_default(),
-        rollback: fields.flag("rollback")?.unwrap_or(true),
+        rollback: rollback(fields)?,
         create: fields.flag("create")?.unwrap_or(false),
         cname_prefix: fields.read("cname_prefix", cname_prefix)?,
         suspend: fields.flag("suspend")?.unwrap_or(false),
         pair: fields.read("pair", pair)?,
     })
+}
+
+fn rollback(fields: &Fields) -> Result<RollbackPolicy> {
+    let Some(field) = fields.get("rollback") else { return Ok(RollbackPolicy::All) };
+    match fields.flag("rollback") {
+        Ok(Some(false)) => Ok(RollbackPolicy::Off),
+        Ok(_) => Ok(RollbackPolicy::All),
+        Err(_) => field.parse("true or false, or `version`", |text| {
+            text.eq_ignore_ascii_case("version").then_some(RollbackPolicy::Version)
+        }),
+    }
 }
 
 fn check_needs(entry: &Entry, fields: &Fields) -> Result<()> {

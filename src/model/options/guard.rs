@@ -1,6 +1,8 @@
 //! Updates that Beanstalk refuses, or accepts and then gets wrong. A reason names options, never values.
 
-use super::{canonical, lookup::rule_of, rule::Change, scope::ENVIRONMENT, table::DATABASE};
+use super::{
+    canonical, hidden, lookup::rule_of, rule::Change, scope::ENVIRONMENT, table::DATABASE,
+};
 use crate::model::{Layer, OptionKey, Options, VARIABLES, Value};
 
 const MAX_VARIABLE_BYTES: usize = 4096;
@@ -34,6 +36,16 @@ pub fn fixed(key: &OptionKey, to: Option<&Value>, held: &Options) -> bool {
         Change::Upwards => has_database(held) && number(to) < number(held.get(key)),
         Change::AnyTime | Change::WithPlatform | Change::WithinVpc => false,
     }
+}
+
+/// Whether this part of some changes can be put back. Going back on a database could lose its data.
+pub fn is_reversible(key: &OptionKey, changes: &Layer, held: &Options) -> bool {
+    let is_for_good =
+        matches!(rule_of(key).change, Change::AtLaunch | Change::Upwards | Change::WithDatabase);
+    let is_of_database = key.namespace == DATABASE || key.name == "DBSubnets";
+    !(is_for_good
+        || hidden(key, held.get(key))
+        || (is_of_database && changes.contains_key(&coupled())))
 }
 
 /// Whether a database is coupled. One from before `HasCoupledDatabase` shows by its other options.

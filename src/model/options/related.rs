@@ -71,6 +71,11 @@ pub fn replaces_instances(key: &OptionKey) -> bool {
         && !matches!(key.name.as_str(), "ELBSubnets" | "ELBScheme" | "DBSubnets")
 }
 
+/// Whether some of these options replace the instances, and some do not.
+pub fn needs_split<'a>(mut keys: impl Iterator<Item = &'a OptionKey> + Clone) -> bool {
+    keys.clone().any(replaces_instances) && !keys.all(replaces_instances)
+}
+
 /// Whether the option makes updates immutable. One that replaces instances may change nothing else.
 pub fn makes_immutable(key: &OptionKey, value: &Value) -> bool {
     *key == OptionKey::new("aws:autoscaling:updatepolicy:rollingupdate", None, "RollingUpdateType")

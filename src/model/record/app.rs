@@ -43,7 +43,7 @@ pub struct AppCounters {
     pub uploads: u64,
     /// How many environments are taking a template change.
     pub taking: u64,
-    /// The template contents that failed, by the environment where they did.
+    /// Each environment's marks: the template contents that failed there, its suspects and its proofs.
     pub stops: BTreeMap<EnvName, Vec<Digest>>,
     /// Rises whenever a stop is added.
     pub stopped: u64,

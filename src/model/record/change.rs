@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    settings::{AppliedOption, LayerMark},
+    applied::{AppliedOption, LayerMark},
+    undo::Undo,
     version::Stamp,
 };
 use crate::model::{Digest, EnvName, Label, OptionKey};
@@ -38,7 +39,12 @@ impl Change {
     }
 
     pub fn is_rollback(&self) -> bool {
-        matches!(self, Self::Deploy(Deploy { purpose: Purpose::Rollback, .. }))
+        self.is_revert() || matches!(self, Self::Deploy(Deploy { purpose: Purpose::Rollback, .. }))
+    }
+
+    /// Whether it is a rollback of settings.
+    pub fn is_revert(&self) -> bool {
+        matches!(self, Self::Settings(update) if update.rollout.reverts)
     }
 }
 
@@ -105,6 +111,9 @@ pub struct SettingsUpdate {
     /// Whether it is the first of two, and the options that replace instances follow.
     #[serde(default)]
     pub partial: bool,
+    /// How to put it back, once it has been applied.
+    #[serde(default)]
+    pub undo: Option<Box<Undo>>,
 }
 
 /// What is needed to report a settings change, and to stop its wave.
@@ -120,6 +129,12 @@ pub struct SettingsRollout {
     pub back: Vec<String>,
     /// Whether it takes a turn in a wave.
     pub slot: bool,
+    /// The names of the templates whose contents it tries out.
+    #[serde(default)]
+    pub templates: Vec<String>,
+    /// Whether it puts an earlier change back.
+    #[serde(default)]
+    pub reverts: bool,
 }
 
 impl From<SettingsRollout> for Change {

@@ -24,6 +24,10 @@ pub struct EntryRecord {
     pub proven: Vec<Label>,
     pub approved: Vec<Label>,
     pub hold: Option<Hold>,
+    /// When an operator rolled its settings back, which freezes them and the version.
+    pub settings_hold: Option<Timestamp>,
+    /// When it was first seen, if it then ran a version of another stack's.
+    pub inherited: Option<Timestamp>,
     pub suspended: bool,
     pub pair: Pair,
     pub waiting: Option<Waiting>,
@@ -43,9 +47,31 @@ impl Record for EntryRecord {
 impl EntryRecord {
     /// What outlives the entry, in case it comes back: an operator's commands, and a swap's state.
     pub fn let_go(&self) -> Option<Self> {
-        let Self { hold, suspended, pair, .. } = self.clone();
-        Some(Self { hold, suspended, pair, ..Self::default() })
+        let Self { hold, settings_hold, suspended, pair, .. } = self.clone();
+        Some(Self { hold, settings_hold, suspended, pair, ..Self::default() })
             .filter(|kept| *kept != Self::default())
+    }
+
+    /// Ends its holds, and an operator's suspension.
+    pub fn release(&mut self) {
+        (self.suspended, self.hold, self.settings_hold) = (false, None, None);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some() || self.settings_hold.is_some()
+    }
+
+    /// Takes over from the entry that some of these environments belonged to.
+    pub fn adopt(&mut self, former: &Self, members: &[EnvName]) {
+        let is_side = |side: &EnvName| members.len() > 1 && members.contains(side);
+        let holds = [self.hold.take(), former.hold.clone()].into_iter().flatten();
+        self.hold =
+            holds.max_by_key(|hold| hold.at).map(|it| Hold { side: it.side.filter(is_side), ..it });
+        self.settings_hold = self.settings_hold.max(former.settings_hold);
+        self.suspended |= former.suspended;
+        if former.pair.live.as_ref().is_some_and(is_side) {
+            self.pair = former.pair.clone();
+        }
     }
 
     /// Whether this side of a pair is idle. An entry of one environment has no idle side.

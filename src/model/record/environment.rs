@@ -30,6 +30,8 @@ pub struct EnvRecord {
     pub settings: SettingsRecord,
     pub waiting: Option<Waiting>,
     pub due: Option<Timestamp>,
+    /// Since when every reconcile of it has failed.
+    pub failing_since: Option<Timestamp>,
     #[serde(rename = "said")]
     pub reported: Reported,
 }
@@ -74,6 +76,8 @@ pub struct Identity {
     pub launched: bool,
     /// When it stopped being the live side of a pair, while it is not.
     pub idle_since: Option<Timestamp>,
+    /// The entry that it last belonged to.
+    pub entry: Option<EnvName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 //! docs/ledger.md gives the rules.
 
 mod app;
+mod applied;
 mod change;
 mod entry;
 mod environment;
@@ -9,8 +10,9 @@ mod health;
 mod rollout;
 mod settings;
 mod stored;
+mod undo;
 mod upload;
 mod version;
 
-pub use {app::*, change::*, entry::*, environment::*, health::*, rollout::*};
-pub use {settings::*, stored::*, upload::*, version::*};
+pub use {app::*, applied::*, change::*, entry::*, environment::*, health::*, rollout::*};
+pub use {settings::*, stored::*, undo::*, upload::*, version::*};

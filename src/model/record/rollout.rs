@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Change, Deploy, SettingsRollout, SettingsUpdate};
 use crate::model::Label;
+use crate::model::RollbackPolicy;
 
 /// The operation under way, the watch and the pending rollback. They change only through the
 /// transitions below, which return any event that they cause.
@@ -27,6 +28,7 @@ pub struct Rollout {
     watch: Option<Watch>,
     #[serde(rename = "owed")]
     rollback: Option<PendingRollback>,
+    revert: Option<PendingRevert>,
     rebuffs: Option<Rebuffs>,
 }
 
@@ -38,8 +40,7 @@ pub enum Phase {
     Started,
     Refused(String),
     Overdue,
-    /// It failed for this reason. The label is the version to roll back to.
-    Failed(String, Option<Label>),
+    Failed(String),
     /// A newer change of ours followed before it was proven.
     Replaced,
     /// Someone else's change followed before it was proven.
@@ -65,6 +66,15 @@ impl Rollout {
         self.rollback.as_ref()
     }
 
+    pub fn pending_revert(&self) -> Option<&PendingRevert> {
+        self.revert.as_ref()
+    }
+
+    /// Whether a rollback of either kind is yet to be sent.
+    pub fn owes(&self) -> bool {
+        self.rollback.is_some() || self.revert.is_some()
+    }
+
     pub fn rebuffs(&self) -> Option<Rebuffs> {
         self.rebuffs
     }
@@ -74,7 +84,7 @@ impl Rollout {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        self.op.is_none() && self.watch.is_none() && self.rollback.is_none()
+        self.op.is_none() && self.watch.is_none() && !self.owes()
     }
 
     /// The version that the operation is putting there.
@@ -92,6 +102,7 @@ impl Rollout {
     /// failed one is judged from before that one.
     pub fn intend(&mut self, change: Change, at: Timestamp, until: Timestamp, unhealthy: bool) {
         let earlier = self.rollback.as_ref().map(|rollback| rollback.before);
+        let earlier = earlier.or(self.revert.as_ref().map(|revert| revert.before));
         let before = match (earlier.or(self.watch.as_ref().map(|watch| watch.before)), unhealthy) {
             (None, false) => Baseline::Healthy,
             (None, true) => Baseline::Unhealthy,
@@ -109,12 +120,16 @@ impl Rollout {
 
     /// Drops an intent that Beanstalk did not take. The change is free to go again.
     pub fn withdraw(&mut self) {
-        self.op = None;
+        // A rollback that was asked for meanwhile would take back the change before this one.
+        if let Some(Change::Settings(update)) = self.op.take().map(|op| op.change) {
+            self.revert.take_if(|_| !update.rollout.reverts);
+        }
     }
 
     /// Drops an intent for which Beanstalk says that the environment is not Ready.
     pub fn rebuff(&mut self, now: Timestamp) {
-        (self.op, self.rebuffs) = (None, Some(Rebuffs::add(self.rebuffs, now)));
+        self.withdraw();
+        self.rebuffs = Some(Rebuffs::add(self.rebuffs, now));
     }
 
     pub fn forget_rebuffs(&mut self) {
@@ -133,7 +148,8 @@ impl Rollout {
     /// Drops an intent that Beanstalk refused. A refused rollback is not tried again.
     pub fn refuse(&mut self, why: String) -> Option<RolloutEvent> {
         let change = self.op.take()?.change;
-        self.rollback.take_if(|_| change.is_rollback());
+        self.rollback.take_if(|_| change.is_rollback() && !change.is_revert());
+        self.revert.take_if(|_| matches!(change, Change::Settings(_)));
         Some((change, Phase::Refused(why)))
     }
 
@@ -147,6 +163,13 @@ impl Rollout {
             self.rollback = None;
             let earlier = self.watch.as_mut().and_then(|watch| watch.deploy.take());
             events.extend(earlier.map(|deploy| (Change::Deploy(deploy), Phase::Replaced)));
+        }
+        if let Change::Settings(update) = &op.change
+            && update.rollout.reverts
+        {
+            self.revert.take_if(|_| !update.partial);
+            let earlier = self.watch.as_mut().and_then(|watch| watch.settings.take());
+            events.extend(earlier.map(|settings| (settings.into(), Phase::Replaced)));
         }
         events.push((op.change.clone(), Phase::Started));
         events
@@ -175,8 +198,15 @@ impl Rollout {
             Change::Settings(SettingsUpdate { rollout: mut new, .. }) => {
                 // It inherits what the earlier settings had yet to prove.
                 replaced = watch.settings.take();
-                if let Some(earlier) = replaced.clone().filter(|_| new.layers.is_empty()) {
-                    (new.layers, new.back) = (earlier.layers, earlier.back);
+                let is_left = |it: &SettingsRollout| {
+                    new.layers.is_empty()
+                        || it.templates.iter().any(|it| !new.templates.contains(it))
+                };
+                if let Some(earlier) = replaced.clone().filter(is_left) {
+                    new.layers.extend(earlier.layers);
+                    new.back.extend(earlier.back);
+                    new.templates.retain(|it| !earlier.templates.contains(it));
+                    new.templates.extend(earlier.templates);
                     new.slot |= earlier.slot;
                 }
                 watch.settings = Some(new);
@@ -189,6 +219,7 @@ impl Rollout {
     /// Ends the operation badly. One that was overdue has been reported as failed already.
     pub fn fail(&mut self, why: &str, back_to: Option<Label>) -> Option<RolloutEvent> {
         let Operation { change, before, overdue, .. } = self.op.take()?;
+        self.revert.take_if(|_| matches!(change, Change::Settings(_)));
         let event = self.failed(change, before, why, back_to);
         (!overdue).then_some(event)
     }
@@ -197,6 +228,10 @@ impl Rollout {
     pub fn overtake(&mut self, running: Option<&Label>) -> Option<RolloutEvent> {
         let deploy = self.watch.as_mut()?.deploy.take_if(|d| Some(&d.version.label) != running)?;
         Some((Change::Deploy(deploy), Phase::Overtaken))
+    }
+
+    pub fn prolong_watch(&mut self, until: Timestamp) {
+        self.watch.iter_mut().for_each(|watch| watch.until = until.max(watch.until));
     }
 
     /// Lets the watch go on, unless it has nothing left to prove.
@@ -219,7 +254,23 @@ impl Rollout {
         changes.into_iter().flatten().map(fail).collect()
     }
 
-    /// Gives up a pending rollback.
+    /// Has the last change of settings put back, for this reason or else because an operator asked.
+    pub fn owe_revert(&mut self, cause: Option<String>, before: Baseline) {
+        let (asked, cause) = (cause.is_none(), cause.unwrap_or("an operator's request".into()));
+        self.revert = Some(PendingRevert { cause, before, asked });
+    }
+
+    pub fn cancel_revert(&mut self) -> Option<PendingRevert> {
+        self.revert.take()
+    }
+
+    /// Gives up the pending rollbacks that nobody asked for and the policy does not cover.
+    pub fn keep_to(&mut self, policy: RollbackPolicy) {
+        self.rollback.take_if(|_| policy == RollbackPolicy::Off);
+        self.revert.take_if(|revert| policy != RollbackPolicy::All && !revert.asked);
+    }
+
+    /// Gives up a pending rollback of the version.
     pub fn cancel_rollback(&mut self) {
         self.rollback = None;
     }
@@ -232,9 +283,9 @@ impl Rollout {
     fn failed(&mut self, of: Change, was: Baseline, why: &str, to: Option<Label>) -> RolloutEvent {
         if let Change::Deploy(Deploy { version, .. }) = &of {
             let failed = version.label.clone();
-            self.rollback = to.clone().map(|to| PendingRollback { to, failed, before: was });
+            self.rollback = to.map(|to| PendingRollback { to, failed, before: was });
         }
-        (of, Phase::Failed(why.into(), to))
+        (of, Phase::Failed(why.into()))
     }
 }
 
@@ -291,6 +342,14 @@ impl PendingRollback {
     pub fn cause(&self) -> String {
         format!("the failure of {}", self.failed)
     }
+}
+
+/// A rollback of settings that is yet to be sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingRevert {
+    pub cause: String,
+    pub before: Baseline,
+    pub asked: bool,
 }
 
 /// The first and the last time in a row that Beanstalk said "Must be Ready".

@@ -1,11 +1,19 @@
 //! What is remembered of an environment's settings: names and salted digests, never values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::{
+    applied::{AppliedOption, LayerMark},
+    undo::Undo,
+};
 use crate::model::{Digest, Label, OptionKey, options};
+
+/// How many changes can be put back, and how many options the earlier ones may have in all.
+const MAX_UNDO: usize = 5;
+const MAX_UNDO_OPTIONS: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +30,13 @@ pub struct SettingsRecord {
     pub failure: Option<Failure>,
     /// Template contents that failed here, and so go nowhere else.
     pub stops: Vec<Digest>,
+    /// The templates whose last change here failed or was not proven. No content of theirs goes
+    /// elsewhere until it is proven.
+    pub suspects: BTreeSet<String>,
+    /// The template contents that ran well here before they had anywhere else.
+    pub proofs: Vec<Digest>,
+    /// The changes that can be put back, oldest first.
+    pub undo: Vec<Undo>,
     /// The desired settings that are stuck, and the version that was waiting behind them then.
     pub behind: Option<(Digest, Option<Label>)>,
     /// `beanpole reload` was asked for.
@@ -41,6 +56,31 @@ impl SettingsRecord {
         self.reload || (self.reload_rest.is_some() && options::replaces_instances(key))
     }
 
+    /// What the other environments must know of this one's part in a wave.
+    pub fn marks(&self) -> Vec<Digest> {
+        let suspects = self.suspects.iter().map(|name| Digest::suspect(name));
+        self.stops
+            .iter()
+            .cloned()
+            .chain(suspects)
+            .chain(self.proofs.iter().map(Digest::proof))
+            .collect()
+    }
+
+    /// Remembers how to put a change back: along with the last, if that `is_unproven`.
+    pub fn push_undo(&mut self, undo: Undo, is_unproven: bool) {
+        match self.undo.last_mut().filter(|_| is_unproven) {
+            Some(last) => last.absorb(undo),
+            None => self.undo.push(undo),
+        }
+        let size = |all: &[Undo]| all.iter().map(|undo| undo.options.len()).sum::<usize>();
+        while self.undo.len() > MAX_UNDO
+            || (self.undo.len() > 1 && size(&self.undo) > MAX_UNDO_OPTIONS)
+        {
+            self.undo.remove(0);
+        }
+    }
+
     /// Keeps these template contents from going on to others.
     pub fn stop_wave(&mut self, layers: &[Digest]) {
         self.stops.retain(|stop| !layers.contains(stop));
@@ -51,52 +91,6 @@ impl SettingsRecord {
     pub fn lift_stops(&mut self) {
         let layers = &self.layers;
         self.stops.retain(|stop| !layers.values().any(|layer| layer.digest == *stop));
-    }
-}
-
-/// One template's content, and where a person finds it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LayerMark {
-    pub digest: Digest,
-    pub revision: String,
-}
-
-/// One option: digests of what we asked for, and of what Beanstalk then held.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AppliedOption {
-    #[serde(rename = "wish")]
-    pub desired: Digest,
-    pub echo: Digest,
-    pub inherited: bool,
-    #[serde(rename = "standing")]
-    pub status: OptionStatus,
-    /// The security groups that we have ever asked for in this option.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub groups: Vec<Digest>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum OptionStatus {
-    Held,
-    /// Beanstalk did not keep this as sent.
-    Altered,
-    /// Someone else has changed it, to the value with this digest.
-    Drifted(Digest),
-    /// The environment had its own value when it was bound.
-    Override,
-    /// It does not apply here, for this reason.
-    LeftOut(String),
-    /// It differs, and cannot change on a running environment.
-    Fixed,
-    /// It is a size of the Auto Scaling group, which a scheduled action has moved.
-    Scheduled,
-}
-
-impl AppliedOption {
-    /// Whether the value is ours, and so ours to remove.
-    pub fn is_ours(&self) -> bool {
-        use OptionStatus::*;
-        matches!(self.status, Held | Altered | Drifted(_) | Scheduled)
     }
 }
 

@@ -23,8 +23,7 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
     match step {
         Step::Start(change, action) => {
             // More alarms may yet follow the one that has failed a change.
-            let is_alarmed =
-                record.health.alarmed == cx.now && record.rollout.pending_rollback().is_some();
+            let is_alarmed = record.health.alarmed == cx.now && record.rollout.owes();
             let unhealthy = is_alarmed || HealthAssessment::of(cx.env, record).is_harmed();
             record.rollout.intend(*change, cx.now, cx.input.deadline, unhealthy);
             out.action = Some(action);
@@ -36,9 +35,20 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
         }
         Step::AbandonRollback(rollback) => {
             record.rollout.cancel_rollback();
-            let message = format!("There is no version {} to roll back to", rollback.to);
+            let message = format!(
+                "There is no version {} to roll back to, nor an earlier good one. Choose one for `beanpole deploy {}`",
+                rollback.to, cx.name
+            );
             let notice = Notice::new(Kind::RollbackFailed, message);
             out.notices.push(notice.label(&rollback.to).cause(&rollback.cause()));
+        }
+        Step::AbandonRevert(why) => {
+            // The next request goes one change further back.
+            let is_asked = record.rollout.cancel_revert().is_some_and(|revert| revert.asked);
+            record.settings.undo.pop_if(|_| is_asked);
+            let message =
+                format!("No setting was put back.{why} Correct the template or the manifest");
+            out.notices.push(Notice::new(Kind::RollbackFailed, message).change(Subject::Settings));
         }
         Step::Settle(None) => (record.versions.met, record.versions.redo) = (None, false),
         Step::Settle(met) => {

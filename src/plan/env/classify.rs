@@ -4,11 +4,12 @@ use super::{launch::compose_launch, verdict::is_overdue};
 use crate::{
     model::{
         Change, DesiredVersion, Digest, DriftPolicy, EnvRecord, Environment, Label, Launch, Layer,
-        PendingRollback, SettingsSync, SettingsUpdate, Status, Tier,
+        PendingRevert, PendingRollback, SettingsRecord, SettingsSync, SettingsUpdate, Status, Tier,
     },
     plan::{
+        gates,
         input::{EnvInput, Goal, Reach, Result},
-        settings::{SettingsState, desired_settings},
+        settings::{SettingsState, changed_layers, desired_settings},
         wait::Wait,
     },
 };
@@ -32,10 +33,11 @@ pub enum EnvState {
     VersionLeftAlone,
     UpToDate(Option<DesiredVersion>),
     RollbackPending(PendingRollback),
+    RevertPending(PendingRevert),
 }
 
-/// The state with regard to the goal, then any pending rollback. The goal comes first because a fix
-/// that can go this very moment overtakes a rollback; settings never do.
+/// Any pending rollback of settings, the state with regard to the goal, and any pending rollback of
+/// the version. That is last because a fix that can go this very moment overtakes it.
 pub fn classify(
     cx: EnvInput,
     record: &EnvRecord,
@@ -51,7 +53,8 @@ pub fn classify(
         (.., settings) => version(record, goal, &settings),
     };
     let rollback = record.rollout.pending_rollback().cloned().map(EnvState::RollbackPending);
-    Ok([state].into_iter().chain(rollback).collect())
+    let revert = record.rollout.pending_revert().cloned().map(EnvState::RevertPending);
+    Ok(revert.into_iter().chain([state]).chain(rollback).collect())
 }
 
 /// The environment, if it can take an operation now. If not, any obstacle that is worth telling.
@@ -107,6 +110,10 @@ fn missing(cx: EnvInput, record: &EnvRecord, goal: Goal, prefix: Option<&str>) -
         Ok(desired) => desired,
         Err(error) => return stuck(Wait::BrokenFile { error: error.to_string() }),
     };
+    let all = changed_layers(goal.entry, &desired, &SettingsRecord::default());
+    if let Some(wait) = gates::launch(cx, &record.settings, &all) {
+        return stuck(wait);
+    }
     match (compose_launch(cx, &desired, goal.version, prefix), &record.settings.failure) {
         (Err(wait), _) => {
             let files = desired.layers.values().map(|layer| layer.revision.as_str());

@@ -10,7 +10,8 @@ use crate::{
         gates,
         input::{EnvInput, Result},
         output::Action,
-        versions::supply::{Supply, supply},
+        settings::{Revert, compose_revert, earlier_values},
+        versions::supply::{Supply, is_gone, supply},
         wait::Wait,
     },
 };
@@ -23,8 +24,10 @@ pub enum Step {
     CreateApplication,
     /// The version cannot be deployed yet, or at all.
     AwaitVersion(Label, Supply),
-    /// The version to roll back to is gone.
+    /// No version is left to roll back to.
     AbandonRollback(PendingRollback),
+    /// No setting can be put back, for these reasons.
+    AbandonRevert(String),
     /// Nothing is to be sent, and this version counts as met.
     Settle(Option<DesiredVersion>),
     Wait(Wait),
@@ -54,7 +57,8 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState)
             _ => Step::Nothing,
         },
         SettingsOutdated(update, changes) => {
-            let action = Action::Configure { env, id, changes: changes.clone() };
+            let earlier = (update.before.clone(), earlier_values(update, &cx.held()?));
+            let action = Action::Configure { env, id, changes: changes.clone(), earlier };
             start(cx, record, Change::Settings(*update.clone()), action)?
         }
         VersionBehindSettings(label) => Step::Wait(Wait::BehindSettings { label: label.clone() }),
@@ -69,12 +73,21 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState)
         },
         UpToDate(desired) => Step::Settle(desired.clone()),
         RollbackPending(rollback) => {
-            let version = DesiredVersion { label: rollback.to.clone(), reason: Reason::Pin };
-            match deploy(&version, Purpose::Rollback, rollback.cause())? {
-                Step::AwaitVersion(_, Supply::Missing) => Step::AbandonRollback(rollback.clone()),
-                step => step,
+            let good = record.versions.good.iter().filter(|it| !record.versions.bad.contains(it));
+            for label in [&rollback.to].into_iter().chain(good) {
+                if !is_gone(cx.input, label)? {
+                    let version = DesiredVersion { label: label.clone(), reason: Reason::Pin };
+                    return deploy(&version, Purpose::Rollback, rollback.cause());
+                }
             }
+            Step::AbandonRollback(rollback.clone())
         }
+        RevertPending(revert) => match compose_revert(cx, &record.settings, &revert.cause)? {
+            Revert { files, rest, .. } if files.is_empty() => Step::AbandonRevert(rest),
+            Revert { update, files, .. } => {
+                start(cx, record, Change::Settings(update), Action::Revert { env, id, files })?
+            }
+        },
     })
 }
 

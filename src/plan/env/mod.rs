@@ -9,6 +9,7 @@
 //!
 //! Settings are synced apart, and only for an environment that is free, since that can cost a read.
 
+mod aftermath;
 mod apply;
 mod classify;
 mod decide;
@@ -89,6 +90,7 @@ impl<'a> EnvPlanner<'a> {
         let is_soaking = self.is_soaking();
         self.note_rebuffs();
         let Self { cx, mut record, mut out } = self;
+        aftermath::tell_aftermath(cx, &record, &mut out)?;
         out.restores.extend(lost_versions(cx)?);
         match (record.rollout.operation(), record.rollout.watch()) {
             (Some(op), _) if op.overdue => out.waits.insert(0, Wait::Overdue),
@@ -99,7 +101,10 @@ impl<'a> EnvPlanner<'a> {
             (None, None) => {}
         }
         out.waits.dedup();
-        record.reported.forget(|topic| topic == topic::ERROR);
+        if cx.input.reads.outage.is_none() {
+            record.reported.forget(|topic| topic == topic::ERROR);
+            record.failing_since = None;
+        }
         if cx.input.observe_only {
             // Observing binds nothing: the values to keep are those held when it ends.
             let SettingsRecord { applied, layers, .. } =
@@ -155,7 +160,7 @@ impl<'a> EnvPlanner<'a> {
 
     /// Forgets what was desired, and leaves every value in place. A broken manifest is not empty.
     fn let_go(&mut self) {
-        if let Err(error) = self.cx.input.manifest {
+        if let Some(error) = self.cx.input.broken {
             return self.out.waits.push(Wait::BrokenFile { error: error.to_string() });
         }
         self.out.waits.push(Wait::Unmanaged);
@@ -166,5 +171,6 @@ impl<'a> EnvPlanner<'a> {
             *settings = SettingsRecord::default();
         }
         rollout.cancel_rollback();
+        rollout.cancel_revert();
     }
 }

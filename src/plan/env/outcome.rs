@@ -6,14 +6,14 @@ use super::verdict::{Judgement, Verdict, is_overdue, judge};
 use crate::{
     model::{
         Answer, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions, Failure,
-        Label, Notice, Operation, Phase, Purpose, Repairs, RolloutEvent, SettingsRecord,
-        SettingsRollout, Value,
+        Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
+        SettingsRecord, SettingsRollout, Value,
     },
     plan::{
         health::{WatchVerdict, judge_watch},
         input::{EnvInput, Result},
         messages::announce,
-        settings::{desired_digest, remember},
+        settings::{desired_digest, disown, prove, remember},
     },
 };
 
@@ -56,6 +56,7 @@ fn start(record: &mut EnvRecord, op: &Operation, request: Option<String>) -> Vec
                 Purpose::Rollback => {}
             }
         }
+        Change::Settings(update) if update.rollout.reverts => disown(settings, update),
         Change::Settings(update) => {
             let has_rest = update.partial && settings.is_reloading();
             settings.reload_rest = has_rest.then(|| update.rollout.desired.clone());
@@ -106,14 +107,14 @@ pub fn settle_operation(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Roll
         record.identity.launched = true;
         // An environment that was launched has its settings, even if the launch had errors.
         if cx.living().is_some() {
-            remember(cx, &mut record.settings, update, overtaken)?;
+            remember(cx, record, update, overtaken)?;
             record.versions.met = version.clone().filter(|v| overtaken || cx.shows(&v.label));
         }
     }
     match verdict {
         Verdict::Open if is_overdue(cx, record, op.at) && !op.overdue => {
             if let Change::Settings(update) = &op.change {
-                record.settings.stop_wave(&update.rollout.layers);
+                stop_wave(&mut record.settings, &update.rollout);
             }
             events.extend(record.rollout.overrun());
         }
@@ -141,7 +142,7 @@ fn complete(
                 versions.met = Some(version);
             }
         }
-        Change::Settings(update) => remember(cx, &mut record.settings, &update, overtaken)?,
+        Change::Settings(update) => remember(cx, record, &update, overtaken)?,
         Change::Launch { .. } => {}
     }
     Ok(record.rollout.complete(cx.now + record.health.policy.watch))
@@ -176,10 +177,14 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
     let EnvRecord { versions, settings, rollout, .. } = record;
     match verdict {
         WatchVerdict::Open => rollout.keep_watching(),
-        WatchVerdict::Unproven(why) => events.extend(rollout.end_watch(Phase::Unproven(why))),
+        WatchVerdict::Unproven(why) => {
+            settings.suspects.extend(watch.settings.into_iter().flat_map(|it| it.templates));
+            events.extend(rollout.end_watch(Phase::Unproven(why)));
+        }
         WatchVerdict::Passed => {
             // Whatever template it holds has now run well here.
             settings.lift_stops();
+            watch.settings.iter().for_each(|watched| prove(cx, settings, &watched.templates));
             settings.failure.take_if(|failure| failure.applied);
             events.extend(rollout.end_watch(Phase::Succeeded));
         }
@@ -191,12 +196,18 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
                     if later.desired != watched.desired
                         && desired_digest(cx)?.is_none_or(|now| now == later.desired) =>
                 {
-                    settings.stop_wave(&watched.layers);
+                    stop_wave(settings, watched);
                 }
                 (Some(watched), _) => fail_settings(settings, watched, true, &why),
                 (None, _) => {}
             }
             events.extend(rollout.fail_watch(&why, back_to));
+            if let Some(watched) = watch.settings.filter(|it| !it.reverts)
+                && policy(cx) == RollbackPolicy::All
+                && rollout.pending_revert().is_none()
+            {
+                rollout.owe_revert(Some(format!("the failure of {}", watched.cause)), watch.before);
+            }
         }
     }
     Ok(events)
@@ -210,15 +221,29 @@ fn fail_deploy(cx: EnvInput, versions: &mut EnvVersions, deploy: &Deploy) -> Opt
     }
     versions.mark_bad(&deploy.version.label);
     let from = deploy.from.as_ref().filter(|from| !versions.bad.contains(from));
-    // While the manifest is unreadable, the rollback stays pending until it can be read.
-    let allowed = cx.entry.map_or(cx.input.manifest.is_err(), |entry| entry.rollback);
+    let allowed = policy(cx) != RollbackPolicy::Off;
     let untouched = cx.living().is_some_and(|env| env.label == versions.running);
     if allowed && untouched { versions.good_before(None).or(from).cloned() } else { None }
 }
 
+/// What is taken back here. With no manifest in force, a rollback stays pending until there is one.
+pub fn policy(cx: EnvInput) -> RollbackPolicy {
+    let unknown = if cx.input.broken.is_some() { RollbackPolicy::All } else { RollbackPolicy::Off };
+    cx.entry.map_or(unknown, |entry| entry.rollback)
+}
+
 /// Keeps failed settings from being sent here again, or anywhere else.
 pub fn fail_settings(record: &mut SettingsRecord, of: &SettingsRollout, applied: bool, why: &str) {
-    let message = announce((of.clone().into(), Phase::Failed(why.into(), None))).message;
+    // The failure that a rollback answers is the one that stands.
+    if of.reverts {
+        return;
+    }
+    let message = announce((of.clone().into(), Phase::Failed(why.into()))).message;
     record.failure = Some(Failure { desired: of.desired.clone(), message, applied });
+    stop_wave(record, of);
+}
+
+fn stop_wave(record: &mut SettingsRecord, of: &SettingsRollout) {
     record.stop_wave(&of.layers);
+    record.suspects.extend(of.templates.clone());
 }

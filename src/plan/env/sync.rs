@@ -6,7 +6,7 @@ use super::outcome::{settle_operation, settle_watch};
 use crate::{
     model::{
         EnvRecord, Environment, Identity, Kind, MAX_KEEP_PER_ENVIRONMENT, Notice, Retired, Spells,
-        Status, Subject, topic,
+        Status, Subject, TICK, topic,
     },
     plan::{
         alarms::AlarmReading,
@@ -25,7 +25,7 @@ pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
         if entry.pair.is_some() && !cx.is_live() {
             record.health.policy.alarms.clear();
         }
-    } else if cx.input.manifest.is_ok() && record.rollout.is_at_rest() {
+    } else if cx.input.broken.is_none() && record.rollout.is_at_rest() {
         record.health.policy.alarms.clear();
     }
     note_identity(cx, record);
@@ -37,9 +37,7 @@ pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
     record.health.count_alarms(cx.now, alarms.firing.is_some(), alarms.doubt.is_some());
     notices.extend(settle_watch(cx, record)?.into_iter().map(announce));
     note_good(cx, record);
-    if cx.entry.is_some_and(|entry| !entry.rollback) {
-        record.rollout.cancel_rollback();
-    }
+    cx.entry.inspect(|entry| record.rollout.keep_to(entry.rollback));
     Ok(notices)
 }
 
@@ -48,6 +46,8 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
     let Some(env) = cx.living() else {
         let Identity { id, gone, .. } = &mut record.identity;
         *gone = id.as_ref().map(|_| gone.unwrap_or(cx.now));
+        // No proof can come from it any more.
+        record.settings.suspects.retain(|_| cx.env.is_none() && *gone > Some(cx.now - TICK * 2));
         return;
     };
     if let Some(old_id) = record.identity.id.clone().filter(|id| *id != env.id) {
@@ -64,6 +64,10 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
     identity.launched |= cx.entry.is_some_and(|entry| entry.create);
     reported.forget(|topic| topic == topic::LAUNCH);
     let is_busy = !env.is_ready() && !rollout.is_in_flight();
+    // Someone else's update hides what ours has done, so its time is no part of the watch.
+    if health.busy_since.is_some() && env.is_ready() {
+        rollout.prolong_watch(cx.now + health.policy.watch);
+    }
     health.busy_since = is_busy.then(|| health.busy_since.unwrap_or(cx.now));
 }
 
@@ -73,7 +77,9 @@ fn note_limit(cx: EnvInput, EnvRecord { health, rollout, .. }: &mut EnvRecord) -
     let is_long = began.is_some_and(|at| cx.now > at + UPDATE_LIMIT)
         && cx.env.is_some_and(|env| env.is_alive() && env.status != Status::Launching);
     health.update_limit = match health.update_limit {
-        None if is_long => Some(update_limit(cx.input.settings(cx.name)?)),
+        None if is_long && cx.input.reads.outage.is_none() => {
+            Some(update_limit(cx.input.settings(cx.name)?))
+        }
         known => known.filter(|_| is_long),
     };
     Ok(())

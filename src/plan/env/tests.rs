@@ -55,6 +55,7 @@ fn sync_records_what_has_happened() {
         ("a deploy that never ends", |s| { s.deploying(&[]); s.env().status = Status::Updating; s.now = minute(51) }, "[RolloutFailed] good: v1"),
         ("a watch that goes on", |s| s.watching(1), "[] good: v1"),
         ("a watch that has passed", |s| s.watching(0), "[RolloutSucceeded] good: v2, v1"),
+        ("someone else's update took up the watch", |s| { s.watching(0); s.record().health.busy_since = Some(minute(-2)) }, "[] good: v1"),
         ("Red for a while in a watch", |s| { s.watching(0); s.red_for("shop-prod", 4) }, "[] good: v1"),
         ("Red for the grace", |s| { s.watching(1); s.red_for("shop-prod", 5) }, "[RolloutFailed] good: v1 bad: v2 back to: v1"),
         ("Grey long after a watch", |s| { s.watching(-15); s.env().health = Health::Grey }, "[RolloutUnproven] good: v1"),
@@ -103,6 +104,25 @@ fn missing(s: &mut Situation) {
     s.envs.clear();
 }
 
+/// A change of `MODE` from `a` to `b` has failed its watch.
+fn harmed(s: &mut Situation) {
+    s.entry("");
+    s.settle();
+    s.template("b");
+    s.settle();
+    let Change::Settings(update) = s.record().rollout.operation().unwrap().change.clone() else {
+        panic!("no settings were sent")
+    };
+    s.reads.settings.insert(prod(), [(mode(), Value::new("b"))].into());
+    *s.record() = s.with(|cx, record| {
+        remember(cx, record, &update, false).unwrap();
+        record.rollout.complete(minute(0));
+        record.clone()
+    });
+    s.red_for("shop-prod", 5);
+    *s.record() = s.with(|cx, record| sync(cx, record).map(|_| record.clone()).unwrap());
+}
+
 fn purge(s: &mut Situation, name: &str) {
     s.version(name).state = VersionState::Purged;
 }
@@ -132,6 +152,7 @@ fn classify_names_the_state() {
         ("a rollback is pending", |s| s.failed(), "VersionFailed, RollbackPending"),
         ("so is a fix", |s| { s.failed(); s.entry("version: v3") }, "VersionOutdated, RollbackPending"),
         ("so are settings, which never overtake it", |s| { s.failed(); s.entry("version: v3"); s.template("b") }, "VersionBehindSettings, RollbackPending"),
+        ("a rollback of settings goes before all", harmed, "RevertPending, UpToDate"),
         ("missing, without `create`", |s| s.envs.clear(), "Unlaunchable"),
         ("missing, with `create`", missing, "Launchable"),
         ("missing, and launched once before", |s| { missing(s); s.record().identity.launched = true }, "Unlaunchable"),
@@ -155,6 +176,9 @@ fn decide_gives_a_call_or_a_reason_to_wait() {
         ("drift that keeps coming back", |s| { drifted(s, "repair"); s.record().versions.repairs.count = 3 }, "Wait RepairStopped"),
         ("a rollback", |s| s.failed(), "Start Deploy"),
         ("a rollback to a version that is gone", |s| { s.failed(); purge(s, "v1") }, "AbandonRollback"),
+        ("a rollback to a version without its bundle", |s| { s.failed(); s.reads.bundles.values_mut().for_each(|there| *there = false) }, "AbandonRollback"),
+        ("a rollback of settings", harmed, "Start Revert"),
+        ("the same, of a value that someone has changed since", |s| { harmed(s); s.reads.settings.insert(prod(), [(mode(), Value::new("x"))].into()); }, "AbandonRevert"),
         ("a launch", missing, "Start Launch"),
         ("a launch without its application", |s| { missing(s); s.reads.application = Some(false) }, "CreateApplication"),
         ("a launch before the first upload", |s| { missing(s); s.entry("follow: '*', create: true") }, "Nothing"),
@@ -163,7 +187,9 @@ fn decide_gives_a_call_or_a_reason_to_wait() {
     ];
     check(cases, |s| {
         s.with(|cx, record| {
-            let state = states(cx, record).pop().unwrap();
+            let mut states = states(cx, record);
+            let revert = states.iter().position(|it| matches!(it, EnvState::RevertPending(_)));
+            let state = states.remove(revert.unwrap_or(states.len() - 1));
             match decide(cx, record, cx.entry.unwrap(), &state).unwrap() {
                 Step::Start(_, action) => format!("Start {}", variant(&action)),
                 Step::Gated(_, wait) => format!("Gated {}", variant(&wait)),

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     model::{Call, Change, EnvRecord, Event, EventKind, Message, Operation, Rollout, options},
     plan::{
-        explain::explain,
+        explain::{WITHHELD, explain},
         input::{EnvInput, Result},
         limit::UPDATE_LIMIT,
         settings::{Digests, desired_settings},
@@ -73,13 +73,13 @@ fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Ju
         || matches!(op.call, Call::Intended { until } if cx.now <= until);
     let arrived = match &op.change {
         Change::Deploy(deploy) => cx.shows(&deploy.version.label),
-        Change::Settings(update) if unsure && completed => {
+        Change::Settings(update) if unsure && completed && cx.input.reads.outage.is_none() => {
             // The update may be someone else's, even of the same options. Only our own values
             // show that it is ours, and where one is missing it is no answer of Beanstalk's.
             let (held, digests) = (cx.held()?, Digests(&cx.input.app.salt));
             let kept: Vec<_> = (update.applied.iter())
                 .filter_map(|(key, sent)| Some((key, &sent.as_ref()?.desired, held.get(key))))
-                .filter(|(key, _, held)| !options::hidden(key, *held))
+                .filter(|(key, _, held)| !options::hidden(key, *held) && !update.rollout.reverts)
                 .map(|(key, sent, held)| digests.of(key, held) == *sent)
                 .collect();
             overtaken |= kept.contains(&false);
@@ -157,10 +157,14 @@ fn likely_request<'e>(
 fn reason(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String> {
     let desired = cx.entry.map(|entry| desired_settings(cx.input, entry)).transpose()?;
     let desired = desired.and_then(Result::ok);
+    // The values that a rollback sent are not at hand.
+    if change.is_revert() {
+        return Ok(WITHHELD.into());
+    }
     if let Change::Settings(update) | Change::Launch { update, .. } = change
         && desired.as_ref().is_none_or(|desired| desired.digest != update.rollout.desired)
     {
-        return Ok("see the environment's events".into());
+        return Ok(WITHHELD.into());
     }
     // An error about settings may quote other people's values too.
     let held = matches!(change, Change::Settings(_)).then(|| cx.input.settings(cx.name));

@@ -31,7 +31,17 @@ pub fn plan_pair<'a>(
     let (live, idle) = if green.cx.is_live() { (green, blue) } else { (blue, green) };
     sync_swap(pair, live, idle)?;
     if let Some(wait) = gates::suspension(pair.input, pair.entry, &pair.record) {
+        // A side's alert of a failure says why it is not rolled back.
+        for side in [&mut *live, &mut *idle].into_iter().filter(|it| it.record.rollout.owes()) {
+            side.out.waits.push(wait.clone());
+        }
         pair.out.waits.push(wait);
+    } else if gates::standstill(pair.input, &pair.record) {
+        if !pair.record.pair.is_swapping() && !swap_back(pair, live, idle) {
+            for side in [&mut *live, &mut *idle] {
+                side.pursue(pair.goal(None, Reach::Rollback))?;
+            }
+        }
     } else if !pair.record.pair.is_swapping() {
         let obstacle =
             if live.cx.is_live() { serve(pair, live, idle)? } else { launch(pair, [live, idle])? };

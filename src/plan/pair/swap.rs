@@ -12,7 +12,8 @@ use super::sides::{differing, layers_unlike, mirror};
 use crate::{
     model::{
         Alert, Answer, Baseline, EVERY_TICK, EntryRecord, Environment, Event, EventKind, Kind,
-        Notice, Pair, Phase, Rebuffs, Served, SettingsRollout, Subject, Swap, SwapStage, topic,
+        Notice, Pair, Phase, Rebuffs, RollbackPolicy, Served, SettingsRollout, Subject, Swap,
+        SwapStage, topic,
     },
     plan::{
         entry::EntryPlanner,
@@ -190,7 +191,7 @@ pub fn sync_swap(
     };
     state.swap = next;
     pair.out.notices.extend(phase.map(|phase| announce_swap(&swap, phase)));
-    let notice = watch(state, pair.entry.rollback, live, idle)?;
+    let notice = watch(state, pair.entry.rollback != RollbackPolicy::Off, live, idle)?;
     pair.out.notices.extend(notice);
     Ok(())
 }
@@ -252,12 +253,17 @@ fn watch(
         WatchVerdict::Passed => Phase::Succeeded,
         WatchVerdict::Unproven(why) => Phase::Unproven(why),
         WatchVerdict::Failed(why) if swap.back => {
-            Phase::Failed(format!("{} is live again, and {why}", swap.to), None)
+            Phase::Failed(format!("{} is live again, and {why}", swap.to))
         }
         WatchVerdict::Failed(why) => {
             let pending = Swap { stage: SwapStage::Unhealthy, at: live.cx.now, ..swap.clone() };
             state.swap = undo.then_some(pending);
-            return Ok(Some(blame(&swap, &why, live, idle)));
+            let mut notice = blame(&swap, &why, live, idle);
+            if !undo {
+                notice.message +=
+                    " It stays live, since `rollback` is off. `beanpole rollback` swaps back";
+            }
+            return Ok(Some(notice));
         }
     };
     state.swap = None;
@@ -271,13 +277,17 @@ fn blame(swap: &Swap, why: &str, live: &mut EnvPlanner, idle: &EnvPlanner) -> No
     }
     let (options, mut failed) = (differing(live, idle), SettingsRollout::default());
     if let (Some(desired), [_, ..]) = (swap.serves.settings.clone(), options.as_slice()) {
-        let layers = layers_unlike(live, idle).iter().map(|mark| mark.digest.clone()).collect();
+        let layers: Vec<_> =
+            layers_unlike(live, idle).iter().map(|mark| mark.digest.clone()).collect();
         let back = layers_unlike(idle, live).iter().map(|mark| mark.revision.clone()).collect();
-        failed = SettingsRollout { desired, options, layers, back, ..failed };
+        let taken =
+            live.record.settings.layers.iter().filter(|(_, it)| layers.contains(&it.digest));
+        let templates = taken.map(|(name, _)| name.clone()).collect();
+        failed = SettingsRollout { desired, options, layers, back, templates, ..failed };
         fail_settings(&mut live.record.settings, &failed, true, why);
     }
     let message = format!("{} went live, and {why}.{}", swap.to, way_back(&failed));
-    announce_swap(swap, Phase::Failed(message, None)).options(&failed.options)
+    announce_swap(swap, Phase::Failed(message)).options(&failed.options)
 }
 
 fn staged(swap: &Swap, stage: SwapStage) -> Option<Swap> {

@@ -81,6 +81,9 @@ pub fn desired_settings<'a>(
     input: &PlanInput<'a>,
     entry: &'a Entry,
 ) -> Result<Result<DesiredSettings<'a>, &'a FileError>> {
+    if let Some(outage) = &input.reads.outage {
+        return Ok(Err(outage));
+    }
     let digests = Digests(&input.app.salt);
     let (mut desired, mut layers) = (DesiredSettings::default(), Vec::new());
     for name in &entry.templates {

@@ -15,9 +15,8 @@ pub fn file_errors(record: &mut AppRecord, input: &PlanInput) -> Vec<Notice> {
         let notice = Notice::new(Kind::FileRejected, error.to_string()).key(&error.file);
         Alert::new(notice, input.app.salt.digest([&error.content]))
     };
-    let mut notices =
-        Vec::from_iter(record.reported.news("manifest", input.manifest.err().map(rejected)));
-    if input.manifest.is_ok() {
+    let mut notices = Vec::from_iter(record.reported.news("manifest", input.broken.map(rejected)));
+    if input.broken.is_none() {
         let names = || input.reads.templates.keys();
         let topics: Vec<_> = names().map(|name| format!("template {name}")).collect();
         record.reported.forget(|topic| match topic.split_once(' ') {

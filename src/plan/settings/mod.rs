@@ -4,11 +4,13 @@ mod desired;
 mod diff;
 mod digests;
 mod files;
+mod revert;
 mod sync;
 mod update;
 
 pub use desired::{DesiredSettings, desired_digest, desired_settings};
 pub use digests::Digests;
 pub use files::{file_errors, mismatch};
-pub use sync::{SettingsState, sync_settings};
+pub use revert::{Revert, compose_revert, disown, earlier_values};
+pub use sync::{SettingsState, changed_layers, prove, sync_settings};
 pub use update::remember;

@@ -12,12 +12,13 @@ use super::{
 };
 use crate::{
     model::{
-        Alert, Change, DriftPolicy, Entry, EnvRecord, Environment, Failure, Kind, Layer, Notice,
-        OptionStatus, Options, SettingsRecord, SettingsSync, SettingsUpdate, Subject, TemplateRef,
-        list, topic,
+        Alert, Change, Digest, DriftPolicy, Entry, EnvRecord, Environment, Failure, Kind, Layer,
+        Notice, OptionStatus, Options, SettingsRecord, SettingsSync, SettingsUpdate, Subject,
+        TemplateRef, list, topic,
     },
     plan::{
         gates::{self, Content},
+        health::HealthAssessment,
         input::{EnvInput, Goal, Reach, Result},
         messages::{about, repair_stopped},
         output::{EditSource, Output},
@@ -65,9 +66,14 @@ pub fn sync_settings(
     out.origins = desired.options.iter().map(|(key, one)| (key.clone(), one.origin())).collect();
     forget_outdated(&mut record.settings, desired, cx.now);
     let changed = &changed_layers(entry, desired, &record.settings);
-    let gate = gates::wave(cx, &record.settings, changed)?;
+    if changed.is_empty() {
+        out.waits.extend(acquit(cx, record));
+    }
+    // Under a hold an idle side only catches up with the live side, which is no step of a wave.
+    let is_held = record.identity.entry.iter().any(|it| cx.input.records.entry(it).value.is_held());
+    let gate = if is_held { None } else { gates::wave(cx, &record.settings, changed)? };
     let deferred: &[_] = match (reach, &gate) {
-        _ if record.rollout.pending_rollback().is_some() => {
+        _ if record.rollout.owes() => {
             &[EditSource::Template, EditSource::Manifest, EditSource::Repair]
         }
         (Reach::All, None) => &[],
@@ -78,7 +84,7 @@ pub fn sync_settings(
     let inputs = |record: &EnvRecord, out: &Output| {
         digests.of_comparison(basis, (&desired.digest, &desired.layers), &record.settings, out)
     };
-    let state = match &record.settings.seen {
+    let mut state = match &record.settings.seen {
         Some((seen, sync)) if !cx.input.reread && *seen == inputs(record, out) => {
             SettingsState::Resting(*sync)
         }
@@ -92,6 +98,9 @@ pub fn sync_settings(
             compare(cx, &comparison, record, out)?
         }
     };
+    if let SettingsState::Outdated(update, _) = &mut state {
+        update.rollout.slot &= !is_held;
+    }
     report(entry, record, out);
     let SettingsState::Resting(sync) = state else {
         record.settings.seen = None;
@@ -99,7 +108,8 @@ pub fn sync_settings(
     };
     record.settings.seen = Some((inputs(record, out), sync));
     let gate = gate.filter(|_| sync == SettingsSync::Deferred && reach == Reach::All);
-    let stuck = sync == SettingsSync::Stuck || matches!(gate, Some(Wait::WaveStopped { .. }));
+    let stuck = sync == SettingsSync::Stuck
+        || matches!(gate, Some(Wait::WaveStopped { .. } | Wait::NoProof { .. }));
     let SettingsRecord { failure, behind, .. } = &mut record.settings;
     out.waits.extend(gate);
     out.waits.extend(failure.iter().map(|f| Wait::SettingsFailed { error: f.message.clone() }));
@@ -117,11 +127,41 @@ fn forget_outdated(record: &mut SettingsRecord, desired: &DesiredSettings, now: 
     }
     record.failure.take_if(|failure| failure.desired != desired.digest);
     record.reload_rest.take_if(|digest| *digest != desired.digest);
-    record.stops.retain(|stop| desired.layers.values().any(|layer| layer.digest == *stop));
+    let is_desired =
+        |content: &Digest| desired.layers.values().any(|layer| layer.digest == *content);
+    record.stops.retain(is_desired);
+    record.proofs.retain(is_desired);
+    record.suspects.retain(|name| desired.layers.contains_key(name));
+}
+
+/// Clears the suspects of an environment that has its templates, once it has run them well for a
+/// watch. Returns the wait until then, if it is healthy.
+fn acquit(cx: EnvInput, record: &mut EnvRecord) -> Option<Wait> {
+    let EnvRecord { settings, rollout, health, .. } = &*record;
+    if settings.suspects.is_empty() || settings.failure.is_some() || !rollout.is_at_rest() {
+        return None;
+    }
+    let until = HealthAssessment::of(cx.env, record)
+        .proven_at(settings.taken.max(health.alarmed), health.policy.watch)?;
+    if health.blind_since.is_some() || cx.now < until {
+        return health.blind_since.is_none().then_some(Wait::Watching { until });
+    }
+    let names = Vec::from_iter(settings.suspects.clone());
+    prove(cx, &mut record.settings, &names);
+    None
+}
+
+/// Notes that the contents that it has of these templates have run well.
+pub fn prove(cx: EnvInput, record: &mut SettingsRecord, templates: &[String]) {
+    for name in templates {
+        record.suspects.remove(name);
+        let content = record.layers.get(name).map(|layer| layer.digest.clone());
+        record.proofs.extend(content.filter(|content| !gates::is_proven(cx.input, content)));
+    }
 }
 
 /// The template contents that differ from what the environment last took.
-fn changed_layers<'a>(
+pub fn changed_layers<'a>(
     entry: &'a Entry,
     desired: &'a DesiredSettings,
     record: &SettingsRecord,

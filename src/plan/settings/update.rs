@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{diff::Comparison, digests::Digests};
+use super::{
+    diff::Comparison,
+    digests::Digests,
+    revert::{prepare_undo, remember_undo},
+};
 use crate::{
     model::{
-        AppliedOption, Layer, OptionKey, OptionStatus, Problem, SettingsRecord, SettingsRollout,
-        SettingsUpdate, VARIABLES, Value, options,
+        AppliedOption, EnvRecord, Layer, OptionKey, OptionStatus, Problem, SettingsRecord,
+        SettingsRollout, SettingsUpdate, VARIABLES, Value, options,
     },
     plan::{
         input::{EnvInput, Result},
@@ -23,8 +27,7 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
     let mut values = free().filter_map(|(key, edit)| Some((key, edit.value.as_ref()?))).chain(held);
     // An immutable update replaces instances and may do nothing else, so the rest goes before it.
     let partial = values.any(|(key, value)| options::makes_immutable(key, value))
-        && free().any(|(key, _)| options::replaces_instances(key))
-        && !free().all(|(key, _)| options::replaces_instances(key));
+        && options::needs_split(free().map(|(key, _)| key));
     let sending = || free().filter(|(key, _)| !(partial && options::replaces_instances(key)));
     let has = |source| sending().any(|(_, edit)| edit.source == source);
     let is_taken = |name: &str| changed.iter().any(|(template, _)| template.to_string() == name);
@@ -38,6 +41,8 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
     causes.extend(has(EditSource::Manifest).then_some(asked_by));
     causes.extend(has(EditSource::Repair).then_some("drift"));
     let earlier = taking.iter().filter_map(|(name, _)| record.layers.get(*name));
+    let changes = sending().map(|(key, edit)| (key.clone(), edit.value.clone())).collect();
+    let before = digests.of_held(sending().map(|(key, _)| key), held);
     let update = SettingsUpdate {
         rollout: SettingsRollout {
             desired: desired.digest.clone(),
@@ -46,14 +51,17 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
             layers: taking.iter().map(|(_, mark)| mark.digest.clone()).collect(),
             back: earlier.map(|mark| mark.revision.clone()).collect(),
             slot: !taking.is_empty() && !record.layers.is_empty() && !record.is_reloading(),
+            templates: taking.iter().map(|(name, _)| (*name).clone()).collect(),
+            reverts: false,
         },
         applied: sending().map(|(key, edit)| (key.clone(), edit.applied.clone())).collect(),
         layers: (sending().count() == edits.len()).then(|| desired.layers.clone()),
-        before: digests.of_held(sending().map(|(key, _)| key), held),
+        undo: Some(prepare_undo(&changes, held, record, &before).into()),
+        before,
         repair: !has(EditSource::Template) && !has(EditSource::Manifest),
         partial,
     };
-    (update, sending().map(|(key, edit)| (key.clone(), edit.value.clone())).collect())
+    (update, changes)
 }
 
 /// The name or the namespace that was probably meant.
@@ -107,11 +115,14 @@ pub fn objection(
 /// has `overtaken` ours, what it holds is not that answer, and any difference will count as drift.
 pub fn remember(
     cx: EnvInput,
-    record: &mut SettingsRecord,
+    EnvRecord { settings: record, rollout, .. }: &mut EnvRecord,
     update: &SettingsUpdate,
     overtaken: bool,
 ) -> Result<()> {
-    let (Some(env), held) = (cx.env, cx.held()?) else { return Ok(()) };
+    let (Some(env), held) = (cx.env, cx.held_if_known()?) else { return Ok(()) };
+    let held = held.filter(|_| !overtaken);
+    let watched = rollout.watch().and_then(|watch| watch.settings.as_ref());
+    remember_undo(cx, record, update, held.as_ref(), watched.is_some_and(|it| !it.reverts));
     for (key, option) in update.applied.clone() {
         match option {
             Some(new) => {
@@ -121,7 +132,9 @@ pub fn remember(
         };
     }
     for (key, option) in &mut record.applied {
-        if !overtaken && matches!(option.status, OptionStatus::Held | OptionStatus::Altered) {
+        if let Some(held) = &held
+            && matches!(option.status, OptionStatus::Held | OptionStatus::Altered)
+        {
             option.echo = Digests(&cx.input.app.salt).of(key, held.get(key));
         }
     }

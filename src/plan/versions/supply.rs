@@ -1,12 +1,21 @@
 //! Which version there is to deploy, and whether it can be deployed.
 
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
 use crate::{
-    model::{Entry, Glob, Label, Own, Source, VersionRecord, VersionState, VersionStatus},
+    model::{
+        Entry, Glob, Label, Own, Source, VersionRecord, VersionState, VersionStatus, copy_owner,
+    },
     plan::{
         input::{EnvInput, PlanInput, Result},
         wait::Wait,
     },
 };
+
+/// The pause between two uploads that ends the copy of a bucket.
+const COPY_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Supply {
@@ -56,6 +65,18 @@ pub fn supply(input: &PlanInput, label: &Label) -> Result<Supply> {
     })
 }
 
+/// Whether a version cannot be deployed or brought back, or has lost its bundle.
+pub fn is_gone(input: &PlanInput, label: &Label) -> Result<bool> {
+    if supply(input, label)? == Supply::Missing {
+        return Ok(true);
+    }
+    let bundle = match input.record(label)? {
+        VersionRecord { own: Some(_), bundle, .. } => bundle.as_ref(),
+        _ => input.version(label)?.and_then(|version| version.bundle.as_ref()),
+    };
+    Ok(bundle.map(|at| input.has_bundle(at)).transpose()? == Some(false))
+}
+
 /// The deleted versions that an environment runs or is pinned to, and that can be brought back.
 pub fn lost_versions(cx: EnvInput) -> Result<Vec<Label>> {
     let (running, mut lost) = (cx.living().and_then(|env| env.label.as_ref()), Vec::new());
@@ -79,4 +100,23 @@ pub fn newest<'a>(
 ) -> Option<(&'a Label, &'a Own)> {
     let followable = records.filter_map(|(label, record)| Some((label, record.followable()?)));
     followable.filter(|(_, own)| glob.matches(&own.name)).max_by_key(|(_, own)| &own.stamp)
+}
+
+/// Whether a version is one that a beanpole registered, and this ledger knows nothing of.
+pub fn is_from_another_stack(input: &PlanInput, label: Option<&Label>) -> Result<bool> {
+    let Some(label) = label else { return Ok(false) };
+    let version = if input.record(label)?.own.is_none() { input.version(label)? } else { None };
+    Ok(version.and_then(|it| copy_owner(&it.bundle.as_ref()?.key)).is_some())
+}
+
+/// The time up to which uploads count as part of a bucket's copy, which was `seen` under way or done.
+/// A copy dates each file anew, so their times say nothing of which is newest.
+pub fn end_of_copy<'a>(
+    seen: Timestamp,
+    records: impl Iterator<Item = &'a VersionRecord>,
+) -> Timestamp {
+    let times: BTreeSet<_> = records.filter_map(|it| Some(it.own.as_ref()?.stamp.time)).collect();
+    times
+        .into_iter()
+        .fold(seen, |end, time| if time <= end + COPY_PAUSE { end.max(time) } else { end })
 }

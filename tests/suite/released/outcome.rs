@@ -36,9 +36,10 @@ pub async fn of(stage: &mut Stage, steps: &[String]) -> Vec<String> {
     lines
 }
 
-/// Whether beanpole asked Beanstalk or S3 to change something.
+/// Whether beanpole asked Beanstalk or S3 to change something. Saving earlier values changes nothing.
 pub fn is_change(call: &Call) -> bool {
     matches!(call.service, Service::Beanstalk | Service::S3)
+        && !call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/"))
         && !call.is_read()
         && call.caller != "stage"
 }
@@ -51,7 +52,8 @@ fn describe(call: &Call) -> String {
 }
 
 async fn state(world: &World) -> Vec<String> {
-    let copies = world.objects(BUCKET).iter().filter(|o| o.key.starts_with(".beanpole/")).count();
+    let objects = world.objects(BUCKET);
+    let copies = objects.iter().filter(|it| it.key.starts_with(".beanpole/bundles/")).count();
     let mut lines =
         vec![format!("left {copies} copies, and versions {}", world.labels().join(" "))];
     let status = world.cli("status shop --json").await.json();

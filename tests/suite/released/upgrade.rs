@@ -40,6 +40,12 @@ fn fixtures(scene: &str) -> Vec<Fixture> {
     fixtures
 }
 
+/// A release's line, with what it failed to say: a suspension now matters under a broken manifest.
+fn corrected(scene: &str, line: &str) -> String {
+    let is_suspended = scene == "broken" && line.ends_with("broken-file");
+    format!("{line}{}", if is_suspended { " suspended" } else { "" })
+}
+
 /// It sends and publishes exactly what the release did when nobody replaced it. So nothing is
 /// repeated, what was under way ends, and an alert whose facts change is published.
 async fn goes_on(scene: &str) {
@@ -47,7 +53,7 @@ async fn goes_on(scene: &str) {
         for (steps, expected) in &fixture.sequels {
             let mut stage = fixture.restore().await;
             let mut extra = outcome::of(&mut stage, steps).await;
-            let mut missing = expected.clone();
+            let mut missing: Vec<_> = expected.iter().map(|line| corrected(scene, line)).collect();
             missing.retain(|line| {
                 extra.iter().position(|it| it == line).map(|at| extra.remove(at)).is_none()
             });

@@ -9,12 +9,17 @@ mod holds;
 mod pair_holds;
 mod pairs;
 mod promotion;
+mod proof;
 mod reasons;
+mod reverts;
 mod rollback;
+mod settings_holds;
 mod swaps;
+mod truth;
 mod updates;
 mod verdicts;
 mod waves;
+mod way_back;
 
 use std::time::Duration;
 
@@ -26,7 +31,7 @@ use beanpole::{
 };
 use serde_json::{Value, json};
 
-use crate::world::{World, only_message};
+use crate::world::{World, assert_said, only_message};
 
 const PROD: &str = "shop-prod";
 const STAGING: &str = "shop-staging";
@@ -42,6 +47,9 @@ const RESYNC: u64 = 16;
 /// The minutes of bad health that fail a change by default, and for which a pair's old side drains.
 const GRACE: u64 = 5;
 const DRAIN: u64 = 5;
+
+/// Minutes enough for a change to sicken an environment, be taken back, and that to be judged.
+const TAKEN_BACK: u64 = 9 + GRACE;
 
 /// Beanstalk reports success, and half a minute later the environment is Red.
 const SICKENS: Ending = Ending::Turns(Health::Red, Duration::from_secs(30));
@@ -99,6 +107,12 @@ async fn start(world: &World, manifest: &str) {
 
 fn set_mode(world: &World, value: &str) -> String {
     world.template("web", &[("MODE", value)])
+}
+
+/// Sets `MODE` to a value that turns every environment Red for as long as it has it.
+fn set_harmful_mode(world: &World, value: &str) {
+    world.eb().on_value(VARIABLES, "MODE", value, SICKENS);
+    set_mode(world, value);
 }
 
 fn mode(world: &World, name: &str) -> String {

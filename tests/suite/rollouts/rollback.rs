@@ -129,14 +129,15 @@ async fn without_rollback_both_versions_of_a_mixed_fleet_outlive_cleanup() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failure_while_the_manifest_is_broken_is_rolled_back_once_it_is_fixed() {
+async fn with_no_good_manifest_in_reach_a_rollback_waits_for_one() {
     let world = single("follow: '*'").await;
     world.eb().on_label("v1", Ending::Fails);
     world.upload("v1");
     seconds(&world, 30).await;
-    world.manifest("environments: [");
+    (0..25).for_each(|_| world.manifest("environments: ["));
     world.minutes(4).await;
     assert_eq!(story(&world, PROD), ROLLED_BACK[..2]);
+    assert_said(&world, "Rollout Failed", "has to wait");
     world.manifest("environments: {shop-prod: {follow: '*'}}");
     world.minutes(5).await;
     assert_eq!(story(&world, PROD), ROLLED_BACK);
@@ -157,7 +158,7 @@ async fn an_environment_that_left_the_manifest_is_promised_no_rollback() {
 #[tokio::test(start_paused = true)]
 async fn failed_settings_name_the_options_and_the_way_back_and_are_not_resent() {
     for ending in [Ending::Fails, SICKENS] {
-        let world = single("template: web").await;
+        let world = single("template: web, rollback: version").await;
         let good = set_mode(&world, "b");
         world.minutes(5).await;
         world.eb().on_value(VARIABLES, "MODE", "hunter2", ending);

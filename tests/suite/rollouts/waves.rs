@@ -64,9 +64,9 @@ async fn a_failure_stops_the_wave_and_a_fixed_template_restarts_it() {
         let world = fleet(1).await;
         world.eb().on_value(VARIABLES, "MODE", "b", ending);
         set_mode(&world, "b");
-        world.minutes(6 + GRACE).await;
+        world.minutes(TAKEN_BACK).await;
         world.assert_at_rest().await;
-        assert_eq!(taken(&world, is_update), 1);
+        assert_eq!((modes(&world).as_str(), world.updates("shop-b").len()), ("aaaaa", 0));
         assert!(reasons(&world).await.contains("wave-stopped"));
         set_mode(&world, "c");
         world.minutes(23).await;

@@ -104,3 +104,17 @@ async fn a_load_balancers_subnets_go_with_the_load_balancer() {
     change_template(&world, &[&both("1")[..], &[(VPC, "ELBSubnets", "subnet-1")]].concat()).await;
     assert_eq!(sent(&world), ["ELBSubnets A", "EC2KeyName"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_went_in_two_updates_goes_back_in_two() {
+    let world = bound(&[IMMUTABLE], &both("1"), "").await;
+    world.minutes(5).await;
+    let sickens = Ending::Turns(beanpole::sandbox::Health::Red, std::time::Duration::ZERO);
+    world.eb().on_value(LAUNCH, "EC2KeyName", "2", sickens);
+    put_template(&world, "web", &both("2"));
+    world.minutes(20).await;
+    assert_eq!(sent(&world)[2..], ["A", "EC2KeyName", "A", "EC2KeyName"]);
+    assert_eq!(variable(&world, "A").as_deref(), Some("1"));
+    assert_eq!(world.said("Rollback Succeeded").len(), 1);
+    world.assert_at_rest().await;
+}

@@ -88,6 +88,7 @@ impl Planner {
                 observe_only: false,
                 app: &AppRecord::default(),
                 manifest: Ok(Some(&manifest)),
+                broken: None,
                 envs: &envs,
                 records: &self.records,
                 reads: &reads,

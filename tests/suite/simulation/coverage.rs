@@ -23,6 +23,7 @@ seen! {
     LostBeanstalkReply EventLost EventLate EventRepeated Overlap LedgerRace NextPage
     PassingRed GoodChange AlarmFired Rebuff Drained Denial FullQuota Approval Override Layers
     RejectedBundle Abort WideWave
+    Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm ToldWhyHarmStays
     ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
 

@@ -80,6 +80,7 @@ pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared) {
         let weight = match (call.is_read(), call.service) {
             (true, _) => 1.0,
             (false, Service::Beanstalk) => 12.0,
+            (false, Service::S3) if call.caller == "reconcile" => 8.0,
             (false, _) => 2.0,
         };
         // The longest delays outlast the client's patience.

@@ -61,7 +61,7 @@ async fn a_manifest_that_breaks_during_a_swaps_watch_does_not_keep_the_tick_busy
     until_live(&world, "shop-green").await;
     let manifest = world.object(BUCKET, "shop/beanpole.yml").unwrap();
     world.manifest("environments: {");
-    world.minutes(2).await;
+    world.minutes(4).await;
     world.clear_calls();
     world.minutes(3).await;
     assert!(world.calls().iter().all(|call| call.service != Service::Beanstalk));
@@ -235,7 +235,9 @@ async fn failed_settings_are_not_sent_again_when_the_earlier_ones_fail_their_wat
     world.eb().set_health("shop-prod", Health::Red);
     world.minutes(4).await;
     assert_eq!(world.said("Rollout Failed").len(), 2);
-    assert_eq!(world.updates("shop-prod"), ["settings"; 2]);
+    let sent =
+        world.writes().into_iter().map(|call| call.params["OptionSettings"][0]["Value"].clone());
+    assert_eq!(json!(Vec::from_iter(sent)), json!(["a", "b", null]), "the last is the rollback");
 }
 
 #[tokio::test(start_paused = true)]
@@ -302,7 +304,7 @@ async fn settings_that_fail_their_watch_as_they_are_requested_again_count_as_fai
     let world = failed_during_a_watch().await;
     world.template("web", &[("MODE", "a")]);
     world.eb().set_health("shop-prod", Health::Red);
-    world.minutes(1).await;
+    world.minutes(3).await;
     assert!(world.cli("status shop --json").await.out.contains("settings-failed"));
 }
 

@@ -47,6 +47,7 @@ enum Step {
     UploadAgain,
     EditTemplate,
     EditTemplateBadly,
+    EditTemplateBadlyTwice,
     EditSource,
     EditEntry,
     BreakOrMend,
@@ -147,6 +148,9 @@ impl History {
         if self.requests.entries[0].sides.len() == 2 {
             deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
         }
+        if self.requests.entries.len() > 1 {
+            deck.extend([Step::EditTemplateBadlyTwice; 3]);
+        }
         if self.requests.entries.len() > 3 {
             deck.extend([Step::EditTemplate; 12]);
         }
@@ -200,6 +204,13 @@ impl History {
             Step::UploadAgain => self.upload_again().await,
             Step::EditTemplate => self.edit_template(Quality::Good),
             Step::EditTemplateBadly => self.edit_template(bad),
+            Step::EditTemplateBadlyTwice => {
+                for _ in 0..2 {
+                    self.edit_template(Quality::Sickens);
+                    let verdict = 180 + u64::from(self.requests.grace);
+                    self.sandbox.elapse(Duration::from_secs(verdict)).await;
+                }
+            }
             Step::EditSource => self.edit_source(),
             Step::EditEntry => self.edit_entry(),
             Step::BreakOrMend => self.break_or_mend(),
@@ -248,6 +259,7 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
         repair: rng.u8(..3) == 0,
         suspend: false,
         hold: None,
+        frozen: false,
     };
     let entries = match shape {
         0..4 => vec![entry("shop-prod", &[], Source::Follow)],
@@ -275,6 +287,7 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
         entries,
         process: rng.u8(..8) == 0,
         grace,
+        reverts: rng.u8(..3) > 0,
         alarms: rng.u8(..3) == 0,
         layered: rng.u8(..5) == 0,
         retention: (rng.u8(..8) > 0).then_some(retention),

@@ -22,6 +22,8 @@ pub struct Requests {
     pub process: bool,
     /// Every entry's `health.grace`, in seconds.
     pub grace: u32,
+    /// Every entry's `rollback` covers settings too.
+    pub reverts: bool,
     /// Each entry has an alarm of its own name.
     pub alarms: bool,
     /// A template lies under the shared one, which overrules its only value.
@@ -59,6 +61,8 @@ pub struct Entry {
     pub suspend: bool,
     /// An operator's order, which is in no file.
     pub hold: Option<String>,
+    /// An operator has rolled its settings back, and holds it there.
+    pub frozen: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -129,11 +133,16 @@ pub fn number(value: Option<&str>) -> Option<u32> {
 }
 
 impl Requests {
-    /// The entry that may change this environment.
+    /// The entry that may change this environment. Under a broken manifest, only for an operator.
     pub fn steering(&self, env: &str) -> Option<&Entry> {
         let entry = self.entries.iter().find(|entry| entry.sides.contains(&env))?;
-        let active = entry.listed && (!entry.suspend || entry.hold.is_some());
-        (active && self.manifest == File::Valid).then_some(entry)
+        let is_held = entry.hold.is_some() || entry.frozen;
+        let is_active = match self.manifest {
+            File::Valid => entry.listed && (!entry.suspend || is_held),
+            File::Broken => is_held,
+            File::Missing => false,
+        };
+        is_active.then_some(entry)
     }
 
     pub fn manifest_text(&self) -> String {
@@ -163,6 +172,7 @@ impl Requests {
             "takeover": !entry.overrides,
             "drift": if entry.repair { "repair" } else { "report" },
             "health": { "watch": format!("{}s", entry.watch), "grace": format!("{}s", self.grace) },
+            "rollback": if self.reverts { json!(true) } else { json!("version") },
             "create": entry.create,
             "suspend": entry.suspend,
         });

@@ -172,9 +172,11 @@ impl History {
 
     pub async fn any_order(&mut self) {
         let at = self.any_entry();
-        let order = match self.rng.u8(..4) {
+        let entry = &self.requests.entries[at];
+        let order = match self.rng.u8(..5) {
             0 => OperatorCommand::Retry,
-            _ if self.requests.entries[at].hold.is_some() => OperatorCommand::Resume,
+            4 => OperatorCommand::Revert,
+            _ if entry.hold.is_some() || entry.frozen => OperatorCommand::Resume,
             1 => OperatorCommand::Rollback,
             _ => OperatorCommand::Deploy(self.any_label().parse().unwrap()),
         };
@@ -226,7 +228,8 @@ impl History {
             self.checker.lock().on_outside(&self.sandbox, side, Outside::Order);
         }
         let hold = ordered.entry.hold.map(|hold| hold.label.to_string());
-        self.publish(|requests| requests.entries[at].hold = hold);
+        let frozen = ordered.entry.settings_hold.is_some();
+        self.publish(|it| (it.entries[at].hold, it.entries[at].frozen) = (hold, frozen));
     }
 
     pub fn outside_deploy(&mut self, label: &str) {

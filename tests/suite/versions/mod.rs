@@ -16,7 +16,7 @@ use std::time::Duration;
 use beanpole::sandbox::{BUCKET, Function};
 use serde_json::{Value, json};
 
-use crate::world::{World, messages, only_message};
+use crate::world::{World, assert_said, messages};
 
 /// A manifest under which every version that nothing needs may go.
 const STRICT: &str = "retention: {keep_last: 0, keep_days: 0}";
@@ -78,7 +78,7 @@ fn count(world: &World, prefix: &str) -> usize {
 }
 
 fn copies(world: &World) -> usize {
-    count(world, ".beanpole/")
+    count(world, ".beanpole/bundles/")
 }
 
 /// What Beanstalk would deploy for the label.
@@ -86,13 +86,6 @@ fn bytes(world: &World, label: &str) -> Vec<u8> {
     let version = world.eb().versions("shop").into_iter().find(|version| version.label == label);
     let (bucket, key) = version.unwrap_or_else(|| panic!("no version {label}")).bundle.unwrap();
     world.object(&bucket, &key).expect("its bundle is there").body.to_vec()
-}
-
-/// Asserts that exactly one event of the kind was published, and that it has these words.
-#[track_caller]
-fn assert_said(world: &World, kind: &str, words: &str) {
-    let message = only_message(world, kind);
-    assert!(message.contains(words), "{kind}: {message}");
 }
 
 /// The reason that `beanpole versions` gives.

@@ -29,10 +29,8 @@ fn every_key_is_read() {
     assert_eq!((prod.soak.as_mins(), prod.health.watch.as_mins()), (90, 5));
     assert_eq!((prod.approval, prod.drift), (Approval::Manual, DriftPolicy::Repair));
     assert_eq!(prod.health.accept, [Health::Green, Health::Grey]);
-    assert_eq!(
-        (prod.takeover, prod.rollback, prod.create, prod.suspend),
-        (true, false, true, true)
-    );
+    assert_eq!((prod.takeover, prod.create, prod.suspend), (true, true, true));
+    assert_eq!(prod.rollback, crate::model::RollbackPolicy::Off);
     assert_eq!(prod.description.as_deref(), Some("Café storefront"));
     assert_eq!(prod.cname_prefix.as_deref(), Some("shop"));
     let settings = ["aws:autoscaling:asg:Cooldown", "aws:autoscaling:asg:MinSize=2"];

@@ -8,7 +8,7 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Checker, Invariant, Looks};
+use super::{Checker, Invariant, Looks, harm::Harm};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, File, KEPT, PREFIX, Quality, SOAK, Source, VARIABLES, number},
@@ -50,7 +50,8 @@ pub(super) struct Past {
     /// When each label that fails was last sent.
     pub tried: BTreeMap<String, SystemTime>,
     configured: Option<(Value, SystemTime)>,
-    revisions: BTreeSet<u32>,
+    pub revisions: BTreeSet<u32>,
+    pub harm: Harm,
     /// When its last settings were sent, if they took a turn in a wave.
     taking: Option<SystemTime>,
     reached: Reached,
@@ -110,12 +111,17 @@ impl Checker {
         let env = sandbox.eb().environment(call.param("EnvironmentName").unwrap()).unwrap();
         let launch = call.operation == "CreateEnvironment";
         let steering = self.requests_since(looks.began).filter_map(|(_, w)| w.steering(&env.name));
-        if !steering.into_iter().any(|entry| entry.create || !launch) {
+        let is_steered = steering.into_iter().any(|entry| entry.create || !launch);
+        let goes_back = looks.reverts || (call.param("VersionLabel").is_some() && !launch);
+        if !(is_steered || (goes_back && self.goes_back_while_broken(looks))) {
             let why = format!("{} was sent {}", env.name, call.params);
             return self.fail(Invariant::OnlyWhatIsManaged, why);
         }
         if launch {
             self.coverage.add(Seen::Launch);
+        }
+        if looks.reverts {
+            return self.on_revert(&env, call);
         }
         self.judge_drain(&env, call);
         if let Some(label) = call.param("VersionLabel") {
@@ -168,6 +174,7 @@ impl Checker {
             self.fail(Invariant::SwapOnce, format!("{} was sent {label} while live", env.name));
         }
         past.troubled = quality.fails();
+        past.harm.deployed = (env.status != Status::Launching).then(|| sandbox.now());
         if quality.fails() {
             past.tried.insert(label.into(), looks.began);
         }
@@ -236,6 +243,9 @@ impl Checker {
         if self.current().layered {
             self.coverage.add(Seen::Layers);
         }
+        if call.operation == "UpdateEnvironment" {
+            self.note_earlier_values(env, call);
+        }
         let past = self.pasts[&env.id].clone();
         if let Some((last, began)) = &past.configured
             && *last == call.params
@@ -259,6 +269,7 @@ impl Checker {
             let bound = number(env.variable("REVISION")).is_some_and(|held| held < revision);
             if bound && !self.was_let_go(&env.name) && past.outside_changes == 0 {
                 self.check_wave(sandbox, env, revision);
+                self.check_proof(sandbox, env, revision, looks);
                 taking = Some(call.time);
             }
         }
@@ -312,10 +323,9 @@ impl Checker {
         let side =
             |role| envs.iter().find(|env| Some(env.id.as_str()) == call.param(role)).unwrap();
         let (from, to) = (side("SourceEnvironmentId"), side("DestinationEnvironmentId"));
-        if !self
-            .requests_since(looks.began)
-            .any(|(_, requests)| requests.steering(&to.name).is_some())
-        {
+        let is_steered =
+            self.requests_since(looks.began).any(|(_, it)| it.steering(&to.name).is_some());
+        if !(is_steered || (self.pasts[&from.id].troubled && self.goes_back_while_broken(looks))) {
             return self.fail(Invariant::OnlyWhatIsManaged, format!("{} was swapped", to.name));
         }
         let sides = [&from.id, &to.id];
@@ -350,7 +360,7 @@ impl Checker {
         }
     }
 
-    fn entry_of(&self, env: &str) -> &Entry {
+    pub(super) fn entry_of(&self, env: &str) -> &Entry {
         self.current().entries.iter().find(|entry| entry.sides.contains(&env)).unwrap()
     }
 

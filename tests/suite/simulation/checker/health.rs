@@ -46,6 +46,7 @@ impl Checker {
             past.troubled |= past.outside_settings.is_some() || past.outside_deploy.is_some();
         }
         if env.status == Status::Ready {
+            self.ran_well.extend(number(env.variable("REVISION")).filter(|_| !is_ill));
             past.ill_since = is_ill.then(|| past.ill_since.unwrap_or(env.updated));
         }
     }
@@ -125,7 +126,7 @@ impl Checker {
         self.quality(label) == Quality::Hangs
     }
 
-    fn quality(&self, label: &str) -> Quality {
+    pub(super) fn quality(&self, label: &str) -> Quality {
         self.labels.get(label).map_or(Quality::Good, |known| known.quality())
     }
 }

@@ -1,7 +1,9 @@
 //! The invariants. They are judged from the sandbox's true state, the record of calls, and what the
-//! history asked for. Nothing here reads the ledger's records or uses the controller's code.
+//! history asked for. Nothing here uses the controller's code, and of the ledger it reads only what
+//! `beanpole history` shows.
 
 mod environments;
+mod harm;
 mod health;
 mod outcome;
 mod versions;
@@ -33,6 +35,9 @@ pub enum Invariant {
     OnlyWhatIsManaged,
     SwapOnce,
     WavesInOrder,
+    SpreadsOnProof,
+    TakesBackOurs,
+    NotLeftHarmed,
     GoodStays,
     BacksOff,
     Drains,
@@ -69,6 +74,8 @@ pub struct Checker {
     pasts: BTreeMap<String, Past>,
     /// The template revisions that an environment had while it was unhealthy.
     blamed: BTreeSet<u32>,
+    /// Those that an environment had while it was not.
+    ran_well: BTreeSet<u32>,
     approved: BTreeSet<String>,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
@@ -84,6 +91,8 @@ struct Looks {
     wrote_ledger: SystemTime,
     read_manifest: SystemTime,
     listed_environments: SystemTime,
+    /// Whether it has read earlier values since it last wrote the ledger.
+    reverts: bool,
 }
 
 impl Checker {
@@ -144,7 +153,9 @@ impl Checker {
             self.beanstalk_calls += 1;
             self.look_at_environments(sandbox);
         }
-        if call.is_read() || !matches!(call.service, Service::Beanstalk | Service::S3) {
+        let is_saving = call.operation == "PutObject" && is_earlier_values(call);
+        if is_saving || call.is_read() || !matches!(call.service, Service::Beanstalk | Service::S3)
+        {
             return;
         }
         let Call { caller, operation, fault, outcome, params, invocation, .. } = call;
@@ -173,12 +184,18 @@ impl Checker {
 
     fn note_looks(&mut self, call: &Call) -> Looks {
         let now = call.time;
-        let fresh =
-            Looks { began: now, wrote_ledger: now, read_manifest: now, listed_environments: now };
+        let fresh = Looks {
+            began: now,
+            wrote_ledger: now,
+            read_manifest: now,
+            listed_environments: now,
+            reverts: false,
+        };
         let Some(number) = call.invocation else { return fresh };
         let looks = self.invocations.entry(number).or_insert(fresh);
         match call.operation.as_str() {
-            "TransactWriteItems" => looks.wrote_ledger = now,
+            "TransactWriteItems" => (looks.wrote_ledger, looks.reverts) = (now, false),
+            "GetObject" if is_earlier_values(call) => looks.reverts = true,
             "GetObject" if call.param("Key") == Some("shop/beanpole.yml") => {
                 looks.read_manifest = now;
             }
@@ -207,6 +224,10 @@ impl Checker {
                     Seen::FullQuota,
                 ),
                 (call.param("NextToken").is_some(), Seen::NextPage),
+                (
+                    is_earlier_values(call) && call.fault == Some(Fault::CrashAfter),
+                    Seen::CrashAfterSaving,
+                ),
             ];
             let seen = seen.into_iter().filter_map(|(happened, seen)| happened.then_some(seen));
             seen.chain(call.fault.map(Seen::from)).for_each(|seen| self.coverage.add(seen));
@@ -226,6 +247,10 @@ impl Checker {
             }
         }
     }
+}
+
+fn is_earlier_values(call: &Call) -> bool {
+    call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/shop/"))
 }
 
 fn tells_secret(value: &Value) -> bool {

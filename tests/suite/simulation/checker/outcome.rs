@@ -25,9 +25,10 @@ impl Checker {
             }
         }
         let requests = self.current().clone();
-        for entry in
-            requests.entries.iter().filter(|entry| requests.steering(entry.sides[0]).is_some())
-        {
+        let steered = requests.entries.iter().filter(|it| requests.steering(it.sides[0]).is_some());
+        for entry in steered.filter(|_| requests.manifest == File::Valid) {
+            let sides = entry.sides.iter().filter_map(|side| sandbox.eb().environment(side));
+            sides.filter(is_ready).for_each(|env| self.judge_harm(sandbox, &env));
             faults.extend(self.judge_entry(sandbox, entry).err());
         }
         faults.into_iter().for_each(|why| self.fail(Invariant::Converges, why));
@@ -126,7 +127,9 @@ impl Checker {
         let requests = self.current();
         let (template, first) = (requests.template, requests.entries[0].name);
         let led = !entry.after
-            || (requests.steering(first).is_some_and(|first| first.hold.is_none())
+            || (requests
+                .steering(first)
+                .is_some_and(|first| first.hold.is_none() && !first.frozen)
                 && (sandbox.eb().environment(first))
                     .is_some_and(|env| is_ready(&env) && env.health == Health::Green)
                 && !self.firing.contains_key(first));
@@ -134,6 +137,8 @@ impl Checker {
         let interrupted = requests.entries.len() > 1
             && sandbox.eb().environments().iter().any(|env| env.status == Status::Terminated);
         led && !interrupted
+            && !entry.frozen
+            && !self.lacks_proof(sandbox)
             && (template.file, template.quality) == (File::Valid, Quality::Good)
             && !self.blamed.contains(&template.revision)
     }

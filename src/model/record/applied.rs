@@ -1,0 +1,51 @@
+//! What an environment has been given of one template, and of one option.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Digest;
+
+/// One template's content, and where a person finds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LayerMark {
+    pub digest: Digest,
+    pub revision: String,
+}
+
+/// One option: digests of what we asked for, and of what Beanstalk then held.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AppliedOption {
+    #[serde(rename = "wish")]
+    pub desired: Digest,
+    pub echo: Digest,
+    pub inherited: bool,
+    #[serde(rename = "standing")]
+    pub status: OptionStatus,
+    /// The security groups that we have ever asked for in this option.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum OptionStatus {
+    Held,
+    /// Beanstalk did not keep this as sent.
+    Altered,
+    /// Someone else has changed it, to the value with this digest.
+    Drifted(Digest),
+    /// The environment had its own value when it was bound.
+    Override,
+    /// It does not apply here, for this reason.
+    LeftOut(String),
+    /// It differs, and cannot change on a running environment.
+    Fixed,
+    /// It is a size of the Auto Scaling group, which a scheduled action has moved.
+    Scheduled,
+}
+
+impl AppliedOption {
+    /// Whether the value is ours, and so ours to remove.
+    pub fn is_ours(&self) -> bool {
+        use OptionStatus::*;
+        matches!(self.status, Held | Altered | Drifted(_) | Scheduled)
+    }
+}

@@ -1,0 +1,76 @@
+//! What follows a failure, told once it is decided, so that an alert promises only what will happen.
+
+use super::outcome::policy;
+use crate::{
+    model::{Change, EnvRecord, Kind, RollbackPolicy, Subject, list},
+    plan::{
+        input::{EnvInput, Result},
+        output::Output,
+        settings::compose_revert,
+    },
+};
+
+/// Ends each notice of a failure with what happens next, or why nothing does.
+pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Result<()> {
+    // An update that has outlasted its limit has not ended yet.
+    if record.rollout.operation().is_some_and(|op| op.overdue) {
+        return Ok(());
+    }
+    let obstacle = list(&out.waits);
+    // A command for a pair acts on its live side.
+    let is_idle = cx.entry.is_some_and(|entry| entry.pair.is_some()) && !cx.is_live();
+    for notice in out.notices.iter_mut().filter(|notice| notice.event == Kind::RolloutFailed) {
+        notice.message += &match notice.change {
+            Some(Subject::Version | Subject::Settings)
+                if is_idle && !record.rollout.is_in_flight() =>
+            {
+                " Whatever arrived stays for now on this idle side, which has no users".into()
+            }
+            Some(Subject::Version) => of_version(cx, record, &obstacle),
+            Some(Subject::Settings) => of_settings(cx, record, &obstacle)?,
+            _ => String::new(),
+        };
+    }
+    Ok(())
+}
+
+fn of_version(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> String {
+    let (name, next) = (cx.name, record.rollout.operation().map(|op| &op.change));
+    match (next, record.rollout.pending_rollback()) {
+        (Some(change @ Change::Deploy(deploy)), _) => match change.is_rollback() {
+            true => format!(" Rolling back to {}", deploy.version.label),
+            false => format!(" {} follows in its place", deploy.version.label),
+        },
+        (Some(_), Some(pending)) => format!(" Rolling back to {}, after the settings", pending.to),
+        (None, Some(pending)) => format!(
+            " The rollback to {} has to wait{}. `beanpole rollback {name}` passes a suspension",
+            pending.to,
+            because(obstacle)
+        ),
+        _ if policy(cx) == RollbackPolicy::Off => {
+            format!(" It stays, since `rollback` is off. `beanpole rollback {name}` goes back")
+        }
+        _ => format!(
+            " It stays, since there is no good version to go back to. Upload a fix, or choose one \
+             for `beanpole deploy {name}`"
+        ),
+    }
+}
+
+fn of_settings(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> Result<String> {
+    let EnvRecord { rollout, settings, .. } = record;
+    let command = format!("`beanpole rollback {} --settings`", cx.name);
+    Ok(if rollout.operation().is_some_and(|op| op.change.is_revert()) {
+        format!(" Rolling back the settings.{}", compose_revert(cx, settings, "")?.rest)
+    } else if rollout.pending_revert().is_some() {
+        format!(" The rollback has to wait{}. {command} passes a suspension", because(obstacle))
+    } else if policy(cx) != RollbackPolicy::All && settings.failure.iter().any(|it| it.applied) {
+        format!(" The settings stay, since `rollback` is not `true`. {command} puts them back")
+    } else {
+        String::new()
+    })
+}
+
+fn because(obstacle: &str) -> String {
+    if obstacle.is_empty() { String::new() } else { format!(" ({obstacle})") }
+}
