@@ -610,6 +610,13 @@ Resources:
                 Resource:
                   - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
                   - Fn::Sub: ${Bucket.Arn}/.beanpole/settings/*
+              - Sid: OnlyItsOwnItems
+                Effect: Deny
+                Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+                Resource: "*"
+                Condition:
+                  ForAnyValue:StringNotLike:
+                    dynamodb:LeadingKeys: ["UPLOAD#*", "VERSION#*", "TALLY#*", "HISTORY#*/", "PACE#", DUE]
               - Sid: PinBundles
                 Effect: Allow
                 Action: [s3:Get*, s3:PutObject, s3:PutObjectTagging]

@@ -184,3 +184,10 @@ def test_beanstalk_may_set_up_a_fresh_account() -> None:
         assert may_link(f"{part}elasticbeanstalk")
     assert not may_link("organizations")
     assert may_deploy("ec2:GetSecurityGroupsForVpc", "vpc/vpc-1")
+
+
+def test_earlier_settings_are_erased_after_31_days() -> None:
+    rules = RESOURCES["Bucket"]["Properties"]["LifecycleConfiguration"]["Rules"]
+    (rule,) = (rule for rule in rules if rule.get("Prefix") == ".beanpole/settings/")
+    erased = rule["NoncurrentVersionExpiration"]["NoncurrentDays"]
+    assert (rule["Status"], rule["ExpirationInDays"], erased) == ("Enabled", 30, 1)

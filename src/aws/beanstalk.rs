@@ -1,6 +1,9 @@
 //! Beanstalk's reads, and its writes that are safe to repeat.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use aws_config::{SdkConfig, retry::RetryConfig};
 use aws_sdk_elasticbeanstalk::types::{
@@ -10,11 +13,10 @@ use aws_sdk_elasticbeanstalk::types::{
 use aws_sdk_elasticbeanstalk::{Client, config::Builder};
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::{DateTime, error::metadata::ProvideErrorMetadata};
-use futures_util::TryFutureExt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    clock::Clock,
+    clock::{Clock, Pace},
     convert,
     error::{Cause, Error, Result},
     wording::Meaning,
@@ -25,6 +27,8 @@ use crate::model::{
 };
 
 const PAGE: i32 = 1000;
+/// The time after which a call that gets no answer is not sent again.
+const HANG: SignedDuration = SignedDuration::from_secs(30);
 const SETTINGS: &str = "elasticbeanstalk:DescribeConfigurationSettings";
 
 /// Which failures a call may be sent again after.
@@ -67,6 +71,7 @@ impl Filter {
 pub struct Beanstalk {
     pub(super) client: Client,
     pub clock: Clock,
+    pub pace: Option<Arc<dyn Pace>>,
 }
 
 impl Beanstalk {
@@ -76,7 +81,7 @@ impl Beanstalk {
     pub fn new(config: &SdkConfig, clock: Clock) -> Self {
         // Only we know which of Beanstalk's calls are safe to repeat.
         let config = Builder::from(config).retry_config(RetryConfig::disabled());
-        Self { client: Client::from_conf(config.build()), clock }
+        Self { client: Client::from_conf(config.build()), clock, pace: None }
     }
 
     pub(super) async fn call<T, E, F>(
@@ -89,8 +94,30 @@ impl Beanstalk {
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let attempt = || send().map_err(Error::of(call));
-        self.clock.retry(Self::PAUSE, |error| repeat.attempts(error), attempt).await
+        let book = |was_throttled| async move {
+            match &self.pace {
+                Some(pace) => pace.book(was_throttled).await,
+                None => Default::default(),
+            }
+        };
+        let attempt = || async {
+            let wait = book(false).await;
+            // A call that is sent only once follows a last look, which must not go stale.
+            if !wait.is_zero() && !matches!(repeat, Repeat::Never) {
+                tokio::time::sleep(wait).await;
+            }
+            let result = Box::pin(send()).await.map_err(Error::of(call));
+            if result.as_ref().is_err_and(|error| error.cause == Cause::Throttled) {
+                book(true).await;
+            }
+            result
+        };
+        let hopeless = self.clock.now() + HANG;
+        let attempts = |error: &Error| match error.cause {
+            Cause::Unknown if self.clock.now() > hopeless => 1,
+            _ => repeat.attempts(error),
+        };
+        self.clock.retry(Self::PAUSE, attempts, attempt).await
     }
 
     /// Every page, or an error: a partial listing is never returned.
@@ -239,7 +266,7 @@ impl Beanstalk {
             {
                 return Ok(vec![Problem { option: None, message: error.to_message() }]);
             }
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.without_words()),
         };
         let errors = messages.iter().filter(|m| m.severity() == Some(&ValidationSeverity::Error));
         let problem = |m: &ValidationMessage| Problem {

@@ -48,12 +48,21 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    pub const COPY: &str = "s3:PutObject";
+    /// The calls by which an upload is read and copied.
+    pub const MOVES_UPLOADS: [&str; 2] = ["s3:GetObjectVersion", Self::COPY];
+
     pub fn new(config: &SdkConfig, name: &str) -> Self {
         // A stand-in for S3 has no DNS name for each bucket.
         let local = config.endpoint_url().is_some() || env::var_os("AWS_ENDPOINT_URL_S3").is_some();
-        let config =
-            Builder::from(config).force_path_style(local).timeout_config(timeouts(CALL_LIMIT * 10));
+        let config = Builder::from(config).force_path_style(local);
         Self { name: name.into(), s3: Client::from_conf(config.build()) }
+    }
+
+    /// A client for the calls that move a whole bundle.
+    pub(super) fn patient(&self) -> Client {
+        let config = self.s3.config().to_builder().timeout_config(timeouts(CALL_LIMIT * 10));
+        Client::from_conf(config.build())
     }
 
     /// A manifest or a template, unless it still has the same ETag.
@@ -196,12 +205,13 @@ impl Bucket {
         if let Some(version) = version {
             source += &format!("?versionId={}", utf8_percent_encode(&version, ESCAPED));
         }
-        let request = (self.s3.copy_object().bucket(&*self.name).key(to).copy_source(source))
-            .set_copy_source_if_match(etag)
-            .if_none_match("*")
-            .metadata_directive(MetadataDirective::Replace)
-            .tagging_directive(TaggingDirective::Replace)
-            .checksum_algorithm(ChecksumAlgorithm::Sha256);
+        let request =
+            (self.patient().copy_object().bucket(&*self.name).key(to).copy_source(source))
+                .set_copy_source_if_match(etag)
+                .if_none_match("*")
+                .metadata_directive(MetadataDirective::Replace)
+                .tagging_directive(TaggingDirective::Replace)
+                .checksum_algorithm(ChecksumAlgorithm::Sha256);
         let mut checksum = match request.send().await.map_err(Error::of(CALL)) {
             Ok(output) => output.copy_object_result.and_then(|result| result.checksum_sha256),
             Err(Error { cause: Cause::Refused(404 | 412), .. }) => None,

@@ -4,14 +4,21 @@ use std::time::Duration;
 
 use aws_smithy_async::time::SharedTimeSource;
 use backon::{ExponentialBuilder, Retryable};
+use futures_util::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 
-use super::error::{Error, Result};
+use super::error::{Cause, Error, Result};
 
 /// The time to keep in hand for one more call and for recording its outcome.
 const RESERVE: SignedDuration = SignedDuration::from_secs(25);
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(6400);
+
+/// Spreads calls over time.
+pub trait Pace: Send + Sync {
+    /// Returns how long the next call is to wait, or notes that the last one `was_throttled`.
+    fn book(&self, was_throttled: bool) -> BoxFuture<'_, Duration>;
+}
 
 #[derive(Clone)]
 pub struct Clock {
@@ -28,6 +35,20 @@ impl Clock {
     /// Whether there is time to begin another step.
     pub fn has_time(&self) -> bool {
         self.now() + RESERVE < self.deadline
+    }
+
+    /// Gives up on `work` this many seconds before the deadline. That is as safe as a crash.
+    pub fn within<T>(
+        &self,
+        spare: i64,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        let left = self.deadline.duration_since(self.now()) - SignedDuration::from_secs(spare);
+        let late =
+            |_| Err(Error::new("a call", Cause::Unknown, "it had not ended by the deadline"));
+        // Boxed, since a future this large would be copied into each frame above it.
+        let ended = tokio::time::timeout(left.try_into().unwrap_or_default(), Box::pin(work));
+        ended.map(move |ended| ended.unwrap_or_else(late))
     }
 
     /// Runs `step` until it succeeds, has had the `attempts` that its error deserves, or there is no

@@ -8,7 +8,7 @@ use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 /// The name in our calls' user agent, by which their CloudTrail events are known as our own.
 pub const AGENT: &str = "beanpole";
 
-/// The longest that one call may take, copies aside.
+/// The longest that one attempt at a call may take, copies aside. All attempts get about twice that.
 pub const CALL_LIMIT: Duration = Duration::from_secs(20);
 
 /// The standard configuration, with one HTTP client for all services.
@@ -27,5 +27,6 @@ pub fn configure(config: &SdkConfig) -> SdkConfig {
 
 pub fn timeouts(attempt: Duration) -> TimeoutConfig {
     let connect = Duration::from_secs(4);
-    TimeoutConfig::builder().connect_timeout(connect).operation_attempt_timeout(attempt).build()
+    let limits = TimeoutConfig::builder().connect_timeout(connect);
+    limits.operation_attempt_timeout(attempt).operation_timeout(attempt * 2 + connect).build()
 }

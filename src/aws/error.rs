@@ -5,7 +5,7 @@ use std::{error::Error as _, fmt, iter};
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use super::wording::Meaning;
+use super::wording::{Meaning, missing_right};
 use crate::model::{Alert, Message, Notice, Value, printable};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -76,6 +76,22 @@ impl Error {
 
     pub fn is_conflict(&self) -> bool {
         self.cause == Cause::Conflict
+    }
+
+    /// Whether trying again is pointless until someone has mended something.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self.cause, Cause::Denied | Cause::Refused(_) | Cause::Newer)
+    }
+
+    /// Says what it is about.
+    pub fn about(self, subject: &str) -> Self {
+        Self { message: Value::new(format!("{subject}: {}", self.message.expose())), ..self }
+    }
+
+    /// Keeps of its message only the right that is missing, for a call that carried settings.
+    pub(super) fn without_words(self) -> Self {
+        let right = missing_right(self.message.expose()).map(|it| format!("it lacks {it}"));
+        Self { message: Value::new(right.unwrap_or("see CloudTrail".into())), ..self }
     }
 
     /// Passes over a write that someone else has made first, or that a later release must make.

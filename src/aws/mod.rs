@@ -21,7 +21,7 @@ pub mod wording;
 pub use beanstalk::{Beanstalk, Filter, Repeat};
 pub use bucket::{Bucket, Fetched, File, Objects};
 pub use bus::Bus;
-pub use clock::Clock;
+pub use clock::{Clock, Pace};
 pub use cloudwatch::CloudWatch;
 pub use config::{AGENT, configure, loader};
 pub use error::{Cause, Error, Result};

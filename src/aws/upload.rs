@@ -24,7 +24,7 @@ pub async fn upload(
 ) -> Result<String> {
     let metadata =
         description.map(|text| [("description".to_owned(), header(&shorten(text, 200)))].into());
-    let (s3, name) = (&bucket.s3, &*bucket.name);
+    let (s3, name) = (bucket.patient(), &*bucket.name);
     let version = if size <= PART {
         let request = s3.put_object().bucket(name).key(key).set_metadata(metadata);
         request.body(part(&mut bytes)?.into()).send().await.map_err(Error::of(CALL))?.version_id

@@ -55,6 +55,13 @@ impl Meaning {
     }
 }
 
+/// The `service:Action` that a denial names.
+pub fn missing_right(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("perform: ").or(text.split_once("perform the '"))?;
+    let right = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != ':').next()?;
+    right.contains(':').then_some(right)
+}
+
 /// The kind of one of Beanstalk's events, which is `severe` if it is an error. Only a message's
 /// opening counts: a label, a name or an application's output may follow it.
 pub fn event_kind(text: &str, severe: bool) -> EventKind {

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{Exit, Exited, Out, Session, Stop, args::Patience};
+use crate::model::{Event, EventKind};
 use crate::{
     controller::{
         LocalFiles, Scope,
@@ -60,7 +61,10 @@ impl<'a> Trail<'a> {
             for name in &self.target.members {
                 // Beanstalk's events are a courtesy, and a failure to read them is no verdict.
                 let events = cx.beanstalk.events(self.app, name, self.since).await;
-                for event in events.unwrap_or_default() {
+                // Any other may quote a setting, and a failure's own event says what it can.
+                let is_plain =
+                    |it: &Event| !matches!(it.kind, EventKind::Failed | EventKind::Other);
+                for event in events.unwrap_or_default().into_iter().filter(is_plain) {
                     let text = format!("{name}: {}", event.message.scrubbed([]));
                     lines.push((event.time, format!("{}{text}", event.time), text));
                 }

@@ -69,7 +69,8 @@ pub async fn run(cli: Cli, out: &Out, config: Option<aws_config::SdkConfig>) -> 
 }
 
 fn conclude(out: &Out, outcome: Exited) -> Exit {
-    outcome.unwrap_or_else(|Stop(exit, message)| {
+    let lost = out.failure().map(|error| Stop::failed(format!("the output was lost: {error}")));
+    outcome.and_then(|exit| lost.map_or(Ok(exit), Err)).unwrap_or_else(|Stop(exit, message)| {
         out.error(&printable(&message));
         exit
     })

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use console::{Alignment, Style, measure_text_width, pad_str};
@@ -15,20 +15,27 @@ pub struct Out {
     pub json: bool,
     /// Standard output and standard error, when they are kept and not printed.
     kept: Option<Arc<Mutex<[String; 2]>>>,
+    /// Why standard output could not be written.
+    lost: Arc<OnceLock<io::Error>>,
 }
 
 impl Out {
     pub fn terminal(json: bool) -> Self {
-        Self { json, kept: None }
+        Self { json, kept: None, lost: Arc::default() }
     }
 
     pub fn keeping(json: bool) -> Self {
-        Self { json, kept: Some(Arc::default()) }
+        Self { json, kept: Some(Arc::default()), lost: Arc::default() }
     }
 
     pub fn kept(&self) -> [String; 2] {
         let Some(kept) = &self.kept else { return Default::default() };
         kept.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Why results were lost. A reader that has gone, as `head` does, has lost nothing.
+    pub fn failure(&self) -> Option<&io::Error> {
+        self.lost.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
     }
 
     pub fn is_interactive(&self) -> bool {
@@ -105,11 +112,14 @@ impl Out {
         }
     }
 
-    /// Writes, and ignores failure: a reader that has gone, as `head` does, must not end a command.
+    /// Writes. A failure does not cut the command short, since it may be halfway through a change.
     fn write(&self, stream: usize, text: &str) {
         match (&self.kept, stream) {
             (Some(kept), _) => kept.lock().unwrap_or_else(PoisonError::into_inner)[stream] += text,
-            (None, 0) => _ = io::stdout().write_all(text.as_bytes()),
+            (None, 0) => {
+                let written = io::stdout().write_all(text.as_bytes()).and(io::stdout().flush());
+                _ = written.map_err(|error| self.lost.set(error));
+            }
             (None, _) => _ = io::stderr().write_all(text.as_bytes()),
         }
     }

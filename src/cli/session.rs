@@ -106,6 +106,17 @@ impl Session {
         }
     }
 
+    /// Whether an application's manifest names it, if that or its records do.
+    async fn has_environment(&self, app: &App, name: &EnvName) -> Result<Option<bool>, Stop> {
+        let Controller { files, ledger, .. } = &self.cx;
+        let loaded = files.manifest_in_force(app).await?;
+        let is_named = loaded.in_force().is_some_and(|it| Target::named(it, name).is_some());
+        let is_known = is_named
+            || ledger.get::<EnvRecord>(app, name).await?.exists()
+            || ledger.get::<EntryRecord>(app, name).await?.exists();
+        Ok(is_known.then_some(is_named))
+    }
+
     async fn find_environment(&self, text: &str) -> Result<Option<(App, EnvName)>, Stop> {
         let (app, name) =
             text.split_once('/').map_or((None, text), |(app, name)| (Some(app), name));
@@ -113,20 +124,20 @@ impl Session {
         let filter = Filter { names: vec![name.clone()], ..Filter::default() };
         let living = self.cx.beanstalk.environments(&filter).await?.into_iter();
         let mut apps: Vec<_> = living.filter(Environment::is_alive).map(|env| env.app).collect();
-        let mut former = Vec::new();
-        for app in self.cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys() {
-            let loaded = self.cx.files.manifest_in_force(&app).await?;
-            if loaded.in_force().is_some_and(|manifest| Target::named(manifest, &name).is_some()) {
-                apps.push(app);
-            } else if self.cx.ledger.get::<EnvRecord>(&app, &name).await?.exists()
-                || self.cx.ledger.get::<EntryRecord>(&app, &name).await?.exists()
-            {
-                former.push(app);
+        let (mut former, mut unread) = (Vec::new(), None);
+        let wanted = |found: &App| app.is_none_or(|app| app == &**found);
+        for app in self.cx.ledger.applications().await?.into_iter().filter(wanted) {
+            match self.has_environment(&app, &name).await {
+                Ok(Some(true)) => apps.push(app),
+                Ok(Some(false)) => former.push(app),
+                Ok(None) => {}
+                // Another application's fault must not keep a command from this one.
+                Err(error) => unread = Some(error),
             }
         }
-        let wanted = |found: &App| app.is_none_or(|app| app == &**found);
         apps.retain(wanted);
         apps.extend(former.into_iter().find(wanted).filter(|_| apps.is_empty()));
+        unread.filter(|_| apps.is_empty()).map_or(Ok(()), Err)?;
         apps.sort();
         apps.dedup();
         match apps.as_slice() {

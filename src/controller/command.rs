@@ -6,6 +6,7 @@ use super::{
     reconcile::lease::leave_pending,
     register::version::restore,
 };
+use crate::plan::versions::deletion::spared;
 use crate::{
     aws::{Error, Result},
     model::{
@@ -118,7 +119,7 @@ pub async fn record(
         transaction.say([Notice { label, ..notice }]);
         // Environments that a failure had stopped are not due, and must be looked at again.
         if transaction.changes_wave() {
-            leave_pending(cx, app).await?;
+            leave_pending(cx, app, None).await?;
         }
         cx.commit(transaction).await?;
         Ok(Recorded { name: target.name, entry, message, caveat })
@@ -133,6 +134,13 @@ async fn is_deployable(cx: &Controller, app: &App, label: &Label) -> Result<bool
     if record.is_deleted() && record.is_replaced_by(listed.as_ref()) {
         restore(cx, app, label, false).await?;
         record = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+    }
+    // A cleanup that was interrupted has left its mark on a version that is still there.
+    if let Some(version) = listed.as_ref().filter(|_| record.has_stale_mark(cx.now())) {
+        let old = cx.ledger.get::<VersionRecord>(app, label).await?;
+        if old.value.has_stale_mark(cx.now()) {
+            record = cx.put_version(app, label, &old, spared(&old.value, version)).await?.value;
+        }
     }
     Ok(can_deploy(&record, listed.as_ref())
         && match listed.and_then(|version| version.bundle) {

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_config::SdkConfig;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::files::Files;
 use crate::{
     aws::{self, Beanstalk, Bucket, Bus, Clock, CloudWatch, Error, Result},
-    ledger::{Ledger, Transaction},
+    ledger::{Ledger, Pacer, Transaction},
     model::{App, Label, Notice, ROOT, Record, RunRecord, Stored, VersionRecord},
     trigger::Hint,
 };
 
 /// How often a write is tried against a record that keeps changing.
 pub const ATTEMPTS: usize = 8;
+
+const PUBLISHING: SignedDuration = SignedDuration::from_secs(10);
 
 /// The hints that could not be followed up, and why.
 pub type Failures = BTreeMap<Hint, Error>;
@@ -50,6 +52,13 @@ impl Controller {
         let mut new = self.clone();
         [new.clock.deadline, new.beanstalk.clock.deadline, new.ledger.clock.deadline] =
             [deadline; 3];
+        new
+    }
+
+    /// The same controller, keeping the pace that all invocations share.
+    pub fn paced(&self) -> Self {
+        let mut new = self.clone();
+        new.beanstalk.pace = Some(Arc::new(Pacer::new(self.ledger.clone())));
         new
     }
 
@@ -104,8 +113,10 @@ impl Controller {
                 }
                 Ok::<_, Error>(())
             };
-            if let Err(error) = published.await {
-                tracing::warn!(%error, "the tick will publish these events");
+            // A call to Beanstalk may be waiting behind this.
+            let soon = Clock { deadline: self.now() + PUBLISHING, ..self.clock.clone() };
+            if let Err(error) = soon.within(0, published).await {
+                return tracing::warn!(%error, "the tick will publish these events");
             }
         }
     }
@@ -140,6 +151,7 @@ impl Controller {
             (run.at, run.error) = (self.now(), error.map(Error::to_string));
             run.first.get_or_insert(run.at);
             run.observe_only = self.observe_only;
+            run.running_until.take_if(|until| *until == self.clock.deadline);
             Vec::new()
         };
         self.amend(ROOT, name, note).await.map(drop)

@@ -17,6 +17,9 @@ use crate::{
 /// How many contents of a broken manifest are searched for a good one.
 const MAX_BROKEN: usize = 20;
 
+/// How many entries and settings the manifests that are kept may have in all.
+const MAX_KEPT: usize = 20_000;
+
 /// An application's manifest as it was read.
 #[derive(Clone, Debug)]
 pub struct LoadedManifest {
@@ -35,6 +38,11 @@ impl LoadedManifest {
 
     pub fn valid(&self) -> Option<&Manifest> {
         self.manifest.as_ref().ok()?.as_deref()
+    }
+
+    fn size(&self) -> usize {
+        let entries = self.valid().into_iter().flat_map(|manifest| manifest.entries.values());
+        entries.map(|entry| 1 + entry.settings.len()).sum()
     }
 }
 
@@ -80,7 +88,11 @@ impl Files {
         let parse = |(key, file): (String, File)| config::manifest(&key, &file.bytes).map(Arc::new);
         let manifest = only_one(&stem, fetched).and_then(|found| found.map(parse).transpose());
         let loaded = LoadedManifest { etags, manifest, last_good: None };
-        cache().insert(app.clone(), loaded.clone());
+        let mut kept = cache();
+        if kept.values().map(LoadedManifest::size).sum::<usize>() > MAX_KEPT {
+            kept.clear();
+        }
+        kept.insert(app.clone(), loaded.clone());
         Ok(loaded)
     }
 

@@ -3,11 +3,14 @@
 pub mod cleanup;
 pub mod command;
 mod context;
+pub mod faults;
 mod files;
 pub mod preview;
 mod reconcile;
 pub mod register;
 pub mod uploads;
+
+use std::collections::BTreeSet;
 
 use aws_lambda_events::sqs::SqsBatchResponse;
 pub use context::Controller;
@@ -34,12 +37,17 @@ pub enum Function {
 pub async fn handle(cx: &Controller, function: Function, payload: &Value) -> Result<Value, String> {
     let messages = trigger::read(payload, &cx.bucket.name);
     let hints = messages.iter().flat_map(|message| message.hints.iter().flatten());
-    let hints = hints.filter(|hint| taker(hint) == function).cloned().collect();
-    let failures = match function {
-        Function::Register => register::run(cx, hints).await,
-        Function::Reconcile => reconcile::run(cx, hints).await,
-        Function::Cleanup => cleanup::run(cx, hints).await,
+    let hints: BTreeSet<_> = hints.filter(|hint| taker(hint) == function).cloned().collect();
+    let cx = &cx.paced();
+    let work = async {
+        Ok(match function {
+            Function::Register => register::run(cx, hints.clone()).await,
+            Function::Reconcile => reconcile::run(cx, hints.clone()).await,
+            Function::Cleanup => cleanup::run(cx, hints.clone()).await,
+        })
     };
+    let all_failed = |error: Error| hints.iter().map(|it| (it.clone(), error.clone())).collect();
+    let failures = cx.clock.within(2, work).await.unwrap_or_else(all_failed);
     let mut answer = SqsBatchResponse::default();
     for trigger::Message { id, hints } in &messages {
         let error = match hints {

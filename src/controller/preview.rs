@@ -6,10 +6,10 @@ use super::{
     reconcile::snapshot::{Scope, Snapshot, fetch, list_environments, plan_input, read_ledger},
 };
 use crate::{
-    aws::Result,
-    model::{App, Environment, ROOT, RunRecord, TemplateRef},
+    aws::{Error, Result},
+    model::{App, EnvName, EnvRecord, Environment, ROOT, RunRecord, TemplateRef, topic},
     plan::{
-        self,
+        self, Plan, Target, Wait,
         report::{AppReport, Detail, env_report},
     },
 };
@@ -34,15 +34,30 @@ pub async fn look(
 }
 
 /// Plans every target in order, each as if those before it had been recorded.
-pub async fn report(cx: &Controller, mut snapshot: Snapshot, detail: Detail) -> Result<AppReport> {
-    let (loaded, mut environments) = (snapshot.loaded.clone(), Vec::new());
+pub async fn report(cx: &Controller, snapshot: Snapshot, detail: Detail) -> Result<AppReport> {
+    let (report, errors) = report_what_can_be_read(cx, snapshot, detail).await;
+    errors.into_iter().next().map_or(Ok(report), |(_, error)| Err(error))
+}
+
+/// As `report`, without the targets that cannot be planned, which come with their errors.
+pub async fn report_what_can_be_read(
+    cx: &Controller,
+    mut snapshot: Snapshot,
+    detail: Detail,
+) -> (AppReport, Vec<(EnvName, Error)>) {
+    let (loaded, mut environments, mut errors) = (snapshot.loaded.clone(), Vec::new(), Vec::new());
     for target in plan::targets(loaded.in_force(), &snapshot.names.clone()) {
-        let plan = loop {
-            match plan::plan(&plan_input(cx, &snapshot, detail != Detail::Quick), &target) {
-                Ok(plan) => break plan,
-                Err(need) => fetch(cx, &mut snapshot, need).await?,
+        let mut plan = match plan_target(cx, &mut snapshot, &target, detail).await {
+            Ok(plan) => plan,
+            Err(error) => {
+                errors.push((target.name, error));
+                continue;
             }
         };
+        // The functions' rights are not ours, so only the ledger shows what they fail at.
+        let EnvRecord { reported, waiting, .. } = snapshot.records.env(&target.members[0]).value;
+        let failing = waiting.filter(|_| reported.has(topic::ERROR));
+        plan.waits.extend(failing.map(|waiting| Wait::Failing { error: waiting.text }));
         for member in &plan.members {
             let (env, records) = (snapshot.envs.get(&member.name), &mut snapshot.records);
             if target.entry.is_some() || env.is_some_and(Environment::is_alive) {
@@ -54,7 +69,24 @@ pub async fn report(cx: &Controller, mut snapshot: Snapshot, detail: Detail) -> 
             *old = member.record.clone();
         }
     }
-    let observe_only = cx.ledger.get::<RunRecord>(ROOT, "resync").await?.value.observe_only;
+    let observe_only =
+        cx.ledger.get::<RunRecord>(ROOT, "resync").await.is_ok_and(|it| it.value.observe_only);
     let manifest_error = loaded.manifest.err().map(|error| error.to_string());
-    Ok(AppReport { application: snapshot.app, manifest_error, observe_only, environments })
+    (AppReport { application: snapshot.app, manifest_error, observe_only, environments }, errors)
+}
+
+async fn plan_target(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    target: &Target<'_>,
+    detail: Detail,
+) -> Result<Plan> {
+    snapshot.require_records(target)?;
+    snapshot.require_counters()?;
+    loop {
+        match plan::plan(&plan_input(cx, snapshot, detail != Detail::Quick), target) {
+            Ok(plan) => return Ok(plan),
+            Err(need) => fetch(cx, snapshot, need).await?,
+        }
+    }
 }

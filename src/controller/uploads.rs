@@ -7,9 +7,10 @@ use jiff::SignedDuration;
 use super::context::Controller;
 use crate::{
     aws::{Objects, Result},
+    ledger::Listing,
     model::{
-        App, AppRecord, Application, BundleKey, Key, Kind, Notice, ROOT, RunRecord, Unhandled,
-        UploadRecord, bundle::Form,
+        App, Application, BundleKey, Glob, Handled, Key, Kind, Notice, ObjectVersion, Outcome,
+        ROOT, RunRecord, Stamp, Unhandled, UploadRecord, UploadWait, VersionRecord, bundle::Form,
     },
 };
 
@@ -23,7 +24,10 @@ pub async fn objects(cx: &Controller, prefix: &str) -> Result<Objects> {
     let is_odd =
         |key: &str| BundleKey::parse(key).is_some_and(|key| !key.form().is_named_archive());
     if objects.keys().any(|key| is_odd(key)) {
-        let first = cx.ledger.get::<RunRecord>(ROOT, "resync").await?.value.first;
+        let first = match cx.ledger.get::<RunRecord>(ROOT, "resync").await {
+            Err(error) if error.is_lasting() => None,
+            run => run?.value.first,
+        };
         let since = first.unwrap_or(cx.now()) - BEFORE_RESYNC;
         for (_, versions) in objects.iter_mut().filter(|(key, _)| is_odd(key)) {
             versions.retain(|version| version.time >= since);
@@ -34,7 +38,7 @@ pub async fn objects(cx: &Controller, prefix: &str) -> Result<Objects> {
 
 /// The applications with files in the bucket, or a record in the ledger.
 pub async fn known_applications(cx: &Controller, objects: &Objects) -> Result<BTreeSet<App>> {
-    let recorded = cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys();
+    let recorded = cx.ledger.applications().await?.into_iter();
     let current = objects.iter().filter(|(_, all)| all.first().is_some_and(|last| !last.deleted));
     let filed = current.filter_map(|(key, _)| match Key::parse(key)? {
         Key::Bundle(key) => (key.form() != Form::Other).then_some(key.app),
@@ -51,21 +55,58 @@ pub fn drop_phantoms(apps: &mut BTreeSet<App>, objects: &Objects, listed: &[Appl
 }
 
 pub async fn unhandled(cx: &Controller, app: &App, objects: &Objects) -> Result<Unhandled> {
-    let records = cx.ledger.all::<_, UploadRecord>(app, String::from).await?;
+    let Listing { records, damaged } = cx.ledger.list::<_, UploadRecord>(app, String::from).await?;
     let (prefix, unknown) = (format!("{app}/"), UploadRecord::default());
     let objects = objects.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
     let unhandled = objects.filter_map(|(key, versions)| {
-        let key = BundleKey::parse(key)?;
+        let key = BundleKey::parse(key).filter(|key| !damaged.contains_key(&key.path))?;
         let record = records.get(&key.path).map_or(&unknown, |stored| &stored.value);
         record.next(versions).map(|_| (key, record.waiting))
     });
     Ok(unhandled.collect())
 }
 
-/// Tells register again of each upload that it has not finished with.
+/// Tells register again of each upload that it has not finished with. Of those that wait for the
+/// quota it names only the newest, which wakes the next once it has found room.
 pub async fn announce_uploads(cx: &Controller, app: &App, objects: &Objects) -> Result<()> {
-    cx.prompt(Vec::from_iter(unhandled(cx, app, objects).await?.iter().map(|(key, _)| found(key))))
-        .await
+    let (queue, others): (Vec<_>, Vec<_>) = unhandled(cx, app, objects)
+        .await?
+        .into_iter()
+        .partition(|it| it.1 == Some(UploadWait::Quota));
+    let next = queue.iter().max_by_key(|(key, _)| objects[&key.key()].first().map(|it| it.time));
+    cx.prompt(Vec::from_iter(others.iter().chain(next).map(|(key, _)| found(key)))).await
+}
+
+/// An upload that matches, is newer than this one, and is or may become a version to follow.
+pub async fn newer_upload(
+    cx: &Controller,
+    app: &App,
+    (than, glob): (&Stamp, &Glob),
+) -> Result<Option<String>> {
+    for (key, versions) in objects(cx, &format!("{app}/")).await? {
+        let is_later = |last: &ObjectVersion| {
+            !last.deleted && (key == than.key || (last.time, &key) > (than.time, &than.key))
+        };
+        let upload = BundleKey::parse(&key).filter(|it| glob.matches(&it.name()));
+        let Some(upload) = upload.filter(|_| versions.first().is_some_and(is_later)) else {
+            continue;
+        };
+        let record = cx.ledger.get::<UploadRecord>(app, &upload.path).await?.value;
+        if record.next(&versions).is_some() {
+            return Ok(Some(key));
+        }
+        // It was registered after the plan's records were read, or else its record is damaged.
+        if let Some(Handled { outcome: Outcome::Registered { label, .. }, .. }) =
+            record.handled.last()
+        {
+            let version = cx.ledger.get::<VersionRecord>(app, label).await?.value;
+            if version.followable().is_some_and(|own| own.stamp > *than && glob.matches(&own.name))
+            {
+                return Ok(Some(key));
+            }
+        }
+    }
+    Ok(None)
 }
 
 pub fn found(key: &BundleKey) -> Notice {

@@ -1,6 +1,9 @@
 //! The table. Every read is strongly consistent.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
@@ -8,15 +11,34 @@ use aws_sdk_dynamodb::{Client, types::AttributeValue};
 
 use super::{
     item::{
-        DUE, Item, STOP, check_format, counters_key, history_partition, key, open, open_record,
-        outbox_key, partition, unreadable,
+        DUE, Item, counters_key, history_partition, key, named, open_counters, open_data,
+        open_record, outbox_key, partition, queue_partition, queue_reminder_key,
     },
     transaction::Transaction,
 };
 use crate::{
     aws::{Cause, Clock, Error, Result},
-    model::{App, AppCounters, Due, EnvName, Notice, Record, Stored},
+    model::{App, AppCounters, AppRecord, Due, EnvName, Kind, Notice, ROOT, Record, Stored},
 };
+
+/// Some items by id. One that is damaged must never be taken for one that is not there.
+pub struct Listing<K, T> {
+    pub records: BTreeMap<K, T>,
+    pub damaged: BTreeMap<K, Error>,
+}
+
+impl<K: Ord, T> FromIterator<(K, Result<T>)> for Listing<K, T> {
+    fn from_iter<I: IntoIterator<Item = (K, Result<T>)>>(items: I) -> Self {
+        let (mut records, mut damaged) = (BTreeMap::new(), BTreeMap::new());
+        for (id, item) in items {
+            match item {
+                Ok(record) => _ = records.insert(id, record),
+                Err(error) => _ = damaged.insert(id, error),
+            }
+        }
+        Self { records, damaged }
+    }
+}
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -31,51 +53,67 @@ impl Ledger {
     }
 
     pub async fn get<T: Record>(&self, app: &str, id: &str) -> Result<Stored<T>> {
-        let item = self.item(key(partition::<T>(app), id)).await?;
-        item.map_or(Ok(Stored::default()), |item| Ok(open_record(item)?.1))
+        self.item(key(partition::<T>(app), id), open_record).await
     }
 
-    /// All of an application's records of one kind, by id.
+    /// All of an application's records of one kind, by id. It fails if one is damaged.
     pub async fn all<K: Ord, T: Record>(
         &self,
         app: &str,
         id: fn(String) -> K,
     ) -> Result<BTreeMap<K, Stored<T>>> {
-        self.span(app, None, id).await
+        let Listing { records, damaged } = self.list(app, id).await?;
+        damaged.into_values().next().map_or(Ok(records), Err)
     }
 
-    /// The records from one id to another, both included.
-    pub async fn span<K: Ord, T: Record>(
+    /// As `all`, with those that are damaged apart.
+    pub async fn list<K: Ord, T: Record>(
         &self,
         app: &str,
-        range: Option<(String, String)>,
         id: fn(String) -> K,
-    ) -> Result<BTreeMap<K, Stored<T>>> {
-        let records = self.query(partition::<T>(app), range, open_record).await?;
-        Ok(records.into_iter().map(|(sk, record)| (id(sk), record)).collect())
+    ) -> Result<Listing<K, Stored<T>>> {
+        let items = self.query(partition::<T>(app), None, open_record).await?;
+        Ok(items.into_iter().map(|(sk, record)| (id(sk), record)).collect())
+    }
+
+    /// The applications that have a record, damaged or not.
+    pub async fn applications(&self) -> Result<BTreeSet<App>> {
+        let items = self.query(partition::<AppRecord>(ROOT), None, |_| Ok(())).await?;
+        Ok(items.into_iter().map(|(sk, _)| App::known(sk)).collect())
     }
 
     pub async fn counters(&self, app: &App) -> Result<AppCounters> {
-        let item = self.item(counters_key(app)).await?.unwrap_or_default();
-        check_format(&item)?;
-        let count = |name| item.get(name).and_then(|n| n.as_n().ok()?.parse().ok()).unwrap_or(0);
-        let mut stops = BTreeMap::new();
-        for (name, value) in &item {
-            if let Some(env) = name.strip_prefix(STOP) {
-                let digests =
-                    serde_dynamo::from_attribute_value(value.clone()).map_err(unreadable)?;
-                stops.insert(EnvName::known(env), digests);
-            }
-        }
-        let [uploads, taking, stopped] = ["uploads", "taking", "stopped"].map(count);
-        Ok(AppCounters { uploads, taking, stopped, stops })
+        self.item(counters_key(app), open_counters).await
     }
 
-    /// The work that is pending, in one application or in all.
-    pub async fn due(&self, app: Option<&App>) -> Result<Vec<Due>> {
-        let range = app.map(|app| (format!("{app}/"), format!("{app}0")));
-        let items = self.query(DUE.into(), range, open).await?;
-        Ok(items.into_iter().filter_map(|item| item.data).collect())
+    /// The work that is pending, in all applications.
+    pub async fn due(&self) -> Result<Listing<String, Due>> {
+        Ok(self.query(DUE.into(), None, open_data).await?.into_iter().collect())
+    }
+
+    /// The first in an application's queue for turns, or the first `after` a name. Only keys are
+    /// read, so nothing in it can be damaged.
+    pub async fn next_in_turn(
+        &self,
+        app: &App,
+        after: Option<&EnvName>,
+        most: usize,
+    ) -> Result<Vec<EnvName>> {
+        // `$` comes after the `#` that ends a name, and before all that a name may hold.
+        let after = format!("{}$", after.map_or("", |name| &**name));
+        let request = (self.db.query().table_name(&*self.table).consistent_read(true))
+            .key_condition_expression("pk = :pk AND sk > :after")
+            .expression_attribute_values(":pk", AttributeValue::S(queue_partition(app)))
+            .expression_attribute_values(":after", AttributeValue::S(after));
+        let output = Box::pin(request.limit(most as i32).send()).await;
+        let items = output.map_err(Error::of("dynamodb:Query"))?.items.into_iter().flatten();
+        let ids = items.map(|item| named(item, |_| Ok(())).0);
+        Ok(ids.filter_map(|id| id.split('#').next().map(EnvName::known)).collect())
+    }
+
+    /// Stops the tick from looking at a queue that is empty.
+    pub async fn forget_queue(&self, app: &App) -> Result<()> {
+        self.forget(queue_reminder_key(app)).await
     }
 
     /// The notices under these names after the one with id `after`, oldest first. The application's
@@ -84,8 +122,13 @@ impl Ledger {
         let mut notices: Vec<Notice> = Vec::new();
         for name in names {
             let range = Some((format!("{after}!"), "~".into()));
-            let items = self.query(history_partition(app, name), range, open).await?;
-            notices.extend(items.into_iter().filter_map(|item| item.data));
+            let items = self.query(history_partition(app, name), range, open_data).await?;
+            let lost = |id, error: Error| Notice {
+                id,
+                ..Notice::new(Kind::ChangeRefused, error.to_string())
+            };
+            notices
+                .extend(items.into_iter().map(|(id, it)| it.unwrap_or_else(|why| lost(id, why))));
         }
         notices.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(notices)
@@ -102,7 +145,7 @@ impl Ledger {
         // Only a clash with another transaction is an `Err` here, and so is tried again.
         let attempt = || async {
             let request = self.db.transact_write_items().set_transact_items(Some(items.clone()));
-            let Err(error) = request.send().await else { return Ok(Ok(())) };
+            let Err(error) = Box::pin(request.send()).await else { return Ok(Ok(())) };
             let reasons = match error.as_service_error() {
                 Some(TransactWriteItemsError::TransactionCanceledException(all)) => {
                     all.cancellation_reasons()
@@ -124,15 +167,24 @@ impl Ledger {
 
     /// Notes that a notice has been published.
     pub async fn forget_notice(&self, notice: &Notice) -> Result<()> {
-        let request =
-            self.db.delete_item().table_name(&*self.table).set_key(Some(outbox_key(notice)));
-        request.send().await.map(drop).map_err(Error::of("dynamodb:DeleteItem"))
+        self.forget(outbox_key(notice)).await
     }
 
-    async fn item(&self, key: Item) -> Result<Option<Item>> {
+    /// Removes an item of pending work that cannot be read.
+    pub async fn forget_due(&self, id: &str) -> Result<()> {
+        self.forget(key(DUE.into(), id)).await
+    }
+
+    async fn forget(&self, key: Item) -> Result<()> {
+        let request = self.db.delete_item().table_name(&*self.table).set_key(Some(key));
+        Box::pin(request.send()).await.map(drop).map_err(Error::of("dynamodb:DeleteItem"))
+    }
+
+    async fn item<T: Default>(&self, key: Item, open: fn(Item) -> Result<T>) -> Result<T> {
         let request = self.db.get_item().table_name(&*self.table).set_key(Some(key));
-        let output = request.consistent_read(true).send().await;
-        Ok(output.map_err(Error::of("dynamodb:GetItem"))?.item)
+        let output = Box::pin(request.consistent_read(true).send()).await;
+        let item = output.map_err(Error::of("dynamodb:GetItem"))?.item;
+        item.map_or(Ok(T::default()), |item| named(item, open).1)
     }
 
     /// Reads a partition, opening each item as it comes: the SDK's form is many times its size.
@@ -141,7 +193,7 @@ impl Ledger {
         pk: String,
         range: Option<(String, String)>,
         open: fn(Item) -> Result<T>,
-    ) -> Result<Vec<T>> {
+    ) -> Result<Vec<(String, Result<T>)>> {
         let request = (self.db.query().table_name(&*self.table).consistent_read(true))
             .expression_attribute_values(":pk", AttributeValue::S(pk));
         let request = match range {
@@ -153,7 +205,7 @@ impl Ledger {
         };
         let (mut all, mut items) = (Vec::new(), request.into_paginator().items().send());
         while let Some(item) = items.next().await {
-            all.push(open(item.map_err(Error::of("dynamodb:Query"))?)?);
+            all.push(named(item.map_err(Error::of("dynamodb:Query"))?, open));
         }
         Ok(all)
     }

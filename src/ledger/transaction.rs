@@ -4,7 +4,7 @@
 //!
 //! A writer reads records, decides, and commits all that changed in one transaction, each record on
 //! the condition that its `rev` is the one that was read. The same transaction writes what follows
-//! from them: the tick's due items, the counters, and each notice as history and as unpublished.
+//! from them: due items and queues, the counters, and each notice as history and as unpublished.
 //!
 //! # Guarantees
 //!
@@ -28,14 +28,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::item::{
-    DUE, FORMAT, Item, STOP, counters_key, history_partition, key, outbox_key, partition,
-    unreadable,
+    DUE, FORMAT, Item, STOP, counters_key, history_partition, key, outbox_key, pack, partition,
+    queue_partition, queue_reminder_key, unreadable,
 };
 use crate::{
     aws::{Cause, Error, Result},
     model::{
-        App, AppCounters, Digest, Due, EntryRecord, EnvName, EnvRecord, Label, Notice, Record,
-        Stored, VersionRecord, sha256,
+        App, AppCounters, Digest, Due, EntryRecord, EnvName, EnvRecord, IN_TURN, Label, Notice,
+        Record, Stored, VersionRecord, sha256,
     },
 };
 
@@ -52,6 +52,7 @@ pub struct Transaction {
     notices: Vec<Notice>,
     claimed: BTreeSet<Label>,
     uploads: bool,
+    queues: bool,
     taking: i64,
     stops: Vec<(EnvName, Vec<Digest>)>,
     /// `max_parallel`, and the count of stops, for a transaction that takes a turn.
@@ -123,9 +124,9 @@ impl Transaction {
         self.taking != 0 || !self.stops.is_empty()
     }
 
-    /// Records notices, as history and as yet to be published.
+    /// Records notices, as history and as yet to be published. However many there are, they fit.
     pub fn say(&mut self, notices: impl IntoIterator<Item = Notice>) {
-        for mut notice in notices {
+        for mut notice in Notice::fold(notices) {
             if !self.app.is_empty() {
                 notice = notice.app(&App::known(&self.app));
             }
@@ -145,6 +146,9 @@ impl Transaction {
     pub(super) fn finish(self) -> Result<(Vec<TransactWriteItem>, Vec<Notice>)> {
         let mut derived: Vec<_> = self.claimed.iter().map(|label| self.claim(label)).collect();
         derived.extend((self.uploads || self.changes_wave()).then(|| self.count()));
+        let reminder = || Due::Queue { app: App::known(&self.app) };
+        let remind = || self.put_item(queue_reminder_key(&self.app), &reminder(), None);
+        derived.extend(self.queues.then(remind));
         Ok((self.writes.into_iter().chain(derived).collect::<Result<_, _>>()?, self.notices))
     }
 
@@ -156,19 +160,28 @@ impl Transaction {
             );
             self.writes.push(Err(Error::new("writing the ledger", Cause::Newer, why)));
         }
-        // An id may be as long as a key can be.
-        let key = key(DUE.into(), format!("{}/{}#{}", self.app, T::KIND, &sha256(id)[..32]));
-        match due {
-            due if due == old.value.due(&self.app, id) => {}
-            Some(due) => self.writes.push(self.put_item(key, &due, None)),
-            None => self.writes.push(self.delete_item(key, None)),
+        let was = old.value.due(&self.app, id);
+        if due == was {
+            return;
         }
+        let place = |due: &Due| match due {
+            Due::Environment { at, .. } if *at == IN_TURN => {
+                key(queue_partition(&self.app), format!("{id}#{}", T::KIND))
+            }
+            // An id may be as long as a key can be.
+            _ => key(DUE.into(), format!("{}/{}#{}", self.app, T::KIND, &sha256(id)[..32])),
+        };
+        let (from, to) = (was.as_ref().map(place), due.as_ref().map(place));
+        let left = from.filter(|from| Some(from) != to.as_ref());
+        self.writes.extend(left.map(|key| self.delete_item(key, None)));
+        self.queues |= matches!(due, Some(Due::Environment { at, .. }) if at == IN_TURN);
+        self.writes.extend(to.zip(due).map(|(key, due)| self.put_item(key, &due, None)));
     }
 
     fn put_item(&self, mut item: Item, data: &impl Serialize, rev: Option<u64>) -> Write {
         item.insert("v".into(), number(FORMAT));
         item.insert("written".into(), AttributeValue::S(self.now.to_string()));
-        item.insert("data".into(), serde_dynamo::to_attribute_value(data).map_err(unreadable)?);
+        item.insert("data".into(), pack(data)?);
         let (condition, values) = at_rev(rev);
         let put = Put::builder().table_name(&self.table).set_item(Some(item));
         let put = put.set_condition_expression(condition).set_expression_attribute_values(values);

@@ -127,6 +127,9 @@ pub struct Notice {
     pub options: Vec<String>,
 }
 
+/// How many notices of one moment are published apart. A transaction holds 100 items, two for each.
+const APART: usize = 15;
+
 impl Notice {
     pub fn new(event: Kind, message: impl AsRef<str>) -> Self {
         Self {
@@ -142,6 +145,26 @@ impl Notice {
             cause: None,
             options: Vec::new(),
         }
+    }
+
+    /// The first few as they are, and the rest as one notice for each kind of event.
+    pub fn fold(notices: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut notices = notices.into_iter();
+        let mut folded: Vec<_> = notices.by_ref().take(APART).collect();
+        let mut rest: Vec<_> = notices.collect();
+        rest.sort_by_key(|notice| notice.event.name());
+        folded.extend(rest.chunk_by(|a, b| a.event == b.event).map(|same| match same {
+            [only] => only.clone(),
+            _ => {
+                let messages = Vec::from_iter(same.iter().map(|notice| &*notice.message));
+                let message = format!("{} more: {}", same.len(), messages.join("; "));
+                let app = &same[0].application;
+                let application =
+                    app.clone().filter(|_| same.iter().all(|it| it.application == *app));
+                Self { application, ..Self::new(same[0].event, message) }
+            }
+        }));
+        folded
     }
 
     /// Gives it its time and id. `place` orders the notices of one moment.

@@ -75,7 +75,7 @@ impl<'a> EntryPlanner<'a> {
         }
         match &self.entry.source {
             Source::Unmanaged => {}
-            Source::Follow(glob) => self.follow(glob)?,
+            Source::Follow(glob) => self.follow(glob, running)?,
             Source::Pin(label) => {
                 record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
             }
@@ -110,19 +110,21 @@ impl<'a> EntryPlanner<'a> {
     }
 
     /// Chooses the newest matching upload. It never goes to an older one, even if that is deleted.
-    fn follow(&mut self, glob: &Glob) -> Result<()> {
+    fn follow(&mut self, glob: &Glob, running: Option<&Label>) -> Result<()> {
         let (record, uploads) = (&mut self.record, Some(self.input.records.counters.uploads));
         if record.scanned != uploads
             && let all = self.input.all_records()?
             && let Some((label, own)) = newest(all.iter(), glob)
-            && record.inherited.is_none_or(|seen| own.stamp.time > end_of_copy(seen, all.values()))
+            && (record.inherited).is_none_or(|seen| {
+                Some(label) == running || own.stamp.time > end_of_copy(seen, all.values())
+            })
             && !matches!(&record.desired,
                 Some(DesiredVersion { reason: Reason::Upload(stamp), .. }) if *stamp >= own.stamp)
         {
             let reason = Reason::Upload(own.stamp.clone());
             record.desired = Some(DesiredVersion { label: label.clone(), reason });
         }
-        record.scanned = uploads;
+        record.scanned = uploads.filter(|_| !self.input.reads.lacks_records);
         if record.desired.is_none() {
             let none = Wait::NoUpload { pattern: glob.to_string() };
             self.out.waits.push(record.inherited.map_or(none, |_| Wait::Inherited));

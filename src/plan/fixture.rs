@@ -91,6 +91,18 @@ impl Situation {
             new.reads.versions.insert(label(name), None);
             new.reads.bundles.extend(registered(name, at).bundle.map(|place| (place, true)));
         }
+        for (at, glob) in [
+            ("v3", -10, "*"),
+            ("v3", -10, "v*"),
+            ("v2", -20, "*"),
+            ("v2", -20, "v2"),
+            ("v2", -20, "v[12]"),
+            ("v1", -30, "v1"),
+        ]
+        .map(|(name, at, glob)| (registered(name, at).own.unwrap().stamp, glob))
+        {
+            new.reads.newer.insert((at, glob.into()), None);
+        }
         given(&mut new);
         new
     }
@@ -224,13 +236,7 @@ impl Situation {
     /// Runs a step on `shop-prod` and a copy of its record.
     pub fn with<T>(&self, step: impl FnOnce(EnvInput, &mut EnvRecord) -> T) -> T {
         let (input, name) = (&self.input(), &prod());
-        let cx = EnvInput {
-            input,
-            now: self.now,
-            name,
-            entry: input.entry(name),
-            env: self.envs.get(name),
-        };
+        let cx = input.about(name, input.entry(name));
         step(cx, &mut self.records.env(name).value)
     }
 }

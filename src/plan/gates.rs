@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::{
     AppCounters, AppRecord, Approval, Change, Digest, Entry, EntryRecord, EnvName, EnvRecord,
-    Label, Manifest, Rebuffs, SettingsRecord, TemplateRef,
+    Label, Manifest, Reason, Rebuffs, SettingsRecord, Source, TemplateRef,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -71,6 +71,21 @@ pub fn drain(now: Timestamp, record: &EnvRecord, change: &Change) -> Option<Wait
     let until = record.identity.idle_since? + DRAIN;
     (now < until && !change.is_rollback() && !change.is_launch())
         .then_some(Wait::Draining { until })
+}
+
+/// Keeps an upload back while a newer one in the bucket is yet to be registered or rejected.
+pub fn superseded(cx: EnvInput, change: &Change) -> Result<Option<Wait>> {
+    let version = match change {
+        Change::Deploy(deploy) => Some(&deploy.version),
+        Change::Launch { version, .. } => version.as_ref(),
+        Change::Settings(_) => None,
+    };
+    let (Some(Reason::Upload(stamp)), Some(Source::Follow(glob))) =
+        (version.map(|it| &it.reason), cx.entry.map(|it| &it.source))
+    else {
+        return Ok(None);
+    };
+    Ok(cx.input.newer_upload(stamp, glob)?.map(|key| Wait::NewerUpload { key: key.clone() }))
 }
 
 /// Keeps a promotion back until an operator has approved it.

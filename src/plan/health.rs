@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     alarms::AlarmReading,
-    explain::explain,
     input::{EnvInput, Result},
     limit::UPDATE_LIMIT,
+    secrets::Secrets,
 };
 use crate::model::{Baseline, EnvRecord, Environment, Health, HealthRecord, Status};
 
@@ -120,7 +120,7 @@ pub fn judge_watch(
         WatchVerdict::Failed(why) if look.is_harmed() => match cx.input.causes(cx.name)? {
             [] => WatchVerdict::Failed(why),
             causes => {
-                let causes = explain(cx, causes.iter(), [])?;
+                let causes = Secrets::of(cx)?.scrub(causes);
                 WatchVerdict::Failed(format!("{why}: {}", causes.trim_end_matches('.')))
             }
         },

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::wait::Wait;
 use crate::model::{
     Alarm, AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
-    Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options, Problem,
-    Stamp, Stored, Template, TemplateRef, Version, VersionRecord, options,
+    Environment, Event, FileError, Glob, Label, Location, Manifest, Message, OptionKey, Options,
+    Problem, Stamp, Stored, Template, TemplateRef, Version, VersionRecord, options,
 };
 
 /// What the planner is given.
@@ -55,6 +55,8 @@ pub enum Need {
     Application,
     Template(TemplateRef),
     Settings(EnvName),
+    /// An environment's settings, if they can be read without delay.
+    Secrets(EnvName),
     Alarms(Vec<String>),
     /// Why an environment's health is as it is.
     Causes(EnvName),
@@ -71,6 +73,8 @@ pub enum Need {
     Record(Label),
     /// The version as Beanstalk has it.
     Version(Label),
+    /// Whether the bucket has a later upload that matches, and that the records read do not tell of.
+    Newer(Stamp, Glob),
     /// Whether a bundle is still there.
     Bundle(Location),
     /// The record of an entry that may have left the manifest.
@@ -86,14 +90,19 @@ pub struct Reads {
     pub application: Option<bool>,
     pub templates: BTreeMap<TemplateRef, Result<Revision, FileError>>,
     pub settings: BTreeMap<EnvName, Options>,
+    /// The environments whose settings were tried for their secrets, in vain.
+    pub unread: BTreeSet<EnvName>,
     pub alarms: BTreeMap<Vec<String>, Alarms>,
     pub causes: BTreeMap<EnvName, Vec<Message>>,
     /// Beanstalk's events since a time, oldest first.
     pub events: BTreeMap<(EnvName, Timestamp), Vec<Event>>,
     pub validation: BTreeMap<EnvName, Vec<Problem>>,
     pub all_records: bool,
+    /// Whether some of them are damaged, and so left out.
+    pub lacks_records: bool,
     pub records: BTreeMap<Label, VersionRecord>,
     pub versions: BTreeMap<Label, Option<Version>>,
+    pub newer: BTreeMap<(Stamp, String), Option<String>>,
     pub bundles: BTreeMap<Location, bool>,
     pub entries: BTreeMap<EnvName, EntryRecord>,
     /// Why templates or settings cannot be read for now. The plan must then do without both.
@@ -112,6 +121,10 @@ pub struct Revision {
 }
 
 impl<'a> PlanInput<'a> {
+    pub fn about(&'a self, name: &'a EnvName, entry: Option<&'a Entry>) -> EnvInput<'a> {
+        EnvInput { input: self, now: self.now, name, entry, env: self.envs.get(name) }
+    }
+
     pub fn entry(&self, name: &EnvName) -> Option<&'a Entry> {
         self.manifest.ok()??.entries.get(name)
     }
@@ -176,6 +189,12 @@ impl<'a> PlanInput<'a> {
     pub fn version(&self, label: &Label) -> Result<Option<&'a Version>> {
         let version = self.reads.versions.get(label);
         version.map(Option::as_ref).ok_or_else(|| Need::Version(label.clone()))
+    }
+
+    /// The key of an upload that is to follow this one.
+    pub fn newer_upload(&self, than: &Stamp, glob: &Glob) -> Result<Option<&'a String>> {
+        let newer = self.reads.newer.get(&(than.clone(), glob.to_string()));
+        newer.map(Option::as_ref).ok_or_else(|| Need::Newer(than.clone(), glob.clone()))
     }
 
     pub fn has_bundle(&self, at: &Location) -> Result<bool> {

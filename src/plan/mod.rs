@@ -8,7 +8,6 @@ mod alarms;
 pub mod command;
 mod entry;
 mod env;
-mod explain;
 #[cfg(test)]
 mod fixture;
 pub mod gates;
@@ -20,6 +19,7 @@ mod output;
 mod pair;
 pub mod progress;
 pub mod report;
+mod secrets;
 mod settings;
 mod target;
 #[cfg(test)]
@@ -27,12 +27,13 @@ mod tests;
 pub mod versions;
 mod wait;
 
-pub use env::{EVENT_LAG, record_answer};
+pub use env::{CROWD, EVENT_LAG, record_answer};
 pub use input::{Need, PlanInput, Reads, Records, Revision};
 pub use output::{Action, Plan};
 pub use pair::record_swap_answer;
+pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};
-pub use target::{Target, targets};
+pub use target::{Target, by_urgency, entries_from, involved, targets};
 pub use wait::Wait;
 
 use self::{entry::EntryPlanner, env::EnvPlanner, input::Result};

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::model::{
     App, Entry, EntryRecord, EnvName, Environment, Health, Label, OptionKey, OptionStatus, Status,
-    VARIABLES, Value, topic,
+    Value, options, topic,
 };
 
 #[derive(Serialize)]
@@ -193,7 +193,7 @@ pub fn env_report(
 }
 
 fn option_change(key: &OptionKey, edit: &Edit, detail: Detail) -> OptionChange {
-    let hidden = detail != Detail::FullWithValues && is_secret(key);
+    let hidden = detail != Detail::FullWithValues && options::is_free_form(key);
     let show =
         |value: &Option<Value>| if hidden { None } else { Some(value.as_ref()?.expose().into()) };
     let action = match (&edit.held, &edit.value) {
@@ -224,13 +224,4 @@ fn next(action: &Action, name: &EnvName) -> Option<String> {
         Action::Restore(label) => format!("restore version {label}"),
         _ => return None,
     })
-}
-
-/// Whether an option may hold a secret. Free-form ones are where people put them.
-fn is_secret(key: &OptionKey) -> bool {
-    let (name, free_form) =
-        (key.name.to_lowercase(), ["customoption", "container:", "cloudformation"]);
-    key.namespace == VARIABLES
-        || free_form.iter().any(|part| key.namespace.contains(part))
-        || ["password", "secret", "token", "endpoint"].iter().any(|word| name.contains(word))
 }

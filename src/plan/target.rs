@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 
-use crate::model::{Entry, EnvName, Manifest};
+use jiff::Timestamp;
+
+use super::{health::HealthAssessment, input::Records};
+use crate::model::{Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256};
 
 /// What is planned as one: an entry of the manifest, or an environment that it does not name.
 #[derive(Clone, Debug)]
@@ -31,6 +34,11 @@ impl<'a> Target<'a> {
     pub fn names(&self) -> Vec<EnvName> {
         let sides = self.members.iter().filter(|member| **member != self.name);
         sides.chain([&self.name]).cloned().collect()
+    }
+
+    /// Whether its last reconcile ended in an error.
+    pub fn is_failing(&self, records: &Records) -> bool {
+        records.envs.get(&self.members[0]).is_some_and(|it| it.value.failing_since.is_some())
     }
 
     /// The targets whose records its plan reads.
@@ -71,6 +79,60 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
     (ordered.into_iter().map(|(name, (entry, _))| Target::of(name, entry)))
         .chain(unmanaged.map(|n| Target { name: n.clone(), entry: None, members: vec![n.clone()] }))
         .collect()
+}
+
+/// The entries in the order of a whole reconcile, from the one that `name` belongs to.
+pub fn entries_from(manifest: Option<&Manifest>, name: &EnvName) -> Vec<EnvName> {
+    let all = manifest.iter().flat_map(|manifest| manifest.entries.keys()).cloned().collect();
+    let rest = targets(manifest, &all).into_iter().skip_while(|it| !it.names().contains(name));
+    rest.map(|target| target.name).collect()
+}
+
+/// Parts targets into those that may be due a rollback or a command, which go first, and the others.
+/// In each part, those that keep failing go last, in an order that changes with the time.
+pub fn by_urgency<'a>(
+    mut targets: Vec<Target<'a>>,
+    records: &Records,
+    envs: &BTreeMap<EnvName, Environment>,
+    now: Timestamp,
+) -> (Vec<Target<'a>>, Vec<Target<'a>>) {
+    let lot = |it: &Target| it.is_failing(records).then(|| sha256(format!("{now}{}", it.name)));
+    // A deploy that has ended may have failed, which only its events tell.
+    let has_ended = |name: &EnvName| {
+        records.envs.get(name).is_some_and(|it| it.value.rollout.deploying().is_some())
+            && envs.get(name).is_some_and(Environment::is_ready)
+    };
+    let is_at_risk = |name: &EnvName| {
+        let Some(Stored { value: record, .. }) = records.envs.get(name) else { return false };
+        let (rollout, env) = (&record.rollout, envs.get(name));
+        let is_alarmed = !record.health.policy.alarms.is_empty() && !rollout.is_taking();
+        let is_ill = HealthAssessment::of(env, record).is_harmed() || record.health.is_in_grace();
+        rollout.owes()
+            || (has_ended(name) && rollout.deploying() != env.and_then(|env| env.label.as_ref()))
+            || (!rollout.is_at_rest() && (is_ill || is_alarmed))
+    };
+    let is_asked = |entry: &Stored<EntryRecord>| {
+        entry.value.pair.swap.is_some() || (entry.value.is_held() && entry.value.due.is_some())
+    };
+    let is_pressing = |it: &Target| {
+        it.members.iter().any(is_at_risk) || records.entries.get(&it.name).is_some_and(is_asked)
+    };
+    targets.sort_by_cached_key(|it| (lot(it), !is_pressing(it)));
+    targets.into_iter().partition(|it| is_pressing(it) || it.members.iter().any(has_ended))
+}
+
+/// Every name whose records the plans of these targets read.
+pub fn involved(manifest: Option<&Manifest>, names: &BTreeSet<EnvName>) -> BTreeSet<EnvName> {
+    let (mut queue, mut all) = (targets(manifest, names), BTreeSet::new());
+    while let Some(target) = queue.pop() {
+        if all.insert(target.name.clone()) {
+            all.extend(target.members);
+            let earlier =
+                target.entry.iter().flat_map(|it| it.after.iter().chain(it.source.promoted_from()));
+            queue.extend(earlier.filter_map(|name| Target::named(manifest?, name)));
+        }
+    }
+    all
 }
 
 /// The entries that `after` leads through, nearest first. The reader has refused any cycle.

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{EVERY_TICK, EnvName, Label, Waiting};
+use crate::model::{EVERY_TICK, EnvName, IN_TURN, Label, Waiting, printable};
 
 /// A reason to leave something alone. Its JSON form is released, and its text below says what it means.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -17,6 +17,7 @@ pub enum Wait {
     Held { label: Label },
     SettingsHeld,
     BrokenFile { error: String },
+    Failing { error: String },
     Unsupported,
     NoEnvironment,
     Terminated,
@@ -33,6 +34,7 @@ pub enum Wait {
 
     NoUpload { pattern: String },
     Inherited,
+    NewerUpload { key: String },
     NoVersion { label: Label },
     VersionNotReady { label: Label },
     VersionFailed { label: Label },
@@ -66,9 +68,10 @@ impl Wait {
             | Self::InFlight { .. }
             | Self::Watching { .. }
             | Self::VersionNotReady { .. }
+            | Self::NewerUpload { .. }
             | Self::Firing { .. }
-            | Self::AlarmsUnread
-            | Self::Turn => Some(EVERY_TICK),
+            | Self::AlarmsUnread => Some(EVERY_TICK),
+            Self::Turn => Some(IN_TURN),
             Self::Soaking { until, .. } | Self::NotReady { until } | Self::Draining { until } => {
                 Some(*until)
             }
@@ -94,7 +97,7 @@ impl Wait {
         self.is_bad_input()
             || matches!(self, Unsupported | NoEnvironment | Overdue | RepairStopped | SwapFailed)
             || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
-            || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. })
+            || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. } | Failing { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
     }
 
@@ -129,6 +132,7 @@ impl fmt::Display for Wait {
                 f.write_str("held on its earlier settings until `beanpole resume`")
             }
             Self::BrokenFile { error } => write!(f, "{error}"),
+            Self::Failing { error } => write!(f, "the functions cannot work on it: {error}"),
             Self::Unsupported => f.write_str("environments of the Cluster tier are not supported"),
             Self::NoEnvironment => f.write_str(
                 "the application has no such environment: check the name, or set `create`",
@@ -160,6 +164,9 @@ impl fmt::Display for Wait {
                 write!(f, "DNS may still send users here, so it is left alone until {until:.0}")
             }
             Self::NoUpload { pattern } => write!(f, "no upload matches {pattern}"),
+            Self::NewerUpload { key } => {
+                write!(f, "{} is newer, and is yet to be registered", printable(key))
+            }
             Self::Inherited => f.write_str(
                 "the uploads came with a copy of a bucket, so none is known to be newer than what \
                  runs here: upload again in five minutes, or `beanpole deploy` one",

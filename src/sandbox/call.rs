@@ -98,6 +98,8 @@ pub enum Fault {
     Throttle,
     ServerError,
     Denied,
+    /// The call is answered with this HTTP status, code and message.
+    Error(u16, &'static str, &'static str),
     /// A DynamoDB write meets another transaction. Other calls are not affected.
     TransactionConflict,
     /// The call is executed, then the connection breaks.

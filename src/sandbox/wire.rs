@@ -47,9 +47,11 @@ impl ApiError {
             (Fault::ServerError, _) => (500, "InternalFailure"),
             (Fault::Denied, service) if query || service == S3 => (403, "AccessDenied"),
             (Fault::Denied, _) => (400, "AccessDeniedException"),
+            (Fault::Error(status, code, _), _) => (status, code),
             _ => return None,
         };
         let message = match fault {
+            Fault::Error(.., message) => message.into(),
             Fault::Throttle => "Rate exceeded".into(),
             Fault::Denied => format!(
                 "User: arn:aws:iam::{ACCOUNT}:user/{} is not authorized to perform: {}:{}",

@@ -96,7 +96,7 @@ def cold(
         with subprocess.Popen(
             command, env=environment, stdout=subprocess.DEVNULL
         ) as process:
-            answered.wait(60)
+            answered.wait(300)
             status = Path(f"/proc/{process.pid}/status").read_text()
             process.kill()
         ended.set()

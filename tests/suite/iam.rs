@@ -32,9 +32,14 @@ impl Rights {
     }
 
     /// A condition is taken to hold for an Allow only if it is one that our calls always meet.
+    /// An item's `resource` is the table's ARN, a space and its partition key.
     pub fn allow(&self, action: &str, resource: &str) -> bool {
+        let item = resource.split_once(' ').filter(|_| action.starts_with("dynamodb:"));
+        let (resource, key) = item.unwrap_or((resource, ""));
         let applies = |statement: &&Value| {
+            let unless = &statement["Condition"]["ForAnyValue:StringNotLike"];
             any(&statement["Action"], action)
+                && !any(&unless["dynamodb:LeadingKeys"], key)
                 && match statement.get("NotResource") {
                     Some(excepted) => !any(excepted, resource),
                     None => any(&statement["Resource"], resource),
@@ -85,17 +90,18 @@ fn needs(call: &Call, stack: &Stack, region: &str) -> Vec<(String, String)> {
     let param = |name| call.param(name).unwrap_or_default();
     let (service, operation) = (call.service.name(), call.operation.as_str());
     let one = |resource: String| vec![(format!("{service}:{operation}"), resource)];
+    let item = |of: &Value| {
+        let key = ["Item", "Key"].iter().find_map(|part| of[part]["pk"]["S"].as_str());
+        arn(service, &format!("table/{} {}", of["TableName"].as_str().unwrap(), key.unwrap_or("")))
+    };
     match call.service {
         Service::S3 => storage(call, partition),
         Service::DynamoDb if operation == "TransactWriteItems" => {
             let writes =
                 each(&call.params["TransactItems"]).flat_map(|item| item.as_object().unwrap());
-            let table = |write: &Value| {
-                arn(service, &format!("table/{}", write["TableName"].as_str().unwrap()))
-            };
-            writes.map(|(kind, write)| (format!("dynamodb:{kind}Item"), table(write))).collect()
+            writes.map(|(kind, write)| (format!("dynamodb:{kind}Item"), item(write))).collect()
         }
-        Service::DynamoDb => one(arn(service, &format!("table/{}", param("TableName")))),
+        Service::DynamoDb => one(item(&call.params)),
         Service::Beanstalk => {
             let mut needs = one(arn(service, &format!("application/{}", param("ApplicationName"))));
             // Beanstalk fetches a bundle, and tags, as its caller.

@@ -1,6 +1,7 @@
 //! The production code and the real SDK, against the sandbox.
 
 mod cli;
+mod containment;
 mod iam;
 mod layout;
 mod payloads;

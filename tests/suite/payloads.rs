@@ -110,7 +110,7 @@ async fn a_bad_message_fails_alone() {
     ["v1", "v2"].iter().for_each(|label| world.upload(label));
     world.faults(|call| {
         (call.service == Service::S3 && call.param("Key") == Some("shop/v2.zip"))
-            .then_some(Fault::Denied)
+            .then_some(Fault::ServerError)
     });
     let found = |key: &str| {
         json!({ "source": "beanpole", "detail-type": "Upload Found", "detail": { "key": key } })
@@ -119,14 +119,14 @@ async fn a_bad_message_fails_alone() {
     let record = |(id, body): (&str, String)| json!({ "eventSource": "aws:sqs", "messageId": id, "body": body });
     let records = [
         ("garbled", "{not json".into()),
-        ("denied", found("shop/v2.zip")),
+        ("failing", found("shop/v2.zip")),
         ("good", found("shop/v1.zip")),
     ];
     let answer =
         world.invoke(Function::Register, json!({ "Records": records.map(record) })).await.unwrap();
     assert_eq!(
         answer,
-        json!({ "batchItemFailures": [{ "itemIdentifier": "garbled" }, { "itemIdentifier": "denied" }] })
+        json!({ "batchItemFailures": [{ "itemIdentifier": "garbled" }, { "itemIdentifier": "failing" }] })
     );
     assert_eq!(world.labels(), ["v0", "v1"]);
 }

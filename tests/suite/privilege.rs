@@ -137,6 +137,19 @@ async fn only_reconcile_reads_or_writes_the_earlier_values_of_settings() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn register_cannot_forge_a_hold_an_approval_or_a_verdict() {
+    let stack = World::new(&[]).await.stack();
+    let (rights, table) = (Rights::of(&stack, "register"), &stack.resource("Table").unwrap().arn);
+    for action in ["PutItem", "UpdateItem", "DeleteItem"].map(|it| format!("dynamodb:{it}")) {
+        let may = |key| rights.allow(&action, &format!("{table} {key}"));
+        assert!(may("VERSION#shop") && may("HISTORY#shop/"));
+        for key in ["COURSE#shop", "ENV#shop", "APP#", "RUN#", "HISTORY#shop/shop-prod"] {
+            assert!(!may(key), "{action} {key}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn whoever_names_a_bundle_to_beanstalk_may_locate_its_bucket() {
     let stack = World::new(&[]).await.stack();
     for caller in ["register", "reconcile", "operator"] {

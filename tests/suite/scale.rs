@@ -62,8 +62,29 @@ fn save(world: &World, app: &str, mode: &str) {
     );
 }
 
+/// The bytes that a wave reads for each environment when they take it one at a time, and how many
+/// of those the resyncs read.
+async fn one_at_a_time(envs: usize) -> (usize, usize) {
+    let wave = wave(&single_file(envs).await, envs).await;
+    if std::env::var("SHOW").is_ok() {
+        println!("{wave:?}");
+    }
+    (wave.bytes_read / envs, wave.resync_bytes / envs)
+}
+
+/// A fleet with the default `max_parallel`.
+async fn single_file(envs: usize) -> World {
+    let world = fleet(1, envs, 1).await;
+    let manifest = world.object(beanpole::sandbox::BUCKET, "app0/beanpole.yml").unwrap().body;
+    let mut manifest: Value = serde_json::from_slice(&manifest).unwrap();
+    manifest["max_parallel"] = 1.into();
+    world.put_object("app0/beanpole.yml", manifest.to_string());
+    world.settle().await;
+    world
+}
+
 async fn until_succeeded(world: &World, count: usize) {
-    for _ in 0..count / 4 + 30 {
+    for _ in 0..count * 3 + 30 {
         world.elapse(Duration::from_secs(60)).await;
         if world.said("Rollout Succeeded").len() >= count {
             return world.settle().await;
@@ -114,6 +135,9 @@ struct Wave {
     other_calls: usize,
     /// In the answers of all services.
     bytes_read: usize,
+    /// The share of those that resyncs read, as they do with no wave.
+    resync_bytes: usize,
+    kilobytes_by_operation: BTreeMap<String, usize>,
     /// The invocations that worked until their deadline was near, and left the rest.
     carried_over: usize,
     /// From the edit until the last environment has passed its watch.
@@ -142,7 +166,16 @@ async fn wave(world: &World, envs: usize) -> Wave {
     let ended: jiff::Timestamp =
         serde_json::from_value(world.said("Rollout Succeeded").pop().unwrap()["time"].take())
             .unwrap();
+    let is_resync = |call: &&Call| {
+        let invocation = call.invocation.map(|number| &invocations[number as usize]);
+        invocation
+            .is_some_and(|it| it.payload["task"] == "resync" || it.payload["task"] == "cleanup")
+    };
+    let mut bytes: BTreeMap<_, usize> = BTreeMap::new();
+    calls.iter().for_each(|it| *bytes.entry(it.operation.clone()).or_default() += it.reply_size);
     Wave {
+        resync_bytes: calls.iter().filter(is_resync).map(|call| call.reply_size).sum(),
+        kilobytes_by_operation: bytes.into_iter().map(|(name, n)| (name, n / 1000)).collect(),
         other_calls: calls.len() - accepted.len() - throttled.len(),
         carried_over: invocations.iter().filter(|invocation| seconds(invocation) > 265.0).count(),
         bytes_read: calls.iter().map(|call| call.reply_size).sum(),
@@ -203,6 +236,20 @@ async fn a_five_minute_deploy_takes_ten_calls_and_one_a_minute() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_watch_in_the_middle_of_a_chain_is_looked_at_once_a_tick() {
+    let world = World::new(&["shop-dev", "shop-staging", "shop-prod"]).await;
+    world.set_alarm("errors", false);
+    world.manifest(
+        "environments: {shop-dev: {}, shop-prod: {after: shop-staging},
+           shop-staging: {after: shop-dev, follow: '*', health: {watch: 10m, alarms: errors}}}",
+    );
+    world.upload("v1");
+    world.elapse(Duration::from_secs(20)).await;
+    assert_eq!(world.updates("shop-staging"), ["v1"]);
+    assert!(beanstalk(&task(&world, "tick").await).count() <= 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_idle_tick_asks_beanstalk_nothing_and_a_resync_writes_only_its_heartbeat() {
     let world = fleet(3, 4, 2).await;
     let tick: Vec<_> = task(&world, "tick").await.into_iter().map(|call| call.operation).collect();
@@ -216,6 +263,63 @@ async fn a_throttled_wave_takes_six_calls_an_environment() {
     let wave = wave(&fleet(1, 60, 1).await, 60).await;
     assert!(wave.throttled > 0 && wave.accepted <= 6 * 60, "{wave:?}");
     assert!(wave.by_operation["DescribeEnvironments"] < 30, "{wave:?}");
+    assert!(wave.throttled * 20 < wave.accepted, "{wave:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_wave_leaves_room_for_a_rollback_and_for_other_people() {
+    let world = fleet(1, 80, 1).await;
+    world.put_object("app0/next.zip", bundle("next"));
+    until_succeeded(&world, 160).await;
+    world.switch(|switches| switches.rate_limit = Some(RateLimit::REPORTED));
+    save(&world, "app0", "second");
+    world.elapse(Duration::from_secs(100)).await;
+    world.clear_calls();
+    assert_eq!(world.cli("rollback app0-0079 --no-wait").await.code, 0);
+    let console = beanpole::controller::Controller::new(&world.config("console"), "", "", false);
+    for _ in 0..6 {
+        world.elapse(Duration::from_secs(10)).await;
+        console.beanstalk.applications(None).await.unwrap();
+    }
+    assert_eq!(world.updates("app0-0079"), ["v00000"]);
+    assert!(world.writes().len() > 10, "the wave is under way");
+    assert!(
+        world.calls().iter().all(|call| call.caller != "console" || call.outcome == Outcome::Ok)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn those_that_wait_for_a_turn_cost_nothing_until_it_comes() {
+    let ((few, few_idle), (many, many_idle)) = (one_at_a_time(3).await, one_at_a_time(12).await);
+    assert!((many - many_idle) * 4 < (few - few_idle) * 5, "{few} and {many}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_tick_gives_away_a_turn_that_was_left_free_and_then_rests() {
+    let world = single_file(2).await;
+    save(&world, "app0", "second");
+    world.minutes(2).await;
+    let asks = |call: &Call| call.params["ExpressionAttributeValues"][":pk"]["S"] == "QUEUE#app0";
+    world.fault_once(Fault::CrashBefore, asks);
+    world.minutes(4).await;
+    assert!(world.calls().iter().any(|call| call.fault.is_some()));
+    assert_eq!(world.writes().len(), 2);
+    world.minutes(5).await;
+    assert_eq!(task(&world, "tick").await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reconcile_that_takes_over_at_a_deadline_does_not_read_every_record_again() {
+    let world = fleet(1, 60, 1).await;
+    world.pace(|pace| pace.latency = Duration::from_millis(1500));
+    world.switch(|switches| switches.schedules = false);
+    save(&world, "app0", "second");
+    let reads_all =
+        |call: &&Call| call.params["ExpressionAttributeValues"][":pk"]["S"] == "ENV#app0";
+    let (first, second) = (task(&world, "tick").await, task(&world, "tick").await);
+    let count = |calls: &[Call]| calls.iter().filter(reads_all).count();
+    assert!(second.iter().any(|call| call.operation == "UpdateEnvironment"));
+    assert_eq!((count(&first), count(&second)), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -320,4 +424,19 @@ async fn benchmark_wave() {
 #[ignore = "a benchmark: see docs/performance.md"]
 async fn benchmark_tenfold() {
     print_wave(2000).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "a benchmark: see docs/performance.md"]
+async fn benchmark_one_at_a_time() {
+    for envs in [20, 80, 200] {
+        let (bytes, idle) = one_at_a_time(envs).await;
+        println!("{envs} one at a time: {} kB each, {} in resyncs", bytes / 1000, idle / 1000);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "temporary"]
+async fn temp_wave() {
+    print_wave(std::env::var("N").unwrap().parse().unwrap()).await;
 }

@@ -13,7 +13,7 @@ use crate::{
     cli::{Exit, Exited, Out, Stop},
     controller::LocalFiles,
     model::{
-        Layer, Manifest, OptionKey, Template, TemplateName,
+        Layer, Manifest, OptionKey, Template, TemplateName, TemplateRef,
         bundle::{self, Form},
         config, options,
     },
@@ -28,16 +28,33 @@ enum Local {
 
 pub fn run(out: &Out, paths: &[PathBuf]) -> Exited {
     let mut results = Vec::new();
-    for path in expand(paths)? {
-        let (error, warnings) = match open(&path) {
-            Err(Stop(_, error)) => (Some(error), Vec::new()),
+    let files = Vec::from_iter(expand(paths)?.into_iter().map(|path| (open(&path), path)));
+    let layer = |name: &TemplateRef| {
+        files.iter().find_map(|(file, _)| match (file, name) {
+            (Ok(Local::Template(own, it)), TemplateRef::File(name)) if own == name => {
+                Some(&it.options)
+            }
+            _ => None,
+        })
+    };
+    for (file, path) in &files {
+        let (error, warnings) = match file {
+            Err(Stop(_, error)) => (Some(error.clone()), Vec::new()),
             Ok(Local::Manifest(manifest)) => {
-                (None, manifest.entries.values().flat_map(|e| doubts(&e.settings)).collect())
+                let excess = manifest.entries.iter().find_map(|(name, entry)| {
+                    let layers = entry.templates.iter().filter_map(layer).chain([&entry.settings]);
+                    Some(format!(
+                        "{}: `{name}`: {}",
+                        path.display(),
+                        options::Size::of_layers(layers).err()?
+                    ))
+                });
+                (excess, manifest.entries.values().flat_map(|e| doubts(&e.settings)).collect())
             }
             Ok(Local::Template(_, template)) => (None, doubts(&template.options)),
-            Ok(Local::Bundle(bundle::Report { refusal, backslashes, mut warnings })) => {
-                warnings.extend(backslashes);
-                (refusal.map(|refusal| format!("{}: {refusal}", path.display())), warnings)
+            Ok(Local::Bundle(bundle::Report { refusal, backslashes, warnings })) => {
+                let warnings = warnings.iter().chain(backslashes).cloned().collect();
+                (refusal.as_ref().map(|refusal| format!("{}: {refusal}", path.display())), warnings)
             }
         };
         match &error {

@@ -174,7 +174,7 @@ async fn permissions(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
     }
     let resync = cx.ledger.get::<RunRecord>(ROOT, "resync").await?.value;
     let envs = cx.beanstalk.environments(&Filter::default()).await?;
-    for app in applications(cx).await? {
+    for app in cx.ledger.applications().await? {
         let records = cx.ledger.all::<_, EnvRecord>(&app, EnvName::known).await?;
         for (name, Stored { value: record, .. }) in &records {
             // Only these quote AWS. A failure does so after it has named the options.
@@ -242,7 +242,7 @@ async fn room(cx: &Controller) -> Result<Faults, Error> {
                    ask AWS for more";
         faults.push((level, format!("the region holds {used} of {quota} versions"), fix.into()));
     }
-    let ours = applications(cx).await?;
+    let ours = cx.ledger.applications().await?;
     for Application { name, lifecycle_policy, .. } in cx.beanstalk.applications(None).await? {
         if lifecycle_policy && ours.contains(&name) {
             let what =
@@ -255,7 +255,7 @@ async fn room(cx: &Controller) -> Result<Faults, Error> {
 
 async fn manifests(cx: &Controller) -> Result<Faults, Error> {
     let (mut faults, fix) = (Faults::new(), "correct it; `beanpole check` reads it offline");
-    for app in applications(cx).await? {
+    for app in cx.ledger.applications().await? {
         let error = cx.files.manifest(&app).await?.manifest.err();
         faults.extend(error.map(|error| (Failed, error.to_string(), fix.into())));
     }
@@ -264,7 +264,7 @@ async fn manifests(cx: &Controller) -> Result<Faults, Error> {
 
 async fn alarms(cx: &Controller) -> Result<Faults, Error> {
     let mut faults = Faults::new();
-    for app in applications(cx).await? {
+    for app in cx.ledger.applications().await? {
         let loaded = cx.files.manifest(&app).await?;
         for (name, entry) in loaded.valid().into_iter().flat_map(|manifest| &manifest.entries) {
             let known = cx.cloudwatch.alarms(&entry.health.alarms).await?;
@@ -317,8 +317,4 @@ fn denies_writes(policy: &Value, object: &str) -> bool {
                 text.contains("aws:principalarn") || text.contains("ec2:sourceinstancearn")
             })
     })
-}
-
-async fn applications(cx: &Controller) -> Result<Vec<App>, Error> {
-    Ok(cx.ledger.all::<_, AppRecord>(ROOT, App::known).await?.into_keys().collect())
 }

@@ -109,7 +109,7 @@ async fn registered(
     let (mut pace, mut told) = (follow::Pace::default(), None);
     loop {
         let record = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?.value;
-        if let Some(handled) = record.handled.into_iter().find(|it| it.version == version) {
+        if let Some(handled) = record.handled.iter().cloned().find(|it| it.version == version) {
             let why = match handled.outcome {
                 Outcome::Registered { label, warnings } => {
                     warnings.iter().for_each(|warning| out.progress(format!("warning: {warning}")));
@@ -123,8 +123,13 @@ async fn registered(
         if let Some(wait) = record.waiting.filter(|wait| told.replace(*wait) != Some(*wait)) {
             let loaded = cx.files.manifest(&key.app).await?;
             let coming = loaded.valid().is_some_and(|m| m.entries.values().any(|e| e.create));
-            let message = format!("{object} is uploaded, and waits: {}", wait.explain(&key.app));
-            if wait == UploadWait::ObserveOnly || (wait == UploadWait::Application && !coming) {
+            let message = format!(
+                "{object} is uploaded, and waits: {}",
+                record.why_waiting(&key.app).unwrap_or_default()
+            );
+            if matches!(wait, UploadWait::ObserveOnly | UploadWait::Fault)
+                || (wait == UploadWait::Application && !coming)
+            {
                 let place = format!("s3://{}/{object}", cx.bucket.name);
                 return Err(Stop::failed(format!("{message}. To withdraw it, delete {place}")));
             }

@@ -1,16 +1,21 @@
 //! `status`: the one command for the worst night.
 
-use serde_json::json;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use super::plan::explain_state;
 use crate::{
+    aws::Error,
     cli::{Exit, Exited, Out, Session, Stop},
     controller::{
         Controller, LocalFiles, Scope,
-        preview::{self, look},
+        faults::standing,
+        preview::{look, report_what_can_be_read},
         uploads::{drop_phantoms, known_applications, objects},
     },
-    model::{App, Outcome, UploadRecord},
+    ledger::Listing,
+    model::{App, Outcome, UploadRecord, list},
     plan::{
         Wait,
         report::{AppReport, Detail, EnvReport},
@@ -34,26 +39,50 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, app: Option<App>) 
     if apps.is_empty() {
         out.line("The bucket holds no application yet. Start from `beanpole import APP`.");
     }
-    let mut reports = Vec::new();
+    let (mut reports, mut unread) = (Vec::new(), Vec::new());
     for app in &apps {
-        let snapshot = look(cx, app, &Scope::Whole, &LocalFiles::default()).await?;
-        let report = preview::report(cx, snapshot, Detail::Quick).await?;
-        let uploads = uploads(cx, app).await?;
-        show(out, &report, &uploads);
-        let mut value = serde_json::to_value(report)?;
-        value["uploads"] = json!(uploads);
-        reports.push(value);
+        match show_application(session, app, &mut unread).await {
+            Ok(report) => reports.push(report),
+            Err(Stop(_, error)) => unread.push(format!("{app}: {error}")),
+        }
     }
     out.value(&json!({ "applications": reports }));
-    Ok(Exit::Fine)
+    if unread.is_empty() { Ok(Exit::Fine) } else { Err(Stop::failed(list(unread))) }
+}
+
+/// Shows as much as can be read, adds the rest to `unread`, and returns the JSON.
+async fn show_application(
+    Session { cx, out, .. }: &Session,
+    app: &App,
+    unread: &mut Vec<String>,
+) -> Result<Value, Stop> {
+    let snapshot = look(cx, app, &Scope::Whole, &LocalFiles::default()).await?;
+    let rejected = snapshot.record.value.reported.clone();
+    let (report, errors) = report_what_can_be_read(cx, snapshot, Detail::Quick).await;
+    unread.extend(errors.iter().map(|(name, error)| format!("{name}: {error}")));
+    let mut or_note = |lines: Result<Vec<String>, Error>| {
+        lines.inspect_err(|error| unread.push(format!("{app}: {error}"))).unwrap_or_default()
+    };
+    let (mut faults, uploads) = (or_note(standing(cx, app).await), or_note(uploads(cx, app).await));
+    // We may be able to read a template that the functions may not.
+    let sound = report.environments.iter().filter(|env| !env.waits_for(Wait::is_bad_input));
+    for name in BTreeSet::from_iter(sound.flat_map(|env| &env.templates)) {
+        faults.extend(rejected.has(&format!("template {name}")).then(|| {
+            format!("The template {name} is held up: the functions could not use it. See `beanpole history {app}/`")
+        }));
+    }
+    show(out, &report, &[&faults[..], &uploads].concat());
+    let mut value = serde_json::to_value(report)?;
+    (value["faults"], value["uploads"]) = (json!(faults), json!(uploads));
+    Ok(value)
 }
 
 /// The uploads that are waiting, and the newest one if it was refused.
-async fn uploads(cx: &Controller, app: &App) -> Result<Vec<String>, Stop> {
-    let records = cx.ledger.all::<_, UploadRecord>(app, String::from).await?;
-    let waiting = records.iter().filter_map(|(path, stored)| {
-        Some(format!("{app}/{path} waits: {}", stored.value.waiting?.explain(app)))
-    });
+async fn uploads(cx: &Controller, app: &App) -> Result<Vec<String>, Error> {
+    let Listing { records, damaged } = cx.ledger.list::<_, UploadRecord>(app, String::from).await?;
+    let waiting = records.iter().filter_map(|(path, it)| Some((path, it.value.why_waiting(app)?)));
+    let waiting = waiting.chain(damaged.iter().map(|(path, error)| (path, error.to_string())));
+    let waiting = waiting.map(|(path, why)| format!("{app}/{path} waits: {why}"));
     let latest = records.values().filter_map(|stored| stored.value.handled.last());
     let newest = latest.max_by_key(|last| &last.stamp);
     let refused = newest.and_then(|last| match &last.outcome {
@@ -63,7 +92,7 @@ async fn uploads(cx: &Controller, app: &App) -> Result<Vec<String>, Stop> {
     Ok(waiting.chain(refused).collect())
 }
 
-fn show(out: &Out, report: &AppReport, uploads: &[String]) {
+fn show(out: &Out, report: &AppReport, troubles: &[String]) {
     let mode = if report.observe_only { " (observe-only)" } else { "" };
     out.heading(format!("{}{mode}", report.application));
     if let Some(error) = &report.manifest_error {
@@ -74,7 +103,7 @@ fn show(out: &Out, report: &AppReport, uploads: &[String]) {
         out.trouble(error);
         out.trouble(format!("The manifest is broken, so nothing new starts. {rest}."));
     }
-    uploads.iter().for_each(|trouble| out.trouble(trouble));
+    troubles.iter().for_each(|trouble| out.trouble(trouble));
     if !report.environments.is_empty() {
         let header = ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE"];
         out.table(header, report.environments.iter().map(row));
@@ -92,6 +121,7 @@ fn row(env: &EnvReport) -> [String; 6] {
     let side = env.live.map_or("", |live| if live { " (live)" } else { " (idle)" });
     let has = |wanted: fn(&Wait) -> bool| env.waits_for(wanted);
     let state = match &env.next {
+        _ if has(|wait| matches!(wait, Wait::Failing { .. })) => "needs attention",
         Some(next) => &format!("about to {next}"),
         None if env.is_troubled() => "needs attention",
         None if !env.managed => "not in the manifest",

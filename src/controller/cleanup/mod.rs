@@ -13,10 +13,11 @@ use self::{
 };
 use super::{
     context::{Controller, Failures},
+    faults::{CLEANUP, note_faults},
     uploads::{announce_uploads, drop_phantoms, known_applications, objects},
 };
 use crate::{
-    aws::{Error, Objects, Result},
+    aws::{Error, Result},
     model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
     plan::{
         gates,
@@ -48,13 +49,33 @@ pub enum Asker<'a> {
 }
 
 pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
-    if hints.is_empty() {
+    if hints.is_empty() || is_running(cx).await {
         return Failures::new();
     }
     let run = clean(cx, Asker::Event, cx.observe_only).await;
-    let error = run.map_or_else(Some, |apps| apps.into_iter().find_map(|app| app.error));
-    let error = cx.note_run("cleanup", error.as_ref()).await.err().or(error);
+    let mut errors = Vec::from_iter(run.as_ref().err().cloned());
+    let is_lost = !errors.is_empty();
+    for Cleaned { application, error, .. } in run.unwrap_or_default() {
+        let failed = Vec::from_iter(error.clone().map(|error| (CLEANUP.into(), error)));
+        note_faults(cx, &application, &failed, |subject| subject == CLEANUP).await;
+        errors.extend(error);
+    }
+    let unnoted = cx.note_run("cleanup", errors.first()).await.err();
+    // Running again does not help an application whose fault lasts.
+    let error = unnoted.or(errors.into_iter().find(|error| is_lost || !error.is_lasting()));
     hints.into_iter().filter_map(|hint| Some((hint, error.clone()?))).collect()
+}
+
+/// Whether another run is under way. If not, this one is marked as being so, as far as that works.
+async fn is_running(cx: &Controller) -> bool {
+    let Ok(old) = cx.ledger.get::<RunRecord>(ROOT, "cleanup").await else { return false };
+    if old.value.running_until.is_some_and(|until| cx.now() < until) {
+        return true;
+    }
+    let mut transaction = cx.ledger.transaction(ROOT);
+    let running = RunRecord { running_until: Some(cx.clock.deadline), ..old.value.clone() };
+    transaction.put("cleanup", &old, running);
+    cx.commit(transaction).await.is_err_and(|error| error.is_conflict())
 }
 
 /// Cleans up. A dry run reads the same, and changes nothing.
@@ -84,24 +105,24 @@ pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<C
         }
         cleaned.push(result);
     }
-    if !dry {
-        let deleted = cleaned.iter().flat_map(|app| {
-            let deleted = app.versions.iter().filter(|decision| decision.delete);
-            deleted.map(|decision| (&app.application, &decision.label))
-        });
-        let deleted: BTreeSet<_> = deleted.collect();
-        if !deleted.is_empty() {
-            versions = cx.beanstalk.versions(None).await?;
-            // Beanstalk may go on listing them for a while.
-            versions.retain(|version| !deleted.contains(&(&version.app, &version.label)));
-        }
-        let ours = applications.iter().filter(|listed| apps.contains(&listed.name)).collect();
-        let freed = !deleted.is_empty();
-        mind_quota(cx, ours, only, &versions, freed, &objects).await?;
+    let deleted = cleaned.iter().filter(|_| !dry).flat_map(|app| {
+        let deleted = app.versions.iter().filter(|decision| decision.delete);
+        deleted.map(|decision| (&app.application, &decision.label))
+    });
+    let deleted: BTreeSet<_> = deleted.collect();
+    let freed = !deleted.is_empty();
+    if freed {
+        versions = cx.beanstalk.versions(None).await?;
+        // Beanstalk may go on listing them for a while.
+        versions.retain(|version| !deleted.contains(&(&version.app, &version.label)));
     }
     for result in cleaned.iter_mut().filter(|result| result.stopped.is_none()) {
         let Cleaned { application: app, purged, error, .. } = result;
         *error = keep_house(cx, app, (at, &objects), &versions, dry, purged).await.err();
+    }
+    if !dry {
+        let ours = applications.iter().filter(|listed| apps.contains(&listed.name)).collect();
+        mind_quota(cx, ours, only, &versions, freed).await?;
     }
     Ok(cleaned)
 }
@@ -154,12 +175,13 @@ async fn mind_quota(
     only: Option<&App>,
     versions: &[Version],
     freed: bool,
-    objects: &Objects,
 ) -> Result<()> {
     let limit = cx.beanstalk.version_quota().await?.unwrap_or(usize::MAX);
     let earlier = cx.ledger.get::<RunRecord>(ROOT, "cleanup").await?.value.freed;
     let note = |run: &mut RunRecord| {
         run.freed = freed;
+        // An upload that is woken may need the next run.
+        run.running_until.take_if(|until| *until == cx.clock.deadline);
         let mut notices = vec![run.reported.news("near", quota::nearly_full(limit, versions))];
         // Only a run over every application knows that no more may go.
         if only.is_none() {
@@ -174,8 +196,12 @@ async fn mind_quota(
     cx.amend(ROOT, "cleanup", note).await?;
     // Waking them when nothing was freed would only bring this run round again. An upload may
     // have begun to wait just as the last run ended, though.
+    let mut outcome = Ok(());
     for app in ours.iter().filter(|_| versions.len() < limit && (freed || earlier)) {
-        announce_uploads(cx, &app.name, objects).await?;
+        let wake = async {
+            announce_uploads(cx, &app.name, &objects(cx, &format!("{}/", app.name)).await?).await
+        };
+        outcome = outcome.and(wake.await);
     }
-    Ok(())
+    outcome
 }

@@ -12,6 +12,10 @@ const RESYNCS_A_DAY: i64 = 96;
 #[derive(Debug, Default)]
 pub struct Job {
     pub whole: bool,
+    /// Whether it is whole only because the ledger says so, and may go on where another stopped.
+    pub resumes: bool,
+    /// Whether environments may be waiting for a turn in a wave.
+    pub has_queue: bool,
     pub names: BTreeSet<EnvName>,
     /// Whether the application has files in our bucket, even if it has no manifest.
     pub ours: bool,
@@ -20,6 +24,8 @@ pub struct Job {
     /// The labels that Beanstalk listed a moment ago.
     pub listed: Option<BTreeSet<Label>>,
     pub resync: bool,
+    /// Whether it is a tick's, so that another will follow for whatever is due.
+    pub tick: bool,
 }
 
 /// Whether the daily rotation has come round to this name.

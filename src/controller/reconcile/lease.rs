@@ -6,19 +6,38 @@
 use crate::{
     aws::{Error, Result},
     controller::context::Controller,
-    model::{App, AppRecord, ROOT, Stored},
+    model::{App, AppRecord, EnvName, ROOT, Stored},
 };
 
 /// The application's record, as it was when the reconcile took its lease.
 type Lease = Option<Stored<AppRecord>>;
 
-/// Has the next tick reconcile the whole application.
-pub async fn leave_pending(cx: &Controller, app: &App) -> Result<()> {
+/// Has the next tick reconcile the whole application: first from `resume` on, if the lease is ours.
+pub async fn leave_pending(cx: &Controller, app: &App, resume: Option<&EnvName>) -> Result<()> {
     let mark = |record: &mut AppRecord| {
+        record.resume = resume.filter(|_| record.pending == Some(cx.clock.deadline)).cloned();
         record.pending = Some(cx.now());
         Vec::new()
     };
     cx.amend(ROOT, app, mark).await.map(drop)
+}
+
+/// Takes the lease of a reconcile that ran out of time, and returns it with where that stopped.
+pub async fn take_over(cx: &Controller, app: &App) -> Result<Option<(Lease, EnvName)>> {
+    let record = cx.ledger.get::<AppRecord>(ROOT, app).await?;
+    let Some(from) = record.value.resume.clone() else { return Ok(None) };
+    Ok(take(cx, app, &record).await?.map(|lease| (Some(lease), from)))
+}
+
+async fn take(cx: &Controller, app: &App, record: &Stored<AppRecord>) -> Result<Lease> {
+    let mut transaction = cx.ledger.transaction(ROOT);
+    let taken =
+        AppRecord { pending: Some(cx.clock.deadline), resume: None, ..record.value.clone() };
+    let taken = transaction.put(app, record, taken);
+    match cx.commit(transaction).await {
+        Ok(()) => Ok(Some(taken)),
+        Err(error) => error.unless_conflict().map(|()| None),
+    }
 }
 
 /// Whether a later reconcile will cover what this long one has yet to reach. Otherwise the two would
@@ -29,13 +48,7 @@ pub async fn is_relieved(cx: &Controller, app: &App, lease: &mut Lease) -> Resul
         return Ok(record.value.pending != ours);
     }
     if record.value.pending.is_none() {
-        let mut transaction = cx.ledger.transaction(ROOT);
-        let taken = AppRecord { pending: ours, ..record.value.clone() };
-        let taken = transaction.put(app, &record, taken);
-        match cx.commit(transaction).await {
-            Ok(()) => *lease = Some(taken),
-            Err(error) => error.unless_conflict()?,
-        }
+        *lease = take(cx, app, &record).await?.or(lease.take());
     }
     Ok(false)
 }

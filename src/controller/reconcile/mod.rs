@@ -4,25 +4,26 @@ mod app;
 mod app_record;
 mod job;
 pub mod lease;
+mod queue;
+mod reminders;
 pub mod snapshot;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
+use tokio::sync::Mutex;
 
-use self::{
-    app::reconcile_app,
-    job::Job,
-    snapshot::{FEW, View},
-};
+use self::{app::reconcile_app, job::Job, reminders::replace_reminder, snapshot::View};
 use super::{
     context::{Controller, Failures},
+    faults::side_by_side,
     uploads::{announce_uploads, found, known_applications, objects},
 };
 use crate::{
     aws::{Filter, Result},
-    model::{App, BundleKey, Due, EnvName, EnvRecord, SAVED, saved_key},
+    ledger::Listing,
+    model::{App, AppRecord, BundleKey, Due, EnvName, EnvRecord, ROOT, SAVED, saved_key, sha256},
     trigger::Hint,
 };
 
@@ -46,7 +47,7 @@ impl Agenda {
 
     fn whole(&mut self, app: &App, hint: &Hint) -> &mut Job {
         let job = self.job(app, hint);
-        job.whole = true;
+        (job.whole, job.resumes) = (true, false);
         job
     }
 }
@@ -58,16 +59,35 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
             failures.insert(hint.clone(), error);
         }
     }
+    if hints.contains(&Hint::Tick) {
+        agenda.jobs.values_mut().for_each(|(job, _)| job.tick = true);
+    }
     if agenda.view.is_none() && agenda.jobs.len() > 1 && hints.contains(&Hint::Tick) {
         agenda.view = view(cx).await.ok();
     }
-    for (app, (job, hints)) in agenda.jobs {
-        if let Err(error) = reconcile_app(cx, &app, &job, agenda.view.as_ref()).await {
-            failures.extend(hints.into_iter().map(|hint| (hint, error.clone())));
-        }
+    // An application that keeps failing is reconciled whole, and none may always be last.
+    let (mut jobs, minute) = (Vec::from_iter(&agenda.jobs), cx.now().as_second() / 60);
+    jobs.sort_by_cached_key(|(app, (job, _))| (job.whole, sha256(format!("{minute}{app}"))));
+    // There is memory for the whole of one large application at a time.
+    let (room, is_shared, mut work) = (&Mutex::new(()), jobs.len() > 1, Vec::new());
+    for (app, (job, hints)) in jobs {
+        let view = agenda.view.as_ref();
+        work.push(async move {
+            let is_large = job.whole && is_shared && is_large(cx, app).await;
+            let _alone = if is_large { Some(room.lock().await) } else { None };
+            (hints, reconcile_app(cx, app, job, view).await)
+        });
+    }
+    let mut of_resync = failures.get(&Hint::Resync).cloned();
+    for (hints, outcome) in side_by_side(work).await {
+        let Err(error) = outcome else { continue };
+        of_resync = of_resync.or(hints.contains(&Hint::Resync).then(|| error.clone()));
+        // The tick tries it again, and a message that is sent again would only add to that.
+        let is_lost = |hint: &&Hint| !error.is_lasting() && !matches!(hint, Hint::Tick);
+        failures.extend(hints.iter().filter(is_lost).map(|hint| (hint.clone(), error.clone())));
     }
     if hints.contains(&Hint::Resync)
-        && let Err(error) = cx.note_run("resync", failures.get(&Hint::Resync)).await
+        && let Err(error) = cx.note_run("resync", of_resync.as_ref()).await
     {
         failures.insert(Hint::Resync, error);
     }
@@ -78,7 +98,7 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
     match hint {
         Hint::Desired(app) => agenda.whole(app, hint).ours = true,
         Hint::SavedConfiguration(app) => agenda.whole(app, hint).saved_edited = true,
-        Hint::Updated(app, name) if is_in_a_crowd(cx, app, name).await? => {}
+        Hint::Updated(app, name) if is_in_a_crowd(cx, app, name).await.unwrap_or(false) => {}
         Hint::Environment(app, name) | Hint::Updated(app, name) => {
             agenda.job(app, hint).names.insert(name.clone());
         }
@@ -111,8 +131,12 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
 /// Whether it is one of many that are taking a template change. The tick judges all of those
 /// from one listing, where their events would cost a listing each.
 async fn is_in_a_crowd(cx: &Controller, app: &App, name: &EnvName) -> Result<bool> {
-    Ok(cx.ledger.counters(app).await?.taking > FEW as u64
+    Ok(cx.ledger.counters(app).await?.taking > crate::plan::CROWD as u64
         && cx.ledger.get::<EnvRecord>(app, name).await?.value.rollout.is_taking())
+}
+
+async fn is_large(cx: &Controller, app: &App) -> bool {
+    cx.ledger.get::<AppRecord>(ROOT, app).await.is_ok_and(|record| record.value.is_large)
 }
 
 async fn view(cx: &Controller) -> Result<View> {
@@ -123,23 +147,30 @@ async fn view(cx: &Controller) -> Result<View> {
 async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     let now = cx.now();
     let (mut unpublished, mut uploads, mut watched) = (Vec::new(), Vec::new(), Vec::new());
-    for due in cx.ledger.due(None).await? {
+    let Listing { records, damaged } = cx.ledger.due().await?;
+    for due in records.into_values() {
         match due {
             Due::Environment { app, name, at } if at <= now => {
                 agenda.job(&app, &Hint::Tick).names.insert(name);
             }
             Due::Application { app, at, saved } => {
                 if at.is_some_and(|at| at <= now) {
-                    agenda.whole(&app, &Hint::Tick);
+                    let job = agenda.job(&app, &Hint::Tick);
+                    (job.whole, job.resumes) = (true, !job.whole);
                 }
                 watched.extend(saved.bucket.map(|bucket| (app, bucket, saved.etags)));
             }
+            Due::Queue { app } => agenda.job(&app, &Hint::Tick).has_queue = true,
             Due::Upload { key } => uploads.extend(BundleKey::parse(&key).as_ref().map(found)),
             Due::Notice { notice } if notice.time + UNPUBLISHED <= now => unpublished.push(*notice),
             Due::Environment { .. } | Due::Notice { .. } => {}
         }
     }
+    unpublished.sort_by(|a, b| a.id.cmp(&b.id));
     cx.publish_recorded(&unpublished).await;
+    for (id, error) in damaged {
+        replace_reminder(cx, &id, &error).await?;
+    }
     if let Some((_, bucket, _)) = watched.first() {
         let files = cx.bucket.etags(bucket, SAVED).await?;
         for (app, _, etags) in &watched {

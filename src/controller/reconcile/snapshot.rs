@@ -3,26 +3,41 @@
 //! The ledger is read first, and the manifest and Beanstalk after it. Whatever another reconcile
 //! recorded before our read, it saw nothing newer than we do; what it records later fails our write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use futures_util::future::{try_join_all, try_join3};
+use futures_util::future::{join_all, try_join3};
 use jiff::{SignedDuration, Timestamp};
+use tokio::time::timeout;
 
 use crate::{
-    aws::{Cause, Filter, Result},
-    controller::{context::Controller, files::LoadedManifest},
+    aws::{Cause, Error, Filter, Result},
+    controller::{context::Controller, files::LoadedManifest, uploads::newer_upload},
+    ledger::Listing,
     model::{
         App, AppRecord, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
         TemplateRef, VersionRecord, saved_bucket,
     },
-    plan::{self, Need, PlanInput, Reads, Records, Wait},
+    plan::{self, Need, PlanInput, Reads, Records, Target, Wait},
 };
 
-/// The most environments that are read one by one. More are read all at once.
-pub const FEW: usize = 20;
+/// So many environments are always read by name, and at once.
+const FEW: usize = 20;
+
+/// How many names one listing asks for. Beanstalk states no limit.
+const NAMES: usize = 50;
+
+/// How many of the environments that a batch did not reach are observed for the next. With those
+/// that they wait for they are still few, so a snapshot costs the same in any application.
+pub const BATCH: usize = FEW * 3 / 4;
 
 /// How long a snapshot may be acted on.
 pub const FRESH: SignedDuration = SignedDuration::from_secs(30);
+
+/// How long a read may take that only adds to what is told.
+const BRIEF: Duration = Duration::from_secs(10);
 
 /// The difference allowed between two functions' clocks.
 const SKEW: SignedDuration = SignedDuration::from_secs(1);
@@ -51,6 +66,21 @@ pub struct Snapshot {
     pub reads: Reads,
     pub listed: Option<BTreeSet<Label>>,
     pub saved_etags: BTreeMap<TemplateName, Option<String>>,
+    /// The names whose records cannot be read, and so are missing from `records`.
+    pub damaged: BTreeMap<EnvName, Error>,
+    /// Why the counters cannot be read. Only verdicts and rollbacks do without them.
+    pub uncounted: Option<Error>,
+}
+
+impl Snapshot {
+    /// Fails if one of a target's own records is damaged. One that it waits for only proves nothing.
+    pub fn require_records(&self, target: &Target) -> Result<()> {
+        target.names().iter().find_map(|name| self.damaged.get(name)).cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn require_counters(&self) -> Result<()> {
+        self.uncounted.clone().map_or(Ok(()), Err)
+    }
 }
 
 /// Takes a snapshot to act on.
@@ -78,28 +108,52 @@ pub async fn read_ledger(
     scope: &Scope,
     loaded: LoadedManifest,
 ) -> Result<Snapshot> {
-    let (at, involved) = (cx.now(), involved(scope, &loaded));
-    let names = involved.as_ref();
+    let (at, named) = (cx.now(), by_name(scope, &loaded));
+    let names = named.as_deref();
     let (envs, entries, record) =
         try_join3(read_some(cx, app, names), read_some(cx, app, names), cx.ledger.get(ROOT, app))
             .await?;
-    let records = Records { envs, entries, counters: cx.ledger.counters(app).await? };
+    let damaged = envs.damaged.into_iter().chain(entries.damaged).collect();
+    let (counters, uncounted) = match cx.ledger.counters(app).await {
+        Err(error) if error.is_lasting() => (Default::default(), Some(error)),
+        counters => (counters?, None),
+    };
+    let records = Records { envs: envs.records, entries: entries.records, counters };
     let (app, (names, envs, reads, listed, saved_etags)) = (app.clone(), Default::default());
-    Ok(Snapshot { app, at, record, loaded, names, records, envs, reads, listed, saved_etags })
+    Ok(Snapshot {
+        app,
+        at,
+        record,
+        loaded,
+        names,
+        records,
+        envs,
+        reads,
+        listed,
+        saved_etags,
+        damaged,
+        uncounted,
+    })
 }
 
 async fn read_some<T: Record>(
     cx: &Controller,
     app: &App,
-    names: Option<&BTreeSet<EnvName>>,
-) -> Result<BTreeMap<EnvName, Stored<T>>> {
-    let Some(names) = names.filter(|names| names.len() <= FEW) else {
-        let ends = names.and_then(|names| names.first().zip(names.last()));
-        let ends = ends.map(|(first, last)| (first.to_string(), last.to_string()));
-        return cx.ledger.span(app, ends, EnvName::known).await;
-    };
-    let records = try_join_all(names.iter().map(|name| cx.ledger.get(app, name))).await?;
-    Ok(names.iter().cloned().zip(records).filter(|(_, record)| record.exists()).collect())
+    names: Option<&[EnvName]>,
+) -> Result<Listing<EnvName, Stored<T>>> {
+    let Some(names) = names else { return cx.ledger.list(app, EnvName::known).await };
+    let mut found = Vec::new();
+    for names in names.chunks(FEW) {
+        let records = join_all(names.iter().map(|name| cx.ledger.get::<T>(app, name))).await;
+        for (name, record) in names.iter().cloned().zip(records) {
+            match record {
+                Err(error) if !error.is_lasting() => return Err(error),
+                Ok(record) if !record.exists() => {}
+                record => found.push((name, record)),
+            }
+        }
+    }
+    Ok(found.into_iter().collect())
 }
 
 pub async fn list_environments(
@@ -119,9 +173,12 @@ pub async fn list_environments(
             view.envs.iter().filter(|env| env.app == snapshot.app).cloned().collect()
         }
         None => {
-            let few = involved(scope, &snapshot.loaded).filter(|names| names.len() <= FEW);
-            let names = few.into_iter().flatten().collect();
-            cx.beanstalk.environments(&Filter { names, ..Filter::app(&snapshot.app) }).await?
+            let (named, mut envs) = (by_name(scope, &snapshot.loaded), Vec::new());
+            for names in named.as_ref().map_or(vec![&[][..]], |it| it.chunks(NAMES).collect()) {
+                let filter = Filter { names: names.into(), ..Filter::app(&snapshot.app) };
+                envs.extend(cx.beanstalk.environments(&filter).await?);
+            }
+            envs
         }
     };
     // Of several with one name, the living one counts, or else the last to go.
@@ -182,7 +239,7 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             let options = eb.settings(app, &env).await?;
             snapshot.reads.settings.insert(env, options);
         }
-        // Neither of these may fail the plan, since a rollback must not wait for them.
+        // None of these three may fail the plan, since a rollback must not wait for them.
         Need::Alarms(names) => {
             let alarms = cx.cloudwatch.alarms(&names).await.map_err(|error| {
                 tracing::warn!(%error, "the alarms could not be read");
@@ -190,6 +247,10 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             });
             snapshot.reads.alarms.insert(names, alarms);
         }
+        Need::Secrets(env) => match timeout(BRIEF, eb.settings(app, &env)).await {
+            Ok(Ok(options)) => _ = snapshot.reads.settings.insert(env, options),
+            _ => _ = snapshot.reads.unread.insert(env),
+        },
         Need::Causes(env) => {
             let causes = eb.health_causes(&env).await.unwrap_or_default();
             snapshot.reads.causes.insert(env, causes);
@@ -203,13 +264,20 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             snapshot.reads.validation.insert(env, problems);
         }
         Need::Records => {
-            let all = cx.ledger.all::<_, VersionRecord>(app, Label::known).await?.into_iter();
+            // A damaged one is left out, so whatever asks for it by name reads it and fails.
+            let all = cx.ledger.list::<_, VersionRecord>(app, Label::known).await?;
+            snapshot.reads.lacks_records = !all.damaged.is_empty();
+            let all = all.records.into_iter();
             snapshot.reads.records.extend(all.map(|(label, stored)| (label, stored.value)));
             snapshot.reads.all_records = true;
         }
         Need::Record(label) => {
             let record = cx.ledger.get(app, &label).await?.value;
             snapshot.reads.records.insert(label, record);
+        }
+        Need::Newer(stamp, glob) => {
+            let newer = newer_upload(cx, app, (&stamp, &glob)).await?;
+            snapshot.reads.newer.insert((stamp, glob.to_string()), newer);
         }
         Need::Bundle(at) => {
             let is_there = cx.bucket.may_have(&at).await;
@@ -237,10 +305,10 @@ pub async fn saved_files_bucket(cx: &Controller, snapshot: &Snapshot) -> Result<
     Ok(apps.iter().find_map(|app| saved_bucket(&app.arn)))
 }
 
-/// Every name whose records a plan for the scope reads. `None` for the whole application.
-fn involved(scope: &Scope, loaded: &LoadedManifest) -> Option<BTreeSet<EnvName>> {
+/// Every name whose records a plan for the scope reads, unless it costs less to read them all.
+fn by_name(scope: &Scope, loaded: &LoadedManifest) -> Option<Vec<EnvName>> {
     let Scope::Only(names) = scope else { return None };
-    let (manifest, targets) = (loaded.in_force(), plan::targets(loaded.in_force(), names));
-    let earlier = targets.iter().filter_map(|target| Some(target.earlier(manifest?))).flatten();
-    Some(earlier.chain(targets.clone()).flat_map(|target| target.names()).collect())
+    let names = plan::involved(loaded.in_force(), names);
+    let all = loaded.in_force().map_or(0, |manifest| manifest.entries.len());
+    (names.len() <= FEW.max(all / 4)).then(|| names.into_iter().collect())
 }

@@ -4,17 +4,17 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::snapshot::{Snapshot, fetch, plan_input};
 use crate::{
-    aws::{Cause, Error, Filter, Result, earlier, update},
+    aws::{Error, Filter, Result, earlier, update},
     controller::{
         context::{Controller, until_settled},
         register::version::restore,
         uploads::{announce_uploads, objects},
     },
     model::{
-        Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, FileError, Message, Notice,
-        Value,
+        Answer, App, AppCounters, EntryRecord, EnvName, EnvRecord, FileError, Layer, Message,
+        Notice,
     },
-    plan::{self, Action, Need, Plan, Target, versions::restoration::Restoration},
+    plan::{self, Action, Need, Plan, Secrets, Target, versions::restoration::Restoration},
 };
 
 /// What planning one target leaves to do.
@@ -36,7 +36,11 @@ pub async fn reconcile_target(
     target: &Target<'_>,
     reread: bool,
 ) -> Result<Sequel> {
-    let planned = plan_target(cx, snapshot, target, reread).await;
+    snapshot.require_records(target)?;
+    let planned = match snapshot.require_counters() {
+        Ok(()) => plan_target(cx, snapshot, target, reread).await,
+        Err(error) => Err(error),
+    };
     let mut outcome = Ok(());
     let planned = match planned {
         // Verdicts and rollbacks go on without templates and settings.
@@ -57,7 +61,7 @@ pub async fn reconcile_target(
     let (mut sequel, notices) = write(cx, snapshot, &plan).await?;
     cx.publish_recorded(&notices).await;
     for action in &plan.actions {
-        let acted = act(cx, snapshot, &plan.name, action, at).await;
+        let acted = act(cx, snapshot, target, action, at).await;
         outcome = outcome.and(acted.map(|again| sequel.again |= again));
     }
     outcome.map(|()| sequel)
@@ -95,7 +99,7 @@ async fn plan_target(
 fn is_held_up(cx: &Controller, snapshot: &Snapshot, target: &Target<'_>, error: &Error) -> bool {
     let (entry, records) = (snapshot.records.entry(&target.name).value, &snapshot.records);
     let members = || target.members.iter().map(|name| records.env(name).value);
-    let lasts = matches!(error.cause, Cause::Denied | Cause::Refused(_))
+    let lasts = error.is_lasting()
         || members().any(|it| it.failing_since.is_some_and(|since| cx.now() > since + PATIENCE));
     lasts
         && (entry.is_held()
@@ -153,52 +157,41 @@ async fn write(
 async fn act(
     cx: &Controller,
     snapshot: &mut Snapshot,
-    target: &EnvName,
+    target: &Target<'_>,
     action: &Action,
     at: Timestamp,
 ) -> Result<bool> {
-    let (eb, app) = (&cx.beanstalk, &snapshot.app);
-    let restored;
-    let (env, answer, label, sent): (_, _, _, Vec<&Value>) = match action {
-        Action::Revert { env, id, files } => {
-            restored = earlier::load(&cx.bucket, app, env, files).await;
-            let answer = match &restored {
-                Ok(values) => update::configure(eb, app, env, id, values).await,
-                Err(error @ Error { cause: Cause::Denied | Cause::Refused(_), .. }) => {
-                    Answer::Refused(Message::new(format!(
-                        "the earlier values cannot be read: {error}"
-                    )))
-                }
-                Err(_) => Answer::NotNow,
-            };
-            let held = snapshot.reads.settings.get(env).into_iter().flat_map(|held| held.values());
-            (
-                env,
-                answer,
-                None,
-                restored.iter().flat_map(|it| it.values().flatten()).chain(held).collect(),
-            )
-        }
+    let (eb, app) = (&cx.beanstalk, &snapshot.app.clone());
+    let (env, answer, label, sent) = match action {
+        Action::Revert { env, id, files } => match earlier::load(&cx.bucket, app, env, files).await
+        {
+            Ok(values) => (env, update::configure(eb, app, env, id, &values).await, None, values),
+            Err(error) if error.is_lasting() => {
+                let why = Message::new(format!("the earlier values cannot be read: {error}"));
+                (env, Answer::Refused(why), None, Layer::new())
+            }
+            Err(_) => (env, Answer::NotNow, None, Layer::new()),
+        },
         Action::Deploy { env, id, label } => {
-            (env, update::deploy(eb, app, env, id, label).await, Some(label), vec![])
+            (env, update::deploy(eb, app, env, id, label).await, Some(label), Layer::new())
         }
         Action::Configure { env, id, changes, .. } => {
-            let held = snapshot.reads.settings.get(env).into_iter().flat_map(|held| held.values());
-            let values = changes.values().flatten().chain(held).collect();
-            (env, update::configure(eb, app, env, id, changes).await, None, values)
+            (env, update::configure(eb, app, env, id, changes).await, None, changes.clone())
         }
-        Action::Launch(launch) => {
-            let values = launch.options.values().collect();
-            (&launch.env, update::launch(eb, app, launch).await, launch.label.as_ref(), values)
-        }
+        Action::Launch(launch) => (
+            &launch.env,
+            update::launch(eb, app, launch).await,
+            launch.label.as_ref(),
+            Layer::new(),
+        ),
         Action::Swap { from, to, prefix } => {
             let answer = swap(cx, app, from, to, prefix).await;
             let note = |entry: &mut EntryRecord| {
                 let notice = plan::record_swap_answer(entry, at, &answer, cx.now());
-                notice.map(|notice| notice.environment(target)).into_iter().collect()
+                notice.map(|notice| notice.environment(&target.name)).into_iter().collect()
             };
-            let entry = cx.amend(app, target, note).await?;
-            snapshot.records.entries.insert(target.clone(), entry);
+            let entry = cx.amend(app, &target.name, note).await?;
+            snapshot.records.entries.insert(target.name.clone(), entry);
             return Ok(false);
         }
         Action::CreateApplication => {
@@ -211,10 +204,14 @@ async fn act(
             return Ok(matches!(outcome, Restoration::Restored | Restoration::Present));
         }
     };
+    let secrets = match answer {
+        Answer::Refused(_) => secrets(cx, snapshot, target, env).await.and(sent.values().flatten()),
+        _ => Secrets::default(),
+    };
     let stored = until_settled(|| async {
         let old = cx.ledger.get::<EnvRecord>(app, env).await?;
         let (mut new, mut transaction) = (old.value.clone(), cx.ledger.transaction(app));
-        let notices = plan::record_answer(&mut new, at, &answer, &sent, cx.now());
+        let notices = plan::record_answer(&mut new, at, &answer, &secrets, cx.now());
         transaction.say(notices.into_iter().map(|notice| notice.environment(env)));
         let stored = transaction.put_env(env, &old, new);
         cx.commit(transaction).await.map(|()| stored)
@@ -225,6 +222,23 @@ async fn act(
         restore(cx, app, label, false).await?;
     }
     Ok(false)
+}
+
+/// The values that Beanstalk's words about an environment may quote, as far as they can be read.
+async fn secrets(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    target: &Target<'_>,
+    env: &EnvName,
+) -> Secrets {
+    loop {
+        let input = plan_input(cx, snapshot, false);
+        match Secrets::of(input.about(env, target.entry)) {
+            Ok(secrets) => return secrets,
+            Err(need) if fetch(cx, snapshot, need.clone()).await.is_ok() => {}
+            Err(_) => return Secrets::default(),
+        }
+    }
 }
 
 /// Swaps only if a last look shows the CNAMEs as they were planned on.

@@ -5,17 +5,18 @@
 
 pub mod version;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 
 use self::version::{ensure, quota_reached};
 use super::{
     context::{Controller, Failures, until_settled},
-    uploads::objects,
+    faults::side_by_side,
+    uploads::{announce_uploads, objects},
 };
 use crate::{
-    aws::{Filter, Result},
+    aws::{Bucket, Cause, Filter, Result},
     ledger::Transaction,
     model::{
         AppRecord, BundleKey, Label, Location, ObjectVersion, Outcome, ROOT, Stamp, Stored,
@@ -26,15 +27,24 @@ use crate::{
 };
 
 pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
-    let mut failures = Failures::new();
-    for hint in hints {
-        if let Hint::Upload(key) = &hint
-            && let Err(error) = register(cx, key).await
-        {
-            failures.insert(hint, error);
+    let mut by_app: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for hint in &hints {
+        if let Hint::Upload(key) = hint {
+            by_app.entry(&key.app).or_default().push(key);
         }
     }
-    failures
+    let mut work = Vec::new();
+    for keys in by_app.into_values() {
+        work.push(async move {
+            let mut failures = Failures::new();
+            for key in keys {
+                let error = register(cx, key).await.err();
+                failures.extend(error.map(|error| (Hint::Upload(key.clone()), error)));
+            }
+            failures
+        });
+    }
+    side_by_side(work).await.into_iter().flatten().collect()
 }
 
 /// Deals with each upload to the key that is new, oldest first.
@@ -46,23 +56,54 @@ async fn register(cx: &Controller, key: &BundleKey) -> Result<()> {
 /// Returns whether there is another to deal with now.
 async fn register_next(cx: &Controller, key: &BundleKey) -> Result<bool> {
     let old = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?;
+    // Another invocation has noted the fault that this one spent its time on.
+    if old.value.fault.is_some() && !cx.clock.has_time() {
+        return Ok(false);
+    }
     let versions = objects(cx, &key.key()).await?.remove(&key.key()).unwrap_or_default();
     let (mut new, mut transaction) = (old.value.clone(), cx.ledger.transaction(&key.app));
     new.waiting = None;
+    let (mut failure, fault) = (None, new.fault.take());
     if let Some((upload, stamp)) = old.value.next(&versions) {
-        let mut reached = Progress::Waits(UploadWait::Beanstalk);
+        let mut reached = Ok(Progress::Waits(UploadWait::Beanstalk));
         if cx.clock.has_time() {
-            reached = progress(cx, key, upload, &stamp, &mut transaction).await?;
+            reached = cx.clock.within(8, progress(cx, key, upload, &stamp, &mut transaction)).await;
         }
-        transaction.say(registration::conclude(&mut new, &key.app, (upload, stamp), reached));
+        let notice = match reached {
+            Ok(reached) => registration::conclude(&mut new, &key.app, (upload, stamp), reached),
+            Err(error) if matches!(error.cause, Cause::Conflict | Cause::Throttled) => {
+                return Err(error);
+            }
+            Err(error) => {
+                // Only what is wrong with this very object is a reason to pass over it.
+                let is_replaced =
+                    Bucket::MOVES_UPLOADS.contains(&error.call) && upload.id != versions[0].id;
+                (new.fault, new.waiting) = (fault, old.value.waiting);
+                let told = (&*error.to_string(), error.is_lasting());
+                let notice = registration::fail(
+                    &mut new,
+                    &key.app,
+                    (upload, stamp),
+                    told,
+                    is_replaced,
+                    cx.now(),
+                );
+                failure = Some(error).filter(|_| new.fault.iter().any(|it| it.told.is_none()));
+                notice
+            }
+        };
+        transaction.say(notice);
     }
     let (waiting, more) = (new.waiting, new.next(&versions).is_some());
     if new != old.value {
         transaction.put(&key.path, &old, new);
     }
     cx.commit(transaction).await?;
+    failure.map_or(Ok(()), Err)?;
     if waiting == Some(UploadWait::Quota) {
         quota_reached(cx, &key.app).await?;
+    } else if old.value.waiting == Some(UploadWait::Quota) {
+        announce_uploads(cx, &key.app, &objects(cx, &format!("{}/", key.app)).await?).await?;
     }
     Ok(more && waiting.is_none())
 }
@@ -99,7 +140,11 @@ async fn progress(
         return Ok(Progress::Waits(UploadWait::ObserveOnly));
     }
     let copy = Location { bucket: cx.bucket.name.to_string(), key: key.copy(&upload.id) };
-    let Some(sha256) = cx.bucket.copy(upload, &copy.key).await? else {
+    let mut copied = cx.clock.within(10, cx.bucket.copy(upload, &copy.key)).await;
+    if let Err(error) = &mut copied {
+        error.call = Bucket::COPY;
+    }
+    let Some(sha256) = copied? else {
         return Ok(Progress::Done(Outcome::Vanished));
     };
     let process = match cx.files.manifest(&key.app).await?.manifest {

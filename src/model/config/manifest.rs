@@ -1,8 +1,8 @@
 //! The top of a manifest, and its `retention` block.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Field, Fields, Kind, Node, Result, entry, globs::Globs, relations};
+use super::{Field, Fields, Kind, Mistake, Node, Result, entry, globs::Globs, relations};
 use crate::model::{Entry, EnvName, MAX_KEEP_PER_ENVIRONMENT, Manifest, Retention};
 
 pub(super) const KEYS: &[&str] =
@@ -18,6 +18,8 @@ pub(super) const RETENTION_KEYS: &[&str] = &[
     "delete_uploads",
 ];
 
+const MAX_SETTINGS: usize = 64_000;
+const MAX_TEMPLATES: usize = 200;
 const MAX_DAYS: u32 = 36_500;
 const MAX_COUNT: usize = 1_000_000;
 
@@ -38,7 +40,24 @@ pub(super) fn read(root: Node) -> Result<Manifest> {
 fn entries(field: Field, globs: &mut Globs) -> Result<BTreeMap<EnvName, Entry>> {
     let complaint = "must map names to entries: write each as `name:`, with no dash before it";
     let pairs = field.node.pairs().ok_or_else(|| field.mistake(complaint))?;
-    let drafts = pairs.iter().map(|pair| entry::read(pair, globs)).collect::<Result<_>>()?;
+    let (mut drafts, mut settings, mut templates) = (Vec::new(), 0, BTreeSet::new());
+    for pair in pairs {
+        let draft = entry::read(pair, globs)?;
+        settings += draft.entry.settings.len();
+        templates.extend(draft.entry.templates.iter().cloned());
+        if settings > MAX_SETTINGS {
+            let cause =
+                format!("the entries have over {MAX_SETTINGS} settings: share them in a template");
+            return Err(Mistake::at(pair.line, cause));
+        }
+        if templates.len() > MAX_TEMPLATES {
+            let cause = format!(
+                "the entries name over {MAX_TEMPLATES} templates: share them, and use `settings`"
+            );
+            return Err(Mistake::at(pair.line, cause));
+        }
+        drafts.push(draft);
+    }
     relations::link(drafts)
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fields::{ODD_SPACE, has_odd_space};
 use super::{Field, Fields, Kind, Mistake, Node, Pair, Result};
-use crate::model::{Layer, OptionKey, VARIABLES, Value};
+use crate::model::{Layer, OptionKey, VARIABLES, Value, options::Size};
 
 pub(super) const ITEM_KEYS: &[&str] = &[
     "namespace",
@@ -31,7 +31,7 @@ pub(super) fn read(field: Field) -> Result<Layer> {
 }
 
 #[derive(Default)]
-struct Settings<'a>(BTreeMap<OptionKey, Setting<'a>>);
+struct Settings<'a>(BTreeMap<OptionKey, Setting<'a>>, Size);
 
 struct Setting<'a> {
     line: usize,
@@ -90,6 +90,7 @@ impl<'a> Settings<'a> {
                 return Err(Mistake::at(new.line, cause));
             }
         }
+        self.1.add(&key, new.value.as_ref()).map_err(|cause| Mistake::at(new.line, cause))?;
         self.0.insert(key, new);
         Ok(())
     }

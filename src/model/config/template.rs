@@ -75,5 +75,9 @@ fn tags(field: Field) -> Result<BTreeMap<String, String>> {
         Ok((pair.key.to_string(), text.into()))
     };
     let pairs = field.node.pairs().ok_or_else(|| field.mistake("must be `Name: value` lines"))?;
+    let length = |pair: &Pair| pair.key.len() + pair.value.text().map_or(0, str::len);
+    if pairs.iter().map(length).sum::<usize>() > 32 << 10 {
+        return Err(field.mistake("must be under 32 KiB in all: Beanstalk takes at most 50"));
+    }
     pairs.iter().map(tag).collect()
 }

@@ -41,6 +41,15 @@ pub fn may_be_secret(key: &OptionKey) -> bool {
     rule_of(key).kind != Kind::Word
 }
 
+/// Whether it is one of the options in which people put secrets.
+pub fn is_free_form(key: &OptionKey) -> bool {
+    let (name, free_form) =
+        (key.name.to_lowercase(), ["customoption", "container:", "cloudformation"]);
+    key.namespace == crate::model::VARIABLES
+        || free_form.iter().any(|part| key.namespace.contains(part))
+        || ["password", "secret", "token", "endpoint"].iter().any(|word| name.contains(word))
+}
+
 /// The namespace that was meant, when this one is AWS's in another letter case.
 pub fn suggest_namespace(key: &OptionKey) -> Option<String> {
     let lower = OptionKey::new(&key.namespace.to_ascii_lowercase(), None, "");

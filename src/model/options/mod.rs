@@ -11,6 +11,7 @@ mod lookup;
 mod related;
 mod rule;
 mod scope;
+mod size;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,10 @@ mod tests;
 pub use cname::cname_prefix;
 pub use compare::{canonical, groups, hidden, same};
 pub use guard::{fixed, has_database, is_reversible, refuse, stale_policy};
-pub use lookup::{in_vpc, left_out, may_be_secret, platform_owned, suggest, suggest_namespace};
+pub use lookup::{
+    in_vpc, is_free_form, left_out, may_be_secret, platform_owned, suggest, suggest_namespace,
+};
 pub use related::{alias, has_spot_pool, instance_types, is_scheduled, leads, makes_immutable};
 pub use related::{needs_split, replaces_instances, sizes, sizes_clash, without_foreign};
 pub use scope::Context;
+pub use size::Size;

@@ -15,8 +15,12 @@ pub struct AppRecord {
     pub suspended: bool,
     /// The manifest's `process`, for while the manifest is broken.
     pub process: bool,
+    /// Whether its entries have so many options that no other such fits in memory beside it.
+    pub is_large: bool,
     /// When the whole application is next to be reconciled, if that has been asked for.
     pub pending: Option<Timestamp>,
+    /// The first entry that such a reconcile had not reached when its time ran out.
+    pub resume: Option<EnvName>,
     pub saved: SavedFiles,
     /// Each saved configuration's ETag, and what Beanstalk described while the file had it.
     pub described: BTreeMap<TemplateName, (Option<String>, Digest)>,
@@ -58,6 +62,8 @@ pub struct RunRecord {
     pub first: Option<Timestamp>,
     pub error: Option<String>,
     pub observe_only: bool,
+    /// The deadline of the cleanup that is under way.
+    pub running_until: Option<Timestamp>,
     /// Cleanup deleted a version.
     pub freed: bool,
     #[serde(rename = "said")]

@@ -6,6 +6,7 @@ mod applied;
 mod change;
 mod entry;
 mod environment;
+mod fault;
 mod health;
 mod rollout;
 mod settings;
@@ -15,4 +16,4 @@ mod upload;
 mod version;
 
 pub use {app::*, applied::*, change::*, entry::*, environment::*, health::*, rollout::*};
-pub use {settings::*, stored::*, undo::*, upload::*, version::*};
+pub use {fault::*, settings::*, stored::*, undo::*, upload::*, version::*};

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Change, Deploy, SettingsRollout, SettingsUpdate};
 use crate::model::Label;
-use crate::model::RollbackPolicy;
+use crate::model::{LASTING, RollbackPolicy};
 
 /// The operation under way, the watch and the pending rollback. They change only through the
 /// transitions below, which return any event that they cause.
@@ -30,6 +30,8 @@ pub struct Rollout {
     rollback: Option<PendingRollback>,
     revert: Option<PendingRevert>,
     rebuffs: Option<Rebuffs>,
+    /// Since when no call for it has been answered.
+    unanswered: Option<Timestamp>,
 }
 
 /// A change, and the point that it has reached.
@@ -115,6 +117,7 @@ impl Rollout {
 
     /// Keeps an intent whose reply was lost, for as long as its call might still arrive.
     pub fn prolong(&mut self, until: Timestamp) {
+        self.unanswered = self.unanswered.or(self.op.as_ref().map(|op| op.at));
         self.op.iter_mut().for_each(|op| op.call = Call::Intended { until });
     }
 
@@ -130,6 +133,13 @@ impl Rollout {
     pub fn rebuff(&mut self, now: Timestamp) {
         self.withdraw();
         self.rebuffs = Some(Rebuffs::add(self.rebuffs, now));
+    }
+
+    /// Since when it has been sending calls of which none arrived, once that has lasted.
+    pub fn unanswered(&mut self) -> Option<Timestamp> {
+        let is_intent = |op: &Operation| matches!(op.call, Call::Intended { .. });
+        self.unanswered.take_if(|_| !self.op.as_ref().is_some_and(is_intent));
+        self.unanswered.filter(|since| self.op.as_ref().is_some_and(|op| op.at >= *since + LASTING))
     }
 
     pub fn forget_rebuffs(&mut self) {
@@ -156,6 +166,7 @@ impl Rollout {
     /// Notes that Beanstalk took the call. A deploy ends the watch on the one before it, and does
     /// the job of any pending rollback.
     pub fn accept(&mut self, request: Option<String>) -> Vec<RolloutEvent> {
+        self.unanswered = None;
         let Some(op) = &mut self.op else { return Vec::new() };
         (op.call, self.rebuffs) = (Call::Accepted { request }, None);
         let mut events = Vec::new();

@@ -11,6 +11,9 @@ use crate::model::{App, EnvName, Notice, TemplateName};
 /// A due time that has always passed: the work is looked at on every tick.
 pub const EVERY_TICK: Timestamp = Timestamp::UNIX_EPOCH;
 
+/// A due time that never comes: the work waits in its application's queue for a turn in a wave.
+pub const IN_TURN: Timestamp = Timestamp::MAX;
+
 /// The application's name for the records that belong to none.
 pub const ROOT: &str = "";
 
@@ -18,6 +21,9 @@ pub const ROOT: &str = "";
 pub trait Record: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     /// The partition key is `KIND#application`.
     const KIND: &str;
+
+    /// Whether an item may exist with nothing but a revision.
+    const MAY_BE_BARE: bool = false;
 
     /// What the tick should do for this record. The ledger writes both in one transaction.
     fn due(&self, _app: &str, _id: &str) -> Option<Due> {
@@ -57,7 +63,7 @@ pub struct Waiting {
     pub blocked: bool,
 }
 
-/// An item of the one partition that the tick reads.
+/// An item of the one partition that the tick reads, or of a queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "work")]
 pub enum Due {
@@ -70,6 +76,10 @@ pub enum Due {
         app: App,
         at: Option<Timestamp>,
         saved: SavedFiles,
+    },
+    /// The application's queue may not be empty.
+    Queue {
+        app: App,
     },
     Upload {
         key: String,

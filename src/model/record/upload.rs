@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    fault::Fault,
     stored::{Due, Record, push_newest},
     version::Stamp,
 };
@@ -16,6 +17,8 @@ pub struct UploadRecord {
     pub handled: Vec<Handled>,
     /// What the next one waits for.
     pub waiting: Option<UploadWait>,
+    /// The error that the next one keeps meeting.
+    pub fault: Option<Fault>,
     #[serde(rename = "said")]
     pub reported: Reported,
 }
@@ -47,6 +50,7 @@ pub enum UploadWait {
     /// Beanstalk is processing the version, or deleting an earlier one of its label.
     Beanstalk,
     ObserveOnly,
+    Fault,
 }
 
 /// The keys with an upload that register has not finished with, and what each waits for.
@@ -60,6 +64,7 @@ impl UploadWait {
             ),
             Self::Quota => "the region's quota of application versions is full".into(),
             Self::Beanstalk => "Beanstalk is still working on the version".into(),
+            Self::Fault => "it cannot be read or registered".into(),
             Self::ObserveOnly => "beanpole is in observe-only mode".into(),
         }
     }
@@ -87,6 +92,12 @@ pub struct ObjectVersion {
 
 impl UploadRecord {
     const KEPT: usize = 20;
+
+    /// Why the next upload waits, if it does.
+    pub fn why_waiting(&self, app: &App) -> Option<String> {
+        let (wait, told) = (self.waiting?.explain(app), self.fault.iter().flat_map(|it| &it.told));
+        Some(told.fold(wait, |wait, error| format!("{wait}: {error}")))
+    }
 
     /// The next upload to deal with, given the key's versions, newest first.
     pub fn next<'a>(&self, versions: &'a [ObjectVersion]) -> Option<(&'a ObjectVersion, Stamp)> {
@@ -116,7 +127,7 @@ impl UploadRecord {
 
     pub fn finish(&mut self, handled: Handled) {
         push_newest(&mut self.handled, handled, Self::KEPT);
-        self.waiting = None;
+        (self.waiting, self.fault) = (None, None);
         self.reported = Reported::default();
     }
 }

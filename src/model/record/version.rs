@@ -21,6 +21,8 @@ pub struct VersionRecord {
 
 impl Record for VersionRecord {
     const KIND: &str = "VERSION";
+    /// A deploy claims a version that someone else registered by raising its revision.
+    const MAY_BE_BARE: bool = true;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +91,10 @@ impl VersionRecord {
     }
 
     /// Whether a deletion may still be under way.
+    pub fn has_stale_mark(&self, now: Timestamp) -> bool {
+        matches!(self.state, VersionState::Condemned { .. }) && !self.is_condemned(now)
+    }
+
     pub fn is_condemned(&self, now: Timestamp) -> bool {
         matches!(self.state, VersionState::Condemned { until, .. } if now <= until)
     }

@@ -100,7 +100,8 @@ fn start(cx: EnvInput, record: &EnvRecord, change: Change, action: Action) -> Re
         return Ok(Step::AwaitVersion(label.clone(), supply));
     }
     let shut = gates::drain(cx.now, record, &change);
-    Ok(match shut.or_else(|| gates::before_call(cx.input, record.rollout.rebuffs())) {
+    let shut = shut.or_else(|| gates::before_call(cx.input, record.rollout.rebuffs()));
+    Ok(match if shut.is_some() { shut } else { gates::superseded(cx, &change)? } {
         Some(wait) => Step::Gated(change.into(), wait),
         None => Step::Start(change.into(), action),
     })

@@ -20,7 +20,7 @@ mod sync;
 mod tests;
 mod verdict;
 
-pub use outcome::{LATE, fail_settings, record_answer};
+pub use outcome::{CROWD, LATE, fail_settings, record_answer};
 pub use verdict::{EVENT_LAG, SKEW};
 
 use self::classify::free;
@@ -49,7 +49,7 @@ impl<'a> EnvPlanner<'a> {
     /// Begins with the record, brought up to date. This sends nothing, so it is done for
     /// environments that are suspended or unmanaged too.
     pub fn sync(input: &'a PlanInput, name: &'a EnvName, entry: Option<&'a Entry>) -> Result<Self> {
-        let cx = EnvInput { input, now: input.now, name, entry, env: input.envs.get(name) };
+        let cx = input.about(name, entry);
         let mut record = input.records.env(name).value;
         let out = Output { notices: sync::sync(cx, &mut record)?, ..Output::default() };
         Ok(Self { cx, record, out })
@@ -148,7 +148,7 @@ impl<'a> EnvPlanner<'a> {
         !health.policy.alarms.is_empty() && until.is_some_and(|until| self.cx.now <= until)
     }
 
-    /// Tells of an environment that keeps answering "Must be Ready", while there is a call to make.
+    /// Tells of an environment that keeps answering "Must be Ready", or nothing, to a call of ours.
     fn note_rebuffs(&mut self) {
         let Self { record: EnvRecord { rollout, reported, .. }, out, .. } = self;
         if !rollout.is_in_flight() && !out.waits.iter().any(Wait::is_rebuff) {
@@ -156,6 +156,10 @@ impl<'a> EnvPlanner<'a> {
         }
         let stuck = gates::never_ready(rollout.rebuffs());
         out.notices.extend(reported.news("not ready", refusal(stuck.as_ref())));
+        let error = |since| format!("Beanstalk has answered no update since {since:.0}");
+        let deaf = rollout.unanswered().map(|since| Wait::Failing { error: error(since) });
+        out.notices.extend(reported.news("unanswered", refusal(deaf.as_ref())));
+        out.waits.extend(deaf);
     }
 
     /// Forgets what was desired, and leaves every value in place. A broken manifest is not empty.

@@ -7,26 +7,29 @@ use crate::{
     model::{
         Answer, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions, Failure,
         Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
-        SettingsRecord, SettingsRollout, Value,
+        SettingsRecord, SettingsRollout,
     },
     plan::{
         health::{WatchVerdict, judge_watch},
         input::{EnvInput, Result},
         messages::announce,
+        secrets::Secrets,
         settings::{desired_digest, disown, prove, remember},
     },
 };
+
+/// The most environments in a wave whose updates are each judged when their event comes.
+pub const CROWD: usize = 20;
 
 /// How late a call whose reply was lost might still arrive.
 pub const LATE: SignedDuration = SignedDuration::from_secs(60);
 
 /// Records Beanstalk's answer to the intent written `at`, unless that has been judged already.
-/// `sent` are the values that a refusal may quote.
 pub fn record_answer(
     record: &mut EnvRecord,
     at: Timestamp,
     answer: &Answer,
-    sent: &[&Value],
+    secrets: &Secrets,
     now: Timestamp,
 ) -> Vec<Notice> {
     let is_ours = |op: &&Operation| op.at == at && matches!(op.call, Call::Intended { .. });
@@ -36,7 +39,7 @@ pub fn record_answer(
         Answer::Accepted { request } => {
             return start(record, &op, request.clone()).into_iter().map(announce).collect();
         }
-        Answer::Refused(why) => return Vec::from_iter(refuse(record, why.scrubbed(sent.to_vec()))),
+        Answer::Refused(why) => return Vec::from_iter(refuse(record, secrets.scrub([why]))),
         Answer::Unknown => record.rollout.prolong(now + LATE),
         Answer::NotReady => record.rollout.rebuff(now),
         Answer::NotNow | Answer::NoSuchVersion => record.rollout.withdraw(),
@@ -133,6 +136,13 @@ fn complete(
     overtaken: bool,
 ) -> Result<Option<RolloutEvent>> {
     record.health.begin(at);
+    // In a wide wave an update may have ended long before its turn to be judged. Bad health would
+    // have brought that forward, so the time since counts as watched. An alarm would not have.
+    let is_wide = cx.input.manifest.is_ok_and(|it| it.is_some_and(|it| it.max_parallel > CROWD));
+    let was_watched =
+        is_wide && record.rollout.is_taking() && record.health.policy.alarms.is_empty();
+    let began =
+        cx.env.filter(|_| was_watched).map_or(cx.now, |env| env.updated.max(at).min(cx.now));
     let versions = &mut record.versions;
     match change {
         Change::Deploy(Deploy { version, purpose, .. }) => {
@@ -145,7 +155,7 @@ fn complete(
         Change::Settings(update) => remember(cx, record, &update, overtaken)?,
         Change::Launch { .. } => {}
     }
-    Ok(record.rollout.complete(cx.now + record.health.policy.watch))
+    Ok(record.rollout.complete(began + record.health.policy.watch))
 }
 
 fn fail(cx: EnvInput, record: &mut EnvRecord, change: &Change, why: &str) -> Option<RolloutEvent> {

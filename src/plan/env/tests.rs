@@ -248,7 +248,13 @@ fn an_answer_is_recorded_only_for_its_own_intent() {
     ] {
         let mut record =
             Situation::new(|s| s.intend(deploy("v2", Purpose::Release), &[])).record().clone();
-        let notices = super::record_answer(&mut record, minute(intended), &answer, &[], minute(-9));
+        let notices = super::record_answer(
+            &mut record,
+            minute(intended),
+            &answer,
+            &Default::default(),
+            minute(-9),
+        );
         let facts = [
             Some(format!("[{}]", variants(notices.iter().map(|notice| notice.event)))),
             record.rollout.operation().map(|op| variant(&op.call)),

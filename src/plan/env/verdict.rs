@@ -5,10 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     model::{Call, Change, EnvRecord, Event, EventKind, Message, Operation, Rollout, options},
     plan::{
-        explain::{WITHHELD, explain},
         input::{EnvInput, Result},
         limit::UPDATE_LIMIT,
-        settings::{Digests, desired_settings},
+        secrets::Secrets,
+        settings::{Digests, desired_digest},
     },
 };
 
@@ -155,22 +155,18 @@ fn likely_request<'e>(
 
 /// Beanstalk's words, less any value. Without the values that were sent, they are left out.
 fn reason(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String> {
-    let desired = cx.entry.map(|entry| desired_settings(cx.input, entry)).transpose()?;
-    let desired = desired.and_then(Result::ok);
-    // The values that a rollback sent are not at hand.
-    if change.is_revert() {
-        return Ok(WITHHELD.into());
-    }
-    if let Change::Settings(update) | Change::Launch { update, .. } = change
-        && desired.as_ref().is_none_or(|desired| desired.digest != update.rollout.desired)
-    {
-        return Ok(WITHHELD.into());
-    }
-    // An error about settings may quote other people's values too.
-    let held = matches!(change, Change::Settings(_)).then(|| cx.input.settings(cx.name));
+    let is_at_hand = match change {
+        Change::Deploy(_) => true,
+        Change::Settings(update) | Change::Launch { update, .. } => {
+            !change.is_revert() && desired_digest(cx)?.as_ref() == Some(&update.rollout.desired)
+        }
+    };
+    let secrets = if is_at_hand { Secrets::of(cx)? } else { Secrets::default() };
+    // An error about settings may quote any of other people's values.
     let held =
-        held.transpose()?.into_iter().flatten().filter(|(key, _)| options::may_be_secret(key));
-    explain(cx, errors.iter().copied(), held.map(|(_, value)| value))
+        cx.input.reads.settings.get(cx.name).filter(|_| matches!(change, Change::Settings(_)));
+    let held = held.into_iter().flatten().filter(|(key, _)| options::may_be_secret(key));
+    Ok(secrets.and(held.map(|(_, value)| value)).scrub(errors.iter().copied()))
 }
 
 /// Whether an update that began `at` has run for longer than it should.

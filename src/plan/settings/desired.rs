@@ -76,27 +76,35 @@ impl DesiredOption<'_> {
     }
 }
 
+/// The `content` of the error for an entry whose layers are each fine, and too much together.
+pub const TOO_LARGE: &str = "too large";
+
 /// Merges an entry's layers, or gives the error of a template that cannot be read.
 pub fn desired_settings<'a>(
     input: &PlanInput<'a>,
     entry: &'a Entry,
-) -> Result<Result<DesiredSettings<'a>, &'a FileError>> {
+) -> Result<Result<DesiredSettings<'a>, FileError>> {
     if let Some(outage) = &input.reads.outage {
-        return Ok(Err(outage));
+        return Ok(Err(outage.clone()));
     }
     let digests = Digests(&input.app.salt);
     let (mut desired, mut layers) = (DesiredSettings::default(), Vec::new());
     for name in &entry.templates {
         let Revision { template, id } = match input.template(name)? {
             Ok(revision) => revision,
-            Err(error) => return Ok(Err(error)),
+            Err(error) => return Ok(Err(error.clone())),
         };
         let digest = digests.of_layer(template.options.iter().map(|(k, v)| (k, v.as_ref())));
         desired.layers.insert(name.to_string(), LayerMark { digest, revision: id.clone() });
         desired.templates.push(template);
         layers.push((Some(name), &template.options));
     }
-    for (layer, options) in layers.into_iter().chain([(None, &entry.settings)]) {
+    layers.push((None, &entry.settings));
+    if let Err(cause) = options::Size::of_layers(layers.iter().map(|(_, options)| *options)) {
+        let (file, content) = ("the entry".into(), TOO_LARGE.into());
+        return Ok(Err(FileError { file, line: None, cause, content }));
+    }
+    for (layer, options) in layers {
         for (key, value) in options {
             desired.options.remove(key);
             options::alias(key).inspect(|alias| _ = desired.options.remove(alias));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{
-    desired::{DesiredSettings, desired_settings},
+    desired::{DesiredSettings, TOO_LARGE, desired_settings},
     diff::{Comparison, Diff},
     digests::Digests,
     update::{compose_update, meant, objection},
@@ -20,7 +20,7 @@ use crate::{
         gates::{self, Content},
         health::HealthAssessment,
         input::{EnvInput, Goal, Reach, Result},
-        messages::{about, repair_stopped},
+        messages::{about, refusal, repair_stopped},
         output::{EditSource, Output},
         wait::Wait,
     },
@@ -59,10 +59,16 @@ pub fn sync_settings(
     let desired = &match desired_settings(cx.input, entry)? {
         Ok(desired) => desired,
         Err(error) => {
-            out.waits.push(Wait::BrokenFile { error: error.to_string() });
+            let wait = Wait::BrokenFile { error: error.to_string() };
+            // A file that is broken by itself has a notice of its own.
+            if error.content == TOO_LARGE {
+                out.notices.extend(record.reported.news(TOO_LARGE, refusal(Some(&wait))));
+            }
+            out.waits.push(wait);
             return Ok(SettingsState::Unreadable);
         }
     };
+    record.reported.forget(|topic| topic == TOO_LARGE);
     out.origins = desired.options.iter().map(|(key, one)| (key.clone(), one.origin())).collect();
     forget_outdated(&mut record.settings, desired, cx.now);
     let changed = &changed_layers(entry, desired, &record.settings);

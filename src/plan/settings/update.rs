@@ -15,6 +15,7 @@ use crate::{
     plan::{
         input::{EnvInput, Result},
         output::{Edit, EditSource},
+        secrets::Secrets,
     },
 };
 
@@ -100,10 +101,11 @@ pub fn objection(
             option.iter().all(|at| (&key.namespace, &key.name) == (&at.namespace, &at.name))
         })
     };
+    let secrets = Secrets::of(cx)?.and(held.values());
     let explain = |problem: &Problem| {
         let hint = problem.option.as_ref().and_then(meant);
         let hint = hint.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-        problem.message.scrubbed(desired.secrets().chain(held.values())) + &hint
+        secrets.scrub([&problem.message]) + &hint
     };
     let problems = cx.input.validation(cx.name, merged)?.iter();
     let messages: Vec<_> = problems.filter(|one| !about_blank(one)).take(5).map(explain).collect();

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
-    Alert, App, BundleKey, Creation, Environment, Handled, Kind, Label, Location, Notice,
+    Alert, App, BundleKey, Creation, Environment, Fault, Handled, Kind, Label, Location, Notice,
     ObjectVersion, Outcome, Own, Stamp, Stored, UploadRecord, UploadWait, Version, VersionRecord,
     VersionState, VersionStatus,
     bundle::{self, Form},
@@ -212,7 +212,7 @@ pub fn conclude(
             let alert = match wait {
                 UploadWait::Application => alert(Kind::UploadWaiting, &wait.explain(app)),
                 UploadWait::ObserveOnly => alert(Kind::ChangePlanned, "Would register it"),
-                UploadWait::Quota | UploadWait::Beanstalk => None,
+                UploadWait::Quota | UploadWait::Beanstalk | UploadWait::Fault => None,
             };
             return record.reported.news("outcome", alert);
         }
@@ -220,6 +220,32 @@ pub fn conclude(
     record.finish(Handled { version: upload.id.clone(), stamp, outcome: outcome.clone() });
     let Outcome::Rejected { reason } = outcome else { return None };
     Some(alert(Kind::VersionRejected, &reason)?.notice)
+}
+
+/// Notes an error that an upload has met, and returns any news. Once that has lasted, the upload
+/// waits, or is rejected if it `is_replaced` by a later one to its key.
+pub fn fail(
+    record: &mut UploadRecord,
+    app: &App,
+    (upload, stamp): (&ObjectVersion, Stamp),
+    error: (&str, bool),
+    is_replaced: bool,
+    now: Timestamp,
+) -> Option<Notice> {
+    let is_news = Fault::note(&mut record.fault, error, now);
+    let why = record.fault.as_ref()?.told.clone()?;
+    if is_replaced {
+        let reason = format!("a later upload takes its place, since {why}");
+        return conclude(
+            record,
+            app,
+            (upload, stamp),
+            Progress::Done(Outcome::Rejected { reason }),
+        );
+    }
+    record.waiting = Some(UploadWait::Fault);
+    let message = format!("{}: {why}", printable(&upload.key));
+    is_news.then(|| Notice::new(Kind::UploadWaiting, message).key(&upload.key))
 }
 
 fn unprocessable() -> Progress {

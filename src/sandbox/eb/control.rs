@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
-    applications, execute, platforms, progress, state::Step,
+    applications, events, execute, platforms, progress, state::Step,
 };
 use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
 
@@ -121,6 +121,14 @@ impl Eb<'_> {
             let at = world.eb.scripted(environment);
             world.eb.timers.retain(|_, step| !matches!(step, Step::Turn(of, ..) if *of == at));
             progress::turn(world, at, health);
+        });
+    }
+
+    /// Logs an error among the events of an environment's operation.
+    pub fn log_error(&self, environment: &str, message: &str) {
+        self.0.with(|world| {
+            let at = world.eb.scripted(environment);
+            events::error(world, at, message);
         });
     }
 

@@ -112,3 +112,17 @@ fn completions_and_schemas_are_printed() {
         serde_json::from_str(&beanpole(Path::new("."), &["schema", "manifest"]).1).unwrap();
     assert!(schema["properties"]["environments"].is_object());
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_is_lost_fails_the_command_and_a_closed_pipe_does_not() {
+    let run = |to: std::process::Stdio| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_beanpole"));
+        let output = command.args(["schema", "manifest"]).stdout(to).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    };
+    let (code, error) = run(fs::File::create("/dev/full").unwrap().into());
+    assert!(code == Some(1) && error.contains("No space left"), "{error}");
+    let (_, closed) = std::io::pipe().unwrap();
+    assert_eq!(run(closed.into()), (Some(0), String::new()));
+}

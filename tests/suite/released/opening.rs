@@ -25,7 +25,7 @@ async fn read(world: &World, pk: &str, sk: &str) -> Value {
         "ENV" => json!([ledger.get::<EnvRecord>(app, sk).await.unwrap().value]),
         "UPLOAD" => json!([ledger.get::<UploadRecord>(app, sk).await.unwrap().value]),
         "VERSION" => json!([ledger.get::<VersionRecord>(app, sk).await.unwrap().value]),
-        "DUE" => json!(ledger.due(None).await.unwrap()),
+        "DUE" => json!(Vec::from_iter(ledger.due().await.unwrap().records.into_values())),
         "HISTORY" => {
             json!(ledger.history(&App::known(app), &[EnvName::known(env)], "").await.unwrap())
         }

@@ -40,10 +40,14 @@ fn fixtures(scene: &str) -> Vec<Fixture> {
     fixtures
 }
 
-/// A release's line, with what it failed to say: a suspension now matters under a broken manifest.
+/// A release's line, with what it failed to say: that a suspension matters under a broken manifest,
+/// and that the functions are denied an environment's settings.
 fn corrected(scene: &str, line: &str) -> String {
-    let is_suspended = scene == "broken" && line.ends_with("broken-file");
-    format!("{line}{}", if is_suspended { " suspended" } else { "" })
+    match (scene, line) {
+        ("broken", _) if line.ends_with("broken-file") => format!("{line} suspended"),
+        ("files", "left shop-denied v0 Green") => format!("{line} failing"),
+        _ => line.into(),
+    }
 }
 
 /// It sends and publishes exactly what the release did when nobody replaced it. So nothing is

@@ -65,7 +65,7 @@ impl Planner {
         let changes = actions.pop().map(|action| {
             let Action::Configure { changes, .. } = action else { panic!("{action:?}") };
             let accepted = Answer::Accepted { request: Some(self.now.to_string()) };
-            plan::record_answer(&mut record, self.now, &accepted, &[], self.now);
+            plan::record_answer(&mut record, self.now, &accepted, &Default::default(), self.now);
             self.env.updated = self.now;
             changes
         });

@@ -63,3 +63,48 @@ async fn no_value_reaches_the_ledger_an_event_an_error_or_the_log() {
     let leak = seen.find(MARK).map(|at| &seen[at.saturating_sub(300)..at + MARK.len()]);
     assert_eq!(leak, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_beanstalk_repeats_without_quotes_goes_nowhere() {
+    use beanpole::sandbox::Fault;
+    const WORDS: &str = "It could not log in with hunter2-ours or hunter2-theirs or hunter2-key";
+    for (failing, can_read) in [
+        ("deploy", true),
+        ("deploy", false),
+        ("UpdateEnvironment", true),
+        ("UpdateEnvironment", false),
+        ("ValidateConfigurationSettings", true),
+    ] {
+        let key = ("aws:autoscaling:launchconfiguration", "EC2KeyName", "hunter2-key");
+        let held = [var("THEIRS", "hunter2-theirs"), key, var("OURS", "hunter2-ours")];
+        let world = bound(&held, &held[2..], "follow: '*'").await;
+        world.faults(move |call| match &*call.operation {
+            "DescribeConfigurationSettings" if !can_read => Some(Fault::Denied),
+            operation => (operation == failing).then_some(Fault::Error(403, "AccessDenied", WORDS)),
+        });
+        if failing.starts_with("Validate") {
+            put_template(&world, "web", &[held[2], var("NEW", "1")]);
+        }
+        world.upload("v1");
+        world.advance(std::time::Duration::from_secs(10)).await;
+        if failing == "deploy" {
+            world.eb().log_error(PROD, WORDS);
+        }
+        let waited = world.cli("wait shop-prod --timeout 5m").await;
+        world.minutes(5).await;
+        let said =
+            [messages(&world, "Rollout Failed"), messages(&world, "Change Refused")].concat();
+        let is_quoted = said.concat().contains("could not log in with *** or *** or ***");
+        let case = format!("{failing} {can_read}: {said:#?}");
+        assert!(
+            !said.is_empty() && is_quoted == (can_read && !failing.starts_with("Val")),
+            "{case}"
+        );
+        assert!(!format!("{said:?} {waited:?} {:?}", world.items()).contains(MARK), "{case}");
+        assert_eq!(
+            world.said("Rollback Started").len(),
+            usize::from(failing == "deploy"),
+            "{case}"
+        );
+    }
+}

@@ -24,6 +24,7 @@ seen! {
     PassingRed GoodChange AlarmFired Rebuff Drained Denial FullQuota Approval Override Layers
     RejectedBundle Abort WideWave
     Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm ToldWhyHarmStays
+    BlightedNeighbour
     ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
 
@@ -32,7 +33,7 @@ impl From<Fault> for Seen {
         match fault {
             Fault::Throttle => Self::Throttle,
             Fault::ServerError => Self::ServerError,
-            Fault::Denied => Self::Denial,
+            Fault::Denied | Fault::Error(..) => Self::Denial,
             Fault::TransactionConflict => Self::TransactionConflict,
             Fault::LostReply => Self::LostReply,
             Fault::ServerErrorAfter => Self::ServerErrorAfter,

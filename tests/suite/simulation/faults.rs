@@ -8,7 +8,7 @@ use beanpole::sandbox::{
 };
 use fastrand::Rng;
 
-use super::{checker::Shared, coverage::Seen};
+use super::{blight::Blight, checker::Shared, coverage::Seen};
 
 pub const QUOTA: usize = 1000;
 
@@ -48,7 +48,7 @@ pub fn setup(seed: u64, rng: &mut Rng) -> Setup {
     Setup { seed, switches, durations, ..Setup::default() }
 }
 
-pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared) {
+pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared, blight: Option<Blight>) {
     let mut kinds = vec![
         Fault::Throttle,
         Fault::ServerError,
@@ -67,8 +67,9 @@ pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared) {
     let outage = Mutex::new(None);
     sandbox.faults(move |call| {
         let (mut dice, mut outage) = (dice.lock().unwrap(), outage.lock().unwrap());
-        if call.caller == "operator" {
-            return None;
+        let lasting = blight.and_then(|blight| blight.fault(call));
+        if call.caller == "operator" || lasting.is_some() {
+            return lasting;
         }
         if let Some((operation, until, fault)) = &*outage
             && call.operation == *operation

@@ -367,7 +367,7 @@ async fn about_to_mark() -> (World, Pause) {
 retention: {keep_last: 0, keep_days: 0, keep_per_environment: 0, adopt: true}",
     );
     world.minutes(1).await;
-    let mark = world.pause(|call| call.caller == "cleanup" && !call.is_read());
+    let mark = world.pause(|call| call.params.to_string().contains("Condemned"));
     cleanup(&world);
     world.elapse(Duration::from_secs(1)).await;
     assert!(mark.held().is_some());

@@ -1,5 +1,6 @@
 //! Random histories under faults, judged by a checker of its own. docs/testing.md has the method.
 
+mod blight;
 mod checker;
 mod coverage;
 mod faults;

@@ -20,6 +20,7 @@ use beanpole::{
 use fastrand::Rng;
 
 use super::{
+    blight::Blight,
     checker::{Invariant, Shared},
     coverage::{Coverage, Seen},
     faults,
@@ -68,7 +69,9 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
 
     let operator = controller(&sandbox, "operator");
     let mut history = History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator).await;
-    faults::start(&sandbox, &mut rng, checker);
+    let blight = Blight::begin(&sandbox, &mut rng).await;
+    blight.inspect(|_| checker.lock().coverage.add(Seen::BlightedNeighbour));
+    faults::start(&sandbox, &mut rng, checker, blight);
     history.unfold().await;
     // Long enough for a watch to use up its grace, so that verdicts are reached under faults too.
     if rng.bool() {
@@ -76,6 +79,7 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     }
 
     sandbox.stop_faults();
+    sandbox.faults(move |call| blight?.fault(call));
     sandbox.switch(|switches| switches.version_quota = faults::QUOTA);
     checker.lock().tell(sandbox.now(), "faults stop".into());
     sandbox.settle().await;

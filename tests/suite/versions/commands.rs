@@ -74,3 +74,18 @@ async fn delete_does_not_take_over_a_deletion_that_is_under_way() {
     assert!(runs.iter().all(|run| run.err.contains("being deleted")), "{runs:?}");
     assert_said(&world, "Version Deleted", "nothing needs it");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_version_that_an_interrupted_cleanup_left_can_be_deployed_once_its_mark_expires() {
+    let world = shop(&["shop-prod"]).await;
+    register(&world, &["v1"]).await;
+    manifest(&world, &format!("{STRICT}\nenvironments: {{shop-prod: {{}}}}")).await;
+    let crash = beanpole::sandbox::Fault::CrashBefore;
+    world.fault_once(crash, |call| call.operation == "DeleteApplicationVersion");
+    assert_eq!(world.cli("cleanup").await.code, 1);
+    assert_eq!(world.cli("deploy shop-prod v1 --no-wait").await.code, 1);
+    world.skip(Duration::from_secs(16 * 60));
+    assert_eq!(world.cli("deploy shop-prod v1 --no-wait").await.code, 0);
+    world.settle().await;
+    assert_eq!(world.updates("shop-prod"), ["v1"]);
+}

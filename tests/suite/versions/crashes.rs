@@ -84,6 +84,7 @@ async fn emptying_the_trash_resumes() {
         world.skip(Duration::from_secs(8 * 24 * 3600));
         _ = world.invoke(Function::Cleanup, schedule()).await;
         world.stop_faults();
+        world.skip(Duration::from_secs(3600));
         clean(world).await;
         assert_eq!((copies(world), count(world, "shop/v1.zip")), (0, 1));
     };

@@ -76,3 +76,42 @@ async fn cleanup_warns_of_beanstalks_own_lifecycle_policy() {
     clean(&world).await;
     assert_said(&world, "Cleanup Warning", "lifecycle policy is on for shop");
 }
+
+#[tokio::test(start_paused = true)]
+async fn uploads_that_wait_for_room_cost_the_same_each_however_many_they_are() {
+    for count in [5, 20] {
+        let world = shop(&[]).await;
+        (0..count).for_each(|at| world.eb().add_version("blog", &format!("b{at}")));
+        world.switch(|switches| switches.version_quota = count);
+        (0..count).for_each(|at| world.upload(&format!("v{at}")));
+        world.settle().await;
+        for at in 0..count {
+            let version = json!({ "ApplicationName": "blog", "VersionLabel": format!("b{at}") });
+            world.eb().call("DeleteApplicationVersion", version).unwrap();
+            task(&world, "resync").await;
+        }
+        assert_eq!(world.labels().len(), count);
+        let calls = world.calls();
+        let calls =
+            calls.iter().filter(|call| call.service == beanpole::sandbox::Service::Beanstalk);
+        let each = calls.count() / count;
+        println!("{count} uploads: {each} calls each");
+        assert!(each <= 25, "{count} uploads: {each} calls each");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_cleanup_runs_at_a_time() {
+    let world = shop(&[]).await;
+    let is_start = |call: &beanpole::sandbox::Call| call.operation == "DescribeApplications";
+    let pause = world.pause(is_start);
+    for _ in 0..3 {
+        world.send_message(Function::Cleanup, &schedule().to_string());
+        world.settle().await;
+    }
+    pause.release();
+    world.settle().await;
+    assert_eq!(world.calls().into_iter().filter(is_start).count(), 1);
+    clean(&world).await;
+    assert_eq!(world.calls().into_iter().filter(is_start).count(), 2);
+}

@@ -146,7 +146,8 @@ async fn an_object_that_cannot_be_deleted_does_not_hold_up_the_rest() {
     register(&world, &["v1", "v2"]).await;
     manifest(&world, "retention: {keep_last: 0, keep_days: 0, delete_uploads: true}").await;
     world.faults(|call| (call.param("Key") == Some("shop/v1.zip")).then_some(Fault::Denied));
-    assert!(world.invoke(Function::Cleanup, schedule()).await.is_err());
+    clean(&world).await;
+    assert_said(&world, "Cleanup Warning", "s3:DeleteObjectVersion was denied");
     assert_eq!((count(&world, "shop/v1.zip"), count(&world, "shop/v2.zip")), (1, 0));
 }
 

@@ -8,10 +8,10 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Checker, Invariant, Looks, harm::Harm};
+use super::{Bundle, Checker, Invariant, Looks, harm::Harm};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, File, KEPT, PREFIX, Quality, SOAK, Source, VARIABLES, number},
+    requests::{Entry, File, KEPT, PREFIX, Quality, Requests, SOAK, Source, VARIABLES, number},
 };
 
 const SWAP: Duration = Duration::from_secs(5);
@@ -147,6 +147,9 @@ impl Checker {
         match self.request_for(sandbox, env, label, looks.began, past.reached) {
             Some((reached, seen)) => {
                 past.reached = reached;
+                if seen == Seen::Deploy && !(rolls_back || mirrors || repairs) {
+                    self.check_newest(sandbox, env, label, looks);
+                }
                 self.coverage.add(seen);
             }
             None if rolls_back => {
@@ -180,6 +183,25 @@ impl Checker {
         }
         past.deployed = Some((label.into(), looks.began));
         self.pasts.insert(env.id.clone(), past);
+    }
+
+    /// Under `follow`, no upload goes while a later one lies in the bucket, yet to be registered.
+    fn check_newest(&mut self, sandbox: &Sandbox, env: &Environment, label: &str, looks: Looks) {
+        let follows = |(_, requests): (usize, &Requests)| {
+            requests
+                .steering(&env.name)
+                .is_some_and(|it| it.hold.is_none() && it.source == Source::Follow)
+        };
+        let later = self.uploads_of(label).last().map_or(&[][..], |at| &self.uploads[at + 1..]);
+        let mut waiting = later
+            .iter()
+            .filter(|(at, bundle)| *at < looks.began && self.is_awaited(sandbox, bundle));
+        if self.requests_since(looks.began).all(follows)
+            && let Some((_, Bundle { name, .. })) = waiting.next()
+        {
+            let why = format!("{} was sent {label}, although {name} is newer", env.name);
+            self.fail(Invariant::NewestGoes, why);
+        }
     }
 
     /// The earliest request for this label that the invocation could have read, and that is no older

@@ -71,6 +71,7 @@ impl Checker {
         let past = self.pasts.get_mut(&env.id).unwrap();
         let has_cause = past.order.is_some()
             || (is_automatic && (!past.blamed.is_empty() || past.outside_changes > 0));
+        self.blamed.extend(past.revisions.last().filter(|_| past.order.is_none()));
         let is_again = past.harm.reverted.replace(call.time).is_some() && past.order.is_none();
         let is_ours = changes(call).all(|change| past.harm.earlier.contains(&change));
         if !has_cause || is_again || !is_ours {

@@ -31,6 +31,7 @@ pub enum Invariant {
     NeededStays,
     BytesNeverChange,
     NeverBackwards,
+    NewestGoes,
     SentOnce,
     OnlyWhatIsManaged,
     SwapOnce,
@@ -194,6 +195,7 @@ impl Checker {
         let Some(number) = call.invocation else { return fresh };
         let looks = self.invocations.entry(number).or_insert(fresh);
         match call.operation.as_str() {
+            "TransactWriteItems" if call.params.to_string().contains("PACE#") => {}
             "TransactWriteItems" => (looks.wrote_ledger, looks.reverts) = (now, false),
             "GetObject" if is_earlier_values(call) => looks.reverts = true,
             "GetObject" if call.param("Key") == Some("shop/beanpole.yml") => {

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 
-use super::{Checker, Invariant};
+use super::{Bundle, Checker, Invariant};
 use crate::simulation::{
     coverage::Seen,
     requests::{APP, Entry, File, KEPT, PREFIX, Quality, Source, number},
@@ -15,7 +15,7 @@ impl Checker {
         self.look_at_environments(sandbox);
         let mut faults = Vec::new();
         for (_, bundle) in &self.uploads {
-            if !self.labels.values().any(|known| known.upload.as_ref() == Some(bundle)) {
+            if self.is_awaited(sandbox, bundle) {
                 faults.push(format!("an upload of {} never became a version", bundle.name));
             }
         }
@@ -32,6 +32,24 @@ impl Checker {
             faults.extend(self.judge_entry(sandbox, entry).err());
         }
         faults.into_iter().for_each(|why| self.fail(Invariant::Converges, why));
+    }
+
+    /// Whether an upload is no version yet. One that a fault kept unread may give way to the next
+    /// upload to its key, if a person is told.
+    pub(super) fn is_awaited(&self, sandbox: &Sandbox, bundle: &Bundle) -> bool {
+        let key = format!("{APP}/{}.zip", bundle.name);
+        let gave_way = || {
+            let is_last = self
+                .uploads
+                .iter()
+                .rfind(|(_, it)| it.name == bundle.name)
+                .is_some_and(|(_, it)| it == bundle);
+            let tells = |item: &serde_json::Value| {
+                item["data"]["event"] == "Version Rejected" && item["data"]["key"] == key
+            };
+            !is_last && sandbox.items().iter().any(tells)
+        };
+        !self.labels.values().any(|known| known.upload.as_ref() == Some(bundle)) && !gave_way()
     }
 
     fn judge_entry(&mut self, sandbox: &Sandbox, entry: &Entry) -> Result<(), String> {

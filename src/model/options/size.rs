@@ -1,0 +1,43 @@
+//! How many options one environment may be given. More would not fit in its record.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Layer, OptionKey, Value};
+
+const MAX_OPTIONS: usize = 1000;
+const MAX_NAME_BYTES: usize = 64 << 10;
+const MAX_VALUE_BYTES: usize = 128 << 10;
+
+/// Some options, added up.
+#[derive(Default)]
+pub struct Size {
+    options: usize,
+    names: usize,
+    values: usize,
+}
+
+impl Size {
+    /// Counts one more option, and fails once they are too many.
+    pub fn add(&mut self, key: &OptionKey, value: Option<&Value>) -> Result<(), String> {
+        self.options += 1;
+        self.names += key.to_string().len();
+        self.values += value.map_or(0, |value| value.expose().len());
+        Err(if self.options > MAX_OPTIONS {
+            format!("there are over {MAX_OPTIONS} options: remove those that are not needed")
+        } else if self.names > MAX_NAME_BYTES {
+            "the options' names, with their namespaces, are over 64 KiB: use fewer options".into()
+        } else if self.values > MAX_VALUE_BYTES {
+            "the options' values are over 128 KiB in all: put large ones in the bundle".into()
+        } else {
+            return Ok(());
+        })
+    }
+
+    /// Fails if an entry's layers are too much together.
+    pub fn of_layers<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<(), String> {
+        let merged = BTreeMap::from_iter(layers.into_iter().flatten());
+        let mut size = Self::default();
+        let added = merged.into_iter().try_for_each(|(key, value)| size.add(key, value.as_ref()));
+        added.map_err(|why| format!("with all its layers and settings, {why}"))
+    }
+}
