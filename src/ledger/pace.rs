@@ -18,10 +18,10 @@ use crate::{
     model::{ROOT, Record},
 };
 
-/// Nine tenths of the two calls a second that Beanstalk is reported to allow.
-const INTERVAL: SignedDuration = SignedDuration::from_millis(555);
+/// A little under the two calls a second that Beanstalk is reported to allow.
+const INTERVAL: SignedDuration = SignedDuration::from_millis(540);
 /// How much unused time may be made up for: a third of Beanstalk's burst.
-const CREDIT: SignedDuration = SignedDuration::from_millis(5 * 555);
+const CREDIT: SignedDuration = SignedDuration::from_millis(5 * 540);
 /// What each throttled call leaves to the account's other users.
 const YIELD: SignedDuration = SignedDuration::from_secs(1);
 const LAPSE: SignedDuration = SignedDuration::from_mins(1);

@@ -5,7 +5,7 @@ use std::iter;
 
 use jiff::Timestamp;
 
-use super::{health::HealthAssessment, input::Records};
+use super::{env::CROWD, health::HealthAssessment, input::Records};
 use crate::model::{Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256};
 
 /// What is planned as one: an entry of the manifest, or an environment that it does not name.
@@ -79,6 +79,15 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
     (ordered.into_iter().map(|(name, (entry, _))| Target::of(name, entry)))
         .chain(unmanaged.map(|n| Target { name: n.clone(), entry: None, members: vec![n.clone()] }))
         .collect()
+}
+
+/// When a target's update was sent, if it is one of a wide wave and only the tick need judge it: its
+/// failure would come as an event, which an alarm would not.
+pub fn sent_in_a_crowd(target: &Target, records: &Records) -> Option<Timestamp> {
+    let record = &records.envs.get(&target.name)?.value;
+    let is_quiet = record.rollout.is_taking() && record.health.policy.alarms.is_empty();
+    let is_crowd = records.counters.taking > CROWD as u64;
+    record.rollout.operation().filter(|_| is_quiet && is_crowd).map(|op| op.at)
 }
 
 /// The entries in the order of a whole reconcile, from the one that `name` belongs to.

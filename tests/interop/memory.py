@@ -14,8 +14,8 @@ from benchmark import SANDBOX, cold, serve
 from harness import BUCKET, Shell, sandbox, until
 
 FILES = "aws:elasticbeanstalk:environment:proxy:staticfiles"
-# Environments, and the options of the template that they share.
-FLEETS = [(200, 20), (2000, 20), (100, 1000)]
+# Environments, and the options of their template. The last two are at the limit.
+FLEETS = [(200, 20), (2000, 20), (2000, 50), (100, 1000)]
 
 
 def name(number: int) -> str:

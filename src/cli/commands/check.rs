@@ -46,7 +46,7 @@ pub fn run(out: &Out, paths: &[PathBuf]) -> Exited {
                     Some(format!(
                         "{}: `{name}`: {}",
                         path.display(),
-                        options::Size::of_layers(layers).err()?
+                        options::Size::of_layers(layers, manifest.entries.len()).err()?
                     ))
                 });
                 (excess, manifest.entries.values().flat_map(|e| doubts(&e.settings)).collect())

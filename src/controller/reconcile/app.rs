@@ -30,8 +30,11 @@ use crate::{
 const HUNG: SignedDuration = SignedDuration::from_secs(15);
 const MAX_HANGS: usize = 2;
 
-/// When a tick leaves what is due to the next, lest the two go down the list together.
-const HANDOVER: SignedDuration = SignedDuration::from_secs(55);
+/// How long a tick works on what is due.
+const HANDOVER: SignedDuration = SignedDuration::from_secs(58);
+
+/// How long an update in a wide wave may go without a verdict, while others are yet to be sent.
+const UNJUDGED: SignedDuration = SignedDuration::from_mins(6);
 
 /// What a fault of the whole application is noted under.
 const EVERYTHING: &str = "every environment";
@@ -132,8 +135,9 @@ impl Pass<'_> {
                 snapshot.record = cx.amend(ROOT, app, salt).await?;
             }
             let all = plan::targets(loaded.in_force(), &snapshot.names);
-            let (urgent, others) =
+            let (urgent, mut others) =
                 plan::by_urgency(all, &snapshot.records, &snapshot.envs, self.began);
+            others.retain(|target| !self.can_wait(&snapshot, target));
             let mut rest = Rest::default();
             // One that went ahead of its place may wait for another that had yet to be planned.
             let later = BTreeSet::from_iter(others.iter().map(|it| &it.name));
@@ -150,18 +154,14 @@ impl Pass<'_> {
                 (backlog, is_whole, owes_whole) = (Vec::new(), true, false);
             }
             self.take(&mut snapshot, &others, urgent.is_empty(), &mut rest).await;
-            let Rest { mut left, unreached, sequel, has_hung } = rest;
-            backlog.splice(..0, unreached);
+            backlog.splice(..0, std::mem::take(&mut rest.unreached));
             let mut seen = BTreeSet::new();
-            backlog.retain(|name| seen.insert(name.clone()));
-            if !backlog.is_empty() && !has_hung {
-                if is_whole || !job.tick {
-                    let is_over = is_relieved(cx, app, &mut lease).await?;
-                    backlog.retain(|_| !is_over);
-                    owes_whole &= !is_over;
-                } else if cx.now() > self.began + HANDOVER {
-                    backlog.retain(|name| !job.names.contains(name));
-                }
+            backlog.retain(|name| seen.insert(name.clone()) && !self.hands_over(name, &rest));
+            let Rest { mut left, sequel, has_hung, .. } = rest;
+            if !backlog.is_empty() && !has_hung && (is_whole || !job.tick) {
+                let is_over = is_relieved(cx, app, &mut lease).await?;
+                backlog.retain(|_| !is_over);
+                owes_whole &= !is_over;
             }
             let is_repeat = sequel.again && backlog.is_empty();
             repeats += usize::from(is_repeat && cx.now() <= snapshot.at + FRESH);
@@ -183,6 +183,21 @@ impl Pass<'_> {
         Ok(false)
     }
 
+    /// Whether a target that is not urgent is left to a later tick. In a wide wave, sending has the
+    /// first claim on the rate limit.
+    fn can_wait(&self, snapshot: &Snapshot, target: &Target) -> bool {
+        plan::sent_in_a_crowd(target, &snapshot.records).is_some_and(|sent| match self.job.tick {
+            true => snapshot.record.value.pending.is_some() && self.cx.now() < sent + UNJUDGED,
+            false => !self.job.names.contains(&target.name),
+        })
+    }
+
+    /// Whether a tick leaves this to the next, lest the two go down the list together.
+    fn hands_over(&self, name: &EnvName, rest: &Rest) -> bool {
+        let is_due = self.job.tick && self.job.names.contains(name);
+        is_due && !rest.has_hung && self.cx.now() > self.began + HANDOVER
+    }
+
     /// Reconciles each target while the snapshot is fresh, and one at least if these come `first`.
     async fn take(
         &mut self,
@@ -194,7 +209,8 @@ impl Pass<'_> {
         let Self { cx, app, job, .. } = *self;
         for (place, target) in targets.iter().enumerate() {
             let (began, members) = (cx.now(), target.members.iter().cloned());
-            let is_stale = (place > 0 || !first) && began > snapshot.at + FRESH;
+            let is_late = began > snapshot.at + FRESH || self.hands_over(&target.name, rest);
+            let is_stale = (place > 0 || !first) && is_late;
             // It is due, so a later tick tries it.
             if self.hangs >= MAX_HANGS && target.is_failing(&snapshot.records) {
                 continue;
@@ -204,7 +220,9 @@ impl Pass<'_> {
                 continue;
             }
             let reread = job.resync && is_its_turn(app, &target.name, snapshot.at);
-            match Box::pin(reconcile_target(cx, snapshot, target, reread)).await {
+            let outcome = Box::pin(reconcile_target(cx, snapshot, target, reread)).await;
+            snapshot.reads.settings.clear();
+            match outcome {
                 Ok(next) => {
                     rest.sequel.freed_turn |= next.freed_turn;
                     rest.sequel.wave_changed |= next.wave_changed;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use crate::model::{Layer, OptionKey, Value};
 
 const MAX_OPTIONS: usize = 1000;
+/// The entries of a manifest have equal shares of this, since all their records are read at once.
+const MAX_SHARED: usize = 100_000;
 const MAX_NAME_BYTES: usize = 64 << 10;
 const MAX_VALUE_BYTES: usize = 128 << 10;
 
@@ -33,11 +35,22 @@ impl Size {
         })
     }
 
-    /// Fails if an entry's layers are too much together.
-    pub fn of_layers<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<(), String> {
+    /// Fails if an entry's layers are too much together, for one of so many `entries`.
+    pub fn of_layers<'a>(
+        layers: impl IntoIterator<Item = &'a Layer>,
+        entries: usize,
+    ) -> Result<(), String> {
         let merged = BTreeMap::from_iter(layers.into_iter().flatten());
         let mut size = Self::default();
         let added = merged.into_iter().try_for_each(|(key, value)| size.add(key, value.as_ref()));
+        let share = MAX_SHARED / entries.max(1);
+        let added = added.and_then(|()| match size.options > share {
+            true => Err(format!(
+                "there are over {share} options, the most for each of {entries} entries: \
+                 remove some, or split the application"
+            )),
+            false => Ok(()),
+        });
         added.map_err(|why| format!("with all its layers and settings, {why}"))
     }
 }

@@ -100,7 +100,8 @@ pub fn desired_settings<'a>(
         layers.push((Some(name), &template.options));
     }
     layers.push((None, &entry.settings));
-    if let Err(cause) = options::Size::of_layers(layers.iter().map(|(_, options)| *options)) {
+    let entries = input.manifest.ok().flatten().map_or(1, |manifest| manifest.entries.len());
+    if let Err(cause) = options::Size::of_layers(layers.iter().map(|(_, it)| *it), entries) {
         let (file, content) = ("the entry".into(), TOO_LARGE.into());
         return Ok(Err(FileError { file, line: None, cause, content }));
     }

@@ -44,22 +44,28 @@ async fn the_most_options_that_are_allowed_can_all_be_replaced_and_put_back() {
 
 #[tokio::test(start_paused = true)]
 async fn more_are_refused_in_one_file_and_in_layers_and_by_check_too() {
-    for (counts, kind) in [([1001, 0], "File Rejected"), ([600, 600], "Change Refused")] {
+    for (counts, others, kind, cause) in [
+        ([1001, 0], 0, "File Rejected", "over 1000 options"),
+        ([600, 600], 0, "Change Refused", "over 1000 options"),
+        ([600, 300], 124, "Change Refused", "over 800 options, the most for each of 125 entries"),
+    ] {
+        let others = String::from_iter((0..others).map(|at| format!("shop-{at}: {{}}, ")));
         let (world, folder) = (World::new(&[PROD]).await, tempfile::tempdir().unwrap());
         std::fs::create_dir(folder.path().join("templates")).unwrap();
         for (path, text) in [
             ("templates/a.cfg.yml", large(counts[0], "a")),
             ("templates/b.cfg.yml", large(counts[1], "b")),
-            ("beanpole.yml", "environments: {shop-prod: {layers: [a, b]}}".into()),
+            ("beanpole.yml", format!("environments: {{{others}shop-prod: {{layers: [a, b]}}}}")),
         ] {
             std::fs::write(folder.path().join(path), &text).unwrap();
             world.put_object(&format!("shop/{path}"), text);
         }
         world.minutes(16).await;
-        assert_said(&world, kind, "over 1000 options");
+        assert!(messages(&world, kind).concat().contains(cause), "{cause}");
+        assert_eq!(alerts(&world, "options").len(), 1);
         assert!(world.writes().is_empty());
         let check = world.cli(&format!("check {}", folder.path().display())).await;
-        assert!(check.code == 1 && check.out.contains("over 1000 options"), "{check:?}");
+        assert!(check.code == 1 && check.out.contains(cause), "{check:?}");
     }
 }
 

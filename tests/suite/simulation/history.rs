@@ -213,7 +213,7 @@ impl History {
             }
             Step::EditSource => self.edit_source(),
             Step::EditEntry => self.edit_entry(),
-            Step::BreakOrMend => self.break_or_mend(),
+            Step::BreakOrMend => self.break_or_mend().await,
             Step::Order => self.any_order().await,
             Step::OutsideDeploy => {
                 let label = self.any_label();

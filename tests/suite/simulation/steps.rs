@@ -150,12 +150,17 @@ impl History {
         });
     }
 
-    pub fn break_or_mend(&mut self) {
+    pub async fn break_or_mend(&mut self) {
         if self.requests.manifest != File::Valid || self.requests.template.file != File::Valid {
             return self.mend();
         }
         self.checker.lock().coverage.add(Seen::BrokenFile);
         let kind = self.rng.u8(..4);
+        // So that the manifest breaks while a rollback is yet to come.
+        if kind > 1 {
+            self.upload(Quality::Fails).await;
+            self.sandbox.elapse(Duration::from_secs(10)).await;
+        }
         self.publish(|requests| match kind {
             0 => requests.manifest = File::Missing,
             1 => requests.template.file = File::Broken,
