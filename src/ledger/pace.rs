@@ -19,9 +19,9 @@ use crate::{
 };
 
 /// A little under the two calls a second that Beanstalk is reported to allow.
-const INTERVAL: SignedDuration = SignedDuration::from_millis(540);
+const INTERVAL: SignedDuration = SignedDuration::from_millis(530);
 /// How much unused time may be made up for: a third of Beanstalk's burst.
-const CREDIT: SignedDuration = SignedDuration::from_millis(5 * 540);
+const CREDIT: SignedDuration = SignedDuration::from_millis(5 * 530);
 /// What each throttled call leaves to the account's other users.
 const YIELD: SignedDuration = SignedDuration::from_secs(1);
 const LAPSE: SignedDuration = SignedDuration::from_mins(1);

@@ -74,7 +74,7 @@ pub enum Need {
     /// The version as Beanstalk has it.
     Version(Label),
     /// Whether the bucket has a later upload that matches, and that the records read do not tell of.
-    Newer(Stamp, Glob),
+    Newer(Stamp, Box<Glob>),
     /// Whether a bundle is still there.
     Bundle(Location),
     /// The record of an entry that may have left the manifest.
@@ -194,7 +194,7 @@ impl<'a> PlanInput<'a> {
     /// The key of an upload that is to follow this one.
     pub fn newer_upload(&self, than: &Stamp, glob: &Glob) -> Result<Option<&'a String>> {
         let newer = self.reads.newer.get(&(than.clone(), glob.to_string()));
-        newer.map(Option::as_ref).ok_or_else(|| Need::Newer(than.clone(), glob.clone()))
+        newer.map(Option::as_ref).ok_or_else(|| Need::Newer(than.clone(), glob.clone().into()))
     }
 
     pub fn has_bundle(&self, at: &Location) -> Result<bool> {

@@ -109,7 +109,7 @@ async fn registered(
     let (mut pace, mut told) = (follow::Pace::default(), None);
     loop {
         let record = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?.value;
-        if let Some(handled) = record.handled.iter().cloned().find(|it| it.version == version) {
+        if let Some(handled) = record.handled.iter().find(|it| it.version == version).cloned() {
             let why = match handled.outcome {
                 Outcome::Registered { label, warnings } => {
                     warnings.iter().for_each(|warning| out.progress(format!("warning: {warning}")));

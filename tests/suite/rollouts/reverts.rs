@@ -168,7 +168,8 @@ async fn no_crash_or_lost_reply_loses_the_way_back_or_doubles_it() {
     let is_loading = |call: &Call| {
         call.is_read() && call.param("Key").is_some_and(|key| key.starts_with(".beanpole/"))
     };
-    let moments: [(fn(&Call) -> bool, bool); 6] = [
+    type Moment = fn(&Call) -> bool;
+    let moments: [(Moment, bool); 6] = [
         (is_saving, false),
         (is_intent, false),
         (is_update, false),

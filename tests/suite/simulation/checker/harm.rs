@@ -160,7 +160,7 @@ impl Checker {
                     .any(|it| self.blamed.contains(it) || !self.ran_well.contains(it));
             let is_free =
                 requests.steering(&env.name).is_some_and(|it| it.hold.is_none() && !it.frozen);
-            requests.entries.len() > 1 && is_suspect && !(is_free && !sandbox.eb().is_ill(&env))
+            requests.entries.len() > 1 && is_suspect && (!is_free || sandbox.eb().is_ill(&env))
         })
     }
 }
