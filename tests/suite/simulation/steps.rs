@@ -166,6 +166,9 @@ impl History {
             1 => requests.template.file = File::Broken,
             _ => requests.manifest = File::Broken,
         });
+        if kind > 1 {
+            self.sandbox.elapse(Duration::from_secs(150)).await;
+        }
     }
 
     pub fn mend(&mut self) {

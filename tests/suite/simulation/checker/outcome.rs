@@ -86,11 +86,14 @@ impl Checker {
                 self.requests.iter().find(|(_, w)| w.template.revision == template.revision);
             let held = ["REVISION", "OWN", "EXTRA"].map(|name| number(env.variable(name)));
             let wanted = [Some(template.revision), entry.own, template.extra.then_some(0)];
+            // Bound again without `takeover`, it keeps what it holds of the template's options.
+            let is_rebound = entry.overrides && self.was_let_go(&env.name);
             let excused = [
-                stands(past.outside_settings, edited.unwrap().0),
+                stands(past.outside_settings, edited.unwrap().0) || is_rebound,
                 wanted[1].is_none() && self.was_let_go(&env.name),
                 (wanted[2].is_none() && self.was_let_go(&env.name))
-                    || env.variable("EXTRA") == Some(KEPT),
+                    || env.variable("EXTRA") == Some(KEPT)
+                    || is_rebound,
             ];
             if (0..3).any(|at| held[at] != wanted[at] && !excused[at]) {
                 return Err(format!("{} holds {held:?} in place of {wanted:?}", env.name));
