@@ -1,6 +1,6 @@
 //! Items of the ledger that cannot be read.
 
-use beanpole::sandbox::Function;
+use beanpole::sandbox::{Function, TABLE};
 
 use super::*;
 use crate::released::put_items;
@@ -46,6 +46,21 @@ async fn other_applications_go_on_whichever_item_is_damaged() {
         assert!(pk == "DUE" || status.contains(&item), "{item}: {status}");
     }
     world.assert_at_rest().await;
+
+    // The runbook's repair.
+    let db = aws_sdk_dynamodb::Client::new(&world.config("stage"));
+    for (app, pk, sk) in items {
+        let key = serde_dynamo::to_item(json!({ "pk": pk, "sk": sk })).unwrap();
+        db.delete_item().table_name(TABLE).set_key(Some(key)).send().await.unwrap();
+        world.put_object(&format!("{app}/v2.zip"), bundle("v2"));
+    }
+    world.minutes(16).await;
+    cleanup(&world).await;
+    for (app, ..) in items {
+        assert_eq!(world.updates(&format!("{app}-prod")), ["v2"], "{app}");
+    }
+    let status = world.cli("status").await;
+    assert!(status.code == 0 && !status.out.contains("held up"), "{status:?}");
 }
 
 #[tokio::test(start_paused = true)]

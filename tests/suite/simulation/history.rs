@@ -203,6 +203,10 @@ impl History {
             Step::Overwrite => self.overwrite().await,
             Step::UploadAgain => self.upload_again().await,
             Step::EditTemplate => self.edit_template(Quality::Good),
+            Step::EditTemplateBadly if bad == Quality::Sickens && self.serial.is_multiple_of(2) => {
+                self.edit_template(bad);
+                self.relapse().await;
+            }
             Step::EditTemplateBadly => self.edit_template(bad),
             Step::EditTemplateBadlyTwice => {
                 for _ in 0..2 {

@@ -14,7 +14,7 @@ use super::{
     coverage::Seen,
     faults::QUOTA,
     history::{BYSTANDER, History},
-    requests::{APP, File, PREFIX, Quality, Requests, Source, VARIABLES, secret},
+    requests::{APP, File, PREFIX, Quality, Requests, Source, VARIABLES, number, secret},
     run,
 };
 
@@ -271,6 +271,26 @@ impl History {
             self.sandbox.elapse(Duration::from_secs(5)).await;
         }
         live(self)
+    }
+
+    /// The first environment to have the latest revision taken back turns Red all the same.
+    pub async fn relapse(&mut self) {
+        let (revision, mut had) = (Some(self.requests.template.revision), Vec::new());
+        for _ in 0..120 {
+            self.sandbox.elapse(Duration::from_secs(5)).await;
+            for env in self.sandbox.eb().environments() {
+                if number(env.variable("REVISION")) == revision {
+                    had.push(env.id);
+                } else if had.contains(&env.id) && env.status == Status::Ready {
+                    self.sandbox.eb().set_health(&env.name, Health::Red);
+                    return self.checker.lock().on_outside(
+                        &self.sandbox,
+                        &env.name,
+                        Outside::Illness,
+                    );
+                }
+            }
+        }
     }
 
     /// An environment turns Red for a reason of its own: for a pair, just as it has gone live.
