@@ -27,13 +27,13 @@ mod tests;
 pub mod versions;
 mod wait;
 
-pub use env::{CROWD, EVENT_LAG, record_answer};
+pub use env::{EVENT_LAG, record_answer};
 pub use input::{Need, PlanInput, Reads, Records, Revision};
 pub use output::{Action, Plan};
 pub use pair::record_swap_answer;
 pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};
-pub use target::{Target, by_urgency, entries_from, involved, sent_in_a_crowd, targets};
+pub use target::{CROWD, Target, by_urgency, entries_from, involved, sent_in_a_crowd, targets};
 pub use wait::Wait;
 
 use self::{entry::EntryPlanner, env::EnvPlanner, input::Result};

@@ -5,8 +5,11 @@ use std::iter;
 
 use jiff::Timestamp;
 
-use super::{env::CROWD, health::HealthAssessment, input::Records};
+use super::{health::HealthAssessment, input::Records};
 use crate::model::{Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256};
+
+/// The most environments in a wave whose updates are each judged when their event comes.
+pub const CROWD: usize = 20;
 
 /// What is planned as one: an entry of the manifest, or an environment that it does not name.
 #[derive(Clone, Debug)]
@@ -133,9 +136,11 @@ pub fn by_urgency<'a>(
 /// Every name whose records the plans of these targets read.
 pub fn involved(manifest: Option<&Manifest>, names: &BTreeSet<EnvName>) -> BTreeSet<EnvName> {
     let (mut queue, mut all) = (targets(manifest, names), BTreeSet::new());
+    let mut seen = BTreeSet::new();
     while let Some(target) = queue.pop() {
-        if all.insert(target.name.clone()) {
-            all.extend(target.members);
+        all.extend(target.names());
+        // A pair's name is also a target with no entry, in case an environment has that name.
+        if target.entry.is_some() && seen.insert(target.name.clone()) {
             let earlier =
                 target.entry.iter().flat_map(|it| it.after.iter().chain(it.source.promoted_from()));
             queue.extend(earlier.filter_map(|name| Target::named(manifest?, name)));
@@ -151,4 +156,22 @@ pub fn chain<'a>(
 ) -> impl Iterator<Item = (&'a EnvName, &'a Entry)> {
     let next = |entry: &Entry| manifest.entries.get_key_value(entry.after.as_ref()?);
     iter::successors(next(entry), move |(_, entry)| next(entry))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::config;
+
+    #[test]
+    fn a_pair_involves_its_sides_and_its_source_by_any_of_its_names() {
+        let text = "environments: {first: {}, other: {},
+            both: {pair: [blue, green], cname_prefix: shop, after: first}}";
+        let manifest = config::manifest("beanpole.yml", text.as_bytes()).unwrap();
+        for name in ["both", "blue", "first"] {
+            let all = involved(Some(&manifest), &[EnvName::known(name)].into());
+            let all = Vec::from_iter(all.iter().map(|name| &**name));
+            assert_eq!(all, ["blue", "both", "first", "green"], "{name}");
+        }
+    }
 }

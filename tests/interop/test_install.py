@@ -26,11 +26,13 @@ mkdir -p "$2" && cp -R '{ROOT}'/target/interop/* "$2"
 
 @pytest.fixture
 def account(tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch) -> Shell:
-    """Gives moto two things that it lacks: the SAM transform, and a change set's outputs."""
+    """Gives moto what it lacks: the SAM transform, a change set's outputs, and
+    `RetainExceptOnCreate`, which for a stack that was created is `Retain`."""
     create = CloudFormationBackend.create_change_set
     execute = CloudFormationBackend.execute_change_set
 
     def transformed(self: Any, template: str, **rest: Any) -> Any:
+        template = template.replace("RetainExceptOnCreate", "Retain")
         parsed = Stack.parse_template(template)
         if "Transform" in parsed:
             template = json.dumps(transform(parsed, rest["parameters"], None))

@@ -63,10 +63,10 @@ fn save(world: &World, app: &str, mode: &str) {
 }
 
 /// The bytes that a wave reads for each environment when they take it one at a time, and how many
-/// of those would be read with no wave.
+/// of those were read in resyncs and cleanups.
 async fn one_at_a_time(envs: usize) -> (usize, usize) {
     let wave = wave(&single_file(envs).await, envs).await;
-    (wave.bytes_read / envs, wave.idle_bytes / envs)
+    (wave.bytes_read / envs, wave.scheduled_bytes / envs)
 }
 
 /// A fleet with the default `max_parallel`.
@@ -132,8 +132,8 @@ struct Wave {
     other_calls: usize,
     /// In the answers of all services.
     bytes_read: usize,
-    /// The share of those that resyncs and cleanups read, as they do with no wave.
-    idle_bytes: usize,
+    /// The share of those that was read in resyncs and cleanups, which run with or without a wave.
+    scheduled_bytes: usize,
     /// The invocations that worked until their deadline was near, and left the rest.
     carried_over: usize,
     /// From the edit until the last environment has passed its watch.
@@ -162,13 +162,13 @@ async fn wave(world: &World, envs: usize) -> Wave {
     let ended: jiff::Timestamp =
         serde_json::from_value(world.said("Rollout Succeeded").pop().unwrap()["time"].take())
             .unwrap();
-    let is_idle = |call: &&Call| {
+    let is_scheduled = |call: &&Call| {
         let invocation = call.invocation.map(|number| &invocations[number as usize]);
         invocation
             .is_some_and(|it| it.payload["task"] == "resync" || it.function == Function::Cleanup)
     };
     Wave {
-        idle_bytes: calls.iter().filter(is_idle).map(|call| call.reply_size).sum(),
+        scheduled_bytes: calls.iter().filter(is_scheduled).map(|call| call.reply_size).sum(),
         other_calls: calls.len() - accepted.len() - throttled.len(),
         carried_over: invocations.iter().filter(|invocation| seconds(invocation) > 265.0).count(),
         bytes_read: calls.iter().map(|call| call.reply_size).sum(),
@@ -398,11 +398,11 @@ async fn print_wave(envs: usize) {
     let wave = wave(&world, envs).await;
     let (each, least) = (wave.accepted as f64 / envs as f64, (wave.accepted - 15) as f64 / 2.0);
     println!(
-        "{envs} environments: {each:.2} calls each, {:.1} to other services and {} kB read, {} of them idle; \
+        "{envs} environments: {each:.2} calls each, {:.1} to other services and {} kB read, {} in resyncs and cleanups; \
          {:.2} times the least time; {resync} calls in an idle resync; {wave:?}",
         wave.other_calls as f64 / envs as f64,
         wave.bytes_read / envs / 1000,
-        wave.idle_bytes / envs / 1000,
+        wave.scheduled_bytes / envs / 1000,
         wave.seconds / least
     );
     assert!(wave.largest_item < 40_000);
@@ -425,6 +425,10 @@ async fn benchmark_tenfold() {
 async fn benchmark_one_at_a_time() {
     for envs in [20, 80, 200] {
         let (bytes, idle) = one_at_a_time(envs).await;
-        println!("{envs} one at a time: {} kB each, {} of them idle", bytes / 1000, idle / 1000);
+        println!(
+            "{envs} one at a time: {} kB each, {} in resyncs and cleanups",
+            bytes / 1000,
+            idle / 1000
+        );
     }
 }

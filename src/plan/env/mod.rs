@@ -20,7 +20,7 @@ mod sync;
 mod tests;
 mod verdict;
 
-pub use outcome::{CROWD, LATE, fail_settings, record_answer};
+pub use outcome::{LATE, fail_settings, record_answer};
 pub use verdict::{EVENT_LAG, SKEW};
 
 use self::classify::free;

@@ -15,11 +15,9 @@ use crate::{
         messages::announce,
         secrets::Secrets,
         settings::{desired_digest, disown, prove, remember},
+        target::CROWD,
     },
 };
-
-/// The most environments in a wave whose updates are each judged when their event comes.
-pub const CROWD: usize = 20;
 
 /// How late a call whose reply was lost might still arrive.
 pub const LATE: SignedDuration = SignedDuration::from_secs(60);
