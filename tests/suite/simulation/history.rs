@@ -77,7 +77,7 @@ const STEPS: &[(Step, usize)] = &[
     (Step::EditTemplateBadly, 2),
     (Step::EditSource, 3),
     (Step::EditEntry, 2),
-    (Step::BreakOrMend, 1),
+    (Step::BreakOrMend, 3),
     (Step::Order, 2),
     (Step::OutsideDeploy, 2),
     (Step::OutsideSettings, 1),

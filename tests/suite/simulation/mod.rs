@@ -22,7 +22,7 @@ use std::{
 
 use coverage::Coverage;
 
-const FIXED: Range<u64> = 0..100;
+const FIXED: Range<u64> = 0..200;
 
 /// `SEEDS=17` or `SEEDS=0..10000`.
 fn chosen() -> Range<u64> {

@@ -158,7 +158,8 @@ impl History {
         let kind = self.rng.u8(..4);
         // So that the manifest breaks while a rollback is yet to come.
         if kind > 1 {
-            self.upload(Quality::Fails).await;
+            self.sandbox.elapse(Duration::from_secs(150)).await;
+            self.upload(Quality::Sickens).await;
             self.sandbox.elapse(Duration::from_secs(10)).await;
         }
         self.publish(|requests| match kind {
@@ -167,7 +168,7 @@ impl History {
             _ => requests.manifest = File::Broken,
         });
         if kind > 1 {
-            self.sandbox.elapse(Duration::from_secs(150)).await;
+            self.sandbox.elapse(Duration::from_secs(240 + u64::from(self.requests.grace))).await;
         }
     }
 
