@@ -24,9 +24,9 @@ fn assert_within(held: usize, allocated: usize, read: impl FnOnce()) {
     assert!(total <= allocated as u64, "allocated {total} bytes, over {allocated}");
 }
 
-/// The largest manifest and the most templates that it can name, as a reconcile would hold them.
+/// The largest manifest and the most that its templates can hold. Records take the rest of the half.
 #[test]
-fn all_the_files_of_an_application_fit_in_half_a_functions_memory() {
+fn all_the_files_of_an_application_fit_in_an_eighth_of_a_functions_memory() {
     let options = (0..1000).map(|at| format!("N{at:050}: *v, ")).collect::<String>();
     let anchors = format!("x-v: &v {}\nx-o: &o {{{options}}}\n", "v".repeat(130));
     let template = format!("{anchors}OptionSettings: {{'name:space': *o}}");
@@ -35,13 +35,13 @@ fn all_the_files_of_an_application_fit_in_half_a_functions_memory() {
         let small = anchors.replace(&"v".repeat(130), "v");
         format!("{small}environments: {{{}}}", (0..entries).map(entry).collect::<String>())
     };
-    assert_within(112 << 20, usize::MAX, || {
+    assert_within(32 << 20, usize::MAX, || {
         let one = config::template("t", template.as_bytes()).unwrap();
-        let held = (vec![one; 200], config::manifest("m", manifest(64).as_bytes()).unwrap());
-        assert_eq!(held.0[199].options.len() * held.1.entries.len(), 64_000);
+        let held = (vec![one; 40], config::manifest("m", manifest(32).as_bytes()).unwrap());
+        assert_eq!(held.0[39].options.len() * held.1.entries.len(), 32_000);
     });
-    let refusal = config::manifest("m", manifest(65).as_bytes()).unwrap_err();
-    assert!(refusal.cause.contains("over 64000 settings"), "{refusal}");
+    let refusal = config::manifest("m", manifest(33).as_bytes()).unwrap_err();
+    assert!(refusal.cause.contains("over 32000 settings"), "{refusal}");
     let spaces = (0..40).map(|at| format!("'name:{at}': *o, ")).collect::<String>();
     let bomb = format!("{anchors}OptionSettings: {{{spaces}}}");
     assert_within(2 << 20, 8 << 20, || assert!(config::template("t", bomb.as_bytes()).is_err()));

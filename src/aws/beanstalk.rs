@@ -220,7 +220,8 @@ impl Beanstalk {
     pub async fn settings(&self, app: &App, env: &EnvName) -> Result<Options> {
         let request = self.client.describe_configuration_settings().application_name(&**app);
         let send = || request.clone().environment_name(&**env).send();
-        let output = self.call(SETTINGS, Repeat::Always, send).await?;
+        let output =
+            self.call(SETTINGS, Repeat::Always, send).await.map_err(Error::without_words)?;
         let deployed = output.configuration_settings().iter().find(|set| {
             set.deployment_status().is_none_or(|s| *s == ConfigurationDeploymentStatus::Deployed)
         });
@@ -242,7 +243,7 @@ impl Beanstalk {
             {
                 Ok(None)
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.without_words()),
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Error {
     pub cause: Cause,
     pub code: String,
     pub(super) message: Value,
+    /// What is shown in place of a message that may repeat a setting.
+    instead: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,7 @@ pub enum Cause {
 
 impl Error {
     pub fn new(call: &'static str, cause: Cause, message: impl Into<String>) -> Self {
-        Self { call, cause, code: String::new(), message: Value::new(message) }
+        Self { call, cause, code: String::new(), message: Value::new(message), instead: None }
     }
 
     pub fn from_sdk<E>(call: &'static str, error: SdkError<E, HttpResponse>) -> Self
@@ -88,10 +90,14 @@ impl Error {
         Self { message: Value::new(format!("{subject}: {}", self.message.expose())), ..self }
     }
 
-    /// Keeps of its message only the right that is missing, for a call that carried settings.
+    /// Keeps of its message only the right that is missing, for a call that carried or read settings.
     pub(super) fn without_words(self) -> Self {
+        if matches!(self.cause, Cause::Credentials | Cause::Unknown) && self.code.is_empty() {
+            return self;
+        }
         let right = missing_right(self.message.expose()).map(|it| format!("it lacks {it}"));
-        Self { message: Value::new(right.unwrap_or("see CloudTrail".into())), ..self }
+        let file = self.means(Meaning::FileDenied).then(|| "Access Denied to a file in S3".into());
+        Self { instead: Some(right.or(file).unwrap_or("see CloudTrail".into())), ..self }
     }
 
     /// Passes over a write that someone else has made first, or that a later release must make.
@@ -105,13 +111,20 @@ impl Error {
 
     /// An alert about it, which AWS's own words identify.
     pub fn alert(&self, notice: Notice) -> Alert {
-        Alert::new(notice, (self.call, &self.code, self.words()))
+        let in_full = Self { instead: None, ..self.clone() }.to_string();
+        let formerly = notice.message.replace(&self.to_string(), &in_full);
+        Alert::new(notice, (self.call, &self.code, self.words())).formerly(&formerly)
     }
 
     /// AWS's message, made safe to pass on. Beanstalk's may quote a value.
     fn words(&self) -> String {
-        let may_quote = self.call.starts_with("elasticbeanstalk:");
-        if may_quote { self.to_message().scrubbed([]) } else { printable(self.message.expose()) }
+        match &self.instead {
+            Some(words) => words.clone(),
+            None if self.call.starts_with("elasticbeanstalk:") => {
+                self.to_message().scrubbed(&[], [])
+            }
+            None => printable(self.message.expose()),
+        }
     }
 
     pub(super) fn to_message(&self) -> Message {

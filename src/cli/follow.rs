@@ -6,7 +6,6 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{Exit, Exited, Out, Session, Stop, args::Patience};
-use crate::model::{Event, EventKind};
 use crate::{
     controller::{
         LocalFiles, Scope,
@@ -61,11 +60,9 @@ impl<'a> Trail<'a> {
             for name in &self.target.members {
                 // Beanstalk's events are a courtesy, and a failure to read them is no verdict.
                 let events = cx.beanstalk.events(self.app, name, self.since).await;
-                // Any other may quote a setting, and a failure's own event says what it can.
-                let is_plain =
-                    |it: &Event| !matches!(it.kind, EventKind::Failed | EventKind::Other);
-                for event in events.unwrap_or_default().into_iter().filter(is_plain) {
-                    let text = format!("{name}: {}", event.message.scrubbed([]));
+                for event in events.unwrap_or_default() {
+                    let Some(words) = event.kind.words() else { continue };
+                    let text = format!("{name}: {words}");
                     lines.push((event.time, format!("{}{text}", event.time), text));
                 }
             }

@@ -8,8 +8,8 @@ use futures_util::future::try_join;
 use crate::{
     aws::{Bucket, Cause, Error, Fetched, File, Result},
     model::{
-        App, FileError, Key, Manifest, TemplateName, config, manifest_stem, saved_key,
-        template_stem,
+        App, FileError, Key, Manifest, TemplateName, TemplateRef, config, manifest_stem, options,
+        saved_key, template_stem,
     },
     plan::Revision,
 };
@@ -38,6 +38,15 @@ impl LoadedManifest {
 
     pub fn valid(&self) -> Option<&Manifest> {
         self.manifest.as_ref().ok()?.as_deref()
+    }
+
+    /// The template, unless it is over its share of memory.
+    pub fn admit(&self, name: &TemplateRef, revision: Revision) -> Result<Revision, FileError> {
+        let count = self.in_force().map_or(1, |manifest| manifest.templates().len());
+        match options::Size::of_template(&revision.template.options, count) {
+            Ok(()) => Ok(revision),
+            Err(cause) => Err(problem(format!("the template {name}"), "over its share", &cause)),
+        }
     }
 
     fn size(&self) -> usize {

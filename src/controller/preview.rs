@@ -3,13 +3,15 @@
 use super::{
     context::Controller,
     files::{LoadedManifest, LocalFiles},
-    reconcile::snapshot::{Scope, Snapshot, fetch, list_environments, plan_input, read_ledger},
+    reconcile::snapshot::{
+        Scope, Snapshot, fetch, list_environments, plan_input, read_ledger, secrets,
+    },
 };
 use crate::{
     aws::{Error, Result},
     model::{App, EnvName, EnvRecord, Environment, ROOT, RunRecord, TemplateRef, topic},
     plan::{
-        self, Plan, Target, Wait,
+        self, Plan, Secrets, Target, Wait,
         report::{AppReport, Detail, env_report},
     },
 };
@@ -31,6 +33,15 @@ pub async fn look(
         snapshot.reads.templates.insert(TemplateRef::File(name), Ok(revision));
     }
     Ok(snapshot)
+}
+
+/// The values to keep out of Beanstalk's words about an environment.
+pub async fn secrets_of(cx: &Controller, app: &App, env: &EnvName) -> Secrets {
+    let (scope, local) = (Scope::Only([env.clone()].into()), LocalFiles::default());
+    let Ok(mut snapshot) = look(cx, app, &scope, &local).await else { return Secrets::default() };
+    let loaded = snapshot.loaded.clone();
+    let entry = loaded.in_force().and_then(|manifest| Target::named(manifest, env)?.entry);
+    secrets(cx, &mut snapshot, entry, env).await
 }
 
 /// Plans every target in order, each as if those before it had been recorded.

@@ -106,6 +106,20 @@ pub enum EventKind {
     Other,
 }
 
+impl EventKind {
+    /// What an event of this kind says, if it is a step of an update. Its own words may quote a value.
+    pub fn words(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Updating => "Environment update is starting.",
+            Self::Deploying => "Deploying the new version.",
+            Self::Configuring => "Updating the settings.",
+            Self::Swapping => "Swapping CNAMEs.",
+            Self::Completed => "Beanstalk has completed it.",
+            Self::Failed | Self::Other => return None,
+        })
+    }
+}
+
 /// An error that validation found.
 #[derive(Clone, Debug)]
 pub struct Problem {

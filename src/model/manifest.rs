@@ -1,6 +1,9 @@
 //! What `APP/beanpole.yml` asks for, with every default filled in.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -14,6 +17,13 @@ pub struct Manifest {
     pub suspend: bool,
     pub entries: BTreeMap<EnvName, Entry>,
     pub retention: Option<Retention>,
+}
+
+impl Manifest {
+    /// Every template that it names.
+    pub fn templates(&self) -> BTreeSet<&TemplateRef> {
+        self.entries.values().flat_map(|entry| &entry.templates).collect()
+    }
 }
 
 /// One environment, or one blue/green pair.

@@ -16,13 +16,8 @@ impl Message {
     }
 
     /// The message without `values`, without anything in quotes that can be a value, and without
-    /// the output of commands that ran on an instance.
-    pub fn scrubbed<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> String {
-        self.scrubbed_but(&[], values)
-    }
-
-    /// As `scrubbed`, leaving whole these `plain` names, which are no secret.
-    pub fn scrubbed_but<'a>(
+    /// the output of commands that ran on an instance. The `plain` names are no secret, and stay.
+    pub fn scrubbed<'a>(
         &self,
         plain: &[&str],
         values: impl IntoIterator<Item = &'a Value>,
@@ -149,7 +144,7 @@ mod tests {
 
     fn scrub(text: &str, known: &[&str]) -> String {
         let values: Vec<_> = known.iter().map(|value| Value::new(*value)).collect();
-        Message::new(text).scrubbed(&values)
+        Message::new(text).scrubbed(&[], &values)
     }
 
     #[test]
@@ -187,10 +182,7 @@ mod tests {
             "Instance deployment: 'npm' failed to install what is in 'package.json'. See 'eb-engine.log'.",
             "The environment 'shop-prod' of shop-prod is ill.",
         ] {
-            assert_eq!(
-                Message::new(text).scrubbed_but(&["shop-prod"], [&Value::new("shop")]),
-                text
-            );
+            assert_eq!(Message::new(text).scrubbed(&["shop-prod"], [&Value::new("shop")]), text);
         }
         assert_eq!(scrub("bad 'i-0123456789abcdef0'", &["i-0123456789abcdef0"]), "bad '***'");
     }

@@ -33,7 +33,7 @@ pub use output::{Action, Plan};
 pub use pair::record_swap_answer;
 pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};
-pub use target::{CROWD, Target, by_urgency, entries_from, involved, sent_in_a_crowd, targets};
+pub use target::{Target, by_urgency, entries_from, involved, sent_in_a_crowd, targets};
 pub use wait::Wait;
 
 use self::{entry::EntryPlanner, env::EnvPlanner, input::Result};

@@ -52,7 +52,7 @@ impl Secrets {
             return "see the environment's events, or CloudTrail".into();
         };
         let plain = Vec::from_iter(self.plain.iter().map(String::as_str));
-        let scrub = |message: &Message| message.scrubbed_but(&plain, values);
+        let scrub = |message: &Message| message.scrubbed(&plain, values);
         Vec::from_iter(messages.into_iter().take(3).map(scrub)).join(" ")
     }
 }

@@ -8,9 +8,6 @@ use jiff::Timestamp;
 use super::{health::HealthAssessment, input::Records};
 use crate::model::{Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256};
 
-/// The most environments in a wave whose updates are each judged when their event comes.
-pub const CROWD: usize = 20;
-
 /// What is planned as one: an entry of the manifest, or an environment that it does not name.
 #[derive(Clone, Debug)]
 pub struct Target<'a> {
@@ -89,8 +86,7 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
 pub fn sent_in_a_crowd(target: &Target, records: &Records) -> Option<Timestamp> {
     let record = &records.envs.get(&target.name)?.value;
     let is_quiet = record.rollout.is_taking() && record.health.policy.alarms.is_empty();
-    let is_crowd = records.counters.taking > CROWD as u64;
-    record.rollout.operation().filter(|_| is_quiet && is_crowd).map(|op| op.at)
+    record.rollout.operation().filter(|_| is_quiet && records.counters.is_crowded()).map(|op| op.at)
 }
 
 /// The entries in the order of a whole reconcile, from the one that `name` belongs to.

@@ -14,20 +14,22 @@ from benchmark import SANDBOX, cold, serve
 from harness import BUCKET, Shell, sandbox, until
 
 FILES = "aws:elasticbeanstalk:environment:proxy:staticfiles"
-# Environments, and the options of their template. The last two are at the limit.
-FLEETS = [(200, 20), (2000, 20), (2000, 50), (100, 1000)]
+# Environments, the options of each, and how many templates they take those from. The last three
+# are at the limits, and the very last has the largest files too.
+FLEETS = [(200, 20, 1), (2000, 20, 1), (2000, 50, 1), (100, 1000, 1), (100, 1000, 40)]
 
 
 def name(number: int) -> str:
     return f"shop-{number:04}"
 
 
-def chain(shell: Shell, environments: int, options: int) -> None:
-    """Environments that share a template, each `after` the one before."""
+def chain(shell: Shell, environments: int, options: int, templates: int) -> None:
+    """Environments that share templates, each `after` the one before."""
     session = boto3.Session("sandbox", "sandbox", region_name="us-east-1")
     url = shell.variables["AWS_ENDPOINT_URL"]
     s3, eb = (session.client(s, endpoint_url=url) for s in ("s3", "elasticbeanstalk"))
-    paths = {f"/{number:04}": "static" for number in range(options)}
+    value = "static" if templates == 1 else "v" * 130
+    paths = {f"/{number:04}": value for number in range(options)}
     held = [{"Namespace": FILES, "OptionName": k, "Value": v} for k, v in paths.items()]
     eb.create_application(ApplicationName="shop")
     stack = eb.list_available_solution_stacks()["SolutionStacks"][0]
@@ -40,13 +42,17 @@ def chain(shell: Shell, environments: int, options: int) -> None:
             OptionSettings=held,
         )
         after = name(number - 1) if number else None
-        entries[name(number)] = {"template": "web", "after": after}
+        entries[name(number)] = {"template": f"web{number % templates}", "after": after}
+        if templates > 1 and number < 32:
+            entries[name(number)]["settings"] = "*paths"
     until(lambda: shell.describe(name(environments - 1))["Status"], "Ready")
-    for key, content in [
-        ("templates/web.cfg.yml", {"OptionSettings": {FILES: paths}}),
-        ("beanpole.yml", {"environments": entries}),
-    ]:
-        s3.put_object(Bucket=BUCKET, Key=f"shop/{key}", Body=json.dumps(content))
+    settings = json.dumps({FILES: paths})
+    for number in range(templates):
+        key = f"shop/templates/web{number}.cfg.yml"
+        s3.put_object(Bucket=BUCKET, Key=key, Body=f"OptionSettings: {settings}")
+    listed = json.dumps(entries).replace('"*paths"', "*paths")
+    manifest = f"x-paths: &paths {settings}\nenvironments: {listed}"
+    s3.put_object(Bucket=BUCKET, Key="shop/beanpole.yml", Body=manifest)
 
 
 def measure(shell: Shell, build: Path) -> str:
@@ -65,7 +71,7 @@ def measure(shell: Shell, build: Path) -> str:
 
 def main(builds: list[Path]) -> None:
     for build in builds:
-        for environments, options in FLEETS:
+        for environments, options, templates in FLEETS:
             with (
                 tempfile.TemporaryDirectory() as folder,
                 # The functions are run only by `measure`.
@@ -76,9 +82,9 @@ def main(builds: list[Path]) -> None:
                     binary=SANDBOX,
                 ) as shell,
             ):
-                chain(shell, environments, options)
+                chain(shell, environments, options, templates)
                 peaks = measure(shell, build)
-            print(f"{build}: {environments} of {options} options: {peaks}", flush=True)
+            print(build, environments, options, templates, peaks, flush=True)
 
 
 if __name__ == "__main__":

@@ -316,6 +316,24 @@ async fn a_reconcile_that_takes_over_at_a_deadline_does_not_read_every_record_ag
 }
 
 #[tokio::test(start_paused = true)]
+async fn scheduled_work_reads_no_records_while_a_wide_wave_is_being_sent() {
+    let world = fleet(1, 60, 1).await;
+    world.pace(|pace| pace.latency = Duration::from_millis(500));
+    world.switch(|switches| switches.schedules = false);
+    save(&world, "app0", "second");
+    task(&world, "tick").await;
+    let reads_all =
+        |call: &Call| call.params["ExpressionAttributeValues"][":pk"]["S"] == "ENV#app0";
+    assert!(!task(&world, "resync").await.iter().any(reads_all));
+    let schedule = json!({ "source": "aws.events", "detail-type": "Scheduled Event" });
+    world.invoke(Function::Cleanup, schedule).await.unwrap();
+    assert!(!world.calls().iter().any(|call| call.caller == "cleanup" && reads_all(call)));
+    world.switch(|switches| switches.schedules = true);
+    until_succeeded(&world, 120).await;
+    assert!(task(&world, "resync").await.iter().any(reads_all));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_wave_is_carried_over_a_deadline() {
     let world = fleet(1, 30, 1).await;
     world.pace(|pace| pace.latency = Duration::from_millis(1500));

@@ -49,6 +49,11 @@ pub fn run(out: &Out, paths: &[PathBuf]) -> Exited {
                         options::Size::of_layers(layers, manifest.entries.len()).err()?
                     ))
                 });
+                let templates = manifest.templates();
+                let excess = excess.or(templates.iter().find_map(|name| {
+                    let cause = options::Size::of_template(layer(name)?, templates.len()).err()?;
+                    Some(format!("the template {name}: {cause}"))
+                }));
                 (excess, manifest.entries.values().flat_map(|e| doubts(&e.settings)).collect())
             }
             Ok(Local::Template(_, template)) => (None, doubts(&template.options)),

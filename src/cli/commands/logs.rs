@@ -13,6 +13,7 @@ use crate::{
         logs::{self, Log, MAX_BYTES, Requested, Sample},
     },
     cli::{Exit, Exited, Session, Stop, args::LogsArgs},
+    controller::preview::secrets_of,
     model::{App, EnvName, Environment, EventKind, Kind, Location, Notice, Subject, id_at},
     plan::Target,
 };
@@ -251,7 +252,8 @@ async fn stop_if_failed(
     let mut events = session.cx.beanstalk.events(&env.app, &env.name, since).await?.into_iter();
     match events.find(|e| e.kind == EventKind::Failed && e.request.as_ref() == Some(request)) {
         Some(event) => {
-            let (name, why) = (&env.name, event.message.scrubbed([]));
+            let secrets = secrets_of(&session.cx, &env.app, &env.name).await;
+            let (name, why) = (&env.name, secrets.scrub([&event.message]));
             Err(Stop::failed(format!("Beanstalk got no logs from {name} ({why}): {CHECK}")))
         }
         None => Ok(()),

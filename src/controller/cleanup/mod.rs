@@ -14,6 +14,7 @@ use self::{
 use super::{
     context::{Controller, Failures},
     faults::{CLEANUP, note_faults},
+    reconcile::lease::is_sending_a_wave,
     uploads::{announce_uploads, drop_phantoms, known_applications, objects},
 };
 use crate::{
@@ -42,8 +43,10 @@ pub struct Cleaned {
 /// Who asks for a run.
 #[derive(Clone, Copy)]
 pub enum Asker<'a> {
-    /// The schedule, or a full quota. It leaves suspended applications alone.
-    Event,
+    /// It leaves alone an application that is suspended, or in the middle of a wide wave.
+    Schedule,
+    /// It leaves alone an application that is suspended.
+    FullQuota,
     /// For one application, or all.
     Operator(Option<&'a App>),
 }
@@ -52,7 +55,9 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
     if hints.is_empty() || is_running(cx).await {
         return Failures::new();
     }
-    let run = clean(cx, Asker::Event, cx.observe_only).await;
+    let asker =
+        if hints.contains(&Hint::QuotaReached) { Asker::FullQuota } else { Asker::Schedule };
+    let run = clean(cx, asker, cx.observe_only).await;
     let mut errors = Vec::from_iter(run.as_ref().err().cloned());
     let is_lost = !errors.is_empty();
     for Cleaned { application, error, .. } in run.unwrap_or_default() {
@@ -97,6 +102,8 @@ pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<C
         // Beanstalk answers with empty lists for what the caller may not see.
         if !applications.iter().any(|listed| listed.name == *app) {
             result.stopped = Some("Beanstalk does not list this application".into());
+        } else if matches!(asker, Asker::Schedule) && is_sending_a_wave(cx, app).await {
+            result.stopped = Some("a wide wave is under way".into());
         } else if let Err(error) = clean_application(cx, &mut result, &versions, asker, dry).await {
             (result.stopped, result.error) = (Some(error.to_string()), Some(error));
         }
@@ -139,7 +146,7 @@ async fn clean_application(
         result.stopped = Some(error.to_string());
         return Ok(());
     }
-    if let Asker::Event = asker
+    if let Asker::Schedule | Asker::FullQuota = asker
         && let record = cx.ledger.get::<AppRecord>(ROOT, &result.application).await?.value
         && let Some(wait) = gates::application(loaded.valid(), &record)
     {

@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     app_record::reconcile_app_record,
+    backlog::Backlog,
     job::{Job, is_its_turn},
-    lease::{is_relieved, leave_pending, release_lease, take_over},
-    queue::Queue,
-    snapshot::{BATCH, FRESH, Scope, Snapshot, View, observe},
+    lease::leave_pending,
+    snapshot::{FRESH, Scope, Snapshot, View, observe},
     target::{Sequel, reconcile_target},
 };
 use crate::{
@@ -46,8 +46,8 @@ pub async fn reconcile_app(
     job: &Job,
     view: Option<&View>,
 ) -> Result<()> {
-    let (faults, hangs, resume) = Default::default();
-    let mut pass = Pass { cx, app, job, began: cx.now(), faults, hangs, resume };
+    let (faults, failure, hangs, resume) = Default::default();
+    let mut pass = Pass { cx, app, job, began: cx.now(), faults, failure, hangs, resume };
     let mut outcome = cx.clock.within(8, pass.run(view)).await;
     let is_done = matches!(outcome, Ok(true));
     if !is_done && let Err(error) = leave_pending(cx, app, pass.resume.as_ref()).await {
@@ -75,6 +75,8 @@ struct Pass<'a> {
     began: Timestamp,
     /// The errors that no environment's record could take, by what they hold up.
     faults: Vec<(String, Error)>,
+    /// Why the application's own record could not be brought up to date.
+    failure: Option<Error>,
     hangs: usize,
     /// Where a later reconcile is to go on, should this one run out of time.
     resume: Option<EnvName>,
@@ -103,84 +105,81 @@ impl Pass<'_> {
         {
             return Ok(true);
         }
-        let mut scope = if job.whole { Scope::Whole } else { Scope::Only(job.names.clone()) };
-        let (mut repeats, mut lease, mut backlog, mut failure) = (0, None, Vec::new(), None);
-        let (mut is_whole, mut queue) = (false, Queue::default());
-        queue.is_open = job.has_queue;
-        // It skips ahead, so as not to read every record at every deadline, and ends with them all.
-        let mut owes_whole = false;
-        if job.resumes
-            && let Some((taken, from)) = take_over(cx, app).await?
-        {
-            backlog = plan::entries_from(loaded.in_force(), &from);
-            (scope, lease, is_whole, owes_whole) =
-                (Scope::Only(job.names.clone()), taken, true, true);
+        let (mut backlog, mut repeats) = (Backlog::default(), 0);
+        backlog.queue.is_open = job.has_queue;
+        if job.resumes {
+            backlog.resume(cx, app, &loaded).await?;
         }
-        if let Scope::Only(names) = &mut scope
-            && names.is_empty()
-        {
-            names.extend(backlog.drain(..BATCH.min(backlog.len())));
-            names.extend(queue.next(cx, app, &loaded).await?);
-            match (names.is_empty(), owes_whole) {
-                (true, true) => scope = Scope::Whole,
-                (true, false) => return Ok(true),
-                _ => {}
+        let mut next = if job.whole && !backlog.is_whole {
+            Some(Scope::Whole)
+        } else if job.names.is_empty() {
+            backlog.next(cx, app, &loaded, BTreeSet::new()).await?
+        } else {
+            Some(Scope::Only(job.names.clone()))
+        };
+        while let Some(scope) = next {
+            if repeats >= ATTEMPTS || !cx.clock.has_time() {
+                return Ok(false);
             }
-        }
-        while repeats < ATTEMPTS && cx.clock.has_time() {
             let mut snapshot = observe(cx, app, &scope, loaded, view.take()).await?;
             loaded = snapshot.loaded.clone();
-            snapshot.listed = job.listed.clone();
-            if snapshot.record.value.salt.is_unset() {
-                snapshot.record = cx.amend(ROOT, app, salt).await?;
+            let mut rest = self.work_through(&mut snapshot, &scope, &mut backlog).await?;
+            let unreached = std::mem::take(&mut rest.unreached);
+            backlog.put_first(unreached, |name| self.hands_over(name, &rest));
+            let Rest { left, sequel, has_hung, .. } = rest;
+            if !has_hung && (backlog.is_whole || !job.tick) {
+                backlog.give_way(cx, app).await?;
             }
-            let all = plan::targets(loaded.in_force(), &snapshot.names);
-            let (urgent, mut others) =
-                plan::by_urgency(all, &snapshot.records, &snapshot.envs, self.began);
-            others.retain(|target| !self.can_wait(&snapshot, target));
-            let mut rest = Rest::default();
-            // One that went ahead of its place may wait for another that had yet to be planned.
-            let later = BTreeSet::from_iter(others.iter().map(|it| &it.name));
-            let follows = |it: &&Target| {
-                let earlier = loaded.in_force().map(|manifest| it.earlier(manifest));
-                earlier.iter().flatten().any(|earlier| later.contains(&earlier.name))
-            };
-            rest.left.extend(urgent.iter().filter(follows).flat_map(|it| it.members.clone()));
-            self.take(&mut snapshot, &urgent, true, &mut rest).await;
-            if let Scope::Whole = scope {
-                // A template that cannot be read must not keep the environments that lack it back.
-                failure = reconcile_app_record(cx, &mut snapshot, job).await.err();
-                lease = Some(snapshot.record.clone()).filter(|it| it.value.pending.is_some());
-                (backlog, is_whole, owes_whole) = (Vec::new(), true, false);
-            }
-            self.take(&mut snapshot, &others, urgent.is_empty(), &mut rest).await;
-            backlog.splice(..0, std::mem::take(&mut rest.unreached));
-            let mut seen = BTreeSet::new();
-            backlog.retain(|name| seen.insert(name.clone()) && !self.hands_over(name, &rest));
-            let Rest { mut left, sequel, has_hung, .. } = rest;
-            if !backlog.is_empty() && !has_hung && (is_whole || !job.tick) {
-                let is_over = is_relieved(cx, app, &mut lease).await?;
-                backlog.retain(|_| !is_over);
-                owes_whole &= !is_over;
-            }
-            let is_repeat = sequel.again && backlog.is_empty();
+            let is_repeat = sequel.again && backlog.names.is_empty();
             repeats += usize::from(is_repeat && cx.now() <= snapshot.at + FRESH);
-            let next = backlog.iter().find(|name| !job.names.contains(*name));
-            self.resume = next.filter(|_| is_whole && !sequel.wave_changed).cloned();
-            queue.is_open |= sequel.freed_turn;
-            left.extend(queue.next(cx, app, &loaded).await?);
-            left.extend(backlog.drain(..BATCH.min(backlog.len())));
-            let is_for_all = sequel.wave_changed || (left.is_empty() && owes_whole);
-            if left.is_empty() && !is_for_all {
-                failure.map_or(Ok(()), Err)?;
-                if self.faults.iter().any(|(_, error)| !error.is_lasting()) {
-                    return Ok(false);
-                }
-                return release_lease(cx, app, lease).await.map(|()| true);
+            let first = backlog.names.iter().find(|name| !job.names.contains(*name));
+            self.resume = first.filter(|_| backlog.is_whole && !sequel.wave_changed).cloned();
+            backlog.queue.is_open |= sequel.freed_turn;
+            next = backlog.next(cx, app, &loaded, left).await?;
+            if sequel.wave_changed {
+                next = Some(Scope::Whole);
             }
-            scope = if is_for_all { Scope::Whole } else { Scope::Only(left) };
         }
-        Ok(false)
+        self.failure.take().map_or(Ok(()), Err)?;
+        if self.faults.iter().any(|(_, error)| !error.is_lasting()) {
+            return Ok(false);
+        }
+        backlog.release(cx, app).await.map(|()| true)
+    }
+
+    /// Reconciles the targets of one snapshot, the urgent ones first.
+    async fn work_through(
+        &mut self,
+        snapshot: &mut Snapshot,
+        scope: &Scope,
+        backlog: &mut Backlog,
+    ) -> Result<Rest> {
+        let Self { cx, app, job, .. } = *self;
+        let loaded = snapshot.loaded.clone();
+        snapshot.listed = job.listed.clone();
+        if snapshot.record.value.salt.is_unset() {
+            snapshot.record = cx.amend(ROOT, app, salt).await?;
+        }
+        let all = plan::targets(loaded.in_force(), &snapshot.names);
+        let (urgent, mut others) =
+            plan::by_urgency(all, &snapshot.records, &snapshot.envs, self.began);
+        others.retain(|target| !self.can_wait(snapshot, target));
+        let mut rest = Rest::default();
+        // One that went ahead of its place may wait for another that had yet to be planned.
+        let later = BTreeSet::from_iter(others.iter().map(|it| &it.name));
+        let follows = |it: &&Target| {
+            let earlier = loaded.in_force().map(|manifest| it.earlier(manifest));
+            earlier.iter().flatten().any(|earlier| later.contains(&earlier.name))
+        };
+        rest.left.extend(urgent.iter().filter(follows).flat_map(|it| it.members.clone()));
+        self.take(snapshot, &urgent, true, &mut rest).await;
+        if let Scope::Whole = scope {
+            // A template that cannot be read must not keep the environments that lack it back.
+            self.failure = reconcile_app_record(cx, snapshot, job).await.err();
+            backlog.restart(snapshot);
+        }
+        self.take(snapshot, &others, urgent.is_empty(), &mut rest).await;
+        Ok(rest)
     }
 
     /// Whether a target that is not urgent is left to a later tick. In a wide wave, sending has the

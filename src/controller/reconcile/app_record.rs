@@ -1,8 +1,6 @@
 //! What a reconcile does for an application as a whole: it reports broken files, keeps the tick's watch
 //! on saved configurations, and cross-checks those against Beanstalk.
 
-use std::collections::BTreeSet;
-
 use super::{
     job::{Job, is_its_turn},
     snapshot::{Snapshot, fetch, plan_input, saved_files_bucket},
@@ -11,8 +9,8 @@ use crate::{
     aws::{Cause, Error, Fetched, Result},
     controller::context::Controller,
     model::{
-        AppRecord, EntryRecord, Kind, Notice, ROOT, SavedFiles, TemplateName, TemplateRef,
-        saved_key,
+        AppRecord, EntryRecord, Kind, Manifest, Notice, ROOT, SavedFiles, TemplateName,
+        TemplateRef, saved_key,
     },
     plan::{self, Need},
 };
@@ -29,7 +27,7 @@ pub async fn reconcile_app_record(
 ) -> Result<()> {
     let (app, loaded) = (snapshot.app.clone(), snapshot.loaded.clone());
     let entries = loaded.valid().into_iter().flat_map(|manifest| manifest.entries.values());
-    for template in entries.clone().flat_map(|entry| &entry.templates).collect::<BTreeSet<_>>() {
+    for template in loaded.valid().map(Manifest::templates).unwrap_or_default() {
         fetch(cx, snapshot, Need::Template(template.clone())).await?;
     }
     let mut record = snapshot.record.value.clone();

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The application's record, as it was when the reconcile took its lease.
-type Lease = Option<Stored<AppRecord>>;
+pub type Lease = Option<Stored<AppRecord>>;
 
 /// Has the next tick reconcile the whole application: first from `resume` on, if the lease is ours.
 pub async fn leave_pending(cx: &Controller, app: &App, resume: Option<&EnvName>) -> Result<()> {
@@ -59,4 +59,11 @@ pub async fn release_lease(cx: &Controller, app: &App, lease: Lease) -> Result<(
     let mut transaction = cx.ledger.transaction(ROOT);
     transaction.put(app, &lease, AppRecord { pending: None, ..lease.value.clone() });
     cx.commit(transaction).await.or_else(Error::unless_conflict)
+}
+
+/// Whether a reconcile of the whole application is still sending a wide wave. Scheduled work that reads
+/// every record then stands back, or a wave would cost the square of its size.
+pub async fn is_sending_a_wave(cx: &Controller, app: &App) -> bool {
+    cx.ledger.counters(app).await.is_ok_and(|counters| counters.is_crowded())
+        && cx.ledger.get::<AppRecord>(ROOT, app).await.is_ok_and(|it| it.value.pending.is_some())
 }

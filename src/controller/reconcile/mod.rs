@@ -2,6 +2,7 @@
 
 mod app;
 mod app_record;
+mod backlog;
 mod job;
 pub mod lease;
 mod queue;
@@ -14,7 +15,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 use tokio::sync::Mutex;
 
-use self::{app::reconcile_app, job::Job, reminders::replace_reminder, snapshot::View};
+use self::{
+    app::reconcile_app, job::Job, lease::is_sending_a_wave, reminders::replace_reminder,
+    snapshot::View,
+};
 use super::{
     context::{Controller, Failures},
     faults::side_by_side,
@@ -131,7 +135,7 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
 /// Whether it is one of many that are taking a template change. The tick judges all of those
 /// from one listing, where their events would cost a listing each.
 async fn is_in_a_crowd(cx: &Controller, app: &App, name: &EnvName) -> Result<bool> {
-    Ok(cx.ledger.counters(app).await?.taking > crate::plan::CROWD as u64
+    Ok(cx.ledger.counters(app).await?.is_crowded()
         && cx.ledger.get::<EnvRecord>(app, name).await?.value.rollout.is_taking())
 }
 
@@ -185,8 +189,16 @@ async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
 async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     let objects = objects(cx, "").await?;
     let apps = known_applications(cx, &objects).await?;
-    if apps.is_empty() {
-        return Ok(());
+    let (mut outcome, mut calm) = (Ok(()), Vec::new());
+    for app in apps {
+        outcome = outcome.and(announce_uploads(cx, &app, &objects).await);
+        // The reconcile that is sending the wave ends with every environment.
+        if !is_sending_a_wave(cx, &app).await {
+            calm.push(app);
+        }
+    }
+    if calm.is_empty() {
+        return outcome;
     }
     let existing: BTreeSet<_> =
         cx.beanstalk.applications(None).await?.into_iter().map(|a| a.name).collect();
@@ -194,9 +206,7 @@ async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     for version in cx.beanstalk.versions(None).await? {
         labels.entry(version.app).or_default().insert(version.label);
     }
-    let mut outcome = Ok(());
-    for app in apps {
-        outcome = outcome.and(announce_uploads(cx, &app, &objects).await);
+    for app in calm {
         let job = agenda.whole(&app, &Hint::Resync);
         (job.ours, job.resync) = (true, true);
         job.listed = existing.contains(&app).then(|| labels.remove(&app).unwrap_or_default());

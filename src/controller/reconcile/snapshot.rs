@@ -17,10 +17,10 @@ use crate::{
     controller::{context::Controller, files::LoadedManifest, uploads::newer_upload},
     ledger::Listing,
     model::{
-        App, AppRecord, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
+        App, AppRecord, Entry, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
         TemplateRef, VersionRecord, saved_bucket,
     },
-    plan::{self, Need, PlanInput, Reads, Records, Target, Wait},
+    plan::{self, Need, PlanInput, Reads, Records, Secrets, Target, Wait},
 };
 
 /// So many environments are always read by name, and at once.
@@ -233,6 +233,7 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
                     template
                 }
             };
+            let template = template.and_then(|it| snapshot.loaded.admit(&reference, it));
             snapshot.reads.templates.insert(reference, template);
         }
         Need::Settings(env) => {
@@ -293,6 +294,23 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
         }
     }
     Ok(())
+}
+
+/// The values that Beanstalk's words about an environment may quote, as far as they can be read.
+pub async fn secrets(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    entry: Option<&Entry>,
+    env: &EnvName,
+) -> Secrets {
+    loop {
+        let input = plan_input(cx, snapshot, false);
+        match Secrets::of(input.about(env, entry)) {
+            Ok(secrets) => return secrets,
+            Err(need) if fetch(cx, snapshot, need.clone()).await.is_ok() => {}
+            Err(_) => return Secrets::default(),
+        }
+    }
 }
 
 /// The bucket in which Beanstalk keeps saved configurations.

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::snapshot::{Snapshot, fetch, plan_input};
+use super::snapshot::{Snapshot, fetch, plan_input, secrets};
 use crate::{
     aws::{Error, Filter, Result, earlier, update},
     controller::{
@@ -186,8 +186,12 @@ async fn act(
         ),
         Action::Swap { from, to, prefix } => {
             let answer = swap(cx, app, from, to, prefix).await;
+            let secrets = match answer {
+                Answer::Refused(_) => secrets(cx, snapshot, target.entry, from).await,
+                _ => Secrets::default(),
+            };
             let note = |entry: &mut EntryRecord| {
-                let notice = plan::record_swap_answer(entry, at, &answer, cx.now());
+                let notice = plan::record_swap_answer(entry, at, &answer, &secrets, cx.now());
                 notice.map(|notice| notice.environment(&target.name)).into_iter().collect()
             };
             let entry = cx.amend(app, &target.name, note).await?;
@@ -205,7 +209,9 @@ async fn act(
         }
     };
     let secrets = match answer {
-        Answer::Refused(_) => secrets(cx, snapshot, target, env).await.and(sent.values().flatten()),
+        Answer::Refused(_) => {
+            secrets(cx, snapshot, target.entry, env).await.and(sent.values().flatten())
+        }
         _ => Secrets::default(),
     };
     let stored = until_settled(|| async {
@@ -222,23 +228,6 @@ async fn act(
         restore(cx, app, label, false).await?;
     }
     Ok(false)
-}
-
-/// The values that Beanstalk's words about an environment may quote, as far as they can be read.
-async fn secrets(
-    cx: &Controller,
-    snapshot: &mut Snapshot,
-    target: &Target<'_>,
-    env: &EnvName,
-) -> Secrets {
-    loop {
-        let input = plan_input(cx, snapshot, false);
-        match Secrets::of(input.about(env, target.entry)) {
-            Ok(secrets) => return secrets,
-            Err(need) if fetch(cx, snapshot, need.clone()).await.is_ok() => {}
-            Err(_) => return Secrets::default(),
-        }
-    }
 }
 
 /// Swaps only if a last look shows the CNAMEs as they were planned on.

@@ -18,7 +18,7 @@ pub(super) const RETENTION_KEYS: &[&str] = &[
     "delete_uploads",
 ];
 
-const MAX_SETTINGS: usize = 64_000;
+const MAX_SETTINGS: usize = 32_000;
 const MAX_TEMPLATES: usize = 200;
 const MAX_DAYS: u32 = 36_500;
 const MAX_COUNT: usize = 1_000_000;

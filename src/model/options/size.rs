@@ -7,6 +7,8 @@ use crate::model::{Layer, OptionKey, Value};
 const MAX_OPTIONS: usize = 1000;
 /// The entries of a manifest have equal shares of this, since all their records are read at once.
 const MAX_SHARED: usize = 100_000;
+/// The templates of a manifest have equal shares of this many of the largest, for the same reason.
+const FULL_TEMPLATES: usize = 40;
 const MAX_NAME_BYTES: usize = 64 << 10;
 const MAX_VALUE_BYTES: usize = 128 << 10;
 
@@ -33,6 +35,22 @@ impl Size {
         } else {
             return Ok(());
         })
+    }
+
+    /// Fails if a template is too much for one of so many `templates`.
+    pub fn of_template(options: &Layer, templates: usize) -> Result<(), String> {
+        let mut size = Self::default();
+        options.iter().try_for_each(|(key, value)| size.add(key, value.as_ref()))?;
+        let [options, bytes] = [MAX_OPTIONS, MAX_NAME_BYTES + MAX_VALUE_BYTES]
+            .map(|most| most * FULL_TEMPLATES / templates.max(1));
+        if size.options <= options && size.names + size.values <= bytes {
+            return Ok(());
+        }
+        Err(format!(
+            "it has over {options} options or {} KiB, the most for each of {templates} templates: \
+             share what they have in common",
+            bytes >> 10
+        ))
     }
 
     /// Fails if an entry's layers are too much together, for one of so many `entries`.

@@ -53,6 +53,16 @@ pub struct AppCounters {
     pub stopped: u64,
 }
 
+/// The most environments in a wave whose updates are each judged when their event comes.
+pub const CROWD: usize = 20;
+
+impl AppCounters {
+    /// Whether a wide wave is under way, which has the first claim on the rate limit.
+    pub fn is_crowded(&self) -> bool {
+        self.taking > CROWD as u64
+    }
+}
+
 /// A function's last scheduled run, or a warning about the whole region.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

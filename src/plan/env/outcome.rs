@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::verdict::{Judgement, Verdict, is_overdue, judge};
 use crate::{
     model::{
-        Answer, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions, Failure,
-        Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
+        Answer, CROWD, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions,
+        Failure, Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
         SettingsRecord, SettingsRollout,
     },
     plan::{
@@ -15,7 +15,6 @@ use crate::{
         messages::announce,
         secrets::Secrets,
         settings::{desired_digest, disown, prove, remember},
-        target::CROWD,
     },
 };
 

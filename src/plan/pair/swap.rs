@@ -24,6 +24,7 @@ use crate::{
         limit::UPDATE_LIMIT,
         messages::{announce_swap, way_back},
         output::Action,
+        secrets::Secrets,
         wait::Wait,
     },
 };
@@ -115,6 +116,7 @@ pub fn record_swap_answer(
     record: &mut EntryRecord,
     at: Timestamp,
     answer: &Answer,
+    secrets: &Secrets,
     now: Timestamp,
 ) -> Option<Notice> {
     let is_ours =
@@ -134,7 +136,7 @@ pub fn record_swap_answer(
         Answer::NotNow | Answer::NoSuchVersion => (unsent(&swap, state), None),
         Answer::Refused(why) => {
             state.failed = true;
-            (None, Some(Phase::Refused(why.scrubbed([]))))
+            (None, Some(Phase::Refused(secrets.scrub([why]))))
         }
     };
     state.swap = next;

@@ -48,8 +48,12 @@ async fn more_are_refused_in_one_file_and_in_layers_and_by_check_too() {
         ([1001, 0], 0, "File Rejected", "over 1000 options"),
         ([600, 600], 0, "Change Refused", "over 1000 options"),
         ([600, 300], 124, "Change Refused", "over 800 options, the most for each of 125 entries"),
+        ([900, 0], 48, "File Rejected", "over 800 options or 153 KiB, the most for each of 50"),
     ] {
-        let others = String::from_iter((0..others).map(|at| format!("shop-{at}: {{}}, ")));
+        let keys =
+            |at| if others == 48 { format!("template: 'saved:{at}'") } else { String::new() };
+        let others =
+            String::from_iter((0..others).map(|at| format!("shop-{at}: {{{}}}, ", keys(at))));
         let (world, folder) = (World::new(&[PROD]).await, tempfile::tempdir().unwrap());
         std::fs::create_dir(folder.path().join("templates")).unwrap();
         for (path, text) in [

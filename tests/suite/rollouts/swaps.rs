@@ -158,3 +158,13 @@ async fn retry_after_a_swap_back_deploys_afresh() {
     assert_eq!((live(&world), world.updates(BLUE).len()), ("green v1".into(), 0));
     world.assert_at_rest().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_swap_repeats_no_value() {
+    let world = pair("template: web, follow: '*'").await;
+    set_mode(&world, "hunter2");
+    let refusal = beanpole::sandbox::Fault::Error(400, "InvalidParameterValue", "Not with hunter2");
+    world.faults(move |call| is_swap(call).then_some(refusal));
+    world.minutes(10).await;
+    assert_said(&world, "Rollout Failed", "refused the swap: Not with ***");
+}

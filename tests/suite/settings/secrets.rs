@@ -74,6 +74,7 @@ async fn a_value_that_beanstalk_repeats_without_quotes_goes_nowhere() {
         ("UpdateEnvironment", true),
         ("UpdateEnvironment", false),
         ("ValidateConfigurationSettings", true),
+        ("DescribeConfigurationSettings", true),
     ] {
         let key = ("aws:autoscaling:launchconfiguration", "EC2KeyName", "hunter2-key");
         let held = [var("THEIRS", "hunter2-theirs"), key, var("OURS", "hunter2-ours")];
@@ -82,7 +83,7 @@ async fn a_value_that_beanstalk_repeats_without_quotes_goes_nowhere() {
             "DescribeConfigurationSettings" if !can_read => Some(Fault::Denied),
             operation => (operation == failing).then_some(Fault::Error(403, "AccessDenied", WORDS)),
         });
-        if failing.starts_with("Validate") {
+        if failing.ends_with("Settings") {
             put_template(&world, "web", &[held[2], var("NEW", "1")]);
         }
         world.upload("v1");
@@ -97,7 +98,7 @@ async fn a_value_that_beanstalk_repeats_without_quotes_goes_nowhere() {
         let is_quoted = said.concat().contains("could not log in with *** or *** or ***");
         let case = format!("{failing} {can_read}: {said:#?}");
         assert!(
-            !said.is_empty() && is_quoted == (can_read && !failing.starts_with("Val")),
+            !said.is_empty() && is_quoted == (can_read && !failing.ends_with("Settings")),
             "{case}"
         );
         assert!(!format!("{said:?} {waited:?} {:?}", world.items()).contains(MARK), "{case}");
