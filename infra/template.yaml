@@ -397,6 +397,7 @@ Resources:
             InputPathsMap:
               eventName: $.detail.eventName
               userAgent: $.detail.userAgent
+              actor: $.detail.userIdentity.arn
               applicationName: $.detail.requestParameters.applicationName
               environmentName: $.detail.requestParameters.environmentName
               environmentId: $.detail.requestParameters.environmentId
@@ -412,6 +413,7 @@ Resources:
                 "detail": {
                   "eventName": "<eventName>",
                   "userAgent": "<userAgent>",
+                  "userIdentity": {"arn": "<actor>"},
                   "requestParameters": {
                     "applicationName": "<applicationName>",
                     "environmentName": "<environmentName>",
@@ -526,6 +528,22 @@ Resources:
       Targets:
         - Id: topic
           Arn: {Ref: Topic}
+
+  # An input transformer escapes nothing, so the functions build the message.
+  ChatRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: An event has a message for chat
+      EventPattern:
+        source: [beanpole]
+        detail:
+          bucket: [{Ref: Bucket}]
+          chat:
+            source: [custom]
+      Targets:
+        - Id: chat
+          Arn: {Ref: ChatTopic}
+          InputPath: $.detail.chat
 
   # ---- Roles
   # IAM has no match that ignores case. The endings .??p, .??P, .??r and .??R cover every spelling
@@ -943,11 +961,11 @@ Resources:
             Resource: {Ref: AWS::StackId}
           - Sid: ListBucket
             Effect: Allow
-            Action: s3:ListBucket
+            Action: [s3:ListBucket, s3:ListBucketVersions]
             Resource: {Fn::GetAtt: [Bucket, Arn]}
           - Sid: ReadManifests
             Effect: Allow
-            Action: s3:GetObject
+            Action: [s3:GetObject, s3:GetObjectVersion]
             Resource:
               - Fn::Sub: ${Bucket.Arn}/*/beanpole.yml
               - Fn::Sub: ${Bucket.Arn}/*/beanpole.yaml
@@ -959,6 +977,72 @@ Resources:
             Effect: Allow
             Action: [elasticbeanstalk:DescribeEnvironments, elasticbeanstalk:DescribeEvents]
             Resource: "*"
+
+  ViewerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Run beanpole plan, status, history and export, and change nothing
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: {Ref: AWS::StackId}
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query]
+            Resource: {Fn::GetAtt: [Table, Arn]}
+          - Effect: Allow
+            Action: [s3:ListBucket, s3:ListBucketVersions]
+            Resource: {Fn::GetAtt: [Bucket, Arn]}
+          - Effect: Allow
+            Action: [s3:GetObject, s3:GetObjectVersion]
+            Resource:
+              - Fn::Sub: ${Bucket.Arn}/*/beanpole.y*ml
+              - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
+          - Effect: Allow
+            Action:
+              - elasticbeanstalk:DescribeAccountAttributes
+              - elasticbeanstalk:DescribeApplications
+              - elasticbeanstalk:DescribeApplicationVersions
+              - elasticbeanstalk:DescribeConfigurationSettings
+              - elasticbeanstalk:DescribeEnvironmentHealth
+              - elasticbeanstalk:DescribeEnvironments
+              - elasticbeanstalk:DescribeEvents
+              - elasticbeanstalk:DescribeInstancesHealth
+              - elasticbeanstalk:ValidateConfigurationSettings
+            Resource: "*"
+          # Elastic Beanstalk answers those calls by reading these as the caller.
+          - Effect: Allow
+            Action:
+              - s3:GetBucketLocation
+              - s3:GetBucketPolicy
+              - s3:GetObject
+              - s3:GetObjectAcl
+              - s3:GetObjectVersion
+              - s3:GetObjectVersionAcl
+              - s3:ListBucket
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
+          - Effect: Allow
+            Action:
+              - acm:DescribeCertificate
+              - acm:ListCertificates
+              - autoscaling:Describe*
+              - cloudwatch:DescribeAlarms
+              - ec2:Describe*
+              - elasticloadbalancing:Describe*
+              - iam:ListInstanceProfiles
+              - iam:ListRoles
+              - iam:ListServerCertificates
+              - logs:DescribeLogGroups
+              - rds:DescribeDBEngineVersions
+              - rds:DescribeDBInstances
+              - rds:DescribeOrderableDBInstanceOptions
+              - sns:ListSubscriptionsByTopic
+              - sns:ListTopics
+            Resource: "*"
+          - Effect: Allow
+            Action: [cloudformation:Describe*, cloudformation:GetTemplate, cloudformation:ListStackResources]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
 
   # Its statements have no Sid, which would count towards IAM's 6,144 characters.
   OperatorPolicy:
@@ -1124,6 +1208,22 @@ Resources:
               StringEquals:
                 aws:SourceAccount: {Ref: AWS::AccountId}
 
+  ChatTopic:
+    Type: AWS::SNS::Topic
+
+  ChatTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [{Ref: ChatTopic}]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Events
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sns:Publish
+            Resource: {Ref: ChatTopic}
+
   RegisterDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1264,6 +1364,12 @@ Outputs:
   Topic:
     Description: Subscribe to this to hear of what needs a person
     Value: {Ref: Topic}
+  ChatTopic:
+    Description: Give this to Amazon Q Developer in chat applications, for Slack or Teams
+    Value: {Ref: ChatTopic}
+  ViewerPolicy:
+    Description: The policy for a pull request that runs beanpole plan
+    Value: {Ref: ViewerPolicy}
   UploaderPolicy:
     Description: The policy for a pipeline that uploads bundles
     Value: {Ref: UploaderPolicy}

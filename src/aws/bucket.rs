@@ -12,16 +12,18 @@ use aws_sdk_s3::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
     config::{CALL_LIMIT, timeouts},
     convert::time,
     error::{Cause, Error, Result},
+    metadata::Metadata,
 };
 use crate::model::{Location, ObjectVersion, form_decode};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
+pub(super) const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
 /// Each key's versions, newest first.
 pub type Objects = BTreeMap<String, Vec<ObjectVersion>>;
@@ -38,6 +40,7 @@ pub struct File {
     pub etag: String,
     pub version: Option<String>,
     pub modified: Timestamp,
+    pub metadata: Metadata,
 }
 
 /// Our bucket, and the client that also reads Beanstalk's.
@@ -109,6 +112,7 @@ impl Bucket {
         }
         Ok(Fetched::Found(File {
             bytes,
+            metadata: Metadata::read(output.metadata()),
             modified: time(output.last_modified()),
             etag: output.e_tag.unwrap_or_default(),
             version: output.version_id.filter(|id| id != "null"),
@@ -170,12 +174,12 @@ impl Bucket {
         Ok(all)
     }
 
-    /// Part of an upload, and the description in its metadata. `None` if the upload is gone.
+    /// Part of an upload, and its metadata. `None` if the upload is gone.
     pub async fn read(
         &self,
         upload: &ObjectVersion,
         range: Range<u64>,
-    ) -> Result<Option<(Vec<u8>, Option<String>)>> {
+    ) -> Result<Option<(Vec<u8>, Metadata)>> {
         const CALL: &str = "s3:GetObjectVersion";
         let (version, etag) = pin(&upload.id);
         let request = (self.s3.get_object().bucket(&*self.name).key(&upload.key))
@@ -186,11 +190,10 @@ impl Bucket {
             Err(Error { cause: Cause::Refused(404 | 412), .. }) => return Ok(None),
             output => output?,
         };
-        let description =
-            output.metadata().and_then(|all| all.get("description")).map(|d| header_text(d));
+        let metadata = Metadata::read(output.metadata());
         match output.body.collect().await.map(|body| body.to_vec()) {
             Ok(bytes) if bytes.len() as u64 == range.end - range.start => {
-                Ok(Some((bytes, description)))
+                Ok(Some((bytes, metadata)))
             }
             _ => Err(Error::new(CALL, Cause::Unknown, "the body was cut short")),
         }
@@ -245,30 +248,5 @@ fn pin(id: &str) -> (Option<String>, Option<String>) {
     match id.strip_prefix("null ") {
         Some(rest) => (None, rest.split(' ').next().map(Into::into)),
         None => (Some(id.into()), None),
-    }
-}
-
-/// The text of a metadata header, which S3 returns as RFC 2047 encoded words if it is not ASCII.
-fn header_text(header: &str) -> String {
-    let word = |word: &str| {
-        let (encoding, text) =
-            word.strip_prefix("=?UTF-8?")?.strip_suffix("?=")?.split_once('?')?;
-        match encoding {
-            "B" => BASE64_STANDARD.decode(text).ok(),
-            _ => Some(percent_decode_str(&text.replace('_', " ").replace('=', "%")).collect()),
-        }
-    };
-    let words: Option<Vec<Vec<u8>>> = header.split(' ').map(word).collect();
-    words.map_or(header.into(), |words| String::from_utf8_lossy(&words.concat()).into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::header_text;
-
-    #[test]
-    fn encoded_words_are_read() {
-        assert_eq!(header_text("=?UTF-8?B?Y2Fmw6k=?= =?UTF-8?Q?_cr=C3=A8me?="), "café crème");
-        assert_eq!(header_text("plain =?text"), "plain =?text");
     }
 }

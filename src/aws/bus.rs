@@ -9,13 +9,16 @@ use super::{
     config::AGENT,
     error::{Cause, Error, Result},
 };
-use crate::model::Notice;
+use crate::model::{Notice, chat_message};
 
 #[derive(Serialize)]
 struct Detail<'a> {
     /// The bucket, which tells apart the stacks that share a bus.
     bucket: &'a str,
     attention: bool,
+    /// What the chat topic is sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chat: Option<serde_json::Value>,
     #[serde(flatten)]
     notice: &'a Notice,
 }
@@ -35,9 +38,14 @@ impl Bus {
         const CALL: &str = "events:PutEvents";
         for batch in notices.chunks(10) {
             let entry = |notice: &Notice| {
-                let attention = notice.event.needs_attention();
-                let detail =
-                    serde_json::to_string(&Detail { bucket: &self.bucket, attention, notice });
+                let (attention, chat) =
+                    (notice.event.needs_attention(), chat_message(notice, &self.bucket));
+                let detail = serde_json::to_string(&Detail {
+                    bucket: &self.bucket,
+                    attention,
+                    chat,
+                    notice,
+                });
                 let entry = PutEventsRequestEntry::builder().source(AGENT);
                 entry.detail_type(notice.event.name()).set_detail(detail.ok()).build()
             };

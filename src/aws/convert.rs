@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::wording::event_kind;
 use crate::model::{
     App, Application, EnvName, Environment, Event, Health, Label, Location, Message, OptionKey,
-    Options, Status, Tier, VARIABLES, Value, Version, VersionStatus,
+    Options, Platform, Status, Tier, VARIABLES, Value, Version, VersionStatus,
 };
 
 pub fn time(time: Option<&DateTime>) -> Timestamp {
@@ -36,6 +36,9 @@ pub fn environment(env: sdk::EnvironmentDescription) -> Environment {
             Some(["Worker", _]) => Tier::Worker,
             _ => Tier::Web,
         },
+        platform: (env.solution_stack_name.clone().map(Platform::SolutionStack).into_iter())
+            .chain(env.platform_arn.clone().map(Platform::Arn))
+            .collect(),
         linux: platform.contains("Linux") && !platform.contains("Windows"),
         docker: platform.is_empty() || ["Docker", "ECS"].iter().any(|name| platform.contains(name)),
         updated: time(env.date_updated()),

@@ -11,6 +11,7 @@ pub mod earlier;
 mod error;
 #[cfg(feature = "cli")]
 pub mod logs;
+mod metadata;
 #[cfg(feature = "cli")]
 pub mod stack;
 pub mod update;
@@ -25,3 +26,4 @@ pub use clock::{Clock, Pace};
 pub use cloudwatch::CloudWatch;
 pub use config::{AGENT, configure, loader};
 pub use error::{Cause, Error, Result};
+pub use metadata::Metadata;

@@ -14,6 +14,12 @@ use super::{
     error::{Error, Result},
 };
 
+/// The ARN of whoever makes the calls. It needs no right.
+pub async fn caller(config: &SdkConfig) -> Result<Option<String>> {
+    let output = aws_sdk_sts::Client::new(config).get_caller_identity().send().await;
+    Ok(output.map_err(Error::of("sts:GetCallerIdentity"))?.arn)
+}
+
 pub struct Stack {
     pub name: String,
     pub status: String,

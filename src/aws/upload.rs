@@ -1,15 +1,18 @@
-//! Uploading a bundle, in parts if it is large.
+//! What the command line writes to the bucket. A large bundle goes in parts.
 
 use std::io::Read;
 
-use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use aws_sdk_s3::types::{
+    ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, MetadataDirective, TaggingDirective,
+};
+use percent_encoding::utf8_percent_encode;
 
 use super::{
-    bucket::Bucket,
+    bucket::{Bucket, ESCAPED},
     error::{Cause, Error, Result},
+    metadata::Metadata,
 };
-use crate::model::shorten;
+use crate::model::Location;
 
 const CALL: &str = "s3:PutObject";
 const PART: u64 = 8 << 20;
@@ -20,10 +23,9 @@ pub async fn upload(
     key: &str,
     mut bytes: impl Read,
     size: u64,
-    description: Option<&str>,
+    metadata: &Metadata,
 ) -> Result<String> {
-    let metadata =
-        description.map(|text| [("description".to_owned(), header(&shorten(text, 200)))].into());
+    let metadata = metadata.headers();
     let (s3, name) = (bucket.patient(), &*bucket.name);
     let version = if size <= PART {
         let request = s3.put_object().bucket(name).key(key).set_metadata(metadata);
@@ -45,6 +47,35 @@ pub async fn upload(
         let request = s3.complete_multipart_upload().bucket(name).key(key).upload_id(id);
         request.multipart_upload(parts.build()).send().await.map_err(Error::of(CALL))?.version_id
     };
+    versioned(version)
+}
+
+/// Copies an object to our bucket inside S3, and returns the new version's id.
+pub async fn copy(
+    bucket: &Bucket,
+    from: &Location,
+    key: &str,
+    metadata: &Metadata,
+) -> Result<String> {
+    let source = format!("{}/{}", from.bucket, utf8_percent_encode(&from.key, ESCAPED));
+    let request =
+        (bucket.patient().copy_object().bucket(&*bucket.name).key(key).copy_source(source))
+            .metadata_directive(MetadataDirective::Replace)
+            .set_metadata(metadata.headers())
+            .tagging_directive(TaggingDirective::Replace);
+    versioned(request.send().await.map_err(Error::of("s3:CopyObject"))?.version_id)
+}
+
+/// Leaves a delete marker over a file, unless it no longer has this ETag.
+pub async fn remove(bucket: &Bucket, key: &str, etag: &str) -> Result<()> {
+    let request = bucket.s3.delete_object().bucket(&*bucket.name).key(key).if_match(etag);
+    match request.send().await.map_err(Error::of("s3:DeleteObject")) {
+        Err(Error { cause: Cause::Refused(404 | 409 | 412), .. }) => Ok(()),
+        removed => removed.map(drop),
+    }
+}
+
+fn versioned(version: Option<String>) -> Result<String> {
     let unversioned = "it is uploaded, but the bucket's versioning is off: turn it on";
     version.ok_or_else(|| Error::new(CALL, Cause::Refused(0), unversioned))
 }
@@ -54,14 +85,4 @@ fn part(bytes: &mut impl Read) -> Result<Vec<u8>> {
     let read = bytes.take(PART).read_to_end(&mut part);
     read.map(|_| part)
         .map_err(|error| Error::new("reading the bundle", Cause::Refused(0), error.to_string()))
-}
-
-/// A metadata header. It carries only ASCII, so anything else goes as an RFC 2047 encoded word.
-fn header(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_graphic() || c == ' ');
-    if is_plain {
-        text.trim().into()
-    } else {
-        format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(text))
-    }
 }

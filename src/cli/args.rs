@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 
-use crate::model::{App, EnvName, Label, config};
+use super::moment::Moment;
+use crate::model::{App, EnvName, Label, MAX_REASON_BYTES, config};
 
-const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check), \
+const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check, or at a gate), \
 4 superseded by a newer rollout.";
 
 /// Keeps Elastic Beanstalk environments in step with an S3 bucket.
@@ -32,6 +33,9 @@ pub struct Global {
     /// The stack, in place of BEANPOLE_BUCKET and BEANPOLE_TABLE [default: beanpole]
     #[arg(long, global = true)]
     pub stack: Option<String>,
+    /// Why you are changing something, for its history and events
+    #[arg(long, global = true, value_name = "TEXT", value_parser = reason)]
+    pub reason: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -79,18 +83,35 @@ pub enum SchemaOf {
 #[derive(Subcommand)]
 pub enum Remote {
     /// Print a manifest for what runs today. Applying it changes nothing
-    Import { app: App },
+    Import {
+        app: App,
+        /// Write it to this folder instead, with the settings
+        dir: Option<PathBuf>,
+    },
+    /// Put a folder's manifest and templates in as one change
+    Apply(ApplyArgs),
+    /// Write the manifest and templates that are in force to a folder
+    Export {
+        app: App,
+        dir: PathBuf,
+        /// Overwrite and remove the folder's files where they differ
+        #[arg(long)]
+        force: bool,
+    },
     /// Show what would happen, and why
     Plan(PlanArgs),
     /// Show each environment's version, health, template and drift, and what it waits for
     Status { app: Option<App> },
-    /// Show the changes to an environment, or to an application's versions and files
+    /// Show what has changed, who asked for it and why
     History {
-        /// An environment, or an application
-        name: String,
-        /// How many of the latest to show
-        #[arg(long, default_value_t = 50)]
-        limit: usize,
+        /// An environment, or an application [default: all]
+        name: Option<String>,
+        /// How many of the latest to show [default: 50, or with --since all]
+        #[arg(long)]
+        limit: Option<usize>,
+        /// From this long ago, such as 2d, or from this date or time
+        #[arg(long, value_name = "TIME")]
+        since: Option<Moment>,
     },
     /// Show the log of the last failed deployment, or else the instances' tail logs
     Logs(LogsArgs),
@@ -118,8 +139,8 @@ pub enum Remote {
         #[command(flatten)]
         follow: Follow,
     },
-    /// Let a promotion go ahead
-    Approve { env: String, label: Label },
+    /// Show the promotion or change that waits for approval, and let it go ahead
+    Approve(ApproveArgs),
     /// Apply the template now and in full, past `after` and kept overrides
     Reload {
         env: String,
@@ -134,7 +155,15 @@ pub enum Remote {
     Retry { env: String },
     /// Stop all changes. References are still recorded
     Suspend(NameOrApp),
-    /// End a suspension, or the hold of `deploy` and `rollback`
+    /// Let no change start. Watches and rollbacks go on
+    Freeze {
+        #[command(flatten)]
+        subject: NameOrApp,
+        /// For this long, such as 2h, or until this date or time [default: until `resume`]
+        #[arg(long, value_name = "TIME")]
+        until: Option<Moment>,
+    },
+    /// End a suspension, a freeze, or the hold of `deploy` and `rollback`
     Resume(NameOrApp),
     /// List an application's versions, and who needs each
     Versions { app: App },
@@ -157,6 +186,49 @@ pub enum Remote {
     Restore { app: App, label: Label },
     /// Check the stack's wiring, permissions, trail, dead letters and quota
     Doctor,
+}
+
+impl Remote {
+    /// Whether it may change something, and so has an author.
+    pub fn has_author(&self) -> bool {
+        use Remote::*;
+        !matches!(self, Import { .. } | Export { .. } | Plan(_) | Status { .. } | History { .. })
+            && !matches!(self, Logs(_) | Wait { .. } | Versions { .. } | Doctor)
+    }
+}
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    pub app: App,
+    /// The folder with beanpole.yml and templates/
+    pub dir: PathBuf,
+    /// Do not ask, even on a terminal
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Show the values of variables and passwords
+    #[arg(long)]
+    pub show_values: bool,
+    /// Follow the change on every environment that it reaches
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub patience: Patience,
+}
+
+#[derive(Args)]
+pub struct ApproveArgs {
+    pub env: String,
+    /// Only this version
+    pub label: Option<Label>,
+    /// Only the change with this id, from `plan` or the Approval Needed event
+    #[arg(long, value_name = "ID")]
+    pub change: Option<String>,
+    /// Do not ask, even on a terminal
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Show the values of variables and passwords
+    #[arg(long)]
+    pub show_values: bool,
 }
 
 #[derive(Args)]
@@ -190,6 +262,7 @@ pub struct LogsArgs {
 #[derive(Args)]
 pub struct PushArgs {
     pub app: App,
+    /// A file, or s3://BUCKET/KEY
     pub file: PathBuf,
     /// The label [default: the file's name without its extension]
     #[arg(long)]
@@ -231,6 +304,13 @@ pub struct Follow {
     pub no_wait: bool,
     #[command(flatten)]
     pub patience: Patience,
+}
+
+fn reason(text: &str) -> Result<String, String> {
+    match text.len() {
+        ..=MAX_REASON_BYTES => Ok(text.into()),
+        length => Err(format!("it has {length} bytes: shorten it to {MAX_REASON_BYTES}")),
+    }
 }
 
 fn duration(text: &str) -> Result<SignedDuration, &'static str> {

@@ -11,11 +11,12 @@ use crate::{
         LocalFiles, Scope,
         command::{CommandError, target_of},
         preview::{self, look},
+        until_settled,
         uploads::{objects, unhandled},
     },
     model::{App, EntryRecord, EnvName, Label, Notice, VersionRecord, id_at},
     plan::{
-        Target,
+        Target, Wait,
         progress::{Ending, Evidence, Followed, Stage, Verdict},
         report::Detail,
     },
@@ -86,7 +87,10 @@ impl<'a> Trail<'a> {
         let (environment, now) = (self.target.name.clone(), cx.now());
         let (outcome, message, timed_out) = match stage {
             Stage::Ended(outcome, message) => (outcome, message, false),
-            Stage::Open(waiting) => {
+            Stage::Gated(opens, waiting) if opens > began + patience.timeout => {
+                (Ending::Waiting, waiting, false)
+            }
+            Stage::Open(waiting) | Stage::Gated(_, waiting) => {
                 if !waiting.is_empty() && self.shown.insert(waiting.clone()) {
                     out.progress(format!("{} {environment}: {waiting}", now.strftime("%T")));
                 }
@@ -142,8 +146,8 @@ pub async fn rollouts(
         for mut trail in std::mem::take(&mut open) {
             let environment = trail.target.name.clone();
             let entry = current.as_ref().and_then(|manifest| manifest.entries.get(&environment));
-            let source = entry.and_then(|entry| entry.source.promoted_from());
-            if let Some(verdict) = Verdict::behind(&verdicts, source, environment) {
+            let sources = entry.map_or(&[][..], |entry| entry.source.promoted_from());
+            if let Some(verdict) = Verdict::behind(&verdicts, sources, environment) {
                 verdicts.push(verdict);
                 continue;
             }
@@ -162,43 +166,78 @@ pub async fn rollouts(
 
 /// `wait`: until the planner has nothing left to do, whatever the change was.
 pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
-    let (cx, (app, name)) = (&session.cx, session.environment(env).await?);
-    let (began, loaded) = (cx.now(), cx.files.manifest_in_force(&app).await?);
-    let target = target_of(&loaded, &app, &name)?;
-    let mut trail = Trail::new(session, &app, target.clone(), began);
-    let (mut pace, mut label) = (Pace(3), None);
-    loop {
-        let uploads = unhandled(cx, &app, &objects(cx, &format!("{app}/")).await?).await?;
-        let snapshot =
-            look(cx, &app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
-        let records = &snapshot.records;
-        let entry = records.entry(&target.name).value;
-        let members = target.members.iter().map(|name| (name.clone(), records.env(name).value));
-        let mut evidence = Evidence { entry, members: members.collect(), history: Vec::new() };
-        label = label.or(evidence.rolling_out());
-        let mut report = preview::report(cx, snapshot, Detail::Quick).await?;
-        report.environments.retain(|env| env.belongs_to(&target.name));
-        let busy = !evidence.is_at_rest();
-        trail.update(&mut evidence, busy).await?;
-        let stage = evidence.of_entry(&report, label.as_ref(), &uploads);
-        if let Some(verdict) = trail.verdict(stage, began, patience) {
-            return Ok(conclude(&session.out, label.as_ref(), &[verdict]));
-        }
-        pace.pause().await;
-    }
+    let (app, name) = session.environment(env).await?;
+    let (label, verdicts) =
+        entries(session, &app, &[name].into(), session.cx.now(), patience).await?;
+    Ok(conclude(&session.out, label.as_ref(), &verdicts))
 }
 
-/// Prints the verdicts. A failure outweighs being superseded.
+/// Follows entries until nothing is pending. Also returns the first version seen rolling out.
+pub async fn entries(
+    session @ Session { cx, .. }: &Session,
+    app: &App,
+    names: &BTreeSet<EnvName>,
+    began: Timestamp,
+    patience: Patience,
+) -> Result<(Option<Label>, Vec<Verdict>), Stop> {
+    let (loaded, mut open) = (cx.files.manifest_in_force(app).await?, Vec::new());
+    for name in names {
+        open.push((Trail::new(session, app, target_of(&loaded, app, name)?, began), None));
+    }
+    let (mut pace, mut first, mut verdicts) = (Pace(3), None, Vec::new());
+    while !open.is_empty() {
+        let uploads = unhandled(cx, app, &objects(cx, &format!("{app}/")).await?).await?;
+        let scope = &Scope::Only(open.iter().map(|(trail, _)| trail.target.name.clone()).collect());
+        let (records, report) = until_settled(|| async {
+            let snapshot = look(cx, app, scope, &LocalFiles::default()).await?;
+            Ok((snapshot.records.clone(), preview::report(cx, snapshot, Detail::Quick).await?))
+        })
+        .await?;
+        for (mut trail, label) in std::mem::take(&mut open) {
+            let Target { name, members, entry: keys } = trail.target.clone();
+            let members = members.iter().map(|name| (name.clone(), records.env(name).value));
+            let entry = records.entry(&name).value;
+            let mut evidence = Evidence { entry, members: members.collect(), history: Vec::new() };
+            let (label, busy) = (label.or(evidence.rolling_out()), !evidence.is_at_rest());
+            first = first.or(label.clone());
+            trail.update(&mut evidence, busy).await?;
+            let envs =
+                Vec::from_iter(report.environments.iter().filter(|env| env.belongs_to(&name)));
+            let stage = evidence.of_entry(&envs, report.observe_only, label.as_ref(), &uploads);
+            let is_after =
+                envs.iter().any(|env| env.waits_for(|it| matches!(it, Wait::After { .. })));
+            let earlier = keys.and_then(|keys| keys.after.as_ref()).filter(|_| is_after && !busy);
+            let behind =
+                Verdict::behind(&verdicts, Vec::from_iter(earlier.cloned()).as_slice(), name);
+            match behind.or_else(|| trail.verdict(stage, began, patience)) {
+                Some(verdict) => verdicts.push(verdict),
+                None => open.push((trail, label)),
+            }
+        }
+        if !open.is_empty() {
+            pace.pause().await;
+        }
+    }
+    Ok((first, verdicts))
+}
+
+/// Prints the verdicts, for people and as JSON.
 pub fn conclude(out: &Out, label: Option<&Label>, verdicts: &[Verdict]) -> Exit {
+    out.value(&json!({ "label": label, "environments": verdicts }));
+    tell(out, verdicts)
+}
+
+/// Prints the verdicts for people, and returns the exit of the worst.
+pub fn tell(out: &Out, verdicts: &[Verdict]) -> Exit {
     for Verdict { environment, outcome, message, timed_out } in verdicts {
         let word =
             if *timed_out { "timed out".into() } else { format!("{outcome:?}").to_lowercase() };
         out.progress(format!("{environment}: {word}: {message}"));
     }
-    out.value(&json!({ "label": label, "environments": verdicts }));
     match verdicts.iter().map(|verdict| verdict.outcome).max() {
         Some(Ending::Failed) => Exit::Failed,
         Some(Ending::Superseded) => Exit::Superseded,
-        _ => Exit::Fine,
+        Some(Ending::Waiting) => Exit::Pending,
+        Some(Ending::Fine) | None => Exit::Fine,
     }
 }

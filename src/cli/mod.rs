@@ -6,6 +6,8 @@ mod commands;
 mod demo;
 mod exit;
 mod follow;
+mod local;
+mod moment;
 mod output;
 mod session;
 
@@ -61,7 +63,12 @@ pub async fn run(cli: Cli, out: &Out, config: Option<aws_config::SdkConfig>) -> 
             Ok(Exit::Fine)
         }
         Command::Remote(command) => match Session::open(&cli.global, out.clone(), config).await {
-            Ok(session) => Box::pin(commands::run(&session, command)).await,
+            Ok(mut session) => {
+                if command.has_author() {
+                    session.sign(cli.global.reason.as_deref()).await;
+                }
+                Box::pin(commands::run(&session, command)).await
+            }
             Err(stop) => Err(stop),
         },
     };

@@ -42,6 +42,14 @@ impl Out {
         self.kept.is_none() && io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
+    /// Whether the person at the terminal answers yes.
+    pub fn ask(&self, question: &str) -> io::Result<bool> {
+        self.progress(format!("{question} [y/N]"));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
     /// Our own text, as it is.
     pub fn raw(&self, text: &str) {
         self.write(0, text);

@@ -1,18 +1,22 @@
 //! Finding the account, the stack, and what a name refers to.
 
-use std::env;
+use std::{env, time::Duration};
 
 use aws_config::{
     Region, SdkConfig, profile::ProfileFileCredentialsProvider, provider_config::ProviderConfig,
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
 use jiff::SignedDuration;
+use tokio::time::timeout;
 
 use super::{Out, Stop, args::Global};
 use crate::{
     aws::{self, Filter, stack::Stack},
-    controller::Controller,
-    model::{App, AppRecord, EntryRecord, EnvName, EnvRecord, Environment, ROOT, list},
+    controller::{Controller, command::complete},
+    model::{
+        App, AppRecord, Author, EntryRecord, EnvName, EnvRecord, Environment, Label, ROOT, UNKNOWN,
+        list,
+    },
     plan::Target,
 };
 
@@ -55,6 +59,33 @@ impl Session {
         };
         let cx = Controller::new(&config, &bucket, &table, false);
         Ok(Self { out, config, stack, cx })
+    }
+
+    /// Puts all that it records down to the caller. A rollback must not wait for AWS to say who that is.
+    pub async fn sign(&mut self, reason: Option<&str>) {
+        let asked = timeout(Duration::from_secs(5), aws::stack::caller(&self.config)).await;
+        let actor = asked.ok().and_then(Result::ok).flatten();
+        if actor.is_none() {
+            self.out.progress(format!(
+                "warning: STS did not say who you are, so the actor is {UNKNOWN}"
+            ));
+        }
+        self.cx.ledger.author = Author::new(actor.as_deref().unwrap_or(UNKNOWN), reason);
+    }
+
+    /// Asks, if there is a terminal to ask on.
+    pub fn confirm(&self, question: &str) -> Result<(), Stop> {
+        let is_refused = self.out.is_interactive() && !self.out.json && !self.out.ask(question)?;
+        if is_refused { Err(Stop::failed("nothing was changed")) } else { Ok(()) }
+    }
+
+    /// The label that this one is, or is short for.
+    pub async fn label(&self, app: &App, typed: &Label) -> Result<Label, Stop> {
+        let label = complete(&self.cx, app, typed).await?;
+        if label != *typed {
+            self.out.progress(format!("{typed} is short for {label}"));
+        }
+        Ok(label)
     }
 
     pub async fn find_stack(&self) -> Result<Stack, Stop> {

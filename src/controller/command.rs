@@ -1,5 +1,7 @@
 //! Recording an operator's command. The reconcile function carries it out.
 
+use std::collections::BTreeSet;
+
 use super::{
     context::{Controller, again_if},
     files::LoadedManifest,
@@ -11,13 +13,15 @@ use crate::{
     aws::{Error, Result},
     model::{
         App, AppRecord, EntryRecord, EnvName, EnvRecord, FileError, Kind, Label, Notice, ROOT,
-        VersionRecord,
+        VersionRecord, list,
     },
     plan::{
         self, Target,
-        command::{OperatorCommand, Refusal, can_deploy},
+        command::{OperatorCommand, Refusal, apply_to_all, can_deploy},
     },
 };
+
+const SHORTEST_PREFIX: usize = 4;
 
 /// Why a command was not recorded.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +34,8 @@ pub enum CommandError {
     Unmanaged(App, EnvName),
     #[error("{0} has no usable version {1}: see `beanpole versions`, or `beanpole restore` it")]
     NoVersion(App, Label),
+    #[error("{0} begins several labels: choose from {1}")]
+    Ambiguous(Label, String),
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -68,7 +74,7 @@ pub async fn record(
         let target = match target_of(&loaded, app, name) {
             // Stopping things must work while someone is still fixing the manifest.
             Err(CommandError::Manifest(_))
-                if matches!(command, OperatorCommand::Suspend)
+                if matches!(command, OperatorCommand::Suspend | OperatorCommand::Freeze(_))
                     && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
             {
                 Target { name: name.clone(), entry: None, members: Vec::new() }
@@ -110,6 +116,9 @@ pub async fn record(
             }
         };
         let caveat = plan::command::caveat(command, target.entry, &entry, &before);
+        if command.is_a_cause() {
+            entry.asker = Some(cx.ledger.author.clone());
+        }
         let mut transaction = cx.ledger.transaction(app);
         for ((name, record), old) in members.into_iter().zip(&stored) {
             transaction.put_env(&name, old, record);
@@ -149,12 +158,34 @@ async fn is_deployable(cx: &Controller, app: &App, label: &Label) -> Result<bool
         })
 }
 
-pub async fn suspend_application(cx: &Controller, app: &App, suspended: bool) -> Result<String> {
-    let message = format!("An operator {} {app}", if suspended { "suspended" } else { "resumed" });
+/// Records a command for a whole application, and returns the sentence in its history.
+pub async fn record_for_all(
+    cx: &Controller,
+    app: &App,
+    command: &OperatorCommand,
+) -> Result<String> {
     let change = |record: &mut AppRecord| {
-        (record.suspended, record.pending) = (suspended, Some(cx.now()));
-        vec![Notice::new(Kind::ChangeRequested, &message).app(app)]
+        record.pending = Some(cx.now());
+        vec![Notice::new(Kind::ChangeRequested, apply_to_all(command, app, record)).app(app)]
     };
-    cx.amend(ROOT, app, change).await?;
-    Ok(message)
+    let mut record = cx.amend(ROOT, app, change).await?.value;
+    Ok(apply_to_all(command, app, &mut record))
+}
+
+/// The label that a command means: this one, or else the only one that begins with it.
+pub async fn complete(cx: &Controller, app: &App, typed: &Label) -> Result<Label, CommandError> {
+    if typed.chars().count() < SHORTEST_PREFIX
+        || cx.ledger.get::<VersionRecord>(app, typed).await?.exists()
+        || cx.beanstalk.version(app, typed).await?.is_some()
+    {
+        return Ok(typed.clone());
+    }
+    let listed = cx.beanstalk.versions(Some(app)).await?.into_iter().map(|version| version.label);
+    let recorded = cx.ledger.ids::<VersionRecord>(app).await?.into_iter().map(Label::known);
+    let mut found: BTreeSet<_> =
+        listed.chain(recorded).filter(|it| it.starts_with(&**typed)).collect();
+    match found.len() {
+        0 | 1 => Ok(found.pop_first().unwrap_or(typed.clone())),
+        _ => Err(CommandError::Ambiguous(typed.clone(), list(found))),
+    }
 }

@@ -41,8 +41,9 @@ impl Controller {
         let clock =
             Clock { source: config.time_source().unwrap_or_default(), deadline: Timestamp::MAX };
         let (bus, bucket) = (Bus::new(config, bucket), Bucket::new(config, bucket));
-        let (beanstalk, files) = (Beanstalk::new(config, clock.clone()), Files::new(&bucket));
         let ledger = Ledger::new(config, table, clock.clone());
+        let (beanstalk, files) =
+            (Beanstalk::new(config, clock.clone()), Files::new(&bucket, &ledger));
         let cloudwatch = CloudWatch::new(config);
         Self { clock, beanstalk, bucket, files, bus, cloudwatch, ledger, observe_only, metrics }
     }
@@ -124,7 +125,7 @@ impl Controller {
     /// Publishes events that only prompt work. If they are lost, the resync makes up for it.
     pub async fn prompt(&self, notices: impl IntoIterator<Item = Notice>) -> Result<()> {
         let mut notices: Vec<_> = notices.into_iter().collect();
-        notices.iter_mut().for_each(|notice| notice.stamp(self.now(), 0));
+        notices.iter_mut().for_each(|notice| notice.stamp(self.now(), 0, &self.ledger.author));
         self.bus.publish(&notices).await
     }
 

@@ -5,17 +5,22 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use futures_util::future::try_join;
 
+use super::staging::Staging;
 use crate::{
     aws::{Bucket, Cause, Error, Fetched, File, Result},
+    ledger::Ledger,
     model::{
-        App, FileError, Key, Manifest, TemplateName, TemplateRef, config, manifest_stem, options,
-        saved_key, template_stem,
+        App, FileError, Key, Manifest, TemplateName, TemplateRef, Witness, Written, config,
+        manifest_stem, options, saved_key, template_stem,
     },
     plan::Revision,
 };
 
 /// How many contents of a broken manifest are searched for a good one.
 const MAX_BROKEN: usize = 20;
+
+/// How often the manifest is read again because an apply began or finished meanwhile.
+const APPLIES_IN_A_ROW: usize = 4;
 
 /// How many entries and settings the manifests that are kept may have in all.
 const MAX_KEPT: usize = 20_000;
@@ -24,7 +29,10 @@ const MAX_KEPT: usize = 20_000;
 #[derive(Clone, Debug)]
 pub struct LoadedManifest {
     /// The ETags of the `.yml` and the `.yaml` file.
-    pub etags: [Option<String>; 2],
+    etags: [Option<String>; 2],
+    /// What its templates must be read under.
+    pub staging: Staging,
+    pub written: Written,
     pub manifest: Result<Option<Arc<Manifest>>, FileError>,
     /// The last good one, if the file is broken and that has been looked for.
     pub last_good: Option<Arc<Manifest>>,
@@ -34,6 +42,11 @@ impl LoadedManifest {
     /// The manifest that watches, rollbacks and commands go by.
     pub fn in_force(&self) -> Option<&Manifest> {
         self.valid().or(self.last_good.as_deref())
+    }
+
+    /// Whether both are readings of the same files.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.etags == other.etags && self.staging.is_same(&other.staging)
     }
 
     pub fn valid(&self) -> Option<&Manifest> {
@@ -68,18 +81,34 @@ type Read<T> = Result<Result<T, FileError>>;
 #[derive(Clone)]
 pub struct Files {
     bucket: Bucket,
+    ledger: Ledger,
     /// Parsed manifests, which a warm function checks by ETag and need not parse again.
     manifests: Arc<Mutex<BTreeMap<App, LoadedManifest>>>,
 }
 
 impl Files {
-    pub fn new(bucket: &Bucket) -> Self {
-        Self { bucket: bucket.clone(), manifests: Arc::default() }
+    pub fn new(bucket: &Bucket, ledger: &Ledger) -> Self {
+        Self { bucket: bucket.clone(), ledger: ledger.clone(), manifests: Arc::default() }
     }
 
     pub async fn manifest(&self, app: &App) -> Result<LoadedManifest> {
+        for _ in 0..APPLIES_IN_A_ROW {
+            match self.read_manifest(app).await {
+                Err(error) if error.is_conflict() => {}
+                read => return read,
+            }
+        }
+        self.read_manifest(app).await
+    }
+
+    async fn read_manifest(&self, app: &App) -> Result<LoadedManifest> {
         let cache = || self.manifests.lock().unwrap_or_else(PoisonError::into_inner);
-        let (stem, cached) = (manifest_stem(app), cache().get(app).cloned());
+        let (stem, staging) = (manifest_stem(app), Staging::read(&self.ledger, app).await?);
+        // An ETag does not tell whether the same bytes are now a void apply's.
+        let cached = cache()
+            .get(app)
+            .filter(|it| it.staging.is_same(&staging) && staging.is_settled())
+            .cloned();
         let known = cached.as_ref().map(|cached| cached.etags.clone()).unwrap_or_default();
         let mut fetched = self.both_spellings(&stem, &known).await?;
         let is_same =
@@ -90,13 +119,20 @@ impl Files {
         if fetched.iter().any(|file| matches!(file, Fetched::Unchanged)) {
             fetched = self.both_spellings(&stem, &[None, None]).await?;
         }
-        let etags = fetched.each_ref().map(|file| match file {
-            Fetched::Found(file) => Some(file.etag.clone()),
-            _ => None,
-        });
+        let is_applied = fetched
+            .iter()
+            .any(|it| matches!(it, Fetched::Found(file) if file.metadata.apply.is_some()));
+        let files = self.in_force(&staging, &stem, fetched).await?;
+        if is_applied {
+            staging.confirm(&self.ledger, app).await?;
+        }
+        let etag = |at: usize| Some(files.as_ref().ok()?[at].as_ref()?.etag.clone());
+        let (etags, found) = ([etag(0), etag(1)], files.and_then(|files| only_one(&stem, files)));
+        let written =
+            found.iter().flatten().next().map(|(_, file)| written(file)).unwrap_or_default();
         let parse = |(key, file): (String, File)| config::manifest(&key, &file.bytes).map(Arc::new);
-        let manifest = only_one(&stem, fetched).and_then(|found| found.map(parse).transpose());
-        let loaded = LoadedManifest { etags, manifest, last_good: None };
+        let manifest = found.and_then(|found| found.map(parse).transpose());
+        let loaded = LoadedManifest { etags, staging, written, manifest, last_good: None };
         let mut kept = cache();
         if kept.values().map(LoadedManifest::size).sum::<usize>() > MAX_KEPT {
             kept.clear();
@@ -109,19 +145,21 @@ impl Files {
     pub async fn manifest_in_force(&self, app: &App) -> Result<LoadedManifest> {
         let mut loaded = self.manifest(app).await?;
         if loaded.manifest.is_err() {
-            loaded.last_good = self.last_good(app).await?;
+            loaded.last_good = self.last_good(app, &loaded.staging).await?;
         }
         Ok(loaded)
     }
 
-    async fn last_good(&self, app: &App) -> Result<Option<Arc<Manifest>>> {
+    async fn last_good(&self, app: &App, staging: &Staging) -> Result<Option<Arc<Manifest>>> {
         let mut files = self.bucket.objects(&manifest_stem(app)).await?;
         files.retain(|key, _| matches!(Key::parse(key), Some(Key::Manifest(_))));
         let mut contents: Vec<_> = files.into_values().flatten().filter(|it| !it.deleted).collect();
         contents.sort_by_key(|content| Reverse(content.time));
-        // The newest is what broke it.
-        for content in contents.iter().skip(1).take(MAX_BROKEN) {
+        // The newest is what broke it, unless only the record of applies is at fault.
+        for content in contents.iter().skip(usize::from(staging.0.is_ok())).take(MAX_BROKEN) {
             if let Fetched::Found(file) = self.bucket.former(content).await?
+                && !staging.is_void(&file)
+                && !file.metadata.is_removal
                 && let Ok(manifest) = config::manifest(&content.key, &file.bytes)
             {
                 return Ok(Some(manifest.into()));
@@ -130,15 +168,23 @@ impl Files {
         Ok(None)
     }
 
-    pub async fn template(&self, app: &App, name: &TemplateName) -> Read<Revision> {
+    pub async fn template(
+        &self,
+        app: &App,
+        name: &TemplateName,
+        staging: &Staging,
+    ) -> Read<Revision> {
         let stem = template_stem(app, name);
         let problem = |content, cause| problem(format!("{stem}.yml"), content, cause);
         let denied =
             "it may not be read: check the bucket's policy, and the key that encrypts the file";
         let found = match self.both_spellings(&stem, &[None, None]).await {
             Err(Error { cause: Cause::Denied, .. }) => Err(problem("denied", denied)),
-            fetched => only_one(&stem, fetched?),
+            fetched => {
+                self.in_force(staging, &stem, fetched?).await?.and_then(|it| only_one(&stem, it))
+            }
         };
+        staging.confirm(&self.ledger, app).await?;
         let missing = problem("missing", "the manifest uses this template: upload it");
         Ok(found
             .and_then(|found| found.ok_or(missing))
@@ -161,13 +207,27 @@ impl Files {
             "Beanstalk has no saved configuration of this name: create it, or correct the manifest";
         let denied = "its file in Beanstalk's bucket may not be read: check that bucket's policy";
         Ok(match fetched {
-            Ok(Fetched::Found(file)) => (revision(&key, &file), Some(file.etag)),
+            Ok(Fetched::Found(file)) => {
+                let written = Written { subject: Witness::SAVED.into(), ..written(&file) };
+                (revision(&key, &file).map(|it| Revision { written, ..it }), Some(file.etag))
+            }
             Ok(_) => (Err(problem(shown, "missing", missing)), None),
             Err(Error { cause: Cause::Denied, .. }) => {
                 (Err(problem(shown, "denied", denied)), None)
             }
             Err(error) => return Err(error),
         })
+    }
+
+    async fn in_force(
+        &self,
+        staging: &Staging,
+        stem: &str,
+        [yml, yaml]: [Fetched; 2],
+    ) -> Read<[Option<File>; 2]> {
+        let yml = staging.resolve(&self.bucket, &format!("{stem}.yml"), yml).await?;
+        let yaml = staging.resolve(&self.bucket, &format!("{stem}.yaml"), yaml).await?;
+        Ok(yml.and_then(|yml| Ok([yml, yaml?])))
     }
 
     async fn both_spellings(
@@ -182,14 +242,14 @@ impl Files {
     }
 }
 
-fn only_one(stem: &str, fetched: [Fetched; 2]) -> Result<Option<(String, File)>, FileError> {
-    match fetched {
-        [Fetched::Found(_), Fetched::Found(_)] => {
+fn only_one(stem: &str, files: [Option<File>; 2]) -> Result<Option<(String, File)>, FileError> {
+    match files {
+        [Some(_), Some(_)] => {
             let cause = "there is a .yaml file of this name too: delete one";
             Err(problem(format!("{stem}.yml"), "twice", cause))
         }
-        [Fetched::Found(file), _] => Ok(Some((format!("{stem}.yml"), file))),
-        [_, Fetched::Found(file)] => Ok(Some((format!("{stem}.yaml"), file))),
+        [Some(file), _] => Ok(Some((format!("{stem}.yml"), file))),
+        [_, Some(file)] => Ok(Some((format!("{stem}.yaml"), file))),
         _ => Ok(None),
     }
 }
@@ -197,7 +257,13 @@ fn only_one(stem: &str, fetched: [Fetched; 2]) -> Result<Option<(String, File)>,
 fn revision(key: &str, file: &File) -> Result<Revision, FileError> {
     let version = file.version.as_ref().map(|id| format!(" (S3 version {id})")).unwrap_or_default();
     let id = format!("{key} as of {}{version}", file.modified);
-    Ok(Revision { template: config::template(key, &file.bytes)?, id })
+    Ok(Revision { template: config::template(key, &file.bytes)?, id, written: written(file) })
+}
+
+fn written(file: &File) -> Written {
+    let (subject, author) =
+        (file.version.clone().unwrap_or_default(), file.metadata.author.clone());
+    Written { at: file.modified, subject, author }
 }
 
 fn problem(file: String, content: &str, cause: &str) -> FileError {

@@ -1,5 +1,7 @@
 //! The three functions. Each fetches what the planner needs, and carries out its plan.
 
+#[cfg(feature = "cli")]
+pub mod apply;
 pub mod cleanup;
 pub mod command;
 mod context;
@@ -8,12 +10,13 @@ mod files;
 pub mod preview;
 mod reconcile;
 pub mod register;
+mod staging;
 pub mod uploads;
 
 use std::collections::BTreeSet;
 
 use aws_lambda_events::sqs::SqsBatchResponse;
-pub use context::Controller;
+pub use context::{Controller, until_settled};
 pub use files::{LoadedManifest, LocalFiles};
 pub use reconcile::snapshot::{Scope, Snapshot};
 use serde_json::{Value, json};
@@ -39,17 +42,18 @@ pub async fn handle(cx: &Controller, function: Function, payload: &Value) -> Res
     let hints = messages.iter().flat_map(|message| message.hints.iter().flatten());
     let hints: BTreeSet<_> = hints.filter(|hint| taker(hint) == function).cloned().collect();
     let cx = &cx.paced();
+    let seen = &Vec::from_iter(messages.iter().flat_map(|message| message.sightings.clone()));
     let work = async {
         Ok(match function {
-            Function::Register => register::run(cx, hints.clone()).await,
-            Function::Reconcile => reconcile::run(cx, hints.clone()).await,
+            Function::Register => register::run(cx, hints.clone(), seen).await,
+            Function::Reconcile => reconcile::run(cx, hints.clone(), seen).await,
             Function::Cleanup => cleanup::run(cx, hints.clone()).await,
         })
     };
     let all_failed = |error: Error| hints.iter().map(|it| (it.clone(), error.clone())).collect();
     let failures = cx.clock.within(2, work).await.unwrap_or_else(all_failed);
     let mut answer = SqsBatchResponse::default();
-    for trigger::Message { id, hints } in &messages {
+    for trigger::Message { id, hints, .. } in &messages {
         let error = match hints {
             Err(malformed) => Some(malformed.to_string()),
             Ok(hints) if hints.iter().all(|hint| taker(hint) != function) => {

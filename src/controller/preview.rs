@@ -1,18 +1,23 @@
 //! Plans that are only shown: they are made on a snapshot of their own, and never recorded.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use super::{
+    cleanup::deletion::{ask_instances, survey},
     context::Controller,
-    files::{LoadedManifest, LocalFiles},
+    files::LocalFiles,
     reconcile::snapshot::{
         Scope, Snapshot, fetch, list_environments, plan_input, read_ledger, secrets,
     },
 };
 use crate::{
     aws::{Error, Result},
-    model::{App, EnvName, EnvRecord, Environment, ROOT, RunRecord, TemplateRef, topic},
+    model::{App, EnvName, EnvRecord, Environment, Manifest, ROOT, RunRecord, TemplateRef, topic},
     plan::{
-        self, Plan, Secrets, Target, Wait,
-        report::{AppReport, Detail, env_report},
+        self, Need, Plan, PlanInput, Secrets, Target, Wait,
+        foresight::{Foresight, foresee},
+        report::{AppReport, Detail, RetentionChange, env_report},
+        review::{self, Findings},
     },
 };
 
@@ -23,10 +28,10 @@ pub async fn look(
     scope: &Scope,
     local: &LocalFiles,
 ) -> Result<Snapshot> {
-    let loaded = match local.manifest.clone() {
-        None => cx.files.manifest_in_force(app).await?,
-        manifest => LoadedManifest { etags: [None, None], manifest: Ok(manifest), last_good: None },
-    };
+    let mut loaded = cx.files.manifest_in_force(app).await?;
+    if local.manifest.is_some() {
+        (loaded.manifest, loaded.last_good) = (Ok(local.manifest.clone()), None);
+    }
     let mut snapshot = read_ledger(cx, app, scope, loaded).await?;
     list_environments(cx, &mut snapshot, scope, None).await?;
     for (name, revision) in local.templates.clone() {
@@ -58,8 +63,8 @@ pub async fn report_what_can_be_read(
 ) -> (AppReport, Vec<(EnvName, Error)>) {
     let (loaded, mut environments, mut errors) = (snapshot.loaded.clone(), Vec::new(), Vec::new());
     for target in plan::targets(loaded.in_force(), &snapshot.names.clone()) {
-        let mut plan = match plan_target(cx, &mut snapshot, &target, detail).await {
-            Ok(plan) => plan,
+        let (mut plan, foresights) = match plan_target(cx, &mut snapshot, &target, detail).await {
+            Ok(planned) => planned,
             Err(error) => {
                 errors.push((target.name, error));
                 continue;
@@ -69,10 +74,12 @@ pub async fn report_what_can_be_read(
         let EnvRecord { reported, waiting, .. } = snapshot.records.env(&target.members[0]).value;
         let failing = waiting.filter(|_| reported.has(topic::ERROR));
         plan.waits.extend(failing.map(|waiting| Wait::Failing { error: waiting.text }));
-        for member in &plan.members {
+        for (member, foresight) in plan.members.iter().zip(foresights) {
             let (env, records) = (snapshot.envs.get(&member.name), &mut snapshot.records);
             if target.entry.is_some() || env.is_some_and(Environment::is_alive) {
-                environments.push(env_report(env, target.entry, &plan, member, detail));
+                let mut report = env_report(env, target.entry, &plan, member, detail);
+                report.foresee(member, foresight, detail);
+                environments.push(report);
             }
             let old = &mut records.envs.entry(member.name.clone()).or_default().value;
             let takes_a_turn = member.record.rollout.is_taking() && !old.rollout.is_taking();
@@ -86,18 +93,76 @@ pub async fn report_what_can_be_read(
     (AppReport { application: snapshot.app, manifest_error, observe_only, environments }, errors)
 }
 
+/// A target's plan, and for each of its members what lies beyond it.
 async fn plan_target(
     cx: &Controller,
     snapshot: &mut Snapshot,
     target: &Target<'_>,
     detail: Detail,
-) -> Result<Plan> {
+) -> Result<(Plan, Vec<Foresight>)> {
     snapshot.require_records(target)?;
     snapshot.require_counters()?;
+    let is_full = detail != Detail::Quick;
+    let plan = supplied(cx, snapshot, is_full, |input| plan::plan(input, target)).await?;
+    let mut foresights = Vec::new();
+    for member in &plan.members {
+        snapshot.reads.validation.clear();
+        let foresee = |input: &PlanInput| match is_full {
+            true => foresee(input.about(&member.name, target.entry), member, &plan.actions),
+            false => Ok(Foresight::default()),
+        };
+        foresights.push(supplied(cx, snapshot, is_full, foresee).await?);
+    }
+    Ok((plan, foresights))
+}
+
+/// Fetches what a decision needs until it is made.
+async fn supplied<T>(
+    cx: &Controller,
+    snapshot: &mut Snapshot,
+    reread: bool,
+    decide: impl Fn(&PlanInput) -> Result<T, Need>,
+) -> Result<T> {
     loop {
-        match plan::plan(&plan_input(cx, snapshot, detail != Detail::Quick), target) {
-            Ok(plan) => return Ok(plan),
+        match decide(&plan_input(cx, snapshot, reread)) {
+            Ok(decision) => return Ok(decision),
             Err(need) => fetch(cx, snapshot, need).await?,
         }
     }
+}
+
+/// What is wrong or doubtful in a snapshot's manifest and templates.
+pub async fn review(cx: &Controller, snapshot: &mut Snapshot) -> Result<Findings> {
+    let (loaded, mut findings) = (snapshot.loaded.clone(), Findings::default());
+    let Some(manifest) = loaded.valid() else { return Ok(findings) };
+    for name in manifest.templates() {
+        supplied(cx, snapshot, false, |input| input.template(name).map(drop)).await?;
+    }
+    let read = snapshot.reads.templates.iter();
+    let templates: BTreeMap<_, _> =
+        read.filter_map(|(name, it)| Some((name.clone(), &it.as_ref().ok()?.template))).collect();
+    findings.add("the manifest", review::of_manifest(manifest, &templates));
+    for (name, template) in &templates {
+        let of_template = review::of_template(name, template, Some(manifest), Some(&snapshot.envs));
+        findings.add(&format!("the template {name}"), of_template);
+    }
+    Ok(findings)
+}
+
+/// What the next cleanup would delete under the bucket's manifest, and under `manifest`, unless the
+/// two have the same `retention`.
+pub async fn retention(
+    cx: &Controller,
+    app: &App,
+    manifest: &Arc<Manifest>,
+) -> Result<Option<RetentionChange>> {
+    let loaded = cx.files.manifest(app).await?;
+    if loaded.valid().and_then(|it| it.retention.as_ref()) == manifest.retention.as_ref() {
+        return Ok(None);
+    }
+    let (mut survey, _) = survey(cx, app, &cx.beanstalk.versions(Some(app)).await?).await?;
+    ask_instances(cx, &mut survey).await?;
+    let before = survey.decide();
+    survey.manifest = Some(manifest.clone());
+    Ok(Some(RetentionChange::of(&before, &survey)))
 }

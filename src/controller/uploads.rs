@@ -9,8 +9,9 @@ use crate::{
     aws::{Objects, Result},
     ledger::Listing,
     model::{
-        App, Application, BundleKey, Glob, Handled, Key, Kind, Notice, ObjectVersion, Outcome,
-        ROOT, RunRecord, Stamp, Unhandled, UploadRecord, UploadWait, VersionRecord, bundle::Form,
+        App, Application, BundleKey, Handled, Key, Kind, Notice, ObjectVersion, Outcome, ROOT,
+        RunRecord, Selection, Stamp, Unhandled, UploadRecord, UploadWait, VersionRecord,
+        bundle::Form,
     },
 };
 
@@ -81,7 +82,7 @@ pub async fn announce_uploads(cx: &Controller, app: &App, objects: &Objects) -> 
 pub async fn newer_upload(
     cx: &Controller,
     app: &App,
-    (than, glob): (&Stamp, &Glob),
+    (than, glob): (&Stamp, &Selection),
 ) -> Result<Option<String>> {
     for (key, versions) in objects(cx, &format!("{app}/")).await? {
         let is_later = |last: &ObjectVersion| {

@@ -18,7 +18,10 @@ use super::{
 };
 use crate::{
     aws::{Cause, Clock, Error, Result},
-    model::{App, AppCounters, AppRecord, Due, EnvName, Kind, Notice, ROOT, Record, Stored},
+    model::{
+        App, AppCounters, AppRecord, Author, Due, EnvName, Kind, Notice, ROOT, Record, Stored,
+        UNKNOWN,
+    },
 };
 
 /// Some items by id. One that is damaged must never be taken for one that is not there.
@@ -44,12 +47,14 @@ impl<K: Ord, T> FromIterator<(K, Result<T>)> for Listing<K, T> {
 pub struct Ledger {
     pub table: Arc<str>,
     pub clock: Clock,
+    /// Whose doing is recorded through it.
+    pub author: Author,
     db: Client,
 }
 
 impl Ledger {
     pub fn new(config: &SdkConfig, table: &str, clock: Clock) -> Self {
-        Self { table: table.into(), clock, db: Client::new(config) }
+        Self { table: table.into(), clock, author: Author::default(), db: Client::new(config) }
     }
 
     pub async fn get<T: Record>(&self, app: &str, id: &str) -> Result<Stored<T>> {
@@ -78,8 +83,13 @@ impl Ledger {
 
     /// The applications that have a record, damaged or not.
     pub async fn applications(&self) -> Result<BTreeSet<App>> {
-        let items = self.query(partition::<AppRecord>(ROOT), None, |_| Ok(())).await?;
-        Ok(items.into_iter().map(|(sk, _)| App::known(sk)).collect())
+        Ok(self.ids::<AppRecord>(ROOT).await?.into_iter().map(App::known).collect())
+    }
+
+    /// The ids of an application's records of one kind, damaged or not.
+    pub async fn ids<T: Record>(&self, app: &str) -> Result<Vec<String>> {
+        let items = self.query(partition::<T>(app), None, |_| Ok(())).await?;
+        Ok(items.into_iter().map(|(id, _)| id).collect())
     }
 
     pub async fn counters(&self, app: &App) -> Result<AppCounters> {
@@ -125,6 +135,7 @@ impl Ledger {
             let items = self.query(history_partition(app, name), range, open_data).await?;
             let lost = |id, error: Error| Notice {
                 id,
+                actor: UNKNOWN.into(),
                 ..Notice::new(Kind::ChangeRefused, error.to_string())
             };
             notices
@@ -135,7 +146,7 @@ impl Ledger {
     }
 
     pub fn transaction(&self, app: &str) -> Transaction {
-        Transaction::new(&self.table, app, self.clock.now())
+        Transaction::new(&self.table, app, self.clock.now(), self.author.clone())
     }
 
     /// Returns the notices that are now recorded, and are yet to be published.

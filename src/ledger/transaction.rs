@@ -34,8 +34,8 @@ use super::item::{
 use crate::{
     aws::{Cause, Error, Result},
     model::{
-        App, AppCounters, Digest, Due, EntryRecord, EnvName, EnvRecord, IN_TURN, Label, Notice,
-        Record, Stored, VersionRecord, sha256,
+        App, AppCounters, Author, Digest, Due, EntryRecord, EnvName, EnvRecord, IN_TURN, Label,
+        Notice, Record, Stored, VersionRecord, sha256,
     },
 };
 
@@ -48,6 +48,8 @@ pub struct Transaction {
     table: String,
     app: String,
     now: Timestamp,
+    /// The author of any notice that names none.
+    pub author: Author,
     writes: Vec<Write>,
     notices: Vec<Notice>,
     claimed: BTreeSet<Label>,
@@ -60,8 +62,8 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub(super) fn new(table: &str, app: &str, now: Timestamp) -> Self {
-        Self { table: table.into(), app: app.into(), now, ..Self::default() }
+    pub(super) fn new(table: &str, app: &str, now: Timestamp, author: Author) -> Self {
+        Self { table: table.into(), app: app.into(), now, author, ..Self::default() }
     }
 
     /// Writes a record, and returns it as it will be stored.
@@ -130,7 +132,7 @@ impl Transaction {
             if !self.app.is_empty() {
                 notice = notice.app(&App::known(&self.app));
             }
-            notice.stamp(self.now, self.notices.len());
+            notice.stamp(self.now, self.notices.len(), &self.author);
             let (app, env) = (notice.application.as_deref(), notice.environment.as_deref());
             let history = history_partition(app.unwrap_or_default(), env.unwrap_or_default());
             let mut item = key(history, &notice.id);

@@ -20,6 +20,8 @@ pub struct Environment {
     pub label: Option<Label>,
     pub cname: Option<String>,
     pub tier: Tier,
+    /// Its solution stack's name, and its platform's ARN.
+    pub platform: Vec<Platform>,
     pub linux: bool,
     /// Whether its platform may run a lone Docker file.
     pub docker: bool,

@@ -60,6 +60,11 @@ pub fn template_stem(app: &App, name: &TemplateName) -> String {
     format!("{app}/templates/{name}.cfg")
 }
 
+/// The template that a file of this name holds.
+pub fn template_name(file: &str) -> Option<TemplateName> {
+    file.strip_suffix(".cfg.yml").or(file.strip_suffix(".cfg.yaml"))?.parse().ok()
+}
+
 pub fn saved_key(app: &App, name: &TemplateName) -> String {
     format!("{SAVED}{app}/{name}")
 }

@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    sync::Arc,
 };
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{EnvName, HealthPolicy, Label, Layer, TemplateName};
+use super::{EnvName, HealthPolicy, Label, Layer, TemplateName, Window};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -46,22 +47,25 @@ pub struct Entry {
     pub cname_prefix: Option<String>,
     pub suspend: bool,
     pub pair: Option<[EnvName; 2]>,
+    /// Its own, or else the manifest's.
+    pub windows: Arc<[Window]>,
 }
 
 /// Where an entry's version comes from.
 #[derive(Clone, Debug)]
 pub enum Source {
     Unmanaged,
-    Follow(Glob),
+    Follow(Selection),
     Pin(Label),
-    Promote(EnvName),
+    /// From one entry at least.
+    Promote(Vec<EnvName>),
 }
 
 impl Source {
-    pub fn promoted_from(&self) -> Option<&EnvName> {
+    pub fn promoted_from(&self) -> &[EnvName] {
         match self {
-            Self::Promote(source) => Some(source),
-            _ => None,
+            Self::Promote(sources) => sources,
+            _ => &[],
         }
     }
 }
@@ -84,7 +88,10 @@ impl fmt::Display for TemplateRef {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Approval {
     Auto,
+    /// For promotions.
     Manual,
+    /// For every change.
+    Always,
 }
 
 /// What is taken back when it fails.
@@ -110,7 +117,7 @@ pub enum Health {
     Grey,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Retention {
     pub keep_last: usize,
     pub keep_days: u32,
@@ -156,5 +163,34 @@ impl Glob {
 impl fmt::Display for Glob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0.glob().glob())
+    }
+}
+
+impl PartialEq for Glob {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.glob() == other.0.glob()
+    }
+}
+
+/// The labels that match one of some globs and none of some others.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// With none, every label is included.
+    pub included: Vec<Glob>,
+    pub excluded: Vec<Glob>,
+}
+
+impl Selection {
+    pub fn matches(&self, label: &str) -> bool {
+        let any = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(label));
+        (self.included.is_empty() || any(&self.included)) && !any(&self.excluded)
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let excluded = self.excluded.iter().map(|glob| format!("!{glob}"));
+        let all = self.included.iter().map(Glob::to_string).chain(excluded);
+        f.write_str(&Vec::from_iter(all).join(", "))
     }
 }

@@ -2,8 +2,10 @@
 
 mod alarm;
 mod alert;
+mod author;
 pub mod beanstalk;
 pub mod bundle;
+mod chat;
 pub mod config;
 pub mod digest;
 pub mod key;
@@ -15,6 +17,8 @@ pub mod options;
 pub mod record;
 pub mod template;
 pub mod text;
+mod window;
 
 pub use {alarm::*, alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*};
+pub use {author::*, chat::*, window::*};
 pub use {name::*, notice::*, option::*, record::*, template::*, text::*};

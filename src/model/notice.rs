@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{App, EnvName, Label, sha256, shorten};
+use super::{App, Author, EnvName, Label, Origin, UNKNOWN, sha256, shorten};
 
 /// Declares each kind of event with its detail-type.
 macro_rules! kinds {
@@ -125,6 +125,18 @@ pub struct Notice {
     pub cause: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub options: Vec<String>,
+    /// Who is behind it. While it is empty, it is whoever records the notice.
+    #[serde(default = "unknown")]
+    pub actor: String,
+    #[serde(default)]
+    pub reason: Option<String>,
+    /// The id of the rollout that it belongs to, or takes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<String>,
+}
+
+fn unknown() -> String {
+    UNKNOWN.into()
 }
 
 /// How many notices of one moment are published apart. A transaction holds 100 items, two for each.
@@ -144,6 +156,9 @@ impl Notice {
             key: None,
             cause: None,
             options: Vec::new(),
+            actor: String::new(),
+            reason: None,
+            rollout: None,
         }
     }
 
@@ -167,11 +182,26 @@ impl Notice {
         folded
     }
 
-    /// Gives it its time and id. `place` orders the notices of one moment.
-    pub fn stamp(&mut self, time: Timestamp, place: usize) {
+    /// Gives it its time, its id, and an author if it has none. `place` orders those of one moment.
+    pub fn stamp(&mut self, time: Timestamp, place: usize, recorder: &Author) {
+        if self.actor.is_empty() {
+            self.sign(recorder);
+        }
         self.time = time;
         let digest = sha256(serde_json::json!(self).to_string());
         self.id = format!("{}-{place:02}-{}", id_at(time), &digest[..12]);
+    }
+
+    pub fn sign(&mut self, author: &Author) {
+        (self.actor, self.reason) = (author.actor.clone(), author.reason.clone());
+    }
+
+    pub fn origin(mut self, origin: Option<&Origin>) -> Self {
+        if let Some(Origin { rollout, author }) = origin {
+            self.sign(author);
+            self.rollout = Some(rollout.clone());
+        }
+        self
     }
 
     pub fn app(self, app: &App) -> Self {

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use crate::model::{
-    Approval, Baseline, Change, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord, Hold, Label,
-    Purpose, Version, VersionRecord, VersionState, VersionStatus, push_newest,
+    App, AppRecord, Approval, Baseline, Change, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord,
+    Freeze, Hold, Label, Purpose, Version, VersionRecord, VersionState, VersionStatus, push_newest,
 };
 
 const MAX_APPROVED: usize = 20;
@@ -17,6 +17,9 @@ pub enum OperatorCommand {
     /// A rollback of settings.
     Revert,
     Approve(Label),
+    /// Under `approval: always`, the change with this id.
+    ApproveChange(String),
+    Freeze(Freeze),
     Reload,
     Retry,
     Suspend,
@@ -32,6 +35,34 @@ impl OperatorCommand {
             _ => None,
         }
     }
+
+    /// Whether it is the cause of the rollout that follows, and not only lets one go on.
+    pub fn is_a_cause(&self) -> bool {
+        matches!(self, Self::Deploy(_) | Self::Rollback | Self::Revert | Self::Reload)
+    }
+}
+
+/// Applies a suspension, a freeze or a resumption to a whole application, and returns a sentence.
+pub fn apply_to_all(command: &OperatorCommand, app: &App, record: &mut AppRecord) -> String {
+    match command {
+        OperatorCommand::Suspend => {
+            record.suspended = true;
+            format!("An operator suspended {app}")
+        }
+        OperatorCommand::Freeze(freeze) => {
+            record.freeze = Some(*freeze);
+            froze(app, freeze)
+        }
+        _ => {
+            (record.suspended, record.freeze) = (false, None);
+            format!("An operator resumed {app}")
+        }
+    }
+}
+
+fn froze(what: &str, freeze: &Freeze) -> String {
+    let end = freeze.until.map_or("`beanpole resume`".into(), |until| format!("{until:.0}"));
+    format!("An operator froze {what} until {end}")
 }
 
 /// Whether a command may name this version.
@@ -93,6 +124,14 @@ pub fn apply(
             push_newest(&mut entry.approved, label.clone(), MAX_APPROVED);
             format!("An operator approved {label}")
         }
+        OperatorCommand::ApproveChange(id) => {
+            entry.approved_change = Some(id.clone());
+            format!("An operator approved the change {id}")
+        }
+        OperatorCommand::Freeze(freeze) => {
+            entry.freeze = Some(*freeze);
+            froze("it", freeze)
+        }
         OperatorCommand::Reload => {
             if let Some(hold) = &entry.hold {
                 return Err(Refusal::Held(hold.label.clone()));
@@ -139,8 +178,14 @@ pub fn caveat(
         {
             Some("Its last change was to settings, which stay. `--settings` puts those back")
         }
-        OperatorCommand::Suspend if record.is_held() => {
+        OperatorCommand::Suspend | OperatorCommand::Freeze(_) if record.is_held() => {
             Some("Its hold wins, so what is held is still sent. `beanpole resume` ends both")
+        }
+        OperatorCommand::Deploy(_)
+            if entry
+                .is_some_and(|it| it.approval == Approval::Always || !it.windows.is_empty()) =>
+        {
+            Some("A deploy waits for no approval, freeze or window")
         }
         OperatorCommand::Approve(_) if entry?.approval != Approval::Manual => {
             Some("It needs no approval, so nothing changes: only `approval: manual` waits for one")

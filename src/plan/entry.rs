@@ -5,15 +5,15 @@ use super::{
     gates,
     input::{Goal, PlanInput, Reach, Result},
     output::{Output, Plan},
+    permits,
+    promotion::Promotion,
     versions::supply::{end_of_copy, is_from_another_stack, newest},
     wait::{Wait, summary},
 };
 use crate::model::{
-    Alert, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Glob, Kind, Label, Notice,
-    Reason, Source, push_newest,
+    Alert, DesiredVersion, Entry, EntryRecord, EnvName, Kind, Label, Notice, Reason, Selection,
+    Source, list,
 };
-
-const MAX_PROVEN: usize = 20;
 
 /// One entry of the manifest while it is being planned.
 pub struct EntryPlanner<'a> {
@@ -21,12 +21,15 @@ pub struct EntryPlanner<'a> {
     name: &'a EnvName,
     pub entry: &'a Entry,
     pub record: EntryRecord,
+    /// The gates that keep every change but a rollback back.
+    pub shut: Vec<Wait>,
     pub out: Output,
 }
 
 impl<'a> EntryPlanner<'a> {
     pub fn new(input: &'a PlanInput<'a>, name: &'a EnvName, entry: &'a Entry) -> Self {
-        Self { input, name, entry, record: input.records.entry(name).value, out: Output::default() }
+        let record = input.records.entry(name).value;
+        Self { input, name, entry, record, shut: Vec::new(), out: Output::default() }
     }
 
     /// Takes over the holds and the swaps of any other entry that its environments belonged to.
@@ -63,7 +66,7 @@ impl<'a> EntryPlanner<'a> {
             Source::Unmanaged => String::new(),
             Source::Follow(glob) => format!("follow {glob}"),
             Source::Pin(label) => format!("version {label}"),
-            Source::Promote(source) => format!("promote {source}"),
+            Source::Promote(sources) => format!("promote {}", list(sources)),
         };
         let record = &mut self.record;
         if record.rule != rule {
@@ -71,7 +74,7 @@ impl<'a> EntryPlanner<'a> {
             let is_inherited = is_new && is_from_another_stack(self.input, running)?;
             record.inherited = is_inherited.then_some(self.input.now);
             record.rule = rule;
-            (record.desired, record.scanned, record.proven) = Default::default();
+            (record.desired, record.scanned, record.proven, record.proven_by) = Default::default();
         }
         match &self.entry.source {
             Source::Unmanaged => {}
@@ -79,11 +82,16 @@ impl<'a> EntryPlanner<'a> {
             Source::Pin(label) => {
                 record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
             }
-            Source::Promote(source) => {
-                self.note_proof(source, running)?;
-                self.promote(source, here, is_single)?;
+            Source::Promote(_) => {
+                let (input, entry) = (self.input, self.entry);
+                Promotion { input, entry, here, record, out: &mut self.out }.run()?;
             }
         }
+        Ok(())
+    }
+
+    pub fn check_gates(&mut self) -> Result<()> {
+        self.shut = permits::shut(self.input, self.entry, &mut self.record)?;
         Ok(())
     }
 
@@ -105,12 +113,12 @@ impl<'a> EntryPlanner<'a> {
         member.pursue(self.goal(self.record.version_to_run().as_ref(), reach)).map(drop)
     }
 
-    pub fn goal(&self, version: Option<&'a DesiredVersion>, reach: Reach<'a>) -> Goal<'a> {
-        Goal { entry: self.entry, version, reach }
+    pub fn goal<'b>(&'b self, version: Option<&'b DesiredVersion>, reach: Reach<'b>) -> Goal<'b> {
+        Goal { entry: self.entry, version, reach, shut: &self.shut }
     }
 
     /// Chooses the newest matching upload. It never goes to an older one, even if that is deleted.
-    fn follow(&mut self, glob: &Glob, running: Option<&Label>) -> Result<()> {
+    fn follow(&mut self, glob: &Selection, running: Option<&Label>) -> Result<()> {
         let (record, uploads) = (&mut self.record, Some(self.input.records.counters.uploads));
         if record.scanned != uploads
             && let all = self.input.all_records()?
@@ -132,85 +140,35 @@ impl<'a> EntryPlanner<'a> {
         Ok(())
     }
 
-    /// Notes the version that the source has proven. A proof stands when the source moves on, so
-    /// that a busy source cannot outrun an approval.
-    fn note_proof(&mut self, source: &EnvName, here: Option<&Label>) -> Result<()> {
-        let (input, unproven) = (self.input, Wait::Unproven { source: source.clone() });
-        let site = input.site(source);
-        let running = site.and_then(|(_, record)| record.versions.running.as_ref());
-        let sound = site.zip(running).filter(|((env, record), label)| {
-            record.rollout.is_at_rest()
-                && !input.is_mid_swap(source, env)
-                && record.versions.mixed.is_empty()
-                && !record.versions.bad.contains(label)
-                && env.label.as_ref() == Some(label)
+    /// Asks for the approval that a change waits for, and ends one whose change has arrived.
+    pub fn note_approval(&mut self, members: &[EnvPlanner]) {
+        let serving = members.iter().find(|side| members.len() == 1 || side.cx.is_live());
+        if serving.is_some_and(|it| it.out.is_settled) && self.record.pair.aim.is_none() {
+            self.record.approved_change = None;
+        }
+        let id = self.shut.iter().find_map(|wait| match wait {
+            Wait::Unapproved { change } => Some((wait, change.as_ref()?)),
+            _ => None,
         });
-        let wait = match sound {
-            Some(((_, record), _)) => {
-                gates::soak(input, source, record.versions.since, self.entry.soak, unproven)?
-            }
-            None => Some(unproven),
-        };
-        let desired = self.record.desired.as_ref().map(|desired| &desired.label);
-        match (wait, running) {
-            (None, Some(label)) => push_newest(&mut self.record.proven, label.clone(), MAX_PROVEN),
-            _ if running.is_some() && running == desired => {}
-            // It has no soak to wait for, if it runs that version already.
-            (Some(wait), Some(_)) if running == here && wait.is_pending() => {}
-            (wait, _) => self.out.waits.extend(wait),
-        }
-        Ok(())
-    }
-
-    /// Chooses the newest proven version that is approved, and no older than what runs here.
-    fn promote(
-        &mut self,
-        source: &EnvName,
-        here: Option<&EnvRecord>,
-        is_single: bool,
-    ) -> Result<()> {
-        let (input, record) = (self.input, &mut self.record);
-        let sides = input.entry(source).and_then(|entry| entry.pair.as_ref());
-        for side in sides.map_or(std::slice::from_ref(source), |sides| sides) {
-            let bad = input.records.env(side).value.versions.bad;
-            record.proven.retain(|label| !bad.contains(label));
-        }
-        let running = here.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref()));
-        // A promotion that has yet to land must not replace something newer that came meanwhile.
-        if let (Some(desired), Some(here)) = (&record.desired, here)
-            && !record.has_met(desired, is_single.then_some(here))
-            && is_older(input, &desired.label, running)?
-        {
-            record.desired = None;
-        }
-        let mut unapproved = None;
-        for (at, label) in record.proven.clone().into_iter().enumerate().rev() {
-            if record.desired.as_ref().is_some_and(|desired| desired.label == label) {
-                break;
-            }
-            if running != Some(&label) {
-                if is_older(input, &label, running)? {
-                    self.out.waits.push(Wait::Backwards { label });
-                    break;
-                }
-                if let Some(wait) = gates::approval(self.entry, record, &label) {
-                    unapproved.get_or_insert((label, wait));
-                    continue;
-                }
-            }
-            record.proven.drain(..at);
-            record.approved.retain(|approved| *approved != label);
-            record.desired =
-                Some(DesiredVersion { label, reason: Reason::Promotion(source.clone()) });
-            break;
-        }
-        let ask = unapproved.as_ref().map(|(label, _)| {
-            let message = format!("{source} has proven {label}. `beanpole approve` promotes it");
-            Alert::new(Notice::new(Kind::ApprovalNeeded, message).label(label), source)
+        let waits = members.iter().flat_map(|member| &member.out.waits).chain(&self.out.waits);
+        let ask = id.filter(|(wait, _)| waits.into_iter().any(|it| it == *wait)).map(|(_, id)| {
+            let (name, desired) = (self.name, self.record.desired.as_ref().map(|it| &it.label));
+            let label =
+                desired.filter(|label| !serving.is_some_and(|it| it.record.versions.runs(label)));
+            let what =
+                label.map_or("A change of settings".into(), |it| format!("A change to {it}"));
+            let message = format!(
+                "{what} waits. `beanpole approve {name} --change {id}` shows and approves it"
+            );
+            Alert::new(
+                Notice { label: label.cloned(), ..Notice::new(Kind::ApprovalNeeded, message) },
+                id,
+            )
         });
-        self.out.notices.extend(record.reported.news("approval", ask));
-        self.out.waits.extend(unapproved.map(|(_, wait)| wait));
-        Ok(())
+        // One that is only busy for now has still been asked for.
+        if ask.is_some() || id.is_none() || serving.is_some_and(|it| it.out.is_settled) {
+            self.out.notices.extend(self.record.reported.news("approval of a change", ask));
+        }
     }
 
     /// Adds its record and output to the plan.
@@ -218,12 +176,6 @@ impl<'a> EntryPlanner<'a> {
         (self.record.waiting, self.record.due) = summary(&self.out.waits);
         plan.notices.extend(self.out.notices.into_iter().map(|news| news.environment(self.name)));
         plan.actions.extend(self.out.action);
-        (plan.waits, plan.entry) = (self.out.waits, Some(self.record));
+        (plan.waits, plan.shut, plan.entry) = (self.out.waits, self.shut, Some(self.record));
     }
-}
-
-fn is_older(input: &PlanInput, label: &Label, running: Option<&Label>) -> Result<bool> {
-    let Some(running) = running else { return Ok(false) };
-    let (candidate, running) = (input.stamp(label)?, input.stamp(running)?);
-    Ok(candidate.is_some() && candidate < running)
 }

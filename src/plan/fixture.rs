@@ -39,7 +39,13 @@ pub fn pin(text: &str) -> DesiredVersion {
 }
 
 pub fn deploy(to: &str, purpose: Purpose) -> Change {
-    Change::Deploy(Deploy { version: pin(to), from: Some(label("v1")), purpose, cause: "".into() })
+    Change::Deploy(Deploy {
+        version: pin(to),
+        from: Some(label("v1")),
+        purpose,
+        cause: "".into(),
+        origin: None,
+    })
 }
 
 pub fn mode() -> OptionKey {
@@ -62,6 +68,7 @@ pub fn environment(name: &str) -> Environment {
         label: Some(label("v1")),
         cname: Some(format!("{name}.us-east-1.elasticbeanstalk.com")),
         tier: Tier::Web,
+        platform: Vec::new(),
         linux: true,
         docker: false,
         description: Value::new(""),
@@ -103,6 +110,7 @@ impl Situation {
         {
             new.reads.newer.insert((at, glob.into()), None);
         }
+        new.reads.witnesses = Some(Vec::new());
         given(&mut new);
         new
     }
@@ -136,7 +144,9 @@ impl Situation {
         let platform = Some(Platform::SolutionStack("Python".into()));
         let template = Template { options, platform, ..Template::default() };
         let name = TemplateRef::File(TemplateName::known("web"));
-        self.reads.templates.insert(name, Ok(Revision { template, id: "web".into() }));
+        self.reads
+            .templates
+            .insert(name, Ok(Revision { template, id: "web".into(), written: Written::default() }));
     }
 
     pub fn env(&mut self) -> &mut Environment {

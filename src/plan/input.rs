@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use super::wait::Wait;
 use crate::model::{
     Alarm, AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
-    Environment, Event, FileError, Glob, Label, Location, Manifest, Message, OptionKey, Options,
-    Problem, Stamp, Stored, Template, TemplateRef, Version, VersionRecord, options,
+    Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options, Problem,
+    Selection, Stamp, Stored, Template, TemplateRef, Version, VersionRecord, Witness, Written,
+    options,
 };
 
 /// What the planner is given.
@@ -74,11 +75,13 @@ pub enum Need {
     /// The version as Beanstalk has it.
     Version(Label),
     /// Whether the bucket has a later upload that matches, and that the records read do not tell of.
-    Newer(Stamp, Box<Glob>),
+    Newer(Stamp, Box<Selection>),
     /// Whether a bundle is still there.
     Bundle(Location),
     /// The record of an entry that may have left the manifest.
     Entry(EnvName),
+    /// What events have told of who did what.
+    Witnesses,
 }
 
 /// A decision, or the fact that it needs first.
@@ -87,6 +90,8 @@ pub type Result<T, E = Need> = std::result::Result<T, E>;
 /// The facts fetched so far.
 #[derive(Debug, Default)]
 pub struct Reads {
+    pub manifest: Written,
+    pub witnesses: Option<Vec<Witness>>,
     pub application: Option<bool>,
     pub templates: BTreeMap<TemplateRef, Result<Revision, FileError>>,
     pub settings: BTreeMap<EnvName, Options>,
@@ -118,6 +123,7 @@ pub struct Revision {
     pub template: Template,
     /// What a person needs to find this content again.
     pub id: String,
+    pub written: Written,
 }
 
 impl<'a> PlanInput<'a> {
@@ -146,6 +152,10 @@ impl<'a> PlanInput<'a> {
     pub fn is_mid_swap(&self, name: &EnvName, site: &Environment) -> bool {
         let pair = self.records.entry(name).value.pair;
         site.name != *name && (pair.swap.is_some() || pair.live.as_ref() != Some(&site.name))
+    }
+
+    pub fn witnesses(&self) -> Result<&'a [Witness]> {
+        self.reads.witnesses.as_deref().ok_or(Need::Witnesses)
     }
 
     pub fn application_exists(&self) -> Result<bool> {
@@ -192,7 +202,7 @@ impl<'a> PlanInput<'a> {
     }
 
     /// The key of an upload that is to follow this one.
-    pub fn newer_upload(&self, than: &Stamp, glob: &Glob) -> Result<Option<&'a String>> {
+    pub fn newer_upload(&self, than: &Stamp, glob: &Selection) -> Result<Option<&'a String>> {
         let newer = self.reads.newer.get(&(than.clone(), glob.to_string()));
         newer.map(Option::as_ref).ok_or_else(|| Need::Newer(than.clone(), glob.clone().into()))
     }
@@ -266,6 +276,8 @@ pub struct Goal<'a> {
     pub entry: &'a Entry,
     pub version: Option<&'a DesiredVersion>,
     pub reach: Reach<'a>,
+    /// The entry's gates that are shut.
+    pub shut: &'a [Wait],
 }
 
 /// The changes that an environment may take. A living one may always take its rollbacks.

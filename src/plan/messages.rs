@@ -57,6 +57,7 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
 /// A notice about a change, with its cause.
 pub fn about(change: &Change, kind: Kind, message: impl AsRef<str>) -> Notice {
     let notice = Notice { label: change.label().cloned(), ..Notice::new(kind, message) };
+    let notice = notice.origin(change.origin());
     match change {
         Change::Deploy(deploy) => notice.change(Subject::Version).cause(&deploy.cause),
         Change::Settings(SettingsUpdate { rollout, .. }) => {
@@ -81,7 +82,9 @@ pub fn announce_swap(swap: &Swap, phase: Phase) -> Notice {
         Phase::Unproven(why) => format!("{to} is live, but {why}"),
         Phase::Succeeded => format!("{to} is live and healthy"),
     };
-    let notice = Notice::new(kind(&phase, swap.back), message).change(Subject::Swap);
+    let notice = Notice::new(kind(&phase, swap.back), message)
+        .change(Subject::Swap)
+        .origin(swap.origin.as_ref());
     Notice { label: swap.label.clone(), ..notice.cause(&swap.cause) }
 }
 

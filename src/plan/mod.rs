@@ -4,12 +4,15 @@
 //! The planner cannot read. When it lacks a fact it returns a [`Need`]; the controller fetches that
 //! and asks again. So a reconcile reads only what its decision depends on.
 
+pub mod adoption;
 mod alarms;
+mod authors;
 pub mod command;
 mod entry;
 mod env;
 #[cfg(test)]
 mod fixture;
+pub mod foresight;
 pub mod gates;
 mod health;
 mod input;
@@ -17,8 +20,11 @@ mod limit;
 mod messages;
 mod output;
 mod pair;
+mod permits;
 pub mod progress;
+mod promotion;
 pub mod report;
+pub mod review;
 mod secrets;
 mod settings;
 mod target;
@@ -47,15 +53,22 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
         let mut planner = EntryPlanner::new(input, &target.name, entry);
         planner.adopt(&mut members)?;
         planner.choose_version(&members)?;
+        planner.check_gates()?;
         match members.as_mut_slice() {
             [blue, green] => pair::plan_pair(&mut planner, [blue, green])?,
             [member, ..] => planner.plan_single(member)?,
             [] => {}
         }
+        planner.note_approval(&members);
         planner.finish(&mut plan);
     }
     for member in members {
         member.finish(&mut plan)?;
+    }
+    let ids = target.members.iter().filter_map(|name| Some(&*input.envs.get(name)?.id));
+    let subjects = Vec::from_iter(target.members.iter().map(|name| &**name).chain(ids));
+    for notice in &mut plan.notices {
+        authors::sign_outside(input, &subjects, notice)?;
     }
     Ok(plan)
 }

@@ -16,6 +16,8 @@ pub struct Plan {
     pub entry: Option<EntryRecord>,
     /// Why the entry as a whole is left alone.
     pub waits: Vec<Wait>,
+    /// The gates that are shut, whether or not anything waits at them.
+    pub shut: Vec<Wait>,
     pub members: Vec<EnvPlan>,
     pub actions: Vec<Action>,
     pub notices: Vec<Notice>,
@@ -23,8 +25,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(name: &EnvName) -> Self {
-        let (entry, waits, members, actions, notices) = Default::default();
-        Self { name: name.clone(), entry, waits, members, actions, notices }
+        let (entry, waits, shut, members, actions, notices) = Default::default();
+        Self { name: name.clone(), entry, waits, shut, members, actions, notices }
     }
 }
 
@@ -41,6 +43,8 @@ pub struct EnvPlan {
 pub struct Output {
     pub waits: Vec<Wait>,
     pub action: Option<Action>,
+    /// Whether it was found to have its desired settings and version.
+    pub is_settled: bool,
     /// The deleted versions to bring back. They do not wait for `action`, since only this
     /// reconcile may have the listing that shows them gone.
     pub restores: BTreeSet<Label>,

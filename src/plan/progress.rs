@@ -3,10 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{
-    report::{AppReport, EnvReport},
-    wait::Wait,
-};
+use super::{report::EnvReport, wait::Wait};
 use crate::model::{
     DesiredVersion, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason, Stamp,
     Subject, Unhandled, UploadWait, VersionRecord, list, topic,
@@ -17,6 +14,8 @@ use crate::model::{
 #[serde(rename_all = "lowercase")]
 pub enum Ending {
     Fine,
+    /// It has yet to start, and waits at a gate.
+    Waiting,
     Superseded,
     Failed,
 }
@@ -26,6 +25,8 @@ pub enum Stage {
     Ended(Ending, String),
     /// It goes on, and this is what it waits for, if that is worth showing.
     Open(String),
+    /// It cannot start before this time, for these reasons.
+    Gated(Timestamp, String),
 }
 
 /// How one entry's rollout ended.
@@ -40,11 +41,13 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// The verdict on a promotion whose source is among those that have `ended`, and badly.
-    pub fn behind(ended: &[Self], source: Option<&EnvName>, environment: EnvName) -> Option<Self> {
-        let stopped = ended.iter().find(|verdict| Some(&verdict.environment) == source)?;
+    /// The verdict on an entry that waits for one of those that have `ended`, and not well.
+    pub fn behind(ended: &[Self], sources: &[EnvName], environment: EnvName) -> Option<Self> {
+        let is_stopped =
+            |it: &&Self| it.outcome != Ending::Fine && sources.contains(&it.environment);
+        let stopped = ended.iter().find(is_stopped)?;
         let message = format!("it did not get past {}", stopped.environment);
-        (stopped.outcome != Ending::Fine).then_some(Self { environment, message, ..*stopped })
+        Some(Self { environment, message, ..*stopped })
     }
 }
 
@@ -132,6 +135,8 @@ impl Evidence {
             Stage::Ended(Ending::Fine, format!("it runs {label}"))
         } else if is_desired && !unheard && (blocked || has_failed) {
             Stage::Ended(Ending::Failed, reasons)
+        } else if is_desired && let Some(opens) = waiting().filter_map(|it| it.gated).max() {
+            Stage::Gated(opens, reasons)
         } else {
             let concerned = is_desired || entry.due.is_some() || !entry.proven.is_empty();
             Stage::Open(if concerned { reasons } else { String::new() })
@@ -173,7 +178,8 @@ impl Evidence {
     /// version that was seen rolling out, and `uploads` are those that are not versions yet.
     pub fn of_entry(
         &self,
-        report: &AppReport,
+        envs: &[&EnvReport],
+        observe_only: bool,
         label: Option<&Label>,
         uploads: &Unhandled,
     ) -> Stage {
@@ -181,17 +187,22 @@ impl Evidence {
         if let Some(ended) = self.ending(None).or(self.ending(label).filter(is_bad)) {
             return ended;
         }
-        let envs = || report.environments.iter();
+        let envs = || envs.iter().copied();
         let reasons =
             envs().flat_map(|env| &env.waiting).filter(|reason| reason.wait != Wait::Idle);
         let text = Vec::from_iter(reasons.map(|reason| reason.message.as_str())).join("; ");
         let is_moving = |env: &EnvReport| {
-            (env.next.is_some() && !report.observe_only) || env.waits_for(Wait::is_pending)
+            (env.next.is_some() && !observe_only) || env.waits_for(Wait::is_pending)
         };
         let registering =
             uploads.iter().any(|upload| matches!(upload.1, None | Some(UploadWait::Beanstalk)));
         if !self.is_at_rest() {
             Stage::Open(String::new())
+        } else if !envs().any(EnvReport::is_troubled)
+            && let Some(opens) =
+                envs().flat_map(|env| &env.waiting).filter_map(|it| it.wait.opens()).max()
+        {
+            Stage::Gated(opens, text)
         } else if registering || envs().any(is_moving) {
             Stage::Open(text)
         } else if envs().any(|env| env.is_troubled() || env.pending) {

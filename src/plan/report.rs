@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
+    foresight::Foresight,
     output::{Action, Edit, EnvPlan, Plan},
-    wait::Wait,
+    versions::retention::{Decision, Survey},
+    wait::{Wait, distinct},
 };
 use crate::model::{
     App, Entry, EntryRecord, EnvName, Environment, Health, Label, OptionKey, OptionStatus, Status,
@@ -39,6 +41,10 @@ pub struct EnvReport {
     /// Whether anything is yet to change.
     pub pending: bool,
     pub waiting: Vec<WaitReport>,
+    /// The approval, freeze and window that are shut, whether or not anything waits.
+    pub gates: Vec<WaitReport>,
+    /// Why the files cannot be applied to it as they are.
+    pub errors: Vec<String>,
     pub changes: Vec<OptionChange>,
     pub drift: Vec<String>,
     pub overrides: Vec<String>,
@@ -52,6 +58,12 @@ pub struct WaitReport {
     #[serde(flatten)]
     pub wait: Wait,
     pub message: String,
+}
+
+impl From<Wait> for WaitReport {
+    fn from(wait: Wait) -> Self {
+        Self { message: wait.to_string(), wait }
+    }
 }
 
 #[derive(Serialize)]
@@ -71,6 +83,28 @@ pub enum Verb {
     Add,
     Change,
     Remove,
+}
+
+/// What a change of `retention` does to the next cleanup.
+#[derive(Serialize)]
+pub struct RetentionChange {
+    pub versions: usize,
+    /// How many the rules in force would delete.
+    pub deleted_before: usize,
+    pub deleted: Vec<Label>,
+    /// The size of those of their bundles that beanpole keeps.
+    pub bytes: u64,
+}
+
+impl RetentionChange {
+    pub fn of(before: &[Decision], after: &Survey) -> Self {
+        let deleted =
+            Vec::from_iter(after.decide().into_iter().filter(|it| it.delete).map(|it| it.label));
+        let size = |label| Some(after.records.get(label)?.value.own.as_ref()?.size);
+        let (bytes, deleted_before) =
+            (deleted.iter().filter_map(size).sum(), before.iter().filter(|it| it.delete).count());
+        Self { versions: before.len(), deleted_before, deleted, bytes }
+    }
 }
 
 /// How much a report reads and shows.
@@ -97,6 +131,18 @@ impl EnvReport {
         self.waiting.iter().any(|reason| kind(&reason.wait))
     }
 
+    /// Adds what its settings would do, were nothing in their way.
+    pub fn foresee(&mut self, member: &EnvPlan, foresight: Foresight, detail: Detail) {
+        if member.out.origins.is_empty() && member.out.edits.is_empty() {
+            let later =
+                |(key, edit)| OptionChange { deferred: true, ..option_change(key, edit, detail) };
+            self.changes = foresight.edits.iter().map(later).collect();
+            self.pending |= !self.changes.is_empty();
+        }
+        self.errors.extend(foresight.objection);
+        self.notes.extend(foresight.note);
+    }
+
     pub fn belongs_to(&self, name: &EnvName) -> bool {
         self.name == *name || self.pair.as_ref() == Some(name)
     }
@@ -120,7 +166,7 @@ pub fn env_report(
     waits.extend(out.waits.clone());
     // What is only planned is not under way.
     waits.retain(|wait| next.is_none() || !matches!(wait, Wait::InFlight { .. }));
-    waits.dedup();
+    let waits = distinct(waits);
     let versions = &record.versions;
     let lacks = match (&plan.entry, &pair) {
         (Some(entry), Some(_)) => entry.pair.aim.is_some(),
@@ -156,6 +202,12 @@ pub fn env_report(
             }
         }
     }
+    if let Some(EntryRecord { hold: Some(hold), desired: Some(desired), .. }) = &plan.entry
+        && hold.label != desired.label
+        && live != Some(false)
+    {
+        notes.push(format!("{} waits for `beanpole resume`", desired.label));
+    }
     if let (Some(prefix), Some(env), None) = (prefix, env, &pair)
         && env.cname.is_some()
         && !env.holds(prefix)
@@ -177,10 +229,9 @@ pub fn env_report(
             || lacks
             || !changes.is_empty()
             || waits.iter().any(Wait::is_pending),
-        waiting: waits
-            .into_iter()
-            .map(|wait| WaitReport { message: wait.to_string(), wait })
-            .collect(),
+        waiting: waits.into_iter().map(WaitReport::from).collect(),
+        gates: plan.shut.iter().cloned().map(WaitReport::from).collect(),
+        errors: Vec::new(),
         origins: out.origins.iter().map(|(key, from)| (key.to_string(), from.clone())).collect(),
         wanted: desired.map(|desired| desired.label),
         pair,

@@ -120,6 +120,7 @@ fn gates_keep_a_change_back() {
         let content = s.record_of("shop-early").settings.layers["web"].digest.clone();
         s.records.counters.stops.insert(EnvName::known("shop-early"), vec![content]);
     }
+    const CLOSED: &str = "version: v2, windows: [{allow: '0 0 1 6 *', for: 1h}]";
     /// An earlier content of the template did harm on `shop-early`.
     fn suspect(s: &mut Situation) {
         edit(s, "");
@@ -148,6 +149,15 @@ fn gates_keep_a_change_back() {
         ("the application is suspended", |s| s.app.suspended = true, "Suspended"),
         ("a hold passes a suspension", |s| { s.app.suspended = true; hold(s) }, "deploy v3 to shop-prod, Held"),
         ("only observing", |s| s.observe_only = true, "ObserveOnly"),
+        ("frozen", |s| s.entry_record().freeze = Some(Freeze { until: None }), "Frozen"),
+        ("the application is frozen", |s| s.app.freeze = Some(Freeze { until: Some(minute(1)) }), "Frozen"),
+        ("a freeze that has ended", |s| s.app.freeze = Some(Freeze { until: Some(minute(0)) }), "deploy v2 to shop-prod"),
+        ("outside its window", |s| s.entry(CLOSED), "Window"),
+        ("every change needs approval", |s| s.entry("version: v2, approval: always"), "Unapproved"),
+        ("an approval of another change", |s| { s.entry("version: v2, approval: always"); s.entry_record().approved_change = Some("other".into()) }, "Unapproved"),
+        ("settings wait at all three", |s| { edit(s, "approval: always, windows: [{deny: '* * * * *', for: 1h}]"); s.app.freeze = Some(Freeze { until: None }) }, "Unapproved, Frozen, Window"),
+        ("a rollback passes them", |s| { s.entry(&format!("{CLOSED}, approval: always")); s.app.freeze = Some(Freeze { until: None }); s.failed() }, "deploy v1 to shop-prod, VersionFailed"),
+        ("and so does a hold", |s| { s.entry(CLOSED); hold(s) }, "deploy v3 to shop-prod, Held"),
         ("an edit with a free turn", |s| edit(s, ""), "configure shop-prod"),
         ("every turn is taken", |s| { edit(s, ""); s.records.counters.taking = s.manifest.max_parallel as u64 }, "Turn"),
         ("a first binding takes no turn", |s| { s.template("b"); s.records.counters.taking = 99 }, "configure shop-prod"),
@@ -318,7 +328,7 @@ fn an_upload_is_followed_to_its_verdict() {
             .of_version(&upload, &VersionRecord::default())
         {
             Stage::Ended(ending, _) => variant(&ending),
-            Stage::Open(_) => "Open".into(),
+            stage => variant(&stage),
         }
     });
 }

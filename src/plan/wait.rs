@@ -32,6 +32,10 @@ pub enum Wait {
     AlarmsDenied,
     AlarmsUnread,
 
+    Unapproved { change: Option<String> },
+    Frozen { until: Option<Timestamp> },
+    Window { until: Option<Timestamp> },
+
     NoUpload { pattern: String },
     Inherited,
     NewerUpload { key: String },
@@ -42,6 +46,7 @@ pub enum Wait {
     BehindSettings { label: Label },
     Unproven { source: EnvName },
     Soaking { source: EnvName, until: Timestamp },
+    Lagging { source: EnvName, label: Label },
     Approval { label: Label },
     Backwards { label: Label },
 
@@ -72,11 +77,19 @@ impl Wait {
             | Self::Firing { .. }
             | Self::AlarmsUnread => Some(EVERY_TICK),
             Self::Turn => Some(IN_TURN),
+            Self::Frozen { until } | Self::Window { until } => *until,
             Self::Soaking { until, .. } | Self::NotReady { until } | Self::Draining { until } => {
                 Some(*until)
             }
             _ => None,
         }
+    }
+
+    /// When it opens, if it is a gate that a team has set. If that is not known, it is the end of time.
+    pub fn opens(&self) -> Option<Timestamp> {
+        let is_gate =
+            matches!(self, Self::Unapproved { .. } | Self::Frozen { .. } | Self::Window { .. });
+        is_gate.then(|| self.due().unwrap_or(Timestamp::MAX))
     }
 
     /// Whether it ends by itself, given time.
@@ -116,7 +129,10 @@ impl Wait {
         use Wait::*;
         self.is_bad_input()
             || matches!(self, Suspended | Busy | Overdue | InFlight { .. })
-            || matches!(self, Terminated | NoEnvironment | Unsupported)
+            || matches!(
+                self,
+                Terminated | NoEnvironment | Unsupported | Frozen { .. } | Window { .. }
+            )
     }
 }
 
@@ -163,6 +179,17 @@ impl fmt::Display for Wait {
             Self::Draining { until } => {
                 write!(f, "DNS may still send users here, so it is left alone until {until:.0}")
             }
+            Self::Unapproved { change: None } => f.write_str("changes wait for `beanpole approve`"),
+            Self::Unapproved { change: Some(id) } => {
+                write!(f, "the change {id} waits for `beanpole approve`")
+            }
+            Self::Frozen { until: None } => f.write_str("frozen until `beanpole resume`"),
+            Self::Frozen { until: Some(until) } => write!(f, "frozen until {until:.0}"),
+            Self::Window { until: None } => {
+                f.write_str("its window is closed, with no opening in sight: check `windows`")
+            }
+            Self::Window { until: Some(until) } => write!(f, "its window opens at {until:.0}"),
+            Self::Lagging { source, label } => write!(f, "{source} has yet to prove {label} too"),
             Self::NoUpload { pattern } => write!(f, "no upload matches {pattern}"),
             Self::NewerUpload { key } => {
                 write!(f, "{} is newer, and is yet to be registered", printable(key))
@@ -207,10 +234,17 @@ impl fmt::Display for Wait {
     }
 }
 
+/// Each wait once.
+pub fn distinct(waits: Vec<Wait>) -> Vec<Wait> {
+    let firsts = waits.iter().enumerate().filter(|(at, wait)| !waits[..*at].contains(wait));
+    firsts.map(|(_, wait)| wait.clone()).collect()
+}
+
 /// The waits as the ledger keeps them, and when the first is due.
 pub fn summary(waits: &[Wait]) -> (Option<Waiting>, Option<Timestamp>) {
     let due = waits.iter().filter_map(Wait::due).min();
     let text = waits.iter().map(Wait::to_string).collect::<Vec<_>>().join("; ");
     let blocked = due.is_none() && waits.iter().any(Wait::is_blocking);
-    ((!text.is_empty()).then_some(Waiting { text, blocked }), due)
+    let gated = waits.iter().filter_map(Wait::opens).max();
+    ((!text.is_empty()).then_some(Waiting { text, blocked, gated }), due)
 }

@@ -83,7 +83,10 @@ pub fn route(shared: &Shared) {
         for delay in delays {
             shared.with(|world| match parcel.lane {
                 Some(lane) => world.send(lane, parcel.payload.to_string(), delay),
-                None => world.bus.notifications.push(parcel.payload.clone()),
+                None => world
+                    .bus
+                    .notifications
+                    .extend(parcel.topic.clone().zip(Some(parcel.payload.clone()))),
             });
         }
         shared.changed.notify_waiters();

@@ -185,10 +185,16 @@ impl Sandbox {
         self.0.with(|world| world.bus.published.clone())
     }
 
-    /// Returns what reached the stack's SNS topic.
+    /// Returns what reached the topic for what needs a person.
     pub fn notifications(&self) -> Vec<Value> {
+        self.sent_to("Topic")
+    }
+
+    /// Returns what reached the SNS topic with this logical id.
+    pub fn sent_to(&self, topic: &str) -> Vec<Value> {
         driver::route(&self.0);
-        self.0.with(|world| world.bus.notifications.clone())
+        let all = self.0.with(|world| world.bus.notifications.clone());
+        all.into_iter().filter(|(to, _)| to == topic).map(|(_, message)| message).collect()
     }
 
     pub fn dead_letters(&self) -> Vec<DeadLetter> {

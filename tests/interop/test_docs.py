@@ -2,10 +2,21 @@
 
 import re
 import shutil
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import yaml  # type: ignore[import-untyped]
-from harness import BEANPOLE, BUCKET, NO_NAMES, ROOT, Shell, blocks, sandbox, until
+from harness import (
+    BEANPOLE,
+    BUCKET,
+    NO_NAMES,
+    ROOT,
+    VARIABLES,
+    Shell,
+    blocks,
+    sandbox,
+    until,
+)
 
 WORKFLOW = ROOT / "examples/github-actions/release.yml"
 COMMIT = "git add . && git -c user.name=test -c user.email=test@example.com commit -m x"
@@ -46,6 +57,69 @@ def test_getting_started(shell: Shell) -> None:
     application, label, key = shell.but(bucket=BUCKET).run(listing).split("\t")
     assert (application, label) == ("shop", "v1")
     assert key.startswith(".beanpole/bundles/")
+
+
+def gate_production(shell: Shell, gates: dict[str, dict[str, object]]) -> None:
+    """Puts the keys in place of the imported `version` lines, with no watch to wait for."""
+    file = shell.folder / "config/beanpole.yml"
+    manifest = yaml.safe_load(file.read_text())
+    for name, entry in manifest["environments"].items():
+        del entry["version"]
+        entry |= gates[name] | {"health": {"watch": "0s"}}
+    file.write_text(yaml.safe_dump(manifest))
+
+
+def add_variable(shell: Shell, name: str) -> None:
+    file = shell.folder / "config/templates/shared.cfg.yml"
+    template = yaml.safe_load(file.read_text())
+    template["OptionSettings"].setdefault(VARIABLES, {})[name] = "yes"
+    file.write_text(yaml.safe_dump(template))
+
+
+def test_the_guide_for_teams(shell: Shell) -> None:
+    adopt, gate, merge, approve = blocks("teams", "sh")
+    events = "aws elasticbeanstalk describe-events --environment-name shop-prod"
+    before = shell.run(events)
+    shell.run(adopt)
+    gates = yaml.safe_load(blocks("teams", "yaml")[0])["environments"]
+    # So that it is closed on whatever day this runs.
+    day = datetime.now(UTC) + timedelta(days=3)
+    gates["shop-prod"]["windows"][0]["allow"] = f"0 9 {day.day} {day.month} *"
+    gate_production(shell, gates)
+    shell.run(gate)
+
+    add_variable(shell, "GREETS")
+    merged = shell.attempt(merge)
+    assert merged.returncode == 3, merged
+    assert "waits for `beanpole approve`" in merged.stdout
+    assert shell.variables_of("shop", "shop-staging")["GREETS"] == "yes"
+
+    told = shell.run(approve)
+    assert f"its window opens at {day.date()}" in told
+    assert "Reason: Greet visitors" in told and "Reason: Fine on staging" in told
+    assert shell.run(events) == before
+
+
+def test_the_workflow_plans_a_pull_request_and_applies_its_merge(shell: Shell) -> None:
+    file = WORKFLOW.with_name("config.yml")
+    workflow = yaml.safe_load(file.read_text())
+    shell.run(f"actionlint {file} && beanpole import shop config")
+    gates = {"shop-staging": {}, "shop-prod": {"approval": "always"}}
+    gate_production(shell, gates)
+    add_variable(shell, "MERGED")
+    shell.run(f"git init && {COMMIT} && mkdir -p release/bin")
+    (shell.folder / "release/bin/beanpole").symlink_to(BEANPOLE)
+    runner = shell.but(GITHUB_STEP_SUMMARY="summary", **workflow["env"])
+    plan, apply = (
+        workflow["jobs"][job]["steps"][-1]["run"] for job in ("plan", "apply")
+    )
+
+    runner.run(plan)
+    assert "MERGED" in (shell.folder / "summary").read_text()
+    runner.run(apply)
+    assert shell.variables_of("shop", "shop-staging")["MERGED"] == "yes"
+    shell.write("config/beanpole.yml", "environments: {shop-prdo: {}}")
+    assert [runner.attempt(step).returncode for step in (plan, apply)] == [1, 1]
 
 
 def test_the_workflow_carries_one_build_to_two_accounts(tmp_path: Path) -> None:

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use beanpole::sandbox::{ACCOUNT, Call, Sandbox, Service, Stack};
 use serde_json::Value;
 
-pub const CALLERS: [(&str, &str); 5] = [
+pub const CALLERS: [(&str, &str); 6] = [
     ("register", "RegisterRole"),
     ("reconcile", "ReconcileRole"),
     ("cleanup", "CleanupRole"),
     ("uploader", "UploaderPolicy"),
+    ("viewer", "ViewerPolicy"),
     ("operator", "OperatorPolicy"),
 ];
 
@@ -130,8 +131,10 @@ fn needs(call: &Call, stack: &Stack, region: &str) -> Vec<(String, String)> {
             .unwrap()
             .arn
             .clone()),
+        // GetCallerIdentity needs no right.
+        Service::Sts => Vec::new(),
         // Composite alarms are described only to a caller whose right is on every resource.
-        Service::CloudWatch | Service::CloudTrail | Service::Sts => one("*".into()),
+        Service::CloudWatch | Service::CloudTrail => one("*".into()),
     }
 }
 

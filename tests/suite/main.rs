@@ -12,5 +12,6 @@ mod scale;
 mod settings;
 mod simulation;
 mod spine;
+mod team;
 mod versions;
 mod world;

@@ -1,42 +1,59 @@
-//! `import`: a manifest for what runs today. It names no setting, so it holds no secret.
+//! `import`: files for what runs today. Without a folder it reads no setting, and so shows no secret.
+
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::json;
 
 use crate::{
     aws::Filter,
-    cli::{Exit, Exited, Session},
+    cli::{Exit, Exited, Session, Stop, local},
+    controller::apply::Contents,
     model::{App, Tier},
+    plan::adoption::{Adoption, SHARED, adopt},
 };
 
-const HEADER: &str = "\
-# Each environment is pinned to the version that it runs, so this file changes nothing.
-# To release on upload, replace `version` with `follow: \"*\"`.
-# To have template edits applied, add `template: NAME` or `template: saved:NAME`.
-";
-
-pub async fn run(session @ Session { cx, out, .. }: &Session, app: &App) -> Exited {
+pub async fn run(
+    session @ Session { cx, out, .. }: &Session,
+    app: &App,
+    dir: Option<&Path>,
+) -> Exited {
+    if let Some(dir) = dir
+        && let [first, ..] = local::listing(dir)?.0.as_slice()
+    {
+        return Err(Stop::failed(format!(
+            "{} is there already: give another folder",
+            dir.join(first).display()
+        )));
+    }
     session.require_application(app).await?;
     let mut envs = cx.beanstalk.environments(&Filter::app(app)).await?;
     envs.retain(|env| env.is_alive());
     envs.sort_by(|a, b| a.name.cmp(&b.name));
-    let mut entries = String::new();
-    for env in envs {
-        // A JSON string is a YAML string too, whatever is in it.
-        let is_plain = env.name.starts_with(char::is_alphabetic) && env.name.contains('-');
-        let name = if is_plain { env.name.to_string() } else { json!(env.name).to_string() };
-        if env.tier == Tier::Cluster {
-            out.progress(format!("{name} is left out: the Cluster tier is not supported"));
-            continue;
-        }
-        entries += &match &env.label {
-            Some(label) if env.is_ready() => format!("  {name}:\n    version: {}\n", json!(label)),
-            Some(_) => format!("  {name}: {{}} # It is being updated, so it is not pinned.\n"),
-            None => format!("  {name}: {{}}\n"),
-        };
+    for env in envs.extract_if(.., |env| env.tier == Tier::Cluster) {
+        out.progress(format!("{} is left out: the Cluster tier is not supported", env.name));
     }
-    let manifest =
-        format!("{HEADER}environments:{}\n{entries}", if entries.is_empty() { " {}" } else { "" });
-    out.value(&json!({ "manifest": manifest }));
-    out.raw(if out.json { "" } else { &manifest });
+    let mut held = BTreeMap::new();
+    for env in envs.iter().filter(|_| dir.is_some()) {
+        if !env.is_ready() {
+            return Err(Stop::failed(format!(
+                "{} is busy, so its settings may be changing: run it again when it is Ready",
+                env.name
+            )));
+        }
+        held.insert(env.name.clone(), cx.beanstalk.settings(app, &env.name).await?);
+    }
+    let Adoption { manifest, template, warnings } = adopt(&envs, dir.map(|_| &held));
+    warnings.iter().for_each(|warning| out.progress(format!("warning: {warning}")));
+    let Some((dir, template)) = dir.zip(template) else {
+        out.value(&json!({ "manifest": manifest, "warnings": warnings }));
+        out.raw(if out.json { "" } else { &manifest });
+        return Ok(Exit::Fine);
+    };
+    let files =
+        [("beanpole.yml".into(), manifest), (format!("templates/{SHARED}.cfg.yml"), template)];
+    let contents = Contents::from(files.map(|(path, text)| (path, text.into_bytes())));
+    local::write(dir, &contents)?;
+    contents.keys().for_each(|path| out.line(format!("wrote {}", dir.join(path).display())));
+    out.value(&json!({ "files": Vec::from_iter(contents.keys()), "warnings": warnings }));
     Ok(Exit::Fine)
 }

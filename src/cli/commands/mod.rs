@@ -1,5 +1,7 @@
 //! The commands that read or change an installation, and `check`.
 
+mod apply;
+mod approve;
 pub mod check;
 mod doctor;
 mod history;
@@ -18,10 +20,14 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
     use OperatorCommand::*;
     match command {
         Remote::Doctor => doctor::run(session).await,
-        Remote::Import { app } => import::run(session, &app).await,
+        Remote::Import { app, dir } => import::run(session, &app, dir.as_deref()).await,
+        Remote::Apply(args) => apply::apply(session, &args).await,
+        Remote::Export { app, dir, force } => apply::export(session, &app, &dir, force).await,
         Remote::Plan(args) => plan::run(session, &args).await,
         Remote::Status { app } => status::run(session, app).await,
-        Remote::History { name, limit } => history::run(session, &name, limit).await,
+        Remote::History { name, limit, since } => {
+            history::run(session, name.as_deref(), limit, since).await
+        }
         Remote::Logs(args) => logs::run(session, &args).await,
         Remote::Push(args) => push::run(session, &args).await,
         Remote::Wait { env, patience } => follow::wait(session, &env, patience).await,
@@ -31,12 +37,13 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Rollback { env, settings, follow } => {
             operate::hold(session, &env, if settings { Revert } else { Rollback }, follow).await
         }
-        Remote::Approve { env, label } => operate::give_to(session, &env, Approve(label)).await,
+        Remote::Approve(args) => approve::run(session, &args).await,
         Remote::Reload { env, yes, show_values } => {
             operate::reload(session, &env, yes, show_values).await
         }
         Remote::Retry { env } => operate::give_to(session, &env, Retry).await,
         Remote::Suspend(subject) => operate::pause(session, subject, Suspend).await,
+        Remote::Freeze { subject, until } => operate::freeze(session, subject, until).await,
         Remote::Resume(subject) => operate::pause(session, subject, Resume).await,
         Remote::Versions { app } => versions::show(session, &app).await,
         Remote::Cleanup { app, dry_run } => versions::cleanup(session, app.as_ref(), dry_run).await,

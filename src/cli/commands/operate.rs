@@ -1,18 +1,18 @@
 //! The commands that ask something of an environment.
 
-use std::io;
-
 use serde_json::json;
 
 use super::plan::show;
 use crate::{
-    cli::{Exit, Exited, Named, Out, Session, Stop, args::Follow, args::NameOrApp, follow},
+    cli::{
+        Exit, Exited, Named, Session, Stop, args::Follow, args::NameOrApp, follow, moment::Moment,
+    },
     controller::{
         LocalFiles, Scope,
-        command::{self, Recorded, suspend_application, target_of},
+        command::{self, Recorded, record_for_all, target_of},
         preview::{self, look},
     },
-    model::{App, AppRecord, EntryRecord, EnvName, Manifest, ROOT, Stored},
+    model::{App, AppRecord, EntryRecord, EnvName, Freeze, Manifest, ROOT, Stored},
     plan::{
         command::{OperatorCommand, apply},
         progress::Followed,
@@ -28,10 +28,13 @@ pub async fn give_to(session: &Session, env: &str, command: OperatorCommand) -> 
 pub async fn hold(
     session: &Session,
     env: &str,
-    command: OperatorCommand,
+    mut command: OperatorCommand,
     follow: Follow,
 ) -> Exited {
     let (app, name) = session.environment(env).await?;
+    if let OperatorCommand::Deploy(label) = &mut command {
+        *label = session.label(&app, label).await?;
+    }
     if follow.no_wait {
         return give(session, &app, &name, &command).await;
     }
@@ -52,6 +55,16 @@ pub async fn hold(
     Ok(follow::conclude(&session.out, label.as_ref(), &verdicts))
 }
 
+pub async fn freeze(session: &Session, subject: NameOrApp, until: Option<Moment>) -> Exited {
+    let now = session.cx.now();
+    match until.map(|until| until.after(now)) {
+        Some(until) if until <= now => {
+            Err(Stop::usage(format!("{until:.0} has passed: give a later --until")))
+        }
+        until => pause(session, subject, OperatorCommand::Freeze(Freeze { until })).await,
+    }
+}
+
 pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorCommand) -> Exited {
     let named = match subject.app {
         Some(app) => session.require_application(&app).await.map(|()| Named::Application(app))?,
@@ -62,14 +75,16 @@ pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorComma
         Named::Application(app) => app,
     };
     let Session { cx, out, .. } = session;
-    let suspends = matches!(command, OperatorCommand::Suspend);
-    let message = suspend_application(cx, &app, suspends).await?;
+    let resumes = matches!(command, OperatorCommand::Resume);
+    let message = record_for_all(cx, &app, &command).await?;
     out.line(&message);
     out.value(&json!({ "application": app, "message": message }));
     let entries = cx.ledger.all::<_, EntryRecord>(&app, EnvName::known).await?;
     for (name, Stored { value, .. }) in entries {
-        if !suspends && (value.is_held() || value.suspended) {
+        if resumes && (value.is_held() || value.suspended) {
             out.progress(format!("{name} stays held or suspended until `beanpole resume {name}`"));
+        } else if resumes && value.freeze.is_some_and(|freeze| cx.now() < freeze.end()) {
+            out.progress(format!("{name} stays frozen: `beanpole resume {name}` ends that"));
         }
     }
     Ok(Exit::Fine)
@@ -100,7 +115,12 @@ pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) 
     }
     let changes = envs.iter().any(|env| !env.changes.is_empty());
     if changes && !yes {
-        confirm(out, &name)?;
+        if !out.is_interactive() || out.json {
+            return Err(Stop::usage(
+                "nothing was changed, since there is nobody to ask: pass --yes",
+            ));
+        }
+        session.confirm(&format!("Apply this to {name}?"))?;
     }
     if changes {
         command::record(cx, &app, &name, &OperatorCommand::Reload).await?;
@@ -110,20 +130,12 @@ pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) 
     Ok(Exit::Fine)
 }
 
-fn confirm(out: &Out, name: &EnvName) -> Result<(), Stop> {
-    if !out.is_interactive() || out.json {
-        return Err(Stop::usage("nothing was changed, since there is nobody to ask: pass --yes"));
-    }
-    out.progress(format!("Apply this to {name}? [y/N]"));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Stop::failed("nothing was changed")),
-    }
-}
-
-async fn give(session: &Session, app: &App, name: &EnvName, command: &OperatorCommand) -> Exited {
+pub async fn give(
+    session: &Session,
+    app: &App,
+    name: &EnvName,
+    command: &OperatorCommand,
+) -> Exited {
     use OperatorCommand::{Deploy, Revert, Rollback, Suspend};
     let Session { cx, out, .. } = session;
     let Recorded { name, entry, message, caveat } = command::record(cx, app, name, command).await?;
@@ -137,7 +149,7 @@ async fn give(session: &Session, app: &App, name: &EnvName, command: &OperatorCo
     let suspends = |manifest: &Manifest| {
         manifest.suspend || manifest.entries.get(&name).is_some_and(|e| e.suspend)
     };
-    let whole = cx.ledger.get::<AppRecord>(ROOT, app).await?.value.suspended;
+    let whole = cx.ledger.get::<AppRecord>(ROOT, app).await?.value;
     out.progress(match (command, held) {
         (Suspend | Deploy(_) | Rollback | Revert, _) => return Ok(Exit::Fine),
         (_, Some(label)) => format!("It is held on {label} until `beanpole resume {name}`"),
@@ -146,8 +158,11 @@ async fn give(session: &Session, app: &App, name: &EnvName, command: &OperatorCo
         _ if loaded.in_force().is_some_and(suspends) => {
             "It stays suspended while the manifest says `suspend: true`".into()
         }
-        _ if whole => format!("It stays suspended until `beanpole resume --app {app}`"),
+        _ if whole.suspended => format!("It stays suspended until `beanpole resume --app {app}`"),
         _ if entry.suspended => format!("It stays suspended until `beanpole resume {name}`"),
+        _ if whole.freeze.is_some_and(|freeze| cx.now() < freeze.end()) => {
+            format!("All of {app} is frozen: `beanpole resume --app {app}` ends that")
+        }
         _ => return Ok(Exit::Fine),
     });
     Ok(Exit::Fine)

@@ -1,21 +1,54 @@
 //! `plan`: what would happen, and why.
 
-use super::check::local_files;
+use indicatif::HumanBytes;
+use serde::Serialize;
+
 use crate::{
-    cli::{Exit, Exited, Out, Session, Stop, args::PlanArgs},
+    cli::{Exit, Exited, Out, Session, Stop, args::PlanArgs, local::Gathered},
     controller::{
         Scope,
         preview::{self, look},
     },
+    model::{App, list},
     plan::{
         Wait,
-        report::{Detail, EnvReport, OptionChange, Verb, WaitReport},
+        report::{AppReport, Detail, EnvReport, OptionChange, RetentionChange, Verb, WaitReport},
+        review,
     },
 };
 
+/// A plan of a whole application.
+#[derive(Serialize)]
+pub struct Planned {
+    #[serde(flatten)]
+    pub report: AppReport,
+    /// Why the files cannot be applied as they are.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+    pub retention: Option<RetentionChange>,
+}
+
 pub async fn run(session: &Session, args: &PlanArgs) -> Exited {
-    let (out, app) = (&session.out, &args.app);
-    let snapshot = look(&session.cx, app, &Scope::Whole, &local_files(&args.files)?).await?;
+    let planned = make(session, &args.app, &Gathered::read(&args.files)?, args.show_values).await?;
+    session.out.value(&planned);
+    planned.show(&session.out, args.explain);
+    Ok(match &planned.report.environments {
+        _ if !planned.errors.is_empty() => Exit::Failed,
+        envs if envs.iter().any(|env| env.waits_for(Wait::is_bad_input)) => Exit::Failed,
+        envs if args.check && envs.iter().any(|env| env.pending) => Exit::Pending,
+        _ => Exit::Fine,
+    })
+}
+
+/// Plans with the local files in place of the bucket's.
+pub async fn make(
+    session: &Session,
+    app: &App,
+    local: &Gathered,
+    show_values: bool,
+) -> Result<Planned, Stop> {
+    let (cx, (files, mut warnings)) = (&session.cx, local.for_plan()?);
+    let mut snapshot = look(cx, app, &Scope::Whole, &files).await?;
     let manifest = snapshot.loaded.manifest.clone()?;
     if !manifest.iter().flat_map(|manifest| manifest.entries.values()).any(|entry| entry.create) {
         session.require_application(app).await?;
@@ -24,16 +57,40 @@ pub async fn run(session: &Session, args: &PlanArgs) -> Exited {
         let absent = format!("the bucket has no {app}/beanpole.yml: start from `beanpole import`");
         return Err(Stop::failed(absent));
     }
-    let report = preview::report(&session.cx, snapshot, Detail::full(args.show_values)).await?;
-    out.value(&report);
-    for env in report.environments.iter().filter(|env| env.managed) {
-        show(out, env, args.explain);
+    if local.folders.is_empty() {
+        let prefix = format!("{app}/templates/");
+        let keys = cx.bucket.etags(&cx.bucket.name, &prefix).await?.into_keys();
+        warnings.extend(keys.filter_map(|key| review::ignored(&key[prefix.len()..])));
     }
-    Ok(match &report.environments {
-        envs if envs.iter().any(|env| env.waits_for(Wait::is_bad_input)) => Exit::Failed,
-        envs if args.check && envs.iter().any(|env| env.pending) => Exit::Pending,
-        _ => Exit::Fine,
-    })
+    let mut findings = preview::review(cx, &mut snapshot).await?;
+    warnings.append(&mut findings.warnings);
+    let report = preview::report(cx, snapshot, Detail::full(show_values)).await?;
+    for env in &report.environments {
+        findings.errors.extend(env.errors.iter().map(|error| format!("{}: {error}", env.name)));
+    }
+    let retention = match &files.manifest {
+        Some(manifest) => preview::retention(cx, app, manifest).await?,
+        None => None,
+    };
+    Ok(Planned { report, errors: findings.errors, warnings, retention })
+}
+
+impl Planned {
+    pub fn show(&self, out: &Out, explain: bool) {
+        for env in self.report.environments.iter().filter(|env| env.managed) {
+            show(out, env, explain);
+        }
+        if let Some(RetentionChange { versions, deleted_before, deleted, bytes }) = &self.retention
+        {
+            let (count, size) = (deleted.len(), HumanBytes(*bytes));
+            out.heading(format!(
+                "retention: the next cleanup deletes {count} of {versions} versions ({size}), in place of {deleted_before}"
+            ));
+            deleted.first().inspect(|_| out.line(format!("  - {}", list(deleted))));
+        }
+        self.warnings.iter().for_each(|warning| out.line(format!("warning: {warning}")));
+        self.errors.iter().for_each(|error| out.trouble(format!("error: {error}")));
+    }
 }
 
 pub fn show(out: &Out, env: &EnvReport, explain: bool) {
@@ -58,6 +115,13 @@ pub fn explain_state(out: &Out, env: &EnvReport) {
             Wait::Idle | Wait::Unmanaged => {}
             _ if wait.is_trouble() => out.trouble(format!("  {message}")),
             _ => out.line(format!("  {message}")),
+        }
+    }
+    // An approval is only worth naming when there is something to approve.
+    for WaitReport { wait, message } in &env.gates {
+        let is_named = env.pending || !matches!(wait, Wait::Unapproved { .. });
+        if is_named && !env.waits_for(|it| it == wait) {
+            out.line(format!("  {message}"));
         }
     }
     for (lead, options) in

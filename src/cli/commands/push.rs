@@ -1,17 +1,17 @@
 //! `push`: upload a bundle, learn its label, and follow it. It needs only the uploader's rights.
 
-use std::{fs::File, io::Seek, iter};
+use std::{fs::File, io::Seek};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::SignedDuration;
 
-use super::check::inspect;
 use crate::{
-    aws::upload::upload,
-    cli::{Exited, Session, Stop, args::PushArgs, follow},
+    aws::{Metadata, upload},
+    cli::{Exited, Session, Stop, args::PushArgs, follow, local::inspect},
     controller::{Controller, command::CommandError},
     model::{
-        BundleKey, EnvName, Label, Outcome, Source, Stamp, UploadRecord, UploadWait, bundle::Form,
+        BundleKey, EnvName, Label, Location, Outcome, Source, Stamp, UploadRecord, UploadWait,
+        bundle::Form,
     },
     plan::{Target, progress::Followed},
 };
@@ -33,26 +33,48 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, args: &PushArgs) -
     let key = key.ok_or_else(|| {
         Stop::usage(format!("{app}/{path} is no place for a bundle: choose a --label"))
     })?;
-    let unreadable = |error| Stop::failed(format!("{shown}: {error}"));
-    let mut file = File::open(&args.file).map_err(unreadable)?;
-    if let Some(refusal) = inspect(&mut file, &name).map_err(unreadable)?.refusal {
-        return Err(Stop::failed(format!("{shown}: {refusal}")));
+    let (description, author) = (args.description.clone(), Some(cx.ledger.author.clone()));
+    let metadata = &Metadata { description, author, ..Metadata::default() };
+    let (began, names, version);
+    if let Some(place) = args.file.to_str().and_then(|text| text.strip_prefix("s3://")) {
+        let incomplete = || Stop::usage(format!("{shown} names no object: write s3://BUCKET/KEY"));
+        let (bucket, from) = place.split_once('/').ok_or_else(incomplete)?;
+        let from = Location { bucket: bucket.into(), key: from.into() };
+        (names, began) = (followers(cx, args, &key).await?, cx.now());
+        let copied = upload::copy(&cx.bucket, &from, &key.key(), metadata).await;
+        version =
+            copied.map_err(|error| Stop::failed(format!("{shown} cannot be copied: {error}")))?;
+    } else {
+        let unreadable = |error| Stop::failed(format!("{shown}: {error}"));
+        let mut file = File::open(&args.file).map_err(unreadable)?;
+        if let Some(refusal) = inspect(&mut file, &name).map_err(unreadable)?.refusal {
+            return Err(Stop::failed(format!("{shown}: {refusal}")));
+        }
+        (names, began) = (followers(cx, args, &key).await?, cx.now());
+        version = send(session, file, &key, metadata).await?;
     }
-    let names = followers(cx, args, &key).await?;
-
-    let (began, size) = (cx.now(), file.metadata()?.len());
-    file.rewind()?;
-    let bar = if out.is_interactive() { ProgressBar::new(size) } else { ProgressBar::hidden() };
-    bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")?);
-    let description = args.description.as_deref();
-    let version = upload(&cx.bucket, &key.key(), bar.wrap_read(file), size, description).await?;
-    bar.finish_and_clear();
 
     let (label, stamp) = registered(session, &key, &version, args.patience.timeout).await?;
     out.line(&*label);
     let goal = Followed::Upload(label.clone(), stamp);
     let verdicts = follow::rollouts(session, app, &names, &goal, began, args.patience).await?;
     Ok(follow::conclude(out, Some(&label), &verdicts))
+}
+
+async fn send(
+    Session { cx, out, .. }: &Session,
+    mut file: File,
+    key: &BundleKey,
+    metadata: &Metadata,
+) -> Result<String, Stop> {
+    let size = file.metadata()?.len();
+    file.rewind()?;
+    let bar = if out.is_interactive() { ProgressBar::new(size) } else { ProgressBar::hidden() };
+    bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")?);
+    let version =
+        upload::upload(&cx.bucket, &key.key(), bar.wrap_read(file), size, metadata).await?;
+    bar.finish_and_clear();
+    Ok(version)
 }
 
 /// The entries to wait for. A mistake here is found before anything is uploaded.
@@ -79,12 +101,17 @@ async fn followers(
         let target = Target::named(&manifest, env)
             .ok_or_else(|| CommandError::Unmanaged(args.app.clone(), env.clone()))?;
         // A promotion is followed all the way, so that a failure on the way ends the wait.
-        let source = |name: &EnvName| manifest.entries.get(name).map(|entry| &entry.source);
-        let earlier = |name: &EnvName| source(name)?.promoted_from().cloned();
-        let mut way: Vec<_> = iter::successors(Some(target.name), earlier).collect();
-        if !way.last().and_then(source).is_some_and(takes) {
-            let stranded = format!("nothing in the manifest would bring {name} to {env}");
-            return Err(Stop::failed(stranded));
+        let (mut way, mut at) = (vec![target.name], 0);
+        while let Some(source) = way.get(at).map(|name| &manifest.entries[name].source) {
+            if source.promoted_from().is_empty() && !takes(source) {
+                return Err(Stop::failed(format!(
+                    "nothing in the manifest would bring {name} to {env}"
+                )));
+            }
+            way.extend(Vec::from_iter(
+                source.promoted_from().iter().filter(|it| !way.contains(it)).cloned(),
+            ));
+            at += 1;
         }
         way.retain(|name| !names.contains(name));
         names.extend(way.into_iter().rev());

@@ -57,6 +57,8 @@ async fn show_application(
     unread: &mut Vec<String>,
 ) -> Result<Value, Stop> {
     let snapshot = look(cx, app, &Scope::Whole, &LocalFiles::default()).await?;
+    let unfinished =
+        snapshot.loaded.staging.0.as_ref().map(|it| it.value.open).map_err(Error::to_string);
     let rejected = snapshot.record.value.reported.clone();
     let (report, errors) = report_what_can_be_read(cx, snapshot, Detail::Quick).await;
     unread.extend(errors.iter().map(|(name, error)| format!("{name}: {error}")));
@@ -64,6 +66,10 @@ async fn show_application(
         lines.inspect_err(|error| unread.push(format!("{app}: {error}"))).unwrap_or_default()
     };
     let (mut faults, uploads) = (or_note(standing(cx, app).await), or_note(uploads(cx, app).await));
+    faults.extend(match unfinished {
+        Ok(began) => began.map(|began| format!("An apply that began at {began:.0} has not finished, and has changed nothing. If it was interrupted, run it again")),
+        Err(error) => Some(format!("Every file that `beanpole apply` wrote is held up: {error}")),
+    });
     // We may be able to read a template that the functions may not.
     let sound = report.environments.iter().filter(|env| !env.waits_for(Wait::is_bad_input));
     for name in BTreeSet::from_iter(sound.flat_map(|env| &env.templates)) {
@@ -110,6 +116,7 @@ fn show(out: &Out, report: &AppReport, troubles: &[String]) {
     }
     for env in report.environments.iter().filter(|env| env.managed) {
         let waits = env.waits_for(|wait| *wait != Wait::Idle);
+        let waits = waits || env.gates.iter().any(|it| !matches!(it.wait, Wait::Unapproved { .. }));
         if waits || [&env.drift, &env.overrides, &env.notes].iter().any(|list| !list.is_empty()) {
             out.heading(format!("{}:", env.name));
             explain_state(out, env);
@@ -131,6 +138,7 @@ fn row(env: &EnvReport) -> [String; 6] {
         None if has(|wait| matches!(wait, Wait::InFlight { .. } | Wait::Watching { .. })) => {
             "rolling out"
         }
+        None if env.gates.iter().any(|it| matches!(it.wait, Wait::Frozen { .. })) => "frozen",
         None if env.pending || has(|wait| matches!(wait, Wait::Approval { .. })) => "waiting",
         None => "up to date",
     };

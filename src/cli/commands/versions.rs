@@ -16,7 +16,7 @@ use crate::{
     plan::versions::{deletion::Deletion, quota, restoration::Restoration, retention::Decision},
 };
 
-const HEADER: [&str; 4] = ["VERSION", "UPLOADED", "CLEANUP", "WHY"];
+const HEADER: [&str; 5] = ["VERSION", "UPLOADED", "CLEANUP", "WHY", "DESCRIPTION"];
 
 pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exited {
     session.require_application(app).await?;
@@ -35,7 +35,13 @@ pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exi
     });
     let trash = deleted.clone().map(|(label, at)| {
         let why = format!("at {at:.0}; `beanpole restore` brings it back");
-        [label.to_string(), "-".into(), "deleted".into(), why]
+        [
+            label.to_string(),
+            "-".into(),
+            "deleted".into(),
+            why,
+            survey.records[label].value.description.clone().unwrap_or_default(),
+        ]
     });
     let rows = versions.iter().map(|decision| row(decision, "would delete"));
     out.table(HEADER, rows.chain(trash));
@@ -102,6 +108,7 @@ async fn warnings(cx: &Controller, cleaned: &[Cleaned]) -> Result<Vec<String>, S
 
 pub async fn delete(session: &Session, app: &App, label: &Label, force: bool) -> Exited {
     session.require_application(app).await?;
+    let label = &session.label(app, label).await?;
     warn_if_observing(session).await?;
     let cx = &session.for_minutes(5);
     let missing = || Stop::failed(format!("{app} has no version {label}: see `beanpole versions`"));
@@ -130,6 +137,7 @@ pub async fn delete(session: &Session, app: &App, label: &Label, force: bool) ->
 
 pub async fn restore(session: &Session, app: &App, label: &Label) -> Exited {
     session.require_application(app).await?;
+    let label = &session.label(app, label).await?;
     warn_if_observing(session).await?;
     let why = match version::restore(&session.for_minutes(5), app, label, true).await? {
         Restoration::Restored => return done(session, app, label, "restored", "is restored"),
@@ -160,8 +168,14 @@ fn done(session: &Session, app: &App, label: &Label, outcome: &str, words: &str)
     Ok(Exit::Fine)
 }
 
-fn row(decision: &Decision, verb: &str) -> [String; 4] {
+fn row(decision: &Decision, verb: &str) -> [String; 5] {
     let fate = if decision.delete { verb } else { "keep" };
-    let Decision { label, uploaded, why, .. } = decision;
-    [label.to_string(), format!("{uploaded:.0}"), fate.into(), why.clone()]
+    let Decision { label, uploaded, why, description, .. } = decision;
+    [
+        label.to_string(),
+        format!("{uploaded:.0}"),
+        fate.into(),
+        why.clone(),
+        description.clone().unwrap_or_default(),
+    ]
 }

@@ -108,7 +108,7 @@ async fn last_look(
     Version { app, label, .. }: &Version,
     (survey, loaded): (&Survey, &LoadedManifest),
 ) -> Result<Option<Deletion>> {
-    if cx.files.manifest(app).await?.etags != loaded.etags {
+    if !cx.files.manifest(app).await?.is_same(loaded) {
         return Ok(Some(Deletion::Postponed("its manifest has just changed".into())));
     }
     let envs = cx.beanstalk.environments(&Filter::app(app)).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    app_record::reconcile_app_record,
+    app_record::{note_witnesses, reconcile_app_record},
     backlog::Backlog,
     job::{Job, is_its_turn},
     lease::leave_pending,
@@ -105,6 +105,7 @@ impl Pass<'_> {
         {
             return Ok(true);
         }
+        note_witnesses(cx, app, job).await;
         let (mut backlog, mut repeats) = (Backlog::default(), 0);
         backlog.queue.is_open = job.has_queue;
         if job.resumes {
@@ -176,6 +177,10 @@ impl Pass<'_> {
         if let Scope::Whole = scope {
             // A template that cannot be read must not keep the environments that lack it back.
             self.failure = reconcile_app_record(cx, snapshot, job).await.err();
+            // An apply has overtaken the snapshot.
+            if self.failure.take_if(|error| error.is_conflict() && !job.saved_edited).is_some() {
+                (rest.sequel.again, rest.sequel.wave_changed) = (true, true);
+            }
             backlog.restart(snapshot);
         }
         self.take(snapshot, &others, urgent.is_empty(), &mut rest).await;
@@ -252,7 +257,7 @@ async fn postpone(cx: &Controller, app: &App, target: &Target<'_>, error: &Error
     let mark = |record: &mut EnvRecord| {
         record.due = Some(EVERY_TICK);
         let since = *record.failing_since.get_or_insert(cx.now());
-        record.waiting = Some(Waiting { text: error.to_string(), blocked: false });
+        record.waiting = Some(Waiting { text: error.to_string(), blocked: false, gated: None });
         let is_stuck = error.cause != Cause::Throttled && cx.now() >= since + LASTING;
         if !error.is_lasting() && (!is_stuck || record.reported.has(topic::ERROR)) {
             return Vec::new();

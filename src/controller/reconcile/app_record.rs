@@ -1,16 +1,18 @@
 //! What a reconcile does for an application as a whole: it reports broken files, keeps the tick's watch
 //! on saved configurations, and cross-checks those against Beanstalk.
 
+use tokio::time::timeout;
+
 use super::{
     job::{Job, is_its_turn},
-    snapshot::{Snapshot, fetch, plan_input, saved_files_bucket},
+    snapshot::{BRIEF, Snapshot, fetch, plan_input, saved_files_bucket},
 };
 use crate::{
     aws::{Cause, Error, Fetched, Result},
     controller::context::Controller,
     model::{
-        AppRecord, EntryRecord, Kind, Manifest, Notice, ROOT, SavedFiles, TemplateName,
-        TemplateRef, saved_key,
+        App, AppRecord, EntryRecord, Kind, Manifest, Notice, ROOT, SavedFiles, TemplateName,
+        TemplateRef, WitnessRecord, saved_key,
     },
     plan::{self, Need},
 };
@@ -62,6 +64,7 @@ pub async fn reconcile_app_record(
         return Ok(());
     }
     let mut transaction = cx.ledger.transaction(ROOT);
+    transaction.author = job.witnesses.last().map(|it| it.author()).unwrap_or_default();
     transaction.say(notices.into_iter().map(|notice| notice.app(&app)));
     let stored = transaction.put(&app, &snapshot.record, record);
     match cx.commit(transaction).await {
@@ -71,6 +74,19 @@ pub async fn reconcile_app_record(
         Err(error) => return Err(error),
     }
     Ok(())
+}
+
+/// Keeps what events told of who did what, for the rollouts that start later. It holds up nothing.
+pub async fn note_witnesses(cx: &Controller, app: &App, job: &Job) {
+    let note = |record: &mut WitnessRecord| {
+        job.witnesses.iter().for_each(|witness| record.add(witness.clone()));
+        Vec::new()
+    };
+    if !job.witnesses.is_empty()
+        && let Ok(Err(error)) = timeout(BRIEF, cx.amend(app, WitnessRecord::ID, note)).await
+    {
+        tracing::warn!(application = &**app, %error, "an actor could not be noted");
+    }
 }
 
 async fn cross_check(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::model::{App, EnvName, Label, sha256};
+use crate::model::{App, EnvName, Label, Witness, sha256};
 
 /// How many resyncs share the daily reading of every environment's settings.
 const RESYNCS_A_DAY: i64 = 96;
@@ -23,6 +23,8 @@ pub struct Job {
     pub saved_edited: bool,
     /// The labels that Beanstalk listed a moment ago.
     pub listed: Option<BTreeSet<Label>>,
+    /// What its events told of who did what.
+    pub witnesses: Vec<Witness>,
     pub resync: bool,
     /// Whether it is a tick's, so that another will follow for whatever is due.
     pub tick: bool,

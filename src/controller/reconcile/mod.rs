@@ -28,7 +28,7 @@ use crate::{
     aws::{Filter, Result},
     ledger::Listing,
     model::{App, AppRecord, BundleKey, Due, EnvName, EnvRecord, ROOT, SAVED, saved_key, sha256},
-    trigger::Hint,
+    trigger::{Hint, Sighting},
 };
 
 /// The age at which whoever recorded a notice is not going to publish it.
@@ -56,15 +56,17 @@ impl Agenda {
     }
 }
 
-pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
+pub async fn run(cx: &Controller, hints: BTreeSet<Hint>, seen: &[Sighting]) -> Failures {
     let (mut agenda, mut failures) = (Agenda::default(), Failures::new());
     for hint in &hints {
         if let Err(error) = gather(cx, hint, &mut agenda).await {
             failures.insert(hint.clone(), error);
         }
     }
-    if hints.contains(&Hint::Tick) {
-        agenda.jobs.values_mut().for_each(|(job, _)| job.tick = true);
+    for (job, own) in agenda.jobs.values_mut() {
+        job.tick = hints.contains(&Hint::Tick);
+        let seen = seen.iter().filter(|sighting| own.contains(&sighting.hint));
+        job.witnesses = seen.filter_map(|sighting| sighting.witness(cx.now())).collect();
     }
     if agenda.view.is_none() && agenda.jobs.len() > 1 && hints.contains(&Hint::Tick) {
         agenda.view = view(cx).await.ok();

@@ -18,7 +18,7 @@ use crate::{
     ledger::Listing,
     model::{
         App, AppRecord, Entry, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
-        TemplateRef, VersionRecord, saved_bucket,
+        TemplateRef, VersionRecord, WitnessRecord, saved_bucket,
     },
     plan::{self, Need, PlanInput, Reads, Records, Secrets, Target, Wait},
 };
@@ -37,7 +37,7 @@ pub const BATCH: usize = FEW * 3 / 4;
 pub const FRESH: SignedDuration = SignedDuration::from_secs(30);
 
 /// How long a read may take that only adds to what is told.
-const BRIEF: Duration = Duration::from_secs(10);
+pub const BRIEF: Duration = Duration::from_secs(10);
 
 /// The difference allowed between two functions' clocks.
 const SKEW: SignedDuration = SignedDuration::from_secs(1);
@@ -95,7 +95,7 @@ pub async fn observe(
         // The manifest says which records to read, and must be no older than they are.
         let mut snapshot = read_ledger(cx, app, scope, loaded).await?;
         loaded = cx.files.manifest_in_force(app).await?;
-        if loaded.etags == snapshot.loaded.etags {
+        if loaded.is_same(&snapshot.loaded) {
             list_environments(cx, &mut snapshot, scope, view).await?;
             return Ok(snapshot);
         }
@@ -119,7 +119,8 @@ pub async fn read_ledger(
         counters => (counters?, None),
     };
     let records = Records { envs: envs.records, entries: entries.records, counters };
-    let (app, (names, envs, reads, listed, saved_etags)) = (app.clone(), Default::default());
+    let (app, (names, envs, listed, saved_etags)) = (app.clone(), Default::default());
+    let reads = Reads { manifest: loaded.written.clone(), ..Reads::default() };
     Ok(Snapshot {
         app,
         at,
@@ -224,7 +225,9 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
         }
         Need::Template(reference) => {
             let template = match &reference {
-                TemplateRef::File(name) => cx.files.template(app, name).await?,
+                TemplateRef::File(name) => {
+                    cx.files.template(app, name, &snapshot.loaded.staging).await?
+                }
                 TemplateRef::Saved(name) => {
                     let bucket = saved_files_bucket(cx, snapshot).await?;
                     let (template, etag) =
@@ -240,13 +243,19 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             let options = eb.settings(app, &env).await?;
             snapshot.reads.settings.insert(env, options);
         }
-        // None of these three may fail the plan, since a rollback must not wait for them.
+        // None of these four may fail the plan, since a rollback must not wait for them.
         Need::Alarms(names) => {
             let alarms = cx.cloudwatch.alarms(&names).await.map_err(|error| {
                 tracing::warn!(%error, "the alarms could not be read");
                 if error.cause == Cause::Denied { Wait::AlarmsDenied } else { Wait::AlarmsUnread }
             });
             snapshot.reads.alarms.insert(names, alarms);
+        }
+        Need::Witnesses => {
+            let record =
+                timeout(BRIEF, cx.ledger.get::<WitnessRecord>(app, WitnessRecord::ID)).await;
+            let seen = record.ok().and_then(Result::ok).map(|record| record.value.seen);
+            snapshot.reads.witnesses = Some(seen.unwrap_or_default());
         }
         Need::Secrets(env) => match timeout(BRIEF, eb.settings(app, &env)).await {
             Ok(Ok(options)) => _ = snapshot.reads.settings.insert(env, options),

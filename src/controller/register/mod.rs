@@ -19,14 +19,15 @@ use crate::{
     aws::{Bucket, Cause, Filter, Result},
     ledger::Transaction,
     model::{
-        AppRecord, BundleKey, Label, Location, ObjectVersion, Outcome, ROOT, Stamp, Stored,
-        UploadRecord, UploadWait, VersionRecord, bundle,
+        AppRecord, Author, BundleKey, Label, Location, ObjectVersion, Outcome, ROOT, Stamp, Stored,
+        UploadRecord, UploadWait, VersionRecord, Witness, bundle,
     },
     plan::versions::registration::{self, Bundle, Progress},
-    trigger::Hint,
+    trigger::{Hint, Sighting},
 };
 
-pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
+pub async fn run(cx: &Controller, hints: BTreeSet<Hint>, seen: &[Sighting]) -> Failures {
+    let witnesses = &Vec::from_iter(seen.iter().filter_map(|sighting| sighting.witness(cx.now())));
     let mut by_app: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for hint in &hints {
         if let Hint::Upload(key) = hint {
@@ -38,7 +39,7 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
         work.push(async move {
             let mut failures = Failures::new();
             for key in keys {
-                let error = register(cx, key).await.err();
+                let error = register(cx, key, witnesses).await.err();
                 failures.extend(error.map(|error| (Hint::Upload(key.clone()), error)));
             }
             failures
@@ -48,13 +49,13 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
 }
 
 /// Deals with each upload to the key that is new, oldest first.
-async fn register(cx: &Controller, key: &BundleKey) -> Result<()> {
-    while until_settled(|| register_next(cx, key)).await? {}
+async fn register(cx: &Controller, key: &BundleKey, witnesses: &[Witness]) -> Result<()> {
+    while until_settled(|| register_next(cx, key, witnesses)).await? {}
     Ok(())
 }
 
 /// Returns whether there is another to deal with now.
-async fn register_next(cx: &Controller, key: &BundleKey) -> Result<bool> {
+async fn register_next(cx: &Controller, key: &BundleKey, witnesses: &[Witness]) -> Result<bool> {
     let old = cx.ledger.get::<UploadRecord>(&key.app, &key.path).await?;
     // Another invocation has noted the fault that this one spent its time on.
     if old.value.fault.is_some() && !cx.clock.has_time() {
@@ -65,6 +66,8 @@ async fn register_next(cx: &Controller, key: &BundleKey) -> Result<bool> {
     new.waiting = None;
     let (mut failure, fault) = (None, new.fault.take());
     if let Some((upload, stamp)) = old.value.next(&versions) {
+        let witness = witnesses.iter().find(|witness| witness.subject == upload.id);
+        transaction.author = witness.map(Witness::author).unwrap_or_default();
         let mut reached = Ok(Progress::Waits(UploadWait::Beanstalk));
         if cx.clock.has_time() {
             reached = cx.clock.within(8, progress(cx, key, upload, &stamp, &mut transaction)).await;
@@ -121,11 +124,12 @@ async fn progress(
         match inspection.step() {
             bundle::Step::Done(report) => break report,
             bundle::Step::Read(range) => {
-                let Some((bytes, found)) = cx.bucket.read(upload, range).await? else {
+                let Some((bytes, metadata)) = cx.bucket.read(upload, range).await? else {
                     return Ok(Progress::Done(Outcome::Vanished));
                 };
                 inspection.feed(bytes);
-                description = found;
+                description = metadata.description;
+                last.author = metadata.author.unwrap_or(last.author.clone());
             }
         }
     };
@@ -153,8 +157,9 @@ async fn progress(
     };
     let labels = key.labels(&sha256);
     let records = try_join_all(labels.iter().map(|label| cx.ledger.get(&key.app, label))).await?;
-    let bundle =
-        Bundle { key, upload, stamp, copy, sha256, description, warnings: report.warnings };
+    let (author, warnings) =
+        (Some(last.author.clone()).filter(|it| *it != Author::default()), report.warnings);
+    let bundle = Bundle { key, upload, stamp, copy, sha256, description, author, warnings };
     let mut labels = labels.into_iter().zip(records).collect();
     bundle.choose(&mut labels);
     for (label, stored) in labels {

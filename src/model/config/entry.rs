@@ -1,11 +1,16 @@
 //! One entry under `environments`, and the rules that need no other entry.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 
-use super::{Field, Fields, Kind, Mistake, Pair, Result, error::word_or, globs::Globs, settings};
+use super::{
+    Field, Fields, Kind, Mistake, Pair, Result, error::word_or, globs::Globs, settings,
+    windows::Windows,
+};
 use crate::model::{
     Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, RollbackPolicy, Source,
-    TemplateRef,
+    TemplateRef, Window,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -28,10 +33,12 @@ pub(super) const KEYS: &[&str] = &[
     "cname_prefix",
     "suspend",
     "pair",
+    "windows",
 ];
 pub(super) const HEALTH_KEYS: &[&str] = &["watch", "grace", "accept", "alarms"];
 
-const APPROVALS: &[(&str, Approval)] = &[("auto", Approval::Auto), ("manual", Approval::Manual)];
+const APPROVALS: &[(&str, Approval)] =
+    &[("auto", Approval::Auto), ("manual", Approval::Manual), ("always", Approval::Always)];
 const DRIFT_POLICIES: &[(&str, DriftPolicy)] = &[
     ("report", DriftPolicy::Report),
     ("repair", DriftPolicy::Repair),
@@ -48,6 +55,7 @@ const COLOURS: &[(&str, Health)] = &[
 const ENVIRONMENT_NAME: &str = "an environment's name: 4 to 40 letters, digits and inner hyphens";
 /// The most that one call to CloudWatch reads.
 const MAX_ALARMS: usize = 100;
+const MAX_SOURCES: usize = 10;
 
 /// An entry whose mentions of other environments have yet to be checked.
 pub(super) struct Draft<'a> {
@@ -57,7 +65,16 @@ pub(super) struct Draft<'a> {
     pub fields: Fields<'a>,
 }
 
-pub(super) fn read<'a>(pair: &'a Pair, globs: &mut Globs) -> Result<Draft<'a>> {
+/// What the entries of one manifest have in common.
+#[derive(Default)]
+pub(super) struct Shared {
+    pub globs: Globs,
+    pub windows: Windows,
+    /// The windows of an entry that has none of its own.
+    pub default_windows: Arc<[Window]>,
+}
+
+pub(super) fn read<'a>(pair: &'a Pair, shared: &mut Shared) -> Result<Draft<'a>> {
     let name: EnvName = pair.key.parse().map_err(|_| {
         let key = word_or(&pair.key, "this key");
         Mistake::at(pair.line, format!("{key} must be {ENVIRONMENT_NAME}"))
@@ -67,12 +84,13 @@ pub(super) fn read<'a>(pair: &'a Pair, globs: &mut Globs) -> Result<Draft<'a>> {
         return Err(Mistake::at(pair.line, cause));
     }
     let fields = Fields::new(&pair.value, &format!("`{name}`"), KEYS)?;
-    let entry = entry(&fields, globs)?;
+    let entry = entry(&fields, shared)?;
     check_needs(&entry, &fields)?;
     Ok(Draft { name, line: pair.line, entry, fields })
 }
 
-fn entry(fields: &Fields, globs: &mut Globs) -> Result<Entry> {
+fn entry(fields: &Fields, shared: &mut Shared) -> Result<Entry> {
+    let Shared { globs, windows, default_windows } = shared;
     let layers = fields.one_of(&["template", "layers"])?.map(templates).transpose()?;
     let ignore = fields.read("ignore", |it| it.list(|item| globs.read(item)))?;
     Ok(Entry {
@@ -92,6 +110,7 @@ fn entry(fields: &Fields, globs: &mut Globs) -> Result<Entry> {
         cname_prefix: fields.read("cname_prefix", cname_prefix)?,
         suspend: fields.flag("suspend")?.unwrap_or(false),
         pair: fields.read("pair", pair)?,
+        windows: fields.read("windows", |it| windows.read(it))?.unwrap_or(default_windows.clone()),
     })
 }
 
@@ -112,7 +131,7 @@ fn check_needs(entry: &Entry, fields: &Fields) -> Result<()> {
     let holds_nothing = entry.approval == Approval::Manual && !promotes;
     let rules = [
         ("promote", !has_soak, "needs `soak`, such as `soak: 30m` or `soak: 0s`"),
-        ("approval", holds_nothing, "holds only promotions: add `promote`, or remove it"),
+        ("approval", holds_nothing, "holds only promotions: add `promote`, or write `always`"),
         ("create", entry.create && entry.templates.is_empty(), "needs a `template` to launch from"),
         ("pair", entry.cname_prefix.is_none(), "needs `cname_prefix`, which marks the live side"),
     ];
@@ -126,9 +145,12 @@ fn source(fields: &Fields, globs: &mut Globs) -> Result<Option<Source>> {
     let Some(field) = fields.one_of(&["follow", "version", "promote"])? else { return Ok(None) };
     let label = "a version label: 1 to 100 characters and no slash";
     Ok(Some(match field.key {
-        "follow" => Source::Follow(globs.over_labels(field)?),
+        "follow" => Source::Follow(globs.selection(field)?),
         "version" => Source::Pin(field.parse(label, |text| text.parse().ok())?),
-        _ => Source::Promote(environment(field)?),
+        _ if (1..=MAX_SOURCES).contains(&field.node.items().len()) => {
+            Source::Promote(field.list(environment)?)
+        }
+        _ => return Err(field.mistake(&format!("must name from 1 to {MAX_SOURCES} entries"))),
     }))
 }
 

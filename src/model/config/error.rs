@@ -57,7 +57,7 @@ pub(super) fn word_or(text: &str, instead: &str) -> String {
 }
 
 /// The choice that `text` is most likely a slip for.
-pub(super) fn nearest<'a>(text: &str, choices: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(text: &str, choices: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let fold = |text: &str| -> String {
         let letters = text.chars().filter(|c| c.is_alphanumeric());
         letters.take(64).map(|c| c.to_ascii_lowercase()).collect()

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Field, Result};
-use crate::model::Glob;
+use crate::model::{Glob, Selection};
 
 /// The longest glob. globset panics on one that is too long or deep for a regular expression.
 const MAX_LENGTH: usize = 200;
@@ -19,16 +19,33 @@ pub(super) struct Globs {
 
 impl Globs {
     pub fn over_labels(&mut self, field: Field) -> Result<Glob> {
-        if field.text()?.contains('/') {
-            return Err(field.mistake("matches labels, where a path's `/` is `-`: write `-`"));
+        self.read(labels(field)?)
+    }
+
+    /// One glob over labels or several, of which those that begin with `!` exclude.
+    pub fn selection(&mut self, field: Field) -> Result<Selection> {
+        let mut selection = Selection::default();
+        let read = field.list(|item| {
+            match labels(item)?.text()?.starts_with('!') {
+                true => selection.excluded.push(self.after("!", item)?),
+                false => selection.included.push(self.read(item)?),
+            }
+            Ok(())
+        })?;
+        if read.is_empty() {
+            return Err(field.mistake("needs a glob, such as \"*\": to follow nothing, remove it"));
         }
-        self.read(field)
+        Ok(selection)
     }
 
     pub fn read(&mut self, field: Field) -> Result<Glob> {
+        self.after("", field)
+    }
+
+    fn after(&mut self, sign: &str, field: Field) -> Result<Glob> {
         let expected = format!("a glob of 1 to {MAX_LENGTH} characters, such as \"release-*\"");
         let fits = |text: &&str| (1..=MAX_LENGTH).contains(&text.chars().count());
-        let pattern = field.parse(&expected, |text| Some(text).filter(fits))?;
+        let pattern = field.parse(&expected, |text| text.strip_prefix(sign).filter(fits))?;
         self.uses += 1;
         if self.uses > MAX_USES {
             return Err(field.mistake(&format!("takes the file past {MAX_USES} globs: use fewer")));
@@ -46,4 +63,11 @@ impl Globs {
         self.compiled.insert(pattern.into(), glob.clone());
         Ok(glob)
     }
+}
+
+fn labels(field: Field) -> Result<Field> {
+    if field.text()?.contains('/') {
+        return Err(field.mistake("matches labels, where a path's `/` is `-`: write `-`"));
+    }
+    Ok(field)
 }

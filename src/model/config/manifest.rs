@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Field, Fields, Kind, Mistake, Node, Result, entry, globs::Globs, relations};
+use super::{
+    Field, Fields, Kind, Mistake, Node, Result,
+    entry::{self, Shared},
+    globs::Globs,
+    relations,
+};
 use crate::model::{Entry, EnvName, MAX_KEEP_PER_ENVIRONMENT, Manifest, Retention};
 
 pub(super) const KEYS: &[&str] =
-    &["environments", "max_parallel", "process", "retention", "suspend"];
+    &["environments", "max_parallel", "process", "retention", "suspend", "windows"];
 pub(super) const RETENTION_KEYS: &[&str] = &[
     "keep_last",
     "keep_days",
@@ -26,23 +31,28 @@ const MAX_COUNT: usize = 1_000_000;
 pub(super) fn read(root: Node) -> Result<Manifest> {
     let fields = Fields::top(&root, "a manifest", KEYS)?;
 
-    let globs = &mut Globs::default();
+    let shared = &mut Shared::default();
+    shared.default_windows =
+        fields.read("windows", |it| shared.windows.read(it))?.unwrap_or_default();
 
     Ok(Manifest {
         max_parallel: fields.read("max_parallel", |it| it.number(1..=MAX_COUNT))?.unwrap_or(1),
         process: fields.flag("process")?.unwrap_or(false),
         suspend: fields.flag("suspend")?.unwrap_or(false),
-        entries: fields.read("environments", |it| entries(it, globs))?.unwrap_or_default(),
-        retention: fields.written("retention").map(|it| retention(it, globs)).transpose()?,
+        entries: fields.read("environments", |it| entries(it, shared))?.unwrap_or_default(),
+        retention: fields
+            .written("retention")
+            .map(|it| retention(it, &mut shared.globs))
+            .transpose()?,
     })
 }
 
-fn entries(field: Field, globs: &mut Globs) -> Result<BTreeMap<EnvName, Entry>> {
+fn entries(field: Field, shared: &mut Shared) -> Result<BTreeMap<EnvName, Entry>> {
     let complaint = "must map names to entries: write each as `name:`, with no dash before it";
     let pairs = field.node.pairs().ok_or_else(|| field.mistake(complaint))?;
     let (mut drafts, mut settings, mut templates) = (Vec::new(), 0, BTreeSet::new());
     for pair in pairs {
-        let draft = entry::read(pair, globs)?;
+        let draft = entry::read(pair, shared)?;
         settings += draft.entry.settings.len();
         templates.extend(draft.entry.templates.iter().cloned());
         if settings > MAX_SETTINGS {

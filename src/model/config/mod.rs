@@ -16,11 +16,12 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod windows;
 mod yaml;
 
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-pub use self::error::FileError;
+pub use self::error::{FileError, nearest};
 use self::{
     error::{Mistake, Result},
     fields::{Field, Fields},

@@ -16,9 +16,8 @@ enum Owner {
 type Owners = HashMap<String, Owner>;
 
 /// The entries that one waits for.
-#[derive(Clone, Copy)]
 struct Waits {
-    promote: Option<usize>,
+    promote: Vec<usize>,
     after: Option<usize>,
 }
 
@@ -26,8 +25,15 @@ struct Waits {
 pub(super) fn link(drafts: Vec<Draft>) -> Result<BTreeMap<EnvName, Entry>> {
     let owners = owners(&drafts)?;
     let waits = |draft: &Draft| {
-        let target = |key| draft.fields.read(key, |field| target(field, &drafts, &owners));
-        Ok(Waits { promote: target("promote")?, after: target("after")? })
+        let find = |field| target(field, &drafts, &owners);
+        let promote = draft.fields.read("promote", |field| {
+            let sources = field.list(find)?;
+            match (1..sources.len()).any(|at| sources[..at].contains(&sources[at])) {
+                true => Err(field.mistake("names an entry twice: name each once")),
+                false => Ok(sources),
+            }
+        })?;
+        Ok(Waits { promote: promote.unwrap_or_default(), after: draft.fields.read("after", find)? })
     };
     let waits: Vec<_> = drafts.iter().map(waits).collect::<Result<_>>()?;
     if let Some(cycle) = find_cycle(&waits) {
@@ -35,10 +41,10 @@ pub(super) fn link(drafts: Vec<Draft>) -> Result<BTreeMap<EnvName, Entry>> {
     }
     let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
     let linked = drafts.into_iter().zip(waits).map(|(Draft { name, mut entry, .. }, waits)| {
-        if let Some(source) = waits.promote {
-            entry.source = Source::Promote(names[source].clone());
+        if let Source::Promote(sources) = &mut entry.source {
+            *sources = waits.promote.iter().map(|source| names[*source].clone()).collect();
         }
-        entry.after = waits.after.or(waits.promote).map(|earlier| names[earlier].clone());
+        entry.after = waits.after.iter().chain(&waits.promote).next().map(|at| names[*at].clone());
         (name, entry)
     });
     Ok(linked.collect())
@@ -90,7 +96,7 @@ fn find_cycle(waits: &[Waits]) -> Option<Vec<usize>> {
         path.push(start);
         while let Some(&at) = path.last() {
             visits[at] = Visit::Open;
-            let mut earlier = waits[at].promote.into_iter().chain(waits[at].after);
+            let mut earlier = waits[at].promote.iter().copied().chain(waits[at].after);
             match earlier.find(|&next| visits[next] != Visit::Done) {
                 Some(next) if visits[next] == Visit::Open => {
                     return Some(path.into_iter().skip_while(|&step| step != next).collect());

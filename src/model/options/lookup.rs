@@ -2,7 +2,7 @@
 
 use super::rule::{Change, Namespace, Rule, rule};
 use super::{Context, kind::Kind, table::TABLE};
-use crate::model::OptionKey;
+use crate::model::{OptionKey, Value};
 
 pub(super) fn rule_of(key: &OptionKey) -> Rule {
     let mut rules = rules_beside(key).iter().copied();
@@ -10,10 +10,11 @@ pub(super) fn rule_of(key: &OptionKey) -> Rule {
 }
 
 fn namespace_of(key: &OptionKey) -> Option<&'static Namespace> {
-    TABLE.iter().find(|namespace| match namespace.pattern.strip_suffix('*') {
-        Some(start) => key.namespace.starts_with(start),
-        None => key.namespace == namespace.pattern,
-    })
+    TABLE.iter().find(|namespace| covers(namespace.pattern, &key.namespace))
+}
+
+fn covers(pattern: &str, namespace: &str) -> bool {
+    pattern.strip_suffix('*').map_or(namespace == pattern, |start| namespace.starts_with(start))
 }
 
 fn rules_beside(key: &OptionKey) -> &'static [Rule] {
@@ -48,6 +49,43 @@ pub fn is_free_form(key: &OptionKey) -> bool {
     key.namespace == crate::model::VARIABLES
         || free_form.iter().any(|part| key.namespace.contains(part))
         || ["password", "secret", "token", "endpoint"].iter().any(|word| name.contains(word))
+}
+
+/// The namespaces that have no rows in the table. A final `*` stands for anything.
+const WITHOUT_RULES: &[&str] = &[
+    "aws:cloudformation:template:*",
+    "aws:elasticbeanstalk:application:environment",
+    "aws:elasticbeanstalk:application:environmentsecrets",
+    "aws:elasticbeanstalk:container:*",
+    "aws:elasticbeanstalk:customoption",
+    "aws:elasticbeanstalk:eks*",
+    "aws:elasticbeanstalk:environment:proxy:staticfiles",
+];
+
+/// Fails for a namespace that Beanstalk does not have, with any that was probably meant.
+pub fn check_namespace(key: &OptionKey) -> Result<(), Option<String>> {
+    let all = || TABLE.iter().map(|it| it.pattern).chain(WITHOUT_RULES.iter().copied());
+    if all().any(|pattern| covers(pattern, &key.namespace)) {
+        return Ok(());
+    }
+    let distance = |pattern: &&str| strsim::osa_distance(pattern, &key.namespace);
+    let nearest = all().min_by_key(distance).filter(|pattern| distance(pattern) <= 4);
+    Err(suggest_namespace(key).or(nearest.map(Into::into)))
+}
+
+/// Whether a value looks like a password or a key, and not like a reference to one.
+pub fn looks_secret(key: &OptionKey, value: &Value) -> bool {
+    const NAMES: &str = "password passwd secret token apikey accesskey privatekey credential";
+    let (name, text) =
+        (key.name.to_lowercase().replace(['_', '-', '.'], ""), value.expose().trim());
+    let is_plain = text.len() < 6
+        || ["arn:", "{{resolve:", "`{", "/", "http"].iter().any(|start| text.starts_with(start));
+    let user =
+        text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+    (is_free_form(key) && !is_plain && NAMES.split(' ').any(|word| name.contains(word)))
+        || user.is_some_and(|(user, _)| user.contains(':'))
+        || text.contains("PRIVATE KEY-----")
+        || (text.len() == 20 && text.starts_with("AKIA"))
 }
 
 /// The namespace that was meant, when this one is AWS's in another letter case.

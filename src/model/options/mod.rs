@@ -20,7 +20,8 @@ pub use cname::cname_prefix;
 pub use compare::{canonical, groups, hidden, same};
 pub use guard::{fixed, has_database, is_reversible, refuse, stale_policy};
 pub use lookup::{
-    in_vpc, is_free_form, left_out, may_be_secret, platform_owned, suggest, suggest_namespace,
+    check_namespace, in_vpc, is_free_form, left_out, looks_secret, may_be_secret, platform_owned,
+    suggest, suggest_namespace,
 };
 pub use related::{alias, has_spot_pool, instance_types, is_scheduled, leads, makes_immutable};
 pub use related::{needs_split, replaces_instances, sizes, sizes_clash, without_foreign};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Due, Record, SavedFiles};
+use super::stored::{Due, Freeze, Record, SavedFiles};
 use crate::model::{App, Digest, EnvName, Reported, Salt, TemplateName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ use crate::model::{App, Digest, EnvName, Reported, Salt, TemplateName};
 pub struct AppRecord {
     pub salt: Salt,
     pub suspended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<Freeze>,
     /// The manifest's `process`, for while the manifest is broken.
     pub process: bool,
     /// Whether its entries have so many options that no other such fits in memory beside it.

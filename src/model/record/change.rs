@@ -10,7 +10,7 @@ use super::{
     undo::Undo,
     version::Stamp,
 };
-use crate::model::{Digest, EnvName, Label, OptionKey};
+use crate::model::{Digest, Label, OptionKey, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
@@ -31,6 +31,22 @@ impl Change {
             Self::Deploy(deploy) => Some(&deploy.version.label),
             Self::Launch { version, .. } => version.as_ref().map(|version| &version.label),
             Self::Settings(_) => None,
+        }
+    }
+
+    pub fn origin(&self) -> Option<&Origin> {
+        match self {
+            Self::Deploy(deploy) => deploy.origin.as_ref(),
+            Self::Settings(update) | Self::Launch { update, .. } => update.rollout.origin.as_ref(),
+        }
+    }
+
+    pub fn set_origin(&mut self, origin: Origin) {
+        match self {
+            Self::Deploy(deploy) => deploy.origin = Some(origin),
+            Self::Settings(update) | Self::Launch { update, .. } => {
+                update.rollout.origin = Some(origin)
+            }
         }
     }
 
@@ -55,6 +71,8 @@ pub struct Deploy {
     pub from: Option<Label>,
     pub purpose: Purpose,
     pub cause: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +94,8 @@ pub struct DesiredVersion {
 pub enum Reason {
     Upload(Stamp),
     Pin,
-    Promotion(EnvName),
+    /// From these entries.
+    Promotion(String),
     Hold(Timestamp),
     /// The idle side of a pair runs what the live side does, to take a settings change.
     Mirror,
@@ -135,6 +154,8 @@ pub struct SettingsRollout {
     /// Whether it puts an earlier change back.
     #[serde(default)]
     pub reverts: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 impl From<SettingsRollout> for Change {

@@ -1,5 +1,7 @@
 //! What is remembered of a manifest's entry: its desired version, and what operators asked of it.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +9,9 @@ use super::{
     change::{DesiredVersion, Reason},
     environment::EnvRecord,
     rollout::Rebuffs,
-    stored::{Due, Record, Waiting},
+    stored::{Due, Freeze, Record, Waiting},
 };
-use crate::model::{App, Digest, EnvName, Label, Reported};
+use crate::model::{App, Author, Digest, EnvName, Label, Origin, Reported};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,9 +22,20 @@ pub struct EntryRecord {
     pub desired: Option<DesiredVersion>,
     /// The count of uploads when `follow` last searched them.
     pub scanned: Option<u64>,
-    /// What the source of a promotion has proven, oldest first.
+    /// What all the sources of a promotion have proven, oldest first.
     pub proven: Vec<Label>,
+    /// What each has proven, if there are several.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub proven_by: BTreeMap<EnvName, Vec<Label>>,
     pub approved: Vec<Label>,
+    /// The id of the change that is approved, under `approval: always`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_change: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<Freeze>,
+    /// Who last asked for a deploy, a rollback or a reload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asker: Option<Author>,
     pub hold: Option<Hold>,
     /// When an operator rolled its settings back, which freezes them and the version.
     pub settings_hold: Option<Timestamp>,
@@ -47,14 +60,14 @@ impl Record for EntryRecord {
 impl EntryRecord {
     /// What outlives the entry, in case it comes back: an operator's commands, and a swap's state.
     pub fn let_go(&self) -> Option<Self> {
-        let Self { hold, settings_hold, suspended, pair, .. } = self.clone();
-        Some(Self { hold, settings_hold, suspended, pair, ..Self::default() })
+        let Self { hold, settings_hold, suspended, freeze, pair, .. } = self.clone();
+        Some(Self { hold, settings_hold, suspended, freeze, pair, ..Self::default() })
             .filter(|kept| *kept != Self::default())
     }
 
-    /// Ends its holds, and an operator's suspension.
+    /// Ends its holds, and an operator's suspension or freeze.
     pub fn release(&mut self) {
-        (self.suspended, self.hold, self.settings_hold) = (false, None, None);
+        (self.suspended, self.freeze, self.hold, self.settings_hold) = Default::default();
     }
 
     pub fn is_held(&self) -> bool {
@@ -69,6 +82,7 @@ impl EntryRecord {
             holds.max_by_key(|hold| hold.at).map(|it| Hold { side: it.side.filter(is_side), ..it });
         self.settings_hold = self.settings_hold.max(former.settings_hold);
         self.suspended |= former.suspended;
+        self.freeze = Freeze::longest([self.freeze, former.freeze]);
         if former.pair.live.as_ref().is_some_and(is_side) {
             self.pair = former.pair.clone();
         }
@@ -155,6 +169,8 @@ pub struct Swap {
     pub cause: String,
     pub at: Timestamp,
     pub stage: SwapStage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

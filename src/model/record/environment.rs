@@ -12,7 +12,7 @@ use super::{
     settings::{Repairs, SettingsRecord},
     stored::{Due, Record, Waiting, push_newest},
 };
-use crate::model::{App, EnvName, Label, Reported};
+use crate::model::{App, EnvName, Label, Origin, Reported};
 
 const MAX_BAD: usize = 100;
 
@@ -28,6 +28,9 @@ pub struct EnvRecord {
     #[serde(flatten)]
     pub rollout: Rollout,
     pub settings: SettingsRecord,
+    /// That of its latest change, which a rollback or a swap carries on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub waiting: Option<Waiting>,
     pub due: Option<Timestamp>,
     /// Since when every reconcile of it has failed.

@@ -7,6 +7,7 @@ mod change;
 mod entry;
 mod environment;
 mod fault;
+mod files;
 mod health;
 mod rollout;
 mod settings;
@@ -16,4 +17,4 @@ mod upload;
 mod version;
 
 pub use {app::*, applied::*, change::*, entry::*, environment::*, health::*, rollout::*};
-pub use {fault::*, settings::*, stored::*, undo::*, upload::*, version::*};
+pub use {fault::*, files::*, settings::*, stored::*, undo::*, upload::*, version::*};

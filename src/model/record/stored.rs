@@ -61,6 +61,26 @@ pub struct Waiting {
     pub text: String,
     /// Nothing will happen until a person acts.
     pub blocked: bool,
+    /// When the gates open that hold a change back. It is [`Timestamp::MAX`] if that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gated: Option<Timestamp>,
+}
+
+/// An operator's request that no change start.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Freeze {
+    /// When it ends by itself, if it does.
+    pub until: Option<Timestamp>,
+}
+
+impl Freeze {
+    pub fn end(&self) -> Timestamp {
+        self.until.unwrap_or(Timestamp::MAX)
+    }
+
+    pub fn longest(freezes: [Option<Self>; 2]) -> Option<Self> {
+        freezes.into_iter().flatten().max_by_key(Self::end)
+    }
 }
 
 /// An item of the one partition that the tick reads, or of a queue.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Record;
-use crate::model::{Label, Location, Version};
+use crate::model::{Author, Label, Location, Version};
 
 /// One label's record. The default is that of a version that someone else registered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct VersionRecord {
     pub own: Option<Own>,
     pub bundle: Option<Location>,
     pub description: Option<String>,
+    /// The author of its newest upload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
     /// When it was restored. For a deleted version, when a restore last met a full quota.
     pub restored: Option<Timestamp>,
 }

@@ -25,6 +25,7 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
             // More alarms may yet follow the one that has failed a change.
             let is_alarmed = record.health.alarmed == cx.now && record.rollout.owes();
             let unhealthy = is_alarmed || HealthAssessment::of(cx.env, record).is_harmed();
+            record.origin = change.origin().cloned();
             record.rollout.intend(*change, cx.now, cx.input.deadline, unhealthy);
             out.action = Some(action);
         }
@@ -40,7 +41,9 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
                 rollback.to, cx.name
             );
             let notice = Notice::new(Kind::RollbackFailed, message);
-            out.notices.push(notice.label(&rollback.to).cause(&rollback.cause()));
+            out.notices.push(
+                notice.label(&rollback.to).cause(&rollback.cause()).origin(record.origin.as_ref()),
+            );
         }
         Step::AbandonRevert(why) => {
             // The next request goes one change further back.
@@ -48,7 +51,11 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
             record.settings.undo.pop_if(|_| is_asked);
             let message =
                 format!("No setting was put back.{why} Correct the template or the manifest");
-            out.notices.push(Notice::new(Kind::RollbackFailed, message).change(Subject::Settings));
+            out.notices.push(
+                Notice::new(Kind::RollbackFailed, message)
+                    .change(Subject::Settings)
+                    .origin(record.origin.as_ref()),
+            );
         }
         Step::Settle(None) => (record.versions.met, record.versions.redo) = (None, false),
         Step::Settle(met) => {
@@ -56,7 +63,8 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
             record.versions.repairs.expire(cx.now);
             record.reported.forget(|topic| topic.starts_with(topic::VERSION));
         }
-        Step::Gated(_, wait) | Step::Wait(wait) => out.waits.push(wait),
+        Step::Gated(_, waits) => out.waits.extend(waits),
+        Step::Wait(wait) => out.waits.push(wait),
         Step::Nothing => {}
     }
 }
@@ -95,7 +103,9 @@ fn alerts(state: &EnvState, step: &Step, record: &EnvRecord) -> Vec<(&'static st
         }
         _ => {}
     }
-    if let Step::Gated(change, Wait::ObserveOnly) = step {
+    if let Step::Gated(change, waits) = step
+        && waits.contains(&Wait::ObserveOnly)
+    {
         let notice =
             about(change, Kind::ChangePlanned, format!("Would start {}", describe(change)));
         let facts = (notice.change, notice.options.clone(), change.is_rollback());

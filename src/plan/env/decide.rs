@@ -3,12 +3,12 @@
 use super::classify::EnvState;
 use crate::{
     model::{
-        Change, Deploy, DesiredVersion, DriftPolicy, Entry, EnvRecord, Label, PendingRollback,
-        Purpose, Reason, Source,
+        Change, Deploy, DesiredVersion, DriftPolicy, EnvRecord, Label, PendingRollback, Purpose,
+        Reason, Source,
     },
     plan::{
-        gates,
-        input::{EnvInput, Result},
+        authors, gates,
+        input::{EnvInput, Goal, Result},
         output::Action,
         settings::{Revert, compose_revert, earlier_values},
         versions::supply::{Supply, is_gone, supply},
@@ -19,8 +19,8 @@ use crate::{
 #[derive(Debug)]
 pub enum Step {
     Start(Box<Change>, Action),
-    /// A gate keeps this change back.
-    Gated(Box<Change>, Wait),
+    /// These gates keep this change back.
+    Gated(Box<Change>, Vec<Wait>),
     CreateApplication,
     /// The version cannot be deployed yet, or at all.
     AwaitVersion(Label, Supply),
@@ -34,32 +34,37 @@ pub enum Step {
     Nothing,
 }
 
-pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState) -> Result<Step> {
+pub fn decide(cx: EnvInput, record: &EnvRecord, goal: Goal, state: &EnvState) -> Result<Step> {
     use EnvState::*;
+    let entry = goal.entry;
+    let start = |change, action| start(cx, record, goal.shut, change, action);
     let (env, id) = (cx.name.clone(), cx.env.map(|env| env.id.clone()).unwrap_or_default());
     let deploy = |version: &DesiredVersion, purpose, cause| {
         let action =
             Action::Deploy { env: env.clone(), id: id.clone(), label: version.label.clone() };
         let (version, from) = (version.clone(), record.versions.running.clone());
-        start(cx, record, Change::Deploy(Deploy { version, from, purpose, cause }), action)
+        start(Change::Deploy(Deploy { version, from, purpose, cause, origin: None }), action)
     };
     Ok(match state {
         OutOfReach | VersionLeftAlone => Step::Nothing,
         Unavailable(wait) | Unlaunchable(wait, _) => Step::Wait(wait.clone()),
         // Its first version cannot be registered until the application is there.
-        Launchable(..) if !cx.input.application_exists()? => {
-            gates::before_call(cx.input, None).map_or(Step::CreateApplication, Step::Wait)
-        }
+        Launchable(..) if !cx.input.application_exists()? => goal
+            .shut
+            .first()
+            .cloned()
+            .or(gates::before_call(cx.input, None))
+            .map_or(Step::CreateApplication, Step::Wait),
         Launchable(launch, change) => match (&launch.label, &entry.source) {
             (Some(_), _) | (_, Source::Unmanaged) => {
-                start(cx, record, *change.clone(), Action::Launch(*launch.clone()))?
+                start(*change.clone(), Action::Launch(*launch.clone()))?
             }
             _ => Step::Nothing,
         },
         SettingsOutdated(update, changes) => {
             let earlier = (update.before.clone(), earlier_values(update, &cx.held()?));
             let action = Action::Configure { env, id, changes: changes.clone(), earlier };
-            start(cx, record, Change::Settings(*update.clone()), action)?
+            start(Change::Settings(*update.clone()), action)?
         }
         VersionBehindSettings(label) => Step::Wait(Wait::BehindSettings { label: label.clone() }),
         VersionFailed(label) => Step::Wait(Wait::VersionFailed { label: label.clone() }),
@@ -85,24 +90,36 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, entry: &Entry, state: &EnvState)
         RevertPending(revert) => match compose_revert(cx, &record.settings, &revert.cause)? {
             Revert { files, rest, .. } if files.is_empty() => Step::AbandonRevert(rest),
             Revert { update, files, .. } => {
-                start(cx, record, Change::Settings(update), Action::Revert { env, id, files })?
+                start(Change::Settings(update), Action::Revert { env, id, files })?
             }
         },
     })
 }
 
 /// Starts a change, if its version can be deployed and no gate is shut.
-fn start(cx: EnvInput, record: &EnvRecord, change: Change, action: Action) -> Result<Step> {
+fn start(
+    cx: EnvInput,
+    record: &EnvRecord,
+    shut: &[Wait],
+    mut change: Change,
+    action: Action,
+) -> Result<Step> {
     if let Some(label) = change.label()
         && let supply = supply(cx.input, label)?
         && supply != Supply::Usable
     {
         return Ok(Step::AwaitVersion(label.clone(), supply));
     }
+    if !shut.is_empty() && !change.is_rollback() {
+        return Ok(Step::Gated(change.into(), shut.into()));
+    }
     let shut = gates::drain(cx.now, record, &change);
     let shut = shut.or_else(|| gates::before_call(cx.input, record.rollout.rebuffs()));
     Ok(match if shut.is_some() { shut } else { gates::superseded(cx, &change)? } {
-        Some(wait) => Step::Gated(change.into(), wait),
-        None => Step::Start(change.into(), action),
+        Some(wait) => Step::Gated(change.into(), vec![wait]),
+        None => {
+            change.set_origin(authors::origin(cx, record, &change)?);
+            Step::Start(change.into(), action)
+        }
     })
 }

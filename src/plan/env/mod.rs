@@ -20,10 +20,11 @@ mod sync;
 mod tests;
 mod verdict;
 
+pub use launch::compose_launch;
 pub use outcome::{LATE, fail_settings, record_answer};
 pub use verdict::{EVENT_LAG, SKEW};
 
-use self::classify::free;
+use self::classify::{EnvState, free};
 use super::{
     alarms::AlarmReading,
     gates,
@@ -33,7 +34,7 @@ use super::{
     output::{Action, EnvPlan, Output, Plan},
     settings::{SettingsState, sync_settings},
     versions::supply::lost_versions,
-    wait::{Wait, summary},
+    wait::{Wait, distinct, summary},
 };
 use crate::model::{EVERY_TICK, Entry, EnvName, EnvRecord, SettingsRecord, SettingsSync, topic};
 
@@ -64,9 +65,13 @@ impl<'a> EnvPlanner<'a> {
             _ => SettingsState::Resting(SettingsSync::Met),
         };
         let resting = free(cx, record).ok().and(settings.resting());
+        let is_compared = matches!(goal.reach, Reach::All | Reach::Repairs);
         for state in classify::classify(cx, record, goal, settings)? {
+            out.is_settled = is_compared
+                && resting == Some(SettingsSync::Met)
+                && matches!(state, EnvState::UpToDate(_) | EnvState::VersionLeftAlone);
             if !record.rollout.is_in_flight() {
-                let step = decide::decide(cx, record, goal.entry, &state)?;
+                let step = decide::decide(cx, record, goal, &state)?;
                 apply::apply(cx, &state, step, record, out);
             }
         }
@@ -100,7 +105,7 @@ impl<'a> EnvPlanner<'a> {
             }
             (None, None) => {}
         }
-        out.waits.dedup();
+        out.waits = distinct(out.waits);
         if cx.input.reads.outage.is_none() {
             record.reported.forget(|topic| topic == topic::ERROR);
             record.failing_since = None;

@@ -81,12 +81,16 @@ fn sync_records_what_has_happened() {
     });
 }
 
+fn any_goal(cx: EnvInput) -> Goal {
+    Goal { entry: cx.entry.unwrap(), version: None, reach: Reach::All, shut: &[] }
+}
+
 /// The states, for a goal of the pinned version.
 fn states(cx: EnvInput, record: &mut EnvRecord) -> Vec<EnvState> {
     let entry = cx.entry.unwrap();
     let pinned = if let Source::Pin(label) = &entry.source { Some(pin(label)) } else { None };
     let reach = if cx.living().is_some() { Reach::All } else { Reach::Launch(None) };
-    let goal = Goal { entry, version: pinned.as_ref(), reach };
+    let goal = Goal { entry, version: pinned.as_ref(), reach, shut: &[] };
     let settings = match free(cx, record) {
         Ok(env) => sync_settings(cx, env, goal, record, &mut Output::default()).unwrap(),
         Err(_) => SettingsState::Resting(SettingsSync::Met),
@@ -190,9 +194,9 @@ fn decide_gives_a_call_or_a_reason_to_wait() {
             let mut states = states(cx, record);
             let revert = states.iter().position(|it| matches!(it, EnvState::RevertPending(_)));
             let state = states.remove(revert.unwrap_or(states.len() - 1));
-            match decide(cx, record, cx.entry.unwrap(), &state).unwrap() {
+            match decide(cx, record, any_goal(cx), &state).unwrap() {
                 Step::Start(_, action) => format!("Start {}", variant(&action)),
-                Step::Gated(_, wait) => format!("Gated {}", variant(&wait)),
+                Step::Gated(_, waits) => format!("Gated {}", variants(waits)),
                 Step::AwaitVersion(_, supply) => format!("AwaitVersion {supply:?}"),
                 Step::Wait(wait) => format!("Wait {}", variant(&wait)),
                 step => variant(&step),
@@ -221,7 +225,7 @@ fn apply_records_the_step_and_tells_of_a_condition_once() {
     check(cases, |s| {
         s.with(|cx, record| {
             let (state, mut out) = (states(cx, record).pop().unwrap(), Output::default());
-            let step = decide(cx, record, cx.entry.unwrap(), &state).unwrap();
+            let step = decide(cx, record, any_goal(cx), &state).unwrap();
             apply(cx, &state, step, record, &mut out);
             let op = record.rollout.operation();
             assert_eq!(op.is_some(), out.action.is_some(), "a call and its intent go together");

@@ -10,6 +10,7 @@ use self::{
     swap::{swap_back, swap_forward, swap_wait, sync_swap},
 };
 use super::{
+    authors,
     entry::EntryPlanner,
     env::EnvPlanner,
     gates,
@@ -119,8 +120,15 @@ fn serve(
     }
     let unproven = unproven(pair, idle);
     if unproven.is_none() {
-        let cause = release.map_or_else(|| settings_cause(idle, live), |release| release.cause());
-        swap_forward(pair, live, idle, aim, cause);
+        let prepared = idle.record.origin.as_ref().filter(|_| pair.record.pair.idle_changed);
+        let (cause, author) = match &release {
+            Some(release) => {
+                (release.cause(), authors::of_version(idle.cx, &idle.record, release)?)
+            }
+            None => (settings_cause(idle, live), prepared.map(|origin| origin.author.clone())),
+        };
+        let origin = authors::sequel(idle.cx, prepared, author);
+        swap_forward(pair, live, idle, aim, (cause, origin));
     }
     Ok(unproven)
 }

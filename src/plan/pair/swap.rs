@@ -12,10 +12,11 @@ use super::sides::{differing, layers_unlike, mirror};
 use crate::{
     model::{
         Alert, Answer, Baseline, EVERY_TICK, EntryRecord, Environment, Event, EventKind, Kind,
-        Notice, Pair, Phase, Rebuffs, RollbackPolicy, Served, SettingsRollout, Subject, Swap,
-        SwapStage, topic,
+        Notice, Origin, Pair, Phase, Rebuffs, RollbackPolicy, Served, SettingsRollout, Subject,
+        Swap, SwapStage, topic,
     },
     plan::{
+        authors,
         entry::EntryPlanner,
         env::{EVENT_LAG, EnvPlanner, LATE, SKEW, fail_settings},
         gates,
@@ -39,10 +40,13 @@ pub fn swap_forward(
     live: &EnvPlanner,
     idle: &EnvPlanner,
     serves: Served,
-    cause: String,
+    cause: (String, Origin),
 ) {
     if pair.record.pair.failed {
         return pair.out.waits.push(Wait::SwapFailed);
+    }
+    if !pair.shut.is_empty() {
+        return pair.out.waits.extend_from_slice(&pair.shut);
     }
     start(pair, [live, idle], serves, cause, false);
 }
@@ -64,12 +68,13 @@ pub fn swap_back(pair: &mut EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) 
         if sides.iter().all(|env| env.is_some_and(Environment::is_ready))
             && !idle.health().is_harmed()
         {
-            start(pair, [live, idle], failed.serves, failure_of(live), true);
+            let origin = authors::sequel(live.cx, failed.origin.as_ref(), None);
+            start(pair, [live, idle], failed.serves, (failure_of(live), origin), true);
         }
         return true;
     };
     pair.record.pair.swap = None;
-    pair.out.notices.push(no_swap_back([live, idle], obstacle));
+    pair.out.notices.push(no_swap_back([live, idle], obstacle).origin(failed.origin.as_ref()));
     false
 }
 
@@ -87,7 +92,7 @@ fn start(
     pair: &mut EntryPlanner,
     [live, idle]: [&EnvPlanner; 2],
     serves: Served,
-    cause: String,
+    (cause, origin): (String, Origin),
     back: bool,
 ) {
     let EntryPlanner { input, entry, record, out, .. } = pair;
@@ -104,8 +109,9 @@ fn start(
     out.action = Some(Action::Swap { from, to: to.clone(), prefix });
     let (label, stage) =
         (idle.record.versions.running.clone(), SwapStage::Intended { until: input.deadline });
+    let (at, origin) = (input.now, Some(origin));
     let earlier =
-        record.pair.swap.replace(Swap { to, label, serves, back, cause, at: input.now, stage });
+        record.pair.swap.replace(Swap { to, label, serves, back, cause, at, stage, origin });
     if let Some(earlier @ Swap { stage: SwapStage::Watching { .. }, .. }) = earlier {
         out.notices.push(announce_swap(&earlier, Phase::Replaced));
     }
@@ -184,9 +190,10 @@ pub fn sync_swap(
         SwapStage::Watching { .. } if !arrived => (None, Some(Phase::Overtaken)),
         SwapStage::Unhealthy if !arrived => (None, None),
         SwapStage::Unhealthy if now > swap.at + UPDATE_LIMIT => {
-            pair.out
-                .notices
-                .push(no_swap_back([live, idle], "could not be made live within an hour"));
+            pair.out.notices.push(
+                no_swap_back([live, idle], "could not be made live within an hour")
+                    .origin(swap.origin.as_ref()),
+            );
             (None, None)
         }
         _ => (Some(swap.clone()), None),

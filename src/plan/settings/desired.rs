@@ -90,7 +90,7 @@ pub fn desired_settings<'a>(
     let digests = Digests(&input.app.salt);
     let (mut desired, mut layers) = (DesiredSettings::default(), Vec::new());
     for name in &entry.templates {
-        let Revision { template, id } = match input.template(name)? {
+        let Revision { template, id, .. } = match input.template(name)? {
             Ok(revision) => revision,
             Err(error) => return Ok(Err(error.clone())),
         };

@@ -13,7 +13,9 @@ use crate::{
 pub fn file_errors(record: &mut AppRecord, input: &PlanInput) -> Vec<Notice> {
     let rejected = |error: &FileError| {
         let notice = Notice::new(Kind::FileRejected, error.to_string()).key(&error.file);
-        Alert::new(notice, input.app.salt.digest([&error.content]))
+        // The first release knew fewer keys to suggest.
+        let formerly = notice.message.replace(", windows", "");
+        Alert::new(notice, input.app.salt.digest([&error.content])).formerly(&formerly)
     };
     let mut notices = Vec::from_iter(record.reported.news("manifest", input.broken.map(rejected)));
     if input.broken.is_none() {

@@ -9,8 +9,9 @@ mod sync;
 mod update;
 
 pub use desired::{DesiredSettings, desired_digest, desired_settings};
+pub use diff::Comparison;
 pub use digests::Digests;
 pub use files::{file_errors, mismatch};
 pub use revert::{Revert, compose_revert, disown, earlier_values};
 pub use sync::{SettingsState, changed_layers, prove, sync_settings};
-pub use update::remember;
+pub use update::{objection, remember};

@@ -52,7 +52,7 @@ impl SettingsState {
 pub fn sync_settings(
     cx: EnvInput,
     env: &Environment,
-    Goal { entry, version, reach }: Goal,
+    Goal { entry, version, reach, shut }: Goal,
     record: &mut EnvRecord,
     out: &mut Output,
 ) -> Result<SettingsState> {
@@ -79,7 +79,7 @@ pub fn sync_settings(
     let is_held = record.identity.entry.iter().any(|it| cx.input.records.entry(it).value.is_held());
     let gate = if is_held { None } else { gates::wave(cx, &record.settings, changed)? };
     let deferred: &[_] = match (reach, &gate) {
-        _ if record.rollout.owes() => {
+        _ if record.rollout.owes() || !shut.is_empty() => {
             &[EditSource::Template, EditSource::Manifest, EditSource::Repair]
         }
         (Reach::All, None) => &[],
@@ -116,8 +116,13 @@ pub fn sync_settings(
     let gate = gate.filter(|_| sync == SettingsSync::Deferred && reach == Reach::All);
     let stuck = sync == SettingsSync::Stuck
         || matches!(gate, Some(Wait::WaveStopped { .. } | Wait::NoProof { .. }));
+    let is_repairing = entry.drift == DriftPolicy::Repair && record.reported.has(topic::DRIFT);
+    if sync == SettingsSync::Deferred && (reach == Reach::All || is_repairing) {
+        out.waits.extend_from_slice(shut);
+    }
     let SettingsRecord { failure, behind, .. } = &mut record.settings;
-    out.waits.extend(gate);
+    // It could not use a turn, and would keep the queue from emptying.
+    out.waits.extend(gate.filter(|gate| shut.is_empty() || *gate != Wait::Turn));
     out.waits.extend(failure.iter().map(|f| Wait::SettingsFailed { error: f.message.clone() }));
     behind.take_if(|(digest, _)| !stuck || *digest != desired.digest);
     if stuck {

@@ -54,6 +54,7 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
             slot: !taking.is_empty() && !record.layers.is_empty() && !record.is_reloading(),
             templates: taking.iter().map(|(name, _)| (*name).clone()).collect(),
             reverts: false,
+            origin: None,
         },
         applied: sending().map(|(key, edit)| (key.clone(), edit.applied.clone())).collect(),
         layers: (sending().count() == edits.len()).then(|| desired.layers.clone()),

@@ -1,11 +1,13 @@
 //! Making an upload a version: which label it claims, and what Beanstalk's answer makes of that.
 
+use std::cmp::Ordering;
+
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
-    Alert, App, BundleKey, Creation, Environment, Fault, Handled, Kind, Label, Location, Notice,
-    ObjectVersion, Outcome, Own, Stamp, Stored, UploadRecord, UploadWait, Version, VersionRecord,
-    VersionState, VersionStatus,
+    Alert, App, Author, BundleKey, Creation, Environment, Fault, Handled, Kind, Label, Location,
+    Notice, ObjectVersion, Outcome, Own, Stamp, Stored, UploadRecord, UploadWait, Version,
+    VersionRecord, VersionState, VersionStatus,
     bundle::{self, Form},
     copy_owner, is_plain, printable, push_newest, shorten,
 };
@@ -24,6 +26,7 @@ pub struct Bundle<'a> {
     pub copy: Location,
     pub sha256: String,
     pub description: Option<String>,
+    pub author: Option<Author>,
     pub warnings: Vec<String>,
 }
 
@@ -82,6 +85,11 @@ impl Bundle<'_> {
                 Own { name, sha256, size: self.upload.size, stamp, uploads: Vec::new() }
             }
         };
+        let author = match own.stamp.cmp(self.stamp) {
+            Ordering::Less => self.author.clone(),
+            Ordering::Equal => self.author.clone().or(before.author.clone()),
+            Ordering::Greater => before.author.clone(),
+        };
         own.stamp = own.stamp.max(self.stamp.clone());
         push_newest(
             &mut own.uploads,
@@ -94,6 +102,7 @@ impl Bundle<'_> {
             own: Some(own),
             bundle: kept.or(Some(self.copy.clone())),
             description: before.description.clone().or(self.description.as_deref().and_then(clean)),
+            author,
             restored: None,
         })
     }

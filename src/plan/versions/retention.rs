@@ -87,6 +87,7 @@ pub struct Decision {
     pub delete: bool,
     pub why: String,
     pub needed_by: Vec<Claim>,
+    pub description: Option<String>,
 }
 
 impl Survey {
@@ -218,7 +219,8 @@ impl Survey {
                 Some(rules) => self.by_rules(rules, version, record, &stamp, place),
             };
             let (delete, Keep(why) | Delete(why)) = (matches!(fate, Delete(_)), fate);
-            Decision { label: version.label.clone(), uploaded: stamp.time, delete, why, needed_by }
+            let Version { label, description, .. } = version.clone();
+            Decision { label, uploaded: stamp.time, delete, why, needed_by, description }
         };
         versions.into_iter().map(decide).collect()
     }

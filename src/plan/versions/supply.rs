@@ -6,7 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     model::{
-        Entry, Glob, Label, Own, Source, VersionRecord, VersionState, VersionStatus, copy_owner,
+        Entry, Label, Own, Selection, Source, VersionRecord, VersionState, VersionStatus,
+        copy_owner,
     },
     plan::{
         input::{EnvInput, PlanInput, Result},
@@ -96,7 +97,7 @@ pub fn lost_versions(cx: EnvInput) -> Result<Vec<Label>> {
 /// The newest upload that a `follow` glob matches.
 pub fn newest<'a>(
     records: impl Iterator<Item = (&'a Label, &'a VersionRecord)>,
-    glob: &Glob,
+    glob: &Selection,
 ) -> Option<(&'a Label, &'a Own)> {
     let followable = records.filter_map(|(label, record)| Some((label, record.followable()?)));
     followable.filter(|(_, own)| glob.matches(&own.name)).max_by_key(|(_, own)| &own.stamp)

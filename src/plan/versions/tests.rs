@@ -53,6 +53,7 @@ fn an_upload_claims_its_label() {
             key,
             upload,
             stamp,
+            author: None,
             copy,
             sha256: "aa".into(),
             description: None,

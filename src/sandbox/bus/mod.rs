@@ -27,6 +27,8 @@ pub struct Parcel {
     pub function: Option<Function>,
     pub payload: Value,
     pub lane: Option<usize>,
+    /// This is the logical id of the topic that it ends up at, if any.
+    pub topic: Option<String>,
 }
 
 #[derive(Default)]
@@ -37,9 +39,10 @@ pub struct Bus {
     /// These events wait for the rules, each scheduled one with its rule's ARN.
     pub unrouted: Vec<(Value, Option<String>)>,
     pub lanes: Vec<Lane>,
-    topics: Vec<String>,
+    topics: Vec<Resource>,
     pub published: Vec<Value>,
-    pub notifications: Vec<Value>,
+    /// Each is a topic's logical id, and what it was sent.
+    pub notifications: Vec<(String, Value)>,
     pub dead_letters: Vec<DeadLetter>,
     pub sequence: u64,
 }
@@ -57,7 +60,7 @@ impl Bus {
                 resource: resource.clone(),
             }
         });
-        let topics = stack.of_type("AWS::SNS::Topic").map(|topic| topic.arn.clone()).collect();
+        let topics = stack.of_type("AWS::SNS::Topic").cloned().collect();
         Self { rules: rules.collect(), lanes: Lane::all(stack), topics, ..Self::default() }
     }
 
@@ -72,9 +75,11 @@ impl Bus {
             for target in rules.flat_map(|rule| &rule.targets) {
                 let Some(payload) = pattern::input(target, &event) else { continue };
                 let lane = self.lanes.iter().position(|lane| target["Arn"] == lane.arn);
-                if lane.is_some() || self.topics.iter().any(|arn| target["Arn"] == *arn) {
+                let topic = self.topics.iter().find(|topic| target["Arn"] == topic.arn);
+                let topic = topic.map(|topic| topic.logical_id.clone());
+                if lane.is_some() || topic.is_some() {
                     let function = lane.map(|lane| self.lanes[lane].function);
-                    parcels.push(Parcel { function, payload, lane });
+                    parcels.push(Parcel { function, payload, lane, topic });
                 }
             }
         }

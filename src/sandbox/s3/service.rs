@@ -59,7 +59,7 @@ operations! {
     list_object_versions(ListObjectVersionsInput) -> ListObjectVersionsOutput = listing::versions;
 
     delete_object(DeleteObjectInput) -> DeleteObjectOutput = |world, input| {
-        world.store.bucket(&input.bucket)?;
+        world.store.check(&input.bucket, &input.key, [input.if_match, None])?;
         let gone = objects::delete(world, &input.bucket, &input.key, input.version_id.as_deref());
         let delete_marker = gone.as_ref().map(|object| object.delete_marker);
         let version_id = gone.and_then(|object| object.version());

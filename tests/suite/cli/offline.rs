@@ -78,18 +78,22 @@ fn check_tells_what_kind_of_file_it_is_given() {
 }
 
 #[test]
-fn check_suggests_the_letter_case_of_a_namespace() {
+fn check_refuses_an_unknown_namespace_and_suggests_the_one_that_was_meant() {
     for (written, meant) in [
-        ("aws:AutoScaling:asg", Some("aws:autoscaling:asg")),
-        ("AWS:ELBv2:ListenerRule:Api", Some("aws:elbv2:listenerrule:Api")),
+        ("aws:AutoScaling:asg", Some("did you mean aws:autoscaling:asg?")),
+        ("AWS:ELBv2:ListenerRule:Api", Some("did you mean aws:elbv2:listenerrule:Api?")),
         ("aws:elasticbeanstalk:environment:process:Admin", None),
         ("aws:elb:policies:Sticky", None),
-        ("Custom:Options", None),
+        ("Custom:Options", Some("correct it")),
     ] {
         let text = format!("OptionSettings:\n  {written}: {{A: 1, B: 2}}");
-        let expected = meant.map(|meant| format!("  warning: {written}: did you mean {meant}?\n"));
-        let expected = format!("./web.cfg.yml: ok\n{}", expected.unwrap_or_default());
-        assert_eq!(check("web.cfg.yml", text.as_bytes()), (Some(0), expected));
+        let expected = match meant {
+            Some(fix) => {
+                (Some(1), format!("./web.cfg.yml: Beanstalk has no namespace {written}: {fix}\n"))
+            }
+            None => (Some(0), "./web.cfg.yml: ok\n".into()),
+        };
+        assert_eq!(check("web.cfg.yml", text.as_bytes()), expected);
     }
 }
 

@@ -47,7 +47,8 @@ impl Surface {
     fn add_json(&mut self, path: &str, value: &Value) {
         for object in each(value).filter_map(Value::as_object) {
             // Each reason to wait has keys of its own.
-            let reason = object.get("reason").map(|reason| format!("({})", word(reason)));
+            let reason = object.get("reason").filter(|_| !object.contains_key("actor"));
+            let reason = reason.map(|reason| format!("({})", word(reason)));
             let reason = reason.unwrap_or_default();
             for (key, value) in object {
                 let path = format!("{path}{reason}.{key}");

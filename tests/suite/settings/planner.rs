@@ -42,6 +42,7 @@ impl Planner {
             label: None,
             cname: None,
             tier: Tier::Web,
+            platform: Vec::new(),
             linux: true,
             docker: false,
             description: Value::new(""),
@@ -106,7 +107,10 @@ impl Planner {
         match need {
             Need::Template(name) => {
                 let template = Template { options: self.template.clone(), ..Template::default() };
-                reads.templates.insert(name, Ok(Revision { template, id: "web".into() }));
+                reads.templates.insert(
+                    name,
+                    Ok(Revision { template, id: "web".into(), written: Default::default() }),
+                );
             }
             Need::Settings(env) => _ = reads.settings.insert(env, self.held.clone()),
             Need::Validation { env, .. } => _ = reads.validation.insert(env, Vec::new()),
@@ -116,6 +120,7 @@ impl Planner {
                 let completed = Event { time, request, kind: EventKind::Completed, message };
                 reads.events.insert((env, since), vec![completed]);
             }
+            Need::Witnesses => reads.witnesses = Some(Vec::new()),
             other => panic!("settings do not depend on {other:?}"),
         }
     }

@@ -25,6 +25,7 @@ seen! {
     RejectedBundle Abort WideWave
     Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm ToldWhyHarmStays
     BlightedNeighbour
+    ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
     ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
 

@@ -36,6 +36,8 @@ pub struct History {
     pub requests: Requests,
     /// The last number given to a bundle or a value.
     pub serial: u32,
+    /// Whether it is one of the histories of a team that uses gates.
+    has_gates: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +60,9 @@ enum Step {
     Illness,
     Jam,
     Approve,
+    ApproveChange,
+    Freeze,
+    UploadExcluded,
     OutsideVersion,
     Terminate,
     Cleanup,
@@ -106,7 +111,8 @@ impl History {
             1..30 => 90,
             _ => 300,
         };
-        let requests = first_requests(&mut rng, grace);
+        let mut requests = first_requests(&mut rng, grace);
+        let has_gates = add_gates(&mut requests, &mut Rng::with_seed(!rng.get_seed()));
         let policy = POLICIES[rng.usize(..POLICIES.len())];
         let add = |new: NewEnvironment| {
             let new = new.option("aws:elasticbeanstalk:command", "DeploymentPolicy", policy);
@@ -131,7 +137,7 @@ impl History {
             Template { revision: 0, ..requests.template }.text(),
         );
 
-        let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0 };
+        let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0, has_gates };
         history.publish(|requests| requests.manifest = File::Missing);
         for _ in 0..history.rng.u8(1..3) {
             history.upload(Quality::Good).await;
@@ -156,6 +162,13 @@ impl History {
         }
         if self.requests.entries.iter().any(|entry| entry.manual) {
             deck.extend([Step::Approve; 8]);
+        }
+        if self.has_gates {
+            deck.extend([Step::Freeze, Step::UploadExcluded, Step::UploadBad].repeat(5));
+        }
+        if self.requests.entries.iter().any(|entry| entry.always) {
+            self.approve_change().await;
+            deck.extend([Step::ApproveChange; 16]);
         }
         for _ in 0..self.rng.u8(3..8) {
             self.wait().await;
@@ -200,6 +213,9 @@ impl History {
             Step::UploadRubbish => self.upload_rubbish(),
             Step::Jam => self.jam().await,
             Step::Approve => self.approve().await,
+            Step::ApproveChange => self.approve_then_edit().await,
+            Step::Freeze => self.freeze().await,
+            Step::UploadExcluded => self.upload_excluded().await,
             Step::Overwrite => self.overwrite().await,
             Step::UploadAgain => self.upload_again().await,
             Step::EditTemplate => self.edit_template(Quality::Good),
@@ -264,6 +280,9 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
         suspend: false,
         hold: None,
         frozen: false,
+        always: false,
+        joint: false,
+        thaws: None,
     };
     let entries = match shape {
         0..4 => vec![entry("shop-prod", &[], Source::Follow)],
@@ -294,6 +313,7 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
         reverts: rng.u8(..3) > 0,
         alarms: rng.u8(..3) == 0,
         layered: rng.u8(..5) == 0,
+        windows: false,
         retention: (rng.u8(..8) > 0).then_some(retention),
         template: Template {
             file: File::Missing,
@@ -303,4 +323,23 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
             extra: false,
         },
     }
+}
+
+/// Gives about one history in four some of a team's gates, and returns whether this is one.
+fn add_gates(requests: &mut Requests, rng: &mut Rng) -> bool {
+    let promotes = requests.entries.iter().any(|entry| entry.source == Source::Promote);
+    if rng.u8(..4) > u8::from(promotes) {
+        return false;
+    }
+    requests.windows = rng.bool();
+    if let [first, last] = &mut requests.entries[..]
+        && last.source == Source::Promote
+    {
+        let worker = Entry { name: "shop-jobs", sides: vec!["shop-jobs"], ..first.clone() };
+        last.joint = true;
+        requests.entries.insert(1, worker);
+    }
+    let last = requests.entries.last_mut().unwrap();
+    last.always = !last.manual && rng.u8(..3) == 0;
+    true
 }

@@ -9,6 +9,7 @@ mod history;
 mod requests;
 mod run;
 mod steps;
+mod team;
 
 use std::{
     env,

@@ -1,6 +1,6 @@
 //! What a history asks for, in terms of its own, and the files that say so.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Ending, Health};
 use serde_json::{Value, json};
@@ -12,6 +12,10 @@ pub const PREFIX: &str = "shop-live";
 pub const SECRET: &str = "hush-";
 /// The value that an environment holds as an override.
 pub const KEPT: &str = "hush-kept";
+/// What the name of an upload begins with, if `follow` excludes it.
+pub const EXCLUDED: &str = "vpr";
+/// Under `windows`, changes may start in the first half of each such stretch of the clock.
+pub const CYCLE: Duration = Duration::from_secs(360);
 pub const SOAK: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +32,7 @@ pub struct Requests {
     pub alarms: bool,
     /// A template lies under the shared one, which overrules its only value.
     pub layered: bool,
+    pub windows: bool,
     pub retention: Option<Retention>,
     pub template: Template,
 }
@@ -55,6 +60,12 @@ pub struct Entry {
     pub repair: bool,
     /// A promotion needs approval.
     pub manual: bool,
+    /// Every change does.
+    pub always: bool,
+    /// It promotes only what the second entry has proven too.
+    pub joint: bool,
+    /// When an operator's freeze ends.
+    pub thaws: Option<SystemTime>,
     /// It is bound without `takeover`, while it holds a value of its own for `EXTRA`.
     pub overrides: bool,
     pub create: bool,
@@ -145,6 +156,11 @@ impl Requests {
         is_active.then_some(entry)
     }
 
+    /// The entries that one promotes from.
+    pub fn sources(&self, entry: &Entry) -> &[Entry] {
+        &self.entries[..1 + usize::from(entry.joint)]
+    }
+
     pub fn manifest_text(&self) -> String {
         let listed = self.entries.iter().filter(|entry| entry.listed);
         let entries: Value = listed.map(|entry| (entry.name, self.entry(entry))).collect();
@@ -153,6 +169,10 @@ impl Requests {
             "max_parallel": self.max_parallel,
             "process": self.process,
         });
+        if self.windows {
+            manifest["windows"] =
+                json!([{ "allow": "*/6 * * * *", "for": "3m", "zone": "Asia/Tokyo" }]);
+        }
         if let Some(rules) = self.retention {
             manifest["retention"] = json!({
                 "keep_last": rules.keep_last,
@@ -187,10 +207,16 @@ impl Requests {
         if entry.manual && entry.source == Source::Promote {
             keys["approval"] = json!("manual");
         }
+        if entry.always {
+            keys["approval"] = json!("always");
+        }
         match &entry.source {
             Source::None => {}
-            Source::Follow => keys["follow"] = json!("v*"),
+            Source::Follow => keys["follow"] = json!(["v*", format!("!{EXCLUDED}*")]),
             Source::Pin(label) => keys["version"] = json!(label),
+            Source::Promote if entry.joint => {
+                keys["promote"] = json!([first, self.entries[1].name])
+            }
             Source::Promote => keys["promote"] = json!(first),
         }
         if entry.after {

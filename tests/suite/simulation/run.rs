@@ -132,13 +132,14 @@ pub fn abort_hanging(sandbox: &Sandbox, checker: &Shared) {
     }
 }
 
-/// Until Beanstalk is not even asked anything, for longer than any soak or drain.
+/// Until Beanstalk is not even asked anything, for longer than any soak, drain or closed window.
 async fn until_idle(sandbox: &Sandbox, checker: &Shared) {
     for _ in 0..30 {
         sandbox.settle().await;
         let calls = checker.lock().beanstalk_calls;
         let is_paired = checker.lock().current().entries[0].sides.len() == 2;
-        sandbox.advance(if is_paired { 6 } else { 2 } * MINUTE).await;
+        let has_windows = checker.lock().current().windows;
+        sandbox.advance(if is_paired || has_windows { 6 } else { 2 } * MINUTE).await;
         abort_hanging(sandbox, checker);
         let steady = |status| matches!(status, Status::Ready | Status::Terminated);
         if checker.lock().beanstalk_calls == calls

@@ -19,12 +19,12 @@ use super::{
 };
 
 impl History {
-    fn next_serial(&mut self) -> u32 {
+    pub fn next_serial(&mut self) -> u32 {
         self.serial += 1;
         self.serial
     }
 
-    fn any_entry(&mut self) -> usize {
+    pub fn any_entry(&mut self) -> usize {
         self.rng.usize(..self.requests.entries.len())
     }
 
@@ -65,7 +65,7 @@ impl History {
         self.put(bundle).await;
     }
 
-    async fn put(&mut self, bundle: Bundle) {
+    pub async fn put(&mut self, bundle: Bundle) {
         // S3 tells the time in whole seconds, and so cannot order two keys within one.
         let last = self.checker.lock().uploads.last().map(|(at, _)| *at + Duration::from_secs(1));
         if let Some(gap) = last.and_then(|last| last.duration_since(self.sandbox.now()).ok()) {
@@ -139,7 +139,8 @@ impl History {
 
     pub fn edit_entry(&mut self) {
         let (at, serial, kind) = (self.any_entry(), self.next_serial(), self.rng.u8(..4));
-        let awaited = at == 0 && self.requests.entries.iter().any(|entry| entry.after);
+        let awaited =
+            self.requests.entries.iter().any(|it| (at == 0 && it.after) || (at == 1 && it.joint));
         self.publish(|requests| {
             let entry = &mut requests.entries[at];
             match kind {
@@ -185,7 +186,9 @@ impl History {
         let order = match self.rng.u8(..5) {
             0 => OperatorCommand::Retry,
             4 => OperatorCommand::Revert,
-            _ if entry.hold.is_some() || entry.frozen => OperatorCommand::Resume,
+            _ if entry.hold.is_some() || entry.frozen || entry.thaws.is_some() => {
+                OperatorCommand::Resume
+            }
             1 => OperatorCommand::Rollback,
             _ => OperatorCommand::Deploy(self.any_label().parse().unwrap()),
         };
@@ -238,7 +241,11 @@ impl History {
         }
         let hold = ordered.entry.hold.map(|hold| hold.label.to_string());
         let frozen = ordered.entry.settings_hold.is_some();
-        self.publish(|it| (it.entries[at].hold, it.entries[at].frozen) = (hold, frozen));
+        let thaws = entry.thaws.filter(|_| ordered.entry.freeze.is_some());
+        self.publish(|it| {
+            let entry = &mut it.entries[at];
+            (entry.hold, entry.frozen, entry.thaws) = (hold, frozen, thaws);
+        });
     }
 
     pub fn outside_deploy(&mut self, label: &str) {

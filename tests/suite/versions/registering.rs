@@ -196,7 +196,8 @@ async fn a_description_is_kept_cleaned_and_shortened() {
     let bucket = beanpole::aws::Bucket::new(&world.config("uploader"), BUCKET);
     let s3 = aws_sdk_s3::config::Builder::from(&world.config("uploader")).force_path_style(true);
     let body = bundle("a");
-    let text = Some("Fix 🚀 the\ncafé");
+    let description = Some("Fix 🚀 the\ncafé".into());
+    let text = &beanpole::aws::Metadata { description, ..Default::default() };
     beanpole::aws::upload::upload(&bucket, "shop/a.zip", &body[..], body.len() as u64, text)
         .await
         .unwrap();

@@ -23,7 +23,7 @@ fn every_key_is_read() {
     assert_eq!(layers(staging), ["web"]);
 
     let prod = &manifest.entries["shop-prod"];
-    assert!(matches!(&prod.source, Source::Promote(name) if &**name == "shop-staging"));
+    assert!(matches!(&prod.source, Source::Promote(names) if &*names[0] == "shop-staging"));
     assert_eq!(layers(prod), ["base", "saved:web"]);
     assert_eq!(prod.after.as_deref(), Some("shop-staging"));
     assert_eq!((prod.soak.as_mins(), prod.health.watch.as_mins()), (90, 5));
@@ -78,7 +78,7 @@ fn layers_have_several_spellings() {
 #[test]
 fn a_mention_takes_the_spelling_of_its_entry() {
     let shop = entry("promote: BASE, soak: 0s").unwrap();
-    assert!(matches!(&shop.source, Source::Promote(name) if &**name == "base"));
+    assert!(matches!(&shop.source, Source::Promote(names) if &*names[0] == "base"));
     assert_eq!(shop.after.as_deref(), Some("base"));
 }
 

@@ -37,6 +37,7 @@ fn the_schemas_have_the_readers_keys() {
         (&manifest, "/properties/retention", config::manifest::RETENTION_KEYS),
         (&manifest, "/definitions/entry", entry::KEYS),
         (&manifest, "/definitions/entry/properties/health", entry::HEALTH_KEYS),
+        (&manifest, "/definitions/window", config::windows::KEYS),
         (&manifest, "/definitions/option", settings::ITEM_KEYS),
         (&template, "", config::template::KEYS),
         (&template, "/properties/Platform", config::template::PLATFORM_KEYS),
@@ -81,6 +82,7 @@ fn the_docs_give_every_key_with_the_schemas_default() {
                     format!("`{}`", value.to_string().replace('"', "").replace(',', ", "))
                 }
                 None if key == "after" => "as `promote`".into(),
+                None if key == "windows" => "the manifest's".into(),
                 None => "none".into(),
             };
             let row = format!("| `{prefix}{key}` | {default} |");

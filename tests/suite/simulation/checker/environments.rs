@@ -120,6 +120,10 @@ impl Checker {
         if launch {
             self.coverage.add(Seen::Launch);
         }
+        let past = &self.pasts[&env.id];
+        let rolls_back =
+            call.param("VersionLabel").is_some_and(|it| past.troubled && past.ran.contains_key(it));
+        self.judge_gates(&env, call, looks, looks.reverts || rolls_back);
         if looks.reverts {
             return self.on_revert(&env, call);
         }
@@ -193,9 +197,9 @@ impl Checker {
                 .is_some_and(|it| it.hold.is_none() && it.source == Source::Follow)
         };
         let later = self.uploads_of(label).last().map_or(&[][..], |at| &self.uploads[at + 1..]);
-        let mut waiting = later
-            .iter()
-            .filter(|(at, bundle)| *at < looks.began && self.is_awaited(sandbox, bundle));
+        let mut waiting = later.iter().filter(|(at, bundle)| {
+            *at < looks.began && bundle.is_followed() && self.is_awaited(sandbox, bundle)
+        });
         if self.requests_since(looks.began).all(follows)
             && let Some((_, Bundle { name, .. })) = waiting.next()
         {
@@ -224,18 +228,23 @@ impl Checker {
                 }
                 (None, Source::Follow) => {
                     let floor = reached.upload.filter(|(rule, _)| *rule == entry.rule);
-                    let place =
-                        self.uploads_of(label).find(|at| floor.is_none_or(|f| *at >= f.1))?;
+                    let place = self.uploads_of(label).find(|at| {
+                        self.uploads[*at].1.is_followed() && floor.is_none_or(|f| *at >= f.1)
+                    })?;
                     Some((Reached { upload: Some((entry.rule, place)), ..same }, Seen::Deploy))
                 }
                 (None, Source::Promote) => {
                     let envs = sandbox.eb().environments();
-                    let sources = envs.iter().filter(|env| env.name == requests.entries[0].name);
-                    let first =
-                        sources.filter_map(|env| self.pasts[&env.id].ran.get(label)).min()?;
+                    let has_soaked = |source: &Entry| {
+                        let envs = envs.iter().filter(|env| env.name == source.name);
+                        let first = envs.filter_map(|env| self.pasts[&env.id].ran.get(label)).min();
+                        first.is_some_and(|first| *first + SOAK <= sandbox.now())
+                    };
                     let sound = self.labels[label].quality() == Quality::Good
                         && (!entry.manual || self.approved.contains(label));
-                    (sound && *first + SOAK <= sandbox.now()).then_some((same, Seen::Promotion))
+                    let seen = if entry.joint { Seen::JointPromotion } else { Seen::Promotion };
+                    (sound && requests.sources(entry).iter().all(has_soaked))
+                        .then_some((same, seen))
                 }
                 (None, Source::None) => None,
             }
@@ -366,7 +375,9 @@ impl Checker {
             true => !older("REVISION") && !older("OWN") || arriving.order.is_some(),
             false => self.request_for(sandbox, to, label, looks.began, leaving.reached).is_some(),
         };
-        let (back, to) = (leaving.troubled && !forward, &to.name);
+        let (is_troubled, side) = (leaving.troubled, to);
+        let (back, to) = (is_troubled && !forward, &to.name);
+        self.judge_gates(side, call, looks, is_troubled);
         match () {
             () if raced => {}
             () if doubled => {

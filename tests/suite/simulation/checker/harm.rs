@@ -158,8 +158,9 @@ impl Checker {
                     .revisions
                     .iter()
                     .any(|it| self.blamed.contains(it) || !self.ran_well.contains(it));
-            let is_free =
-                requests.steering(&env.name).is_some_and(|it| it.hold.is_none() && !it.frozen);
+            let is_free = requests.steering(&env.name).is_some_and(|it| {
+                it.hold.is_none() && !it.frozen && !self.waits_for_good(sandbox, it)
+            });
             requests.entries.len() > 1 && is_suspect && (!is_free || sandbox.eb().is_ill(&env))
         })
     }

@@ -3,6 +3,7 @@
 //! `beanpole history` shows.
 
 mod environments;
+mod gates;
 mod harm;
 mod health;
 mod outcome;
@@ -17,6 +18,7 @@ use std::{
 use beanpole::sandbox::{Call, Fault, Function, Outcome, Sandbox, Service, Setup, Switches};
 pub use environments::Outside;
 use environments::Past;
+pub use gates::Approved;
 use serde_json::Value;
 pub use versions::Bundle;
 use versions::Known;
@@ -42,6 +44,7 @@ pub enum Invariant {
     GoodStays,
     BacksOff,
     Drains,
+    GatesHold,
     NoSecret,
     Converges,
     StaysAtRest,
@@ -78,6 +81,7 @@ pub struct Checker {
     /// Those that an environment had while it was not.
     ran_well: BTreeSet<u32>,
     approved: BTreeSet<String>,
+    pub approved_changes: Vec<Approved>,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
     last_swap: Option<SystemTime>,

@@ -148,17 +148,17 @@ impl Checker {
         let requests = self.current();
         let (template, first) = (requests.template, requests.entries[0].name);
         let led = !entry.after
-            || (requests
-                .steering(first)
-                .is_some_and(|first| first.hold.is_none() && !first.frozen)
-                && (sandbox.eb().environment(first))
-                    .is_some_and(|env| is_ready(&env) && env.health == Health::Green)
+            || (requests.steering(first).is_some_and(|first| {
+                first.hold.is_none() && !first.frozen && !self.waits_for_good(sandbox, first)
+            }) && (sandbox.eb().environment(first))
+                .is_some_and(|env| is_ready(&env) && env.health == Health::Green)
                 && !self.firing.contains_key(first));
         // A termination fails the update under way, which stops the wave.
         let interrupted = requests.entries.len() > 1
             && sandbox.eb().environments().iter().any(|env| env.status == Status::Terminated);
         led && !interrupted
             && !entry.frozen
+            && !self.waits_for_good(sandbox, entry)
             && !self.lacks_proof(sandbox)
             && (template.file, template.quality) == (File::Valid, Quality::Good)
             && !self.blamed.contains(&template.revision)
@@ -176,7 +176,7 @@ impl Checker {
                 (label.clone(), first_asked(&|e| e.source == entry.source))
             }
             (None, Source::Follow) => {
-                let (at, newest) = self.uploads.last()?;
+                let (at, newest) = self.uploads.iter().rfind(|(_, bundle)| bundle.is_followed())?;
                 let mut labels = self.labels.iter();
                 let (label, known) = labels.find(|(_, k)| k.upload.as_ref() == Some(newest))?;
                 // `follow` passes over a version that was deleted since it was uploaded.
@@ -186,6 +186,17 @@ impl Checker {
                 let source = sandbox.eb().environment(self.current().entries[0].name)?;
                 let label = source.label.clone().filter(|_| source.health == Health::Green)?;
                 let past = &self.pasts[&source.id];
+                let agrees = |other: &Entry| {
+                    sandbox.eb().environment(other.name).is_some_and(|env| {
+                        let past = &self.pasts[&env.id];
+                        is_ready(&env)
+                            && env.health == Health::Green
+                            && env.instances.iter().all(|instance| instance.label == source.label)
+                            && env.label == source.label
+                            && past.outside_changes == 0
+                            && !past.blamed.contains(&label)
+                    })
+                };
                 // It is promoted unless that would go backwards, which the newest upload cannot.
                 let proven = self.uploads_of(&label).any(|at| at + 1 == self.uploads.len())
                     && self
@@ -193,6 +204,7 @@ impl Checker {
                         .iter()
                         .all(|(l, k)| k.upload.is_some() || !l.starts_with('v') || l == "v0")
                     && !past.blamed.contains(&label)
+                    && self.current().sources(entry)[1..].iter().all(agrees)
                     && source.instances.iter().all(|instance| instance.label == source.label)
                     && (!entry.manual || self.approved.contains(&label))
                     && past.outside_changes == 0;

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::{Checker, Invariant, Looks};
 use crate::simulation::{
     coverage::Seen,
-    requests::{APP, File, Quality, Requests, Retention, Source},
+    requests::{APP, EXCLUDED, File, Quality, Requests, Retention, Source},
 };
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -26,6 +26,10 @@ pub struct Bundle {
 impl Bundle {
     pub fn new(name: String, serial: u32, quality: Quality) -> Self {
         Self { name, bytes: local::zip(&[("Procfile", &format!("web: {serial}"))]).into(), quality }
+    }
+
+    pub fn is_followed(&self) -> bool {
+        !self.name.starts_with(EXCLUDED)
     }
 }
 
@@ -73,6 +77,9 @@ impl Checker {
             sandbox.now(),
             format!("{} is uploaded {how}: {:?}", bundle.name, bundle.quality),
         );
+        if !bundle.is_followed() {
+            self.coverage.add(Seen::ExcludedUpload);
+        }
         self.uploads.push((sandbox.now(), bundle));
         self.check_bundles(sandbox);
     }

@@ -1,0 +1,68 @@
+# Plans a change of the manifest or templates on its pull request, and applies it on merge. Copy it
+# to .github/workflows/. See docs/github-actions.md for the roles and variables.
+name: config
+
+on:
+  pull_request:
+    paths: [config/**]
+  push:
+    branches: [main]
+    paths: [config/**]
+
+# One apply at a time, so that an older commit never overtakes a newer one.
+concurrency: config-${{ github.ref }}
+
+permissions:
+  contents: read
+  id-token: write
+
+env:
+  APPLICATION: shop
+
+jobs:
+  plan:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - &cache
+        uses: actions/cache@v4
+        id: cache
+        with:
+          path: release/bin
+          key: beanpole-${{ runner.arch }}-${{ vars.BEANPOLE_COMMIT }}
+      - &install
+        name: Install beanpole
+        if: steps.cache.outputs.cache-hit != 'true'
+        env:
+          REPOSITORY: ${{ vars.BEANPOLE_REPOSITORY }}
+          COMMIT: ${{ vars.BEANPOLE_COMMIT }}
+        run: cargo install --locked --git "$REPOSITORY" --rev "$COMMIT" --bin beanpole --root release
+      - uses: aws-actions/configure-aws-credentials@v4
+        with:
+          role-to-assume: ${{ vars.VIEWER_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - name: Plan
+        shell: bash
+        run: |
+          release/bin/beanpole plan "$APPLICATION" --file config 2>&1 |
+            sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+
+  apply:
+    if: github.event_name == 'push'
+    environment: config
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - *cache
+      - *install
+      - uses: aws-actions/configure-aws-credentials@v4
+        with:
+          role-to-assume: ${{ vars.OPERATOR_ROLE }}
+          role-session-name: github-${{ github.run_id }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - name: Apply, and wait for the verdicts
+        # 3 means that it is applied, and waits for an approval, a window or the end of a freeze.
+        run: |
+          reason=$(git log -1 --format='%h %an: %<(80,trunc)%s')
+          release/bin/beanpole apply "$APPLICATION" config --wait --reason "$reason" || [ $? = 3 ]

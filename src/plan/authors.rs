@@ -1,0 +1,88 @@
+//! Whom a change or a notice is put down to.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::input::{EnvInput, PlanInput, Result};
+use crate::model::{
+    Author, Change, DesiredVersion, EnvRecord, Kind, Notice, Origin, Purpose, Reason,
+    SettingsRollout, Written, sha256,
+};
+
+/// How long before an outside change is seen the call behind it may have been made.
+const OUTSIDE_CALL: SignedDuration = SignedDuration::from_hours(1);
+const SKEW: SignedDuration = SignedDuration::from_mins(1);
+
+/// The origin of a change that is about to start. An automatic rollback is beanpole's own, and part
+/// of the rollout that it takes back.
+pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change) -> Result<Origin> {
+    let is_asked = change.is_revert() && record.rollout.pending_revert().is_some_and(|it| it.asked);
+    let author = match change {
+        _ if is_asked => asker(cx, record),
+        _ if change.is_rollback() => return Ok(sequel(cx, record.origin.as_ref(), None)),
+        Change::Deploy(deploy) if deploy.purpose == Purpose::Repair => None,
+        Change::Deploy(deploy) => of_version(cx, record, &deploy.version)?,
+        Change::Settings(update) if update.repair => None,
+        Change::Settings(_) if record.settings.is_reloading() => asker(cx, record),
+        Change::Settings(update) => of_settings(cx, record, &update.rollout)?,
+        Change::Launch { .. } => of_file(cx.input, &cx.input.reads.manifest)?,
+    };
+    Ok(sequel(cx, None, author))
+}
+
+/// An origin that carries on an `earlier` rollout, or else begins one.
+pub fn sequel(cx: EnvInput, earlier: Option<&Origin>, author: Option<Author>) -> Origin {
+    let fresh = || sha256(format!("{} {}", cx.name, cx.now))[..12].into();
+    let rollout = earlier.map_or_else(fresh, |earlier| earlier.rollout.clone());
+    Origin { rollout, author: author.unwrap_or_default() }
+}
+
+pub fn of_version(
+    cx: EnvInput,
+    record: &EnvRecord,
+    version: &DesiredVersion,
+) -> Result<Option<Author>> {
+    Ok(match version.reason {
+        Reason::Upload(_) | Reason::Promotion(_) => cx.input.record(&version.label)?.author.clone(),
+        Reason::Pin => of_file(cx.input, &cx.input.reads.manifest)?,
+        Reason::Hold(_) => asker(cx, record),
+        Reason::Mirror => record.origin.as_ref().map(|origin| origin.author.clone()),
+    })
+}
+
+/// Puts a change from outside down to whoever last called Beanstalk about one of these environments.
+pub fn sign_outside(input: &PlanInput, subjects: &[&str], notice: &mut Notice) -> Result<()> {
+    if matches!(notice.event, Kind::OutsideChange | Kind::DriftDetected)
+        && let Some(author) = witnessed(input, subjects, input.now - OUTSIDE_CALL)?
+    {
+        notice.sign(&author);
+    }
+    Ok(())
+}
+
+fn asker(cx: EnvInput, record: &EnvRecord) -> Option<Author> {
+    cx.input.records.entry(record.identity.entry.as_ref()?).value.asker
+}
+
+/// The author of the newest file among those that a change comes from.
+fn of_settings(cx: EnvInput, record: &EnvRecord, of: &SettingsRollout) -> Result<Option<Author>> {
+    let reads = cx.input.reads;
+    let taken = reads.templates.iter().filter(|(name, _)| of.templates.contains(&name.to_string()));
+    let mut files = Vec::from_iter(taken.filter_map(|(_, it)| Some(&it.as_ref().ok()?.written)));
+    if files.is_empty() || of.templates.iter().any(|it| !record.settings.layers.contains_key(it)) {
+        files.push(&reads.manifest);
+    }
+    files.into_iter().max_by_key(|file| file.at).map_or(Ok(None), |file| of_file(cx.input, file))
+}
+
+fn of_file(input: &PlanInput, file: &Written) -> Result<Option<Author>> {
+    match &file.author {
+        None => witnessed(input, &[&file.subject], file.at - SKEW),
+        named => Ok(named.clone()),
+    }
+}
+
+fn witnessed(input: &PlanInput, subjects: &[&str], since: Timestamp) -> Result<Option<Author>> {
+    let mut witnesses = input.witnesses()?.iter();
+    let last = witnesses.rfind(|it| it.at >= since && subjects.contains(&&*it.subject));
+    Ok(last.map(|witness| witness.author()))
+}

@@ -1,0 +1,86 @@
+//! What an environment's files would do if no gate, hold or wave stood in their way. It is only shown.
+
+use std::collections::BTreeMap;
+
+use super::{
+    env::compose_launch,
+    input::{EnvInput, Result},
+    output::{Action, Edit, EnvPlan},
+    settings::{Comparison, DesiredSettings, Digests, changed_layers, desired_settings, objection},
+};
+use crate::model::{Entry, EnvRecord, Layer, OptionKey, Status, Tier, config::nearest};
+
+#[derive(Default)]
+pub struct Foresight {
+    pub edits: BTreeMap<OptionKey, Edit>,
+    /// Why they would be refused.
+    pub objection: Option<String>,
+    pub note: Option<String>,
+}
+
+impl Foresight {
+    fn refused(objection: Option<String>) -> Self {
+        Self { objection, ..Self::default() }
+    }
+}
+
+/// Any validation among the reads must be one that this has asked for.
+pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<Foresight> {
+    let Some(entry) = cx.entry else { return Ok(Foresight::default()) };
+    let desired = &match desired_settings(cx.input, entry)? {
+        Ok(desired) => desired,
+        Err(error) => return Ok(Foresight::refused(Some(error.to_string()))),
+    };
+    let Some(env) = cx.living() else {
+        return Ok(Foresight::refused(of_missing(cx, entry, desired, &member.record)));
+    };
+    let record = &member.record.settings;
+    let is_sent =
+        |action: &Action| matches!(action, Action::Configure { env, .. } if env == cx.name);
+    let is_validated =
+        actions.iter().any(is_sent) && member.out.edits.values().all(|it| !it.deferred);
+    if is_validated
+        || (desired.options.is_empty() && record.applied.is_empty())
+        || (entry.pair.is_some() && !cx.is_live())
+        || env.status == Status::Launching
+        || env.tier == Tier::Cluster
+    {
+        return Ok(Foresight::default());
+    }
+    let (held, changed) = (&cx.held()?, &changed_layers(entry, desired, record));
+    let digests = Digests(&cx.input.app.salt);
+    let comparison =
+        Comparison { digests, env, entry, desired, held, record, changed, deferred: &[] };
+    let edits = comparison.run().edits;
+    let changes: Layer =
+        edits.iter().map(|(key, edit)| (key.clone(), edit.value.clone())).collect();
+    if env.is_ready() {
+        let objection = objection(cx, &comparison, record, &edits, &changes)?;
+        return Ok(Foresight { edits, objection, note: None });
+    }
+    let note = (!edits.is_empty()).then(|| "it is busy, so its changes are not validated".into());
+    Ok(Foresight { edits, objection: None, note })
+}
+
+/// Why an environment that has never been there will not come to be.
+fn of_missing(
+    cx: EnvInput,
+    entry: &Entry,
+    desired: &DesiredSettings,
+    record: &EnvRecord,
+) -> Option<String> {
+    if record.identity.launched
+        || (!entry.create && (record.identity.id.is_some() || cx.env.is_some()))
+    {
+        return None;
+    }
+    if entry.create {
+        return compose_launch(cx, desired, None, None).err().map(|wait| wait.to_string());
+    }
+    let living = cx.input.envs.values().filter(|env| env.is_alive()).map(|env| &*env.name);
+    let fix = match nearest(cx.name, living) {
+        Some(near) => format!("did you mean {near}?"),
+        None => "check the name, or set `create`".into(),
+    };
+    Some(format!("the application has no environment {}: {fix}", cx.name))
+}

@@ -1,0 +1,80 @@
+//! No change starts past an approval, a freeze or a window, and none of them delays a rollback.
+
+use std::time::{Duration, SystemTime};
+
+use beanpole::sandbox::{Call, Environment, Sandbox};
+
+use super::{Checker, Invariant, Looks};
+use crate::simulation::{
+    coverage::Seen,
+    requests::{CYCLE, Entry, Requests},
+};
+
+/// What was desired when an operator approved.
+pub struct Approved {
+    pub label: Option<String>,
+    pub revision: u32,
+    pub own: Option<u32>,
+}
+
+/// Whether a window was open at some moment from `from` to `to`.
+fn was_open(from: SystemTime, to: SystemTime) -> bool {
+    let into = |time: SystemTime| {
+        time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis() % CYCLE.as_millis()
+    };
+    let is_open = |time| into(time) < CYCLE.as_millis() / 2;
+    is_open(from) || is_open(to) || to.duration_since(from).unwrap_or(Duration::ZERO) >= CYCLE / 2
+}
+
+impl Checker {
+    /// Judges an update of `env`, or a swap to it.
+    pub(super) fn judge_gates(
+        &mut self,
+        env: &Environment,
+        call: &Call,
+        looks: Looks,
+        goes_back: bool,
+    ) {
+        let label =
+            call.param("VersionLabel").filter(|_| self.entry_of(&env.name).sides.len() == 1);
+        let shut = |requests: &Requests, entry: &Entry| {
+            let covers = |it: &Approved| {
+                (it.revision, it.own) == (requests.template.revision, entry.own)
+                    && (label.is_none() || label == it.label.as_deref())
+            };
+            [
+                (entry.always && !self.approved_changes.iter().any(covers), "no approval"),
+                (entry.thaws.is_some_and(|at| call.time < at), "a freeze"),
+                (requests.windows && !was_open(looks.began, call.time), "a closed window"),
+            ]
+            .into_iter()
+            .find_map(|(is_shut, why)| (is_shut && entry.hold.is_none()).then_some(why))
+        };
+        let verdicts = self
+            .requests_since(looks.began)
+            .filter_map(|(_, it)| Some(shut(it, it.steering(&env.name)?)));
+        let (entry, why) = (self.entry_of(&env.name), verdicts.min().flatten());
+        let passed = [
+            (entry.always, Seen::ApprovedChange),
+            (entry.thaws.is_some(), Seen::AfterFreeze),
+            (self.current().windows, Seen::InWindow),
+        ];
+        match (why, goes_back) {
+            (Some(_), true) => self.coverage.add(Seen::WayBackPastGate),
+            (Some(why), false) => {
+                self.fail(
+                    Invariant::GatesHold,
+                    format!("{} was sent {} past {why}", env.name, call.params),
+                );
+            }
+            (None, _) => {
+                passed.into_iter().filter(|it| it.0).for_each(|it| self.coverage.add(it.1))
+            }
+        }
+    }
+
+    /// Whether a gate may keep changes from an entry for good.
+    pub(super) fn waits_for_good(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
+        entry.hold.is_none() && (entry.always || entry.thaws.is_some_and(|at| sandbox.now() < at))
+    }
+}

@@ -1,0 +1,81 @@
+//! What a team does with its gates in a history.
+
+use std::time::{Duration, SystemTime};
+
+use beanpole::{
+    controller::{LocalFiles, Scope, command, preview},
+    model::Freeze,
+    plan::{Wait, command::OperatorCommand, report::Detail},
+};
+
+use super::{
+    checker::{Approved, Bundle},
+    history::History,
+    requests::{APP, EXCLUDED, Quality},
+};
+
+impl History {
+    pub async fn upload_excluded(&mut self) {
+        let serial = self.next_serial();
+        self.put(Bundle::new(format!("{EXCLUDED}{serial}"), serial, Quality::Good)).await;
+    }
+
+    /// Freezes an entry, for minutes or for good: at times just as a bad version is on its way there.
+    pub async fn freeze(&mut self) {
+        if self.rng.u8(..3) > 0 {
+            self.sandbox.elapse(Duration::from_secs(150)).await;
+            self.upload(Quality::Sickens).await;
+            self.sandbox.elapse(Duration::from_secs(10)).await;
+        }
+        let (at, is_brief) = (self.any_entry(), self.rng.bool());
+        let length = Duration::from_secs(if is_brief { 200 } else { 300 * 24 * 3600 });
+        let thaws: SystemTime = self.sandbox.now() + length;
+        let until = is_brief.then(|| thaws.try_into().unwrap());
+        if self.give(at, OperatorCommand::Freeze(Freeze { until })).await {
+            self.publish(|requests| requests.entries[at].thaws = Some(thaws));
+        }
+    }
+
+    /// Makes a change and approves it, and at times makes another at once.
+    pub async fn approve_then_edit(&mut self) {
+        for is_approved in [true, false] {
+            match self.rng.u8(..if is_approved { 2 } else { 4 }) {
+                0 => self.upload(Quality::Good).await,
+                1 => self.edit_template(Quality::Good),
+                _ => {}
+            }
+            if is_approved {
+                self.sandbox.elapse(Duration::from_secs(5)).await;
+                self.approve_change().await;
+            }
+        }
+    }
+
+    /// Approves whatever a plan shows for the entry under `approval: always`.
+    pub async fn approve_change(&mut self) {
+        let at = self.requests.entries.len() - 1;
+        let (entry, app) = (self.requests.entries[at].clone(), APP.parse().unwrap());
+        let report = async {
+            let snapshot =
+                preview::look(&self.operator, &app, &Scope::Whole, &LocalFiles::default()).await?;
+            preview::report(&self.operator, snapshot, Detail::Quick).await
+        };
+        let envs = Box::pin(report).await.map(|report| report.environments).unwrap_or_default();
+        let Some(env) = envs.iter().find(|env| *env.name == *entry.sides[0]) else { return };
+        let Some(Wait::Unapproved { change: Some(id) }) = env.gates.first().map(|it| &it.wait)
+        else {
+            return;
+        };
+        let label = env.wanted.as_ref().map(ToString::to_string);
+        let approved =
+            Approved { label, revision: self.requests.template.revision, own: entry.own };
+        self.checker.lock().approved_changes.push(approved);
+        self.give(at, OperatorCommand::ApproveChange(id.clone())).await;
+    }
+
+    async fn give(&mut self, at: usize, order: OperatorCommand) -> bool {
+        let (app, name) = (APP.parse().unwrap(), self.requests.entries[at].name.parse().unwrap());
+        self.tell(format!("an operator orders {order:?} on {name}"));
+        Box::pin(command::record(&self.operator, &app, &name, &order)).await.is_ok()
+    }
+}
