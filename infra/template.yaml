@@ -274,6 +274,8 @@ Resources:
                   - Fn::GetAtt: [HealthWorsenedRule, Arn]
                   - Fn::GetAtt: [ApiCallRule, Arn]
                   - Fn::GetAtt: [ReconcileWantedRule, Arn]
+                  - Fn::GetAtt: [SecretRotatedRule, Arn]
+                  - Fn::GetAtt: [ParameterChangedRule, Arn]
 
   ReconcileMapping:
     Type: AWS::Lambda::EventSourceMapping
@@ -436,6 +438,33 @@ Resources:
         detail-type: [Version Registered, Version Restored, Change Requested]
         detail:
           bucket: [{Ref: Bucket}]
+      Targets:
+        - Id: reconcile
+          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+
+  # Neither of these two events holds a value.
+  SecretRotatedRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: A secret has a new current value
+      EventPattern:
+        source: [aws.secretsmanager]
+        detail-type: [Secret Label Updated]
+        detail:
+          labelUpdated: [AWSCURRENT]
+      Targets:
+        - Id: reconcile
+          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+
+  ParameterChangedRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: A parameter has a new value
+      EventPattern:
+        source: [aws.ssm]
+        detail-type: [Parameter Store Change]
+        detail:
+          operation: [Create, Update]
       Targets:
         - Id: reconcile
           Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
@@ -699,6 +728,8 @@ Resources:
                   - elasticbeanstalk:DescribeConfigurationSettings
                   - elasticbeanstalk:DescribeEnvironmentHealth
                   - elasticbeanstalk:DescribeEvents
+                  - elasticbeanstalk:DescribePlatformVersion
+                  - elasticbeanstalk:ListPlatformVersions
                   - elasticbeanstalk:ValidateConfigurationSettings
                 Resource: "*"
               # Elastic Beanstalk answers those calls by reading these as the caller, in AWS's own
@@ -750,6 +781,7 @@ Resources:
                       - elasticbeanstalk:CreateApplication
                       - elasticbeanstalk:CreateApplicationVersion
                       - elasticbeanstalk:CreateEnvironment
+                      - elasticbeanstalk:RestartAppServer
                       - elasticbeanstalk:SwapEnvironmentCNAMEs
                       - elasticbeanstalk:UpdateEnvironment
                     Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
@@ -1009,6 +1041,8 @@ Resources:
               - elasticbeanstalk:DescribeEnvironments
               - elasticbeanstalk:DescribeEvents
               - elasticbeanstalk:DescribeInstancesHealth
+              - elasticbeanstalk:DescribePlatformVersion
+              - elasticbeanstalk:ListPlatformVersions
               - elasticbeanstalk:ValidateConfigurationSettings
             Resource: "*"
           # Elastic Beanstalk answers those calls by reading these as the caller.
@@ -1111,6 +1145,8 @@ Resources:
               - elasticbeanstalk:DescribeEnvironments
               - elasticbeanstalk:DescribeEvents
               - elasticbeanstalk:DescribeInstancesHealth
+              - elasticbeanstalk:DescribePlatformVersion
+              - elasticbeanstalk:ListPlatformVersions
               - elasticbeanstalk:RequestEnvironmentInfo
               - elasticbeanstalk:RetrieveEnvironmentInfo
               - elasticbeanstalk:ValidateConfigurationSettings

@@ -2,10 +2,12 @@ environments:
   shop-staging:
     template: web
     follow: "*"
+    platform: recommended
   shop-prod:
     template: web
     promote: shop-staging
     soak: 10m
+    platform: recommended
     settings:
       aws:autoscaling:asg: {MinSize: 2}
 retention:

@@ -121,7 +121,7 @@ impl Beanstalk {
     }
 
     /// Every page, or an error: a partial listing is never returned.
-    async fn pages<P, I, T, E, F>(
+    pub(super) async fn pages<P, I, T, E, F>(
         &self,
         call: &'static str,
         send: impl Fn(Option<String>) -> F,

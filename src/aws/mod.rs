@@ -12,6 +12,7 @@ mod error;
 #[cfg(feature = "cli")]
 pub mod logs;
 mod metadata;
+pub mod platforms;
 #[cfg(feature = "cli")]
 pub mod stack;
 pub mod update;

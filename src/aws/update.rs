@@ -11,7 +11,7 @@ use super::{
     error::{Cause, Result},
     wording::Meaning,
 };
-use crate::model::{Answer, App, EnvName, Label, Launch, Layer, OptionKey, Platform, Tier};
+use crate::model::{Answer, App, EnvName, Label, Launch, Layer, OptionKey, Platform, Task, Tier};
 
 const UPDATE: &str = "elasticbeanstalk:UpdateEnvironment";
 
@@ -46,6 +46,15 @@ pub async fn configure(
         .set_option_settings(some(set))
         .set_options_to_remove(some(remove));
     answer(eb.call(UPDATE, Repeat::IfThrottled, || request.clone().send()).await)
+}
+
+pub async fn upkeep(eb: &Beanstalk, app: &App, env: &EnvName, id: &str, task: &Task) -> Answer {
+    if let Some(arn) = task.platform() {
+        let request = update(eb, app, env, id).platform_arn(arn.as_str());
+        return answer(eb.call(UPDATE, Repeat::IfThrottled, || request.clone().send()).await);
+    }
+    let send = || eb.client.restart_app_server().environment_name(&**env).environment_id(id).send();
+    answer(eb.call("elasticbeanstalk:RestartAppServer", Repeat::IfThrottled, send).await)
 }
 
 pub async fn launch(eb: &Beanstalk, app: &App, launch: &Launch) -> Answer {

@@ -72,7 +72,8 @@ pub fn event_kind(text: &str, severe: bool) -> EventKind {
                   update environment operation is complete, but with errors|\
                   create environment operation is complete, but with errors";
     let completed = "environment update completed successfully|createenvironment completed|\
-                     successfully deployed new configuration|successfully launched environment";
+                     successfully deployed new configuration|successfully launched environment|\
+                     restarted application server";
     let troubled = opens("launched environment") && lower.contains(" issues during launch");
     let configuring = opens("updating environment") && lower.contains("'s configuration settings");
     let kinds = [
@@ -83,6 +84,7 @@ pub fn event_kind(text: &str, severe: bool) -> EventKind {
             EventKind::Swapping,
         ),
         (opens("environment update is starting"), EventKind::Updating),
+        (opens("restartappserver is starting"), EventKind::Restarting),
         (configuring, EventKind::Configuring),
         (opens("deploying new version"), EventKind::Deploying),
         (opens(completed), EventKind::Completed),

@@ -151,6 +151,15 @@ pub enum Remote {
         #[arg(long)]
         show_values: bool,
     },
+    /// Restart the application servers. On a pair, restart the idle side and swap
+    Restart {
+        env: String,
+        /// Do not ask, even on a terminal
+        #[arg(long, short)]
+        yes: bool,
+        #[command(flatten)]
+        follow: Follow,
+    },
     /// Try again what failed on an environment
     Retry { env: String },
     /// Stop all changes. References are still recorded

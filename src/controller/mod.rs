@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub mod apply;
+pub mod branches;
 pub mod cleanup;
 pub mod command;
 mod context;

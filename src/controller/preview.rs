@@ -33,6 +33,7 @@ pub async fn look(
         (loaded.manifest, loaded.last_good) = (Ok(local.manifest.clone()), None);
     }
     let mut snapshot = read_ledger(cx, app, scope, loaded).await?;
+    (snapshot.is_preview, snapshot.reads.is_survey) = (true, matches!(scope, Scope::Whole));
     list_environments(cx, &mut snapshot, scope, None).await?;
     for (name, revision) in local.templates.clone() {
         snapshot.reads.templates.insert(TemplateRef::File(name), Ok(revision));

@@ -89,8 +89,8 @@ impl Transaction {
         let (before, after) = (&old.value.rollout, &new.rollout);
         self.claimed.extend(after.deploying().filter(|l| before.deploying() != Some(l)).cloned());
         self.taking += i64::from(after.is_taking()) - i64::from(before.is_taking());
-        if new.settings.marks() != old.value.settings.marks() {
-            self.stops.push((name.clone(), new.settings.marks()));
+        if new.marks() != old.value.marks() {
+            self.stops.push((name.clone(), new.marks()));
         }
         self.put(name, old, new)
     }

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    App, EnvName, Health, Label, Message, OptionKey, Options, Platform, Tier, Value, options,
+    App, EnvName, Health, Label, Message, OptionKey, Options, Platform, PlatformArn, Tier, Value,
+    options,
 };
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,13 @@ impl Environment {
 
     pub fn is_alive(&self) -> bool {
         !matches!(self.status, Status::Terminating | Status::Terminated)
+    }
+
+    pub fn platform_arn(&self) -> Option<PlatformArn> {
+        self.platform.iter().find_map(|platform| match platform {
+            Platform::Arn(arn) => PlatformArn::parse(arn),
+            Platform::SolutionStack(_) => None,
+        })
     }
 
     pub fn prefix(&self) -> Option<String> {
@@ -102,6 +110,7 @@ pub enum EventKind {
     Deploying,
     Configuring,
     Swapping,
+    Restarting,
     Completed,
     /// An error, an abort or a revert, whatever its severity.
     Failed,
@@ -116,6 +125,7 @@ impl EventKind {
             Self::Deploying => "Deploying the new version.",
             Self::Configuring => "Updating the settings.",
             Self::Swapping => "Swapping CNAMEs.",
+            Self::Restarting => "Restarting the application servers.",
             Self::Completed => "Beanstalk has completed it.",
             Self::Failed | Self::Other => return None,
         })

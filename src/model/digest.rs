@@ -37,6 +37,11 @@ impl Digest {
         Self(format!("suspect {}", &sha256(template)[..16]))
     }
 
+    /// The mark, among a wave's stops, of a platform version or a rotated secret that did harm.
+    pub fn upkeep_stop(what: &str) -> Self {
+        Self(format!("upkeep {}", &sha256(what)[..16]))
+    }
+
     /// The mark, among a wave's stops, that this content has run well.
     pub fn proof(&self) -> Self {
         Self(format!("proof {}", self.0))

@@ -9,7 +9,7 @@ use std::{
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{EnvName, HealthPolicy, Label, Layer, TemplateName, Window};
+use super::{EnvName, HealthPolicy, Label, Layer, PlatformRule, TemplateName, Window};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -43,6 +43,8 @@ pub struct Entry {
     pub drift: DriftPolicy,
     pub health: HealthPolicy,
     pub rollback: RollbackPolicy,
+    pub platform: Option<PlatformRule>,
+    pub restart_on_rotation: bool,
     pub create: bool,
     pub cname_prefix: Option<String>,
     pub suspend: bool,

@@ -14,11 +14,12 @@ pub mod name;
 pub mod notice;
 pub mod option;
 pub mod options;
+mod platform;
 pub mod record;
 pub mod template;
 pub mod text;
 mod window;
 
 pub use {alarm::*, alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*};
-pub use {author::*, chat::*, window::*};
+pub use {author::*, chat::*, platform::*, window::*};
 pub use {name::*, notice::*, option::*, record::*, template::*, text::*};

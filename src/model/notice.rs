@@ -50,6 +50,7 @@ kinds! {
     SettingsDiffer = "Settings Differ",
     FileRejected = "File Rejected",
     TemplateMismatch = "Template Mismatch",
+    PlatformOutdated = "Platform Outdated",
     QuotaReached = "Quota Reached",
     QuotaExhausted = "Quota Exhausted",
     CleanupWarning = "Cleanup Warning",
@@ -72,6 +73,7 @@ impl Kind {
                 | RepairStopped
                 | FileRejected
                 | TemplateMismatch
+                | PlatformOutdated
                 | QuotaExhausted
                 | CleanupWarning
         )
@@ -101,6 +103,8 @@ pub enum Subject {
     Settings,
     Launch,
     Swap,
+    Platform,
+    Restart,
 }
 
 /// One event of beanpole's.

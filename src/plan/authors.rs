@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::input::{EnvInput, PlanInput, Result};
 use crate::model::{
-    Author, Change, DesiredVersion, EnvRecord, Kind, Notice, Origin, Purpose, Reason,
-    SettingsRollout, Written, sha256,
+    Author, Change, DesiredVersion, EnvRecord, Kind, Notice, Origin, PlatformRule, Purpose, Reason,
+    SettingsRollout, Task, Upkeep, Written, sha256,
 };
 
 /// How long before an outside change is seen the call behind it may have been made.
@@ -24,7 +24,15 @@ pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change) -> Result<Origi
         Change::Settings(update) if update.repair => None,
         Change::Settings(_) if record.settings.is_reloading() => asker(cx, record),
         Change::Settings(update) => of_settings(cx, record, &update.rollout)?,
-        Change::Launch { .. } => of_file(cx.input, &cx.input.reads.manifest)?,
+        Change::Upkeep(Upkeep { task: Task::Restart(restart), .. }) => {
+            asker(cx, record).filter(|_| restart.is_asked)
+        }
+        Change::Upkeep(_)
+            if cx.entry.is_some_and(|it| it.platform == Some(PlatformRule::Recommended)) =>
+        {
+            None
+        }
+        Change::Upkeep(_) | Change::Launch { .. } => of_file(cx.input, &cx.input.reads.manifest)?,
     };
     Ok(sequel(cx, None, author))
 }

@@ -21,6 +21,7 @@ pub enum OperatorCommand {
     ApproveChange(String),
     Freeze(Freeze),
     Reload,
+    Restart,
     Retry,
     Suspend,
     Resume,
@@ -38,7 +39,10 @@ impl OperatorCommand {
 
     /// Whether it is the cause of the rollout that follows, and not only lets one go on.
     pub fn is_a_cause(&self) -> bool {
-        matches!(self, Self::Deploy(_) | Self::Rollback | Self::Revert | Self::Reload)
+        matches!(
+            self,
+            Self::Deploy(_) | Self::Rollback | Self::Revert | Self::Reload | Self::Restart
+        )
     }
 }
 
@@ -80,6 +84,8 @@ pub enum Refusal {
     Held(Label),
     #[error("it is held on its earlier settings: run `beanpole resume` first")]
     SettingsHeld,
+    #[error("a restart would swap a pair that is held: run `beanpole resume` first")]
+    PairHeld,
     #[error("no earlier settings are on record: put the earlier template or manifest back")]
     NoEarlierSettings,
 }
@@ -144,6 +150,15 @@ pub fn apply(
                 (record.settings.reload, record.settings.failure) = (true, None);
             }
             "An operator asked for the template in full".into()
+        }
+        OperatorCommand::Restart => {
+            if members.len() > 1 && entry.is_held() {
+                return Err(Refusal::PairHeld);
+            }
+            entry.restart = Some(now);
+            // An operator who is in a hurry does not wait for the old side to drain.
+            members.iter_mut().for_each(|(_, record)| record.identity.idle_since = None);
+            "An operator asked for a restart".into()
         }
         OperatorCommand::Retry => {
             retry(entry, members);
@@ -214,7 +229,9 @@ fn revert(
     match rollout.operation().map(|op| &op.change) {
         // It is going back already.
         Some(change) if change.is_revert() => {}
-        None | Some(Change::Deploy(_) | Change::Launch { .. }) if settings.undo.is_empty() => {
+        None | Some(Change::Deploy(_) | Change::Launch { .. } | Change::Upkeep(_))
+            if settings.undo.is_empty() =>
+        {
             return Err(Refusal::NoEarlierSettings);
         }
         _ => rollout.owe_revert(None, Baseline::Healthy),
@@ -298,6 +315,9 @@ fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
         record.versions.redo |=
             bad || (entry.is_idle(sides, name) && !record.versions.mixed.is_empty());
         record.versions.bad.clear();
+        let restart = record.upkeep.failed_restart.take();
+        failed |= restart.is_some() || !std::mem::take(&mut record.upkeep.failed).is_empty();
+        entry.restart = entry.restart.or(restart.filter(|it| it.is_asked).map(|it| it.since));
         record.rollout.forget_rebuffs();
         record.versions.repairs = Default::default();
         record.identity.launched &= record.identity.id.is_some() && record.identity.gone.is_none();

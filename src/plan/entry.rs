@@ -3,10 +3,12 @@
 use super::{
     env::EnvPlanner,
     gates,
-    input::{Goal, PlanInput, Reach, Result},
+    input::{Goal, PlanInput, Reach, Result, UpkeepGoal},
+    messages::describe_task,
     output::{Output, Plan},
     permits,
     promotion::Promotion,
+    upkeep,
     versions::supply::{end_of_copy, is_from_another_stack, newest},
     wait::{Wait, summary},
 };
@@ -23,13 +25,22 @@ pub struct EntryPlanner<'a> {
     pub record: EntryRecord,
     /// The gates that keep every change but a rollback back.
     pub shut: Vec<Wait>,
+    pub upkeep: UpkeepGoal,
     pub out: Output,
 }
 
 impl<'a> EntryPlanner<'a> {
     pub fn new(input: &'a PlanInput<'a>, name: &'a EnvName, entry: &'a Entry) -> Self {
         let record = input.records.entry(name).value;
-        Self { input, name, entry, record, shut: Vec::new(), out: Output::default() }
+        Self {
+            input,
+            name,
+            entry,
+            record,
+            shut: Vec::new(),
+            upkeep: UpkeepGoal::default(),
+            out: Output::default(),
+        }
     }
 
     /// Takes over the holds and the swaps of any other entry that its environments belonged to.
@@ -90,8 +101,14 @@ impl<'a> EntryPlanner<'a> {
         Ok(())
     }
 
+    pub fn choose_upkeep(&mut self, members: &mut [EnvPlanner]) -> Result<()> {
+        self.upkeep =
+            upkeep::choose(self.input, self.entry, &mut self.record, members, &mut self.out)?;
+        Ok(())
+    }
+
     pub fn check_gates(&mut self) -> Result<()> {
-        self.shut = permits::shut(self.input, self.entry, &mut self.record)?;
+        self.shut = permits::shut(self.input, self.entry, &mut self.record, &self.upkeep)?;
         Ok(())
     }
 
@@ -110,11 +127,14 @@ impl<'a> EntryPlanner<'a> {
                 (_, Some(_)) => Reach::Version,
                 (_, None) => Reach::All,
             };
-        member.pursue(self.goal(self.record.version_to_run().as_ref(), reach)).map(drop)
+        let version = self.record.version_to_run();
+        member
+            .pursue(Goal { upkeep: Some(&self.upkeep), ..self.goal(version.as_ref(), reach) })
+            .map(drop)
     }
 
     pub fn goal<'b>(&'b self, version: Option<&'b DesiredVersion>, reach: Reach<'b>) -> Goal<'b> {
-        Goal { entry: self.entry, version, reach, shut: &self.shut }
+        Goal { entry: self.entry, version, reach, shut: &self.shut, upkeep: None }
     }
 
     /// Chooses the newest matching upload. It never goes to an older one, even if that is deleted.
@@ -155,8 +175,11 @@ impl<'a> EntryPlanner<'a> {
             let (name, desired) = (self.name, self.record.desired.as_ref().map(|it| &it.label));
             let label =
                 desired.filter(|label| !serving.is_some_and(|it| it.record.versions.runs(label)));
-            let what =
-                label.map_or("A change of settings".into(), |it| format!("A change to {it}"));
+            let what = match (label, members.iter().find_map(|member| member.out.task.as_ref())) {
+                (Some(label), _) => format!("A change to {label}"),
+                (None, Some(task)) => format!("A change with {}", describe_task(task)),
+                (None, None) => "A change of settings".into(),
+            };
             let message = format!(
                 "{what} waits. `beanpole approve {name} --change {id}` shows and approves it"
             );

@@ -48,6 +48,11 @@ pub fn deploy(to: &str, purpose: Purpose) -> Change {
     })
 }
 
+pub fn platform(version: &str) -> PlatformArn {
+    PlatformArn::parse(&format!("arn:aws:elasticbeanstalk:us-east-1::platform/Python/{version}"))
+        .unwrap()
+}
+
 pub fn mode() -> OptionKey {
     OptionKey::new(VARIABLES, None, "MODE")
 }
@@ -68,7 +73,7 @@ pub fn environment(name: &str) -> Environment {
         label: Some(label("v1")),
         cname: Some(format!("{name}.us-east-1.elasticbeanstalk.com")),
         tier: Tier::Web,
-        platform: Vec::new(),
+        platform: vec![Platform::Arn(platform("4.7.0").as_str().into())],
         linux: true,
         docker: false,
         description: Value::new(""),
@@ -111,6 +116,9 @@ impl Situation {
             new.reads.newer.insert((at, glob.into()), None);
         }
         new.reads.witnesses = Some(Vec::new());
+        let versions = ["4.6.0", "4.7.0", "4.7.1"].map(String::from).into();
+        let branch = Branch { state: None, recommended: Some("4.7.1".into()), versions };
+        new.reads.branches.insert("Python".into(), Some(branch));
         given(&mut new);
         new
     }

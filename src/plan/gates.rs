@@ -78,7 +78,7 @@ pub fn superseded(cx: EnvInput, change: &Change) -> Result<Option<Wait>> {
     let version = match change {
         Change::Deploy(deploy) => Some(&deploy.version),
         Change::Launch { version, .. } => version.as_ref(),
-        Change::Settings(_) => None,
+        Change::Settings(_) | Change::Upkeep(_) => None,
     };
     let (Some(Reason::Upload(stamp)), Some(Source::Follow(glob))) =
         (version.map(|it| &it.reason), cx.entry.map(|it| &it.source))
@@ -178,7 +178,11 @@ pub fn is_proven(input: &PlanInput, content: &Digest) -> bool {
 }
 
 /// Whether a change to one environment's record may let others go on, which are not due.
-pub fn may_open(counters: &AppCounters, old: &SettingsRecord, new: &SettingsRecord) -> bool {
+pub fn may_open(counters: &AppCounters, old: &EnvRecord, new: &EnvRecord) -> bool {
+    if old.upkeep.marks().any(|mark| new.upkeep.marks().all(|other| other != mark)) {
+        return true;
+    }
+    let (old, new) = (&old.settings, &new.settings);
     let is_suspect =
         |name: &String| counters.stops.values().any(|it| it.contains(&Digest::suspect(name)));
     old.stops.iter().any(|stop| !new.stops.contains(stop))
@@ -205,7 +209,9 @@ fn after(cx: EnvInput, (template, content): Content, is_bound: bool) -> Result<O
     }
     let trying = rollout.pending_revert().is_some()
         || rollout.watch().is_some_and(|watch| watch.settings.is_some())
-        || rollout.operation().is_some_and(|op| !matches!(op.change, Change::Deploy(_)));
+        || rollout
+            .operation()
+            .is_some_and(|op| !matches!(op.change, Change::Deploy(_) | Change::Upkeep(_)));
     if !taken || trying || cx.input.is_mid_swap(earlier, env) {
         return Ok(Some(not_yet));
     }
@@ -216,8 +222,21 @@ fn after(cx: EnvInput, (template, content): Content, is_bound: bool) -> Result<O
 }
 
 /// Keeps a wave to `max_parallel`. A first binding is no change to the template, and takes no turn.
-fn turn(cx: EnvInput, is_bound: bool) -> Option<Wait> {
+pub fn turn(cx: EnvInput, is_bound: bool) -> Option<Wait> {
     let (records, most) = (cx.input.records, cx.input.manifest.ok()??.max_parallel);
     let own = u64::from(records.env(cx.name).value.rollout.is_taking());
     (is_bound && records.counters.taking.saturating_sub(own) >= most as u64).then_some(Wait::Turn)
+}
+
+/// Keeps back upkeep for a platform version or for secrets that have harmed an environment elsewhere.
+pub fn upkeep_stopped(
+    input: &PlanInput,
+    ours: &[&EnvName],
+    change: &str,
+    what: &[&str],
+) -> Option<Wait> {
+    let stops = Vec::from_iter(what.iter().map(|what| Digest::upkeep_stop(what)));
+    let mut others = input.records.counters.stops.iter().filter(|(by, _)| !ours.contains(by));
+    let (by, _) = others.find(|(_, marks)| stops.iter().any(|stop| marks.contains(stop)))?;
+    Some(Wait::UpkeepStopped { change: change.into(), by: by.clone() })
 }

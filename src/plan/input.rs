@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::wait::Wait;
 use crate::model::{
-    Alarm, AppCounters, AppRecord, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
-    Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options, Problem,
-    Selection, Stamp, Stored, Template, TemplateRef, Version, VersionRecord, Witness, Written,
-    options,
+    Alarm, AppCounters, AppRecord, Branch, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
+    Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options,
+    PlatformArn, Problem, Restart, Selection, Stamp, Stored, Task, Template, TemplateRef, Version,
+    VersionRecord, Witness, Written, options,
 };
 
 /// What the planner is given.
@@ -82,6 +82,10 @@ pub enum Need {
     Entry(EnvName),
     /// What events have told of who did what.
     Witnesses,
+    /// The branch of this platform version.
+    Branch(PlatformArn),
+    /// The images that a platform version comes with.
+    Images(PlatformArn),
 }
 
 /// A decision, or the fact that it needs first.
@@ -92,6 +96,11 @@ pub type Result<T, E = Need> = std::result::Result<T, E>;
 pub struct Reads {
     pub manifest: Written,
     pub witnesses: Option<Vec<Witness>>,
+    /// Whether to find out how current every platform is.
+    pub is_survey: bool,
+    /// By name, or `None` for one that is not known.
+    pub branches: BTreeMap<String, Option<Branch>>,
+    pub images: BTreeMap<PlatformArn, Result<Vec<String>, String>>,
     pub application: Option<bool>,
     pub templates: BTreeMap<TemplateRef, Result<Revision, FileError>>,
     pub settings: BTreeMap<EnvName, Options>,
@@ -156,6 +165,18 @@ impl<'a> PlanInput<'a> {
 
     pub fn witnesses(&self) -> Result<&'a [Witness]> {
         self.reads.witnesses.as_deref().ok_or(Need::Witnesses)
+    }
+
+    pub fn branch(&self, of: &PlatformArn) -> Result<Option<&'a Branch>> {
+        self.reads
+            .branches
+            .get(of.branch())
+            .map(Option::as_ref)
+            .ok_or_else(|| Need::Branch(of.clone()))
+    }
+
+    pub fn images(&self, of: &PlatformArn) -> Result<&'a Result<Vec<String>, String>> {
+        self.reads.images.get(of).ok_or_else(|| Need::Images(of.clone()))
     }
 
     pub fn application_exists(&self) -> Result<bool> {
@@ -278,6 +299,43 @@ pub struct Goal<'a> {
     pub reach: Reach<'a>,
     /// The entry's gates that are shut.
     pub shut: &'a [Wait],
+    pub upkeep: Option<&'a UpkeepGoal>,
+}
+
+/// The platform version and the restart that an entry asks for.
+#[derive(Clone, Debug, Default)]
+pub struct UpkeepGoal {
+    pub platform: Option<DesiredPlatform>,
+    pub restart: Option<Restart>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DesiredPlatform {
+    pub arn: PlatformArn,
+    /// Whether a newer version is to give way to it.
+    pub is_pinned: bool,
+}
+
+impl DesiredPlatform {
+    pub fn is_lacked_by(&self, env: &Environment) -> bool {
+        let is_off =
+            |own: PlatformArn| own != self.arn && (self.is_pinned || own.rank() < self.arn.rank());
+        env.platform_arn().is_some_and(is_off)
+    }
+}
+
+impl UpkeepGoal {
+    /// The first task that an environment lacks. New instances need no restart for a secret.
+    pub fn next(&self, env: &Environment, record: &EnvRecord) -> Option<Task> {
+        let restart = self.restart.clone().filter(|restart| record.upkeep.lacks(restart));
+        let platform = self.platform.as_ref().filter(|platform| platform.is_lacked_by(env));
+        match (restart, platform.zip(env.platform_arn())) {
+            (Some(restart), platform) if restart.is_asked || platform.is_none() => {
+                Some(Task::Restart(restart))
+            }
+            (_, platform) => platform.map(|(to, from)| Task::Platform { from, to: to.arn.clone() }),
+        }
+    }
 }
 
 /// The changes that an environment may take. A living one may always take its rollbacks.

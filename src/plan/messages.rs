@@ -3,7 +3,7 @@
 use super::wait::Wait;
 use crate::model::{
     Alert, Change, Kind, Notice, Phase, RolloutEvent, SettingsRollout, SettingsUpdate, Subject,
-    Swap, list,
+    Swap, Task, list,
 };
 
 const REPLACED: &str = "A newer change followed before it was proven";
@@ -20,6 +20,17 @@ pub fn describe(change: &Change) -> String {
         }
         Change::Settings(update) => format!("the change of {}", list(&update.rollout.options)),
         Change::Launch { .. } => "the launch".into(),
+        Change::Upkeep(upkeep) => describe_task(&upkeep.task),
+    }
+}
+
+pub fn describe_task(task: &Task) -> String {
+    match task {
+        Task::Platform { from, to } => {
+            format!("the platform update from {} to {}", from.version(), to.version())
+        }
+        Task::PlatformRollback { to } => format!("the rollback to platform {}", to.version()),
+        Task::Restart(_) => "the restart".into(),
     }
 }
 
@@ -62,6 +73,10 @@ pub fn about(change: &Change, kind: Kind, message: impl AsRef<str>) -> Notice {
         Change::Deploy(deploy) => notice.change(Subject::Version).cause(&deploy.cause),
         Change::Settings(SettingsUpdate { rollout, .. }) => {
             notice.change(Subject::Settings).cause(&rollout.cause).options(&rollout.options)
+        }
+        Change::Upkeep(upkeep) => {
+            let subject = upkeep.task.platform().map_or(Subject::Restart, |_| Subject::Platform);
+            notice.change(subject).cause(&upkeep.cause)
         }
         Change::Launch { update, .. } => {
             notice.change(Subject::Launch).cause(&update.rollout.cause)

@@ -30,6 +30,7 @@ mod settings;
 mod target;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 pub mod versions;
 mod wait;
 
@@ -53,6 +54,7 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
         let mut planner = EntryPlanner::new(input, &target.name, entry);
         planner.adopt(&mut members)?;
         planner.choose_version(&members)?;
+        planner.choose_upkeep(&mut members)?;
         planner.check_gates()?;
         match members.as_mut_slice() {
             [blue, green] => pair::plan_pair(&mut planner, [blue, green])?,
@@ -62,7 +64,8 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
         planner.note_approval(&members);
         planner.finish(&mut plan);
     }
-    for member in members {
+    for mut member in members {
+        upkeep::note_currency(&mut member)?;
         member.finish(&mut plan)?;
     }
     let ids = target.members.iter().filter_map(|name| Some(&*input.envs.get(name)?.id));

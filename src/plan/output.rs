@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::wait::Wait;
 use crate::model::{
-    AppliedOption, Digest, EntryRecord, EnvName, EnvRecord, Label, Launch, Layer, Notice,
-    OptionKey, Value,
+    AppliedOption, Currency, Digest, EntryRecord, EnvName, EnvRecord, Label, Launch, Layer, Notice,
+    OptionKey, Task, Value,
 };
 
 /// What to record and do for one target.
@@ -45,6 +45,11 @@ pub struct Output {
     pub action: Option<Action>,
     /// Whether it was found to have its desired settings and version.
     pub is_settled: bool,
+    /// The upkeep that it lacks.
+    pub task: Option<Task>,
+    pub currency: Option<Currency>,
+    /// What a plan is to say of it besides.
+    pub notes: Vec<String>,
     /// The deleted versions to bring back. They do not wait for `action`, since only this
     /// reconcile may have the listing that shows them gone.
     pub restores: BTreeSet<Label>,
@@ -75,6 +80,11 @@ pub enum Action {
         env: EnvName,
         id: String,
         files: BTreeMap<OptionKey, Digest>,
+    },
+    Upkeep {
+        env: EnvName,
+        id: String,
+        task: Task,
     },
     Launch(Launch),
     Swap {

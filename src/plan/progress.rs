@@ -187,6 +187,15 @@ impl Evidence {
         if let Some(ended) = self.ending(None).or(self.ending(label).filter(is_bad)) {
             return ended;
         }
+        // An operator's restart is over with its verdict, whatever else waits.
+        let mut restarts = self.history.iter().filter(|it| it.change == Some(Subject::Restart));
+        if self.entry.restart.is_none()
+            && self.is_at_rest()
+            && let Some(last) = restarts.rfind(|it| it.event == Kind::RolloutSucceeded)
+            && envs.iter().all(|env| env.next.is_none())
+        {
+            return Stage::Ended(Ending::Fine, last.message.clone());
+        }
         let envs = || envs.iter().copied();
         let reasons =
             envs().flat_map(|env| &env.waiting).filter(|reason| reason.wait != Wait::Idle);
@@ -198,7 +207,7 @@ impl Evidence {
             uploads.iter().any(|upload| matches!(upload.1, None | Some(UploadWait::Beanstalk)));
         if !self.is_at_rest() {
             Stage::Open(String::new())
-        } else if !envs().any(EnvReport::is_troubled)
+        } else if !envs().any(|env| env.is_troubled() || env.next.is_some())
             && let Some(opens) =
                 envs().flat_map(|env| &env.waiting).filter_map(|it| it.wait.opens()).max()
         {

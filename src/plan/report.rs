@@ -6,14 +6,18 @@ use serde::Serialize;
 
 use super::{
     foresight::Foresight,
+    messages::describe_task,
     output::{Action, Edit, EnvPlan, Plan},
     versions::retention::{Decision, Survey},
     wait::{Wait, distinct},
 };
 use crate::model::{
-    App, Entry, EntryRecord, EnvName, Environment, Health, Label, OptionKey, OptionStatus, Status,
-    Value, options, topic,
+    App, Currency, Entry, EntryRecord, EnvName, Environment, Health, Label, OptionKey,
+    OptionStatus, Status, Task, Value, options, topic,
 };
+
+/// What must be said before a restart of an environment that has users.
+pub const DOWNTIME: &str = "a restart may stop all its instances at once, so expect downtime";
 
 #[derive(Serialize)]
 pub struct AppReport {
@@ -36,6 +40,9 @@ pub struct EnvReport {
     pub wanted: Option<Label>,
     pub templates: Vec<String>,
     pub cname: Option<String>,
+    pub platform: Option<Currency>,
+    /// The platform update or restart that is yet to start.
+    pub upkeep: Option<String>,
     /// The call that would be made now.
     pub next: Option<String>,
     /// Whether anything is yet to change.
@@ -186,6 +193,10 @@ pub fn env_report(
             .any(|wait| matches!(wait, Wait::VersionDrift { .. }))
             .then(|| "version".into()),
     );
+    notes.extend(out.notes.clone());
+    if pair.is_none() && matches!(out.task, Some(Task::Restart(_))) {
+        notes.push(DOWNTIME.into());
+    }
     for (key, option) in &record.settings.applied {
         match &option.status {
             OptionStatus::Drifted(_) if record.reported.has(topic::DRIFT) => {
@@ -225,7 +236,10 @@ pub fn env_report(
         version: versions.running.clone().or(env.and_then(|env| env.label.clone())),
         templates: entry.iter().flat_map(|e| &e.templates).map(ToString::to_string).collect(),
         cname: env.and_then(|env| env.cname.clone()),
+        platform: out.currency.clone(),
+        upkeep: out.task.as_ref().map(describe_task),
         pending: next.is_some()
+            || out.task.is_some()
             || lacks
             || !changes.is_empty()
             || waits.iter().any(Wait::is_pending),
@@ -269,6 +283,10 @@ fn next(action: &Action, name: &EnvName) -> Option<String> {
         Action::Deploy { env, label, .. } if env == name => format!("deploy {label}"),
         Action::Configure { env, .. } if env == name => "change settings".into(),
         Action::Revert { env, .. } if env == name => "roll back settings".into(),
+        Action::Upkeep { env, task, .. } if env == name => match task.platform() {
+            Some(to) => format!("move to platform {}", to.version()),
+            None => "restart".into(),
+        },
         Action::Launch(launch) if launch.env == *name => "launch".into(),
         Action::Swap { to, .. } if to == name => "swap CNAMEs, to make it live".into(),
         Action::CreateApplication => "create the application".into(),

@@ -14,6 +14,7 @@ fn outline(s: &mut Situation) -> String {
     let calls = plan.actions.iter().map(|action| match action {
         Action::Deploy { env, label, .. } => format!("deploy {label} to {env}"),
         Action::Configure { env, .. } => format!("configure {env}"),
+        Action::Upkeep { task, .. } => messages::describe_task(task),
         Action::Swap { to, .. } => format!("swap to {to}"),
         other => variant(other),
     });
@@ -197,6 +198,41 @@ fn an_entry_chooses_its_version() {
         ("it needs approval", |s| source(s, "approval: manual", -10), "Approval"),
         ("it has that", |s| { source(s, "approval: manual", -10); s.entry_record().approved = vec![label("v2")] }, "deploy v2 to shop-prod"),
         ("something newer runs here", |s| { source(s, "", -10); s.env().label = Some(label("v3")) }, "Backwards"),
+    ];
+    check(cases, outline);
+}
+
+#[test]
+fn upkeep_goes_alone_when_all_else_is_at_rest() {
+    const UPDATE: &str = "the platform update from 4.7.0 to 4.7.1";
+    fn keeping(s: &mut Situation, keys: &str) {
+        s.entry(&format!("version: v1, {keys}"));
+    }
+    fn current(s: &mut Situation) {
+        keeping(s, "platform: recommended");
+    }
+    fn rotated(s: &mut Situation, at: i64) {
+        keeping(s, "restart_on_rotation: true");
+        s.entry_record().rotations.get_or_insert_default().add(&Digest::default(), minute(at));
+    }
+    #[rustfmt::skip]
+    let cases: &[(_, Given, _)] = &[
+        ("without the key", |s| keeping(s, ""), ""),
+        ("a newer version is recommended", current, UPDATE),
+        ("a version goes first", |s| s.entry("version: v2, platform: recommended"), "deploy v2 to shop-prod"),
+        ("and its watch", |s| { s.entry("version: v2, platform: recommended"); s.watching(1) }, "Watching"),
+        ("a managed update went further", |s| { current(s); s.env().platform = vec![Platform::Arn(platform("4.10.0").as_str().into())] }, ""),
+        ("an older version is pinned", |s| keeping(s, "platform: 4.6.0"), "the platform update from 4.7.0 to 4.6.0"),
+        ("a version of another branch is", |s| keeping(s, "platform: 6.1.0"), "PlatformRefused"),
+        ("it is unhealthy", |s| { current(s); s.env().health = Health::Red }, "Unwell"),
+        ("every turn is taken", |s| { current(s); s.records.counters.taking = 1 }, "Turn"),
+        ("it is frozen", |s| { current(s); s.app.freeze = Some(Freeze { until: None }) }, "Frozen"),
+        ("it failed here", |s| { current(s); s.record().upkeep.failed = vec![platform("4.7.1")] }, "PlatformFailed"),
+        ("it failed elsewhere", |s| { current(s); s.records.counters.stops.insert(EnvName::known("other"), vec![Digest::upkeep_stop(platform("4.7.1").as_str())]); }, "UpkeepStopped"),
+        ("a secret has just been rotated", |s| rotated(s, -1), "Rotating"),
+        ("the burst is over", |s| rotated(s, -2), "the restart"),
+        ("a deploy has fetched it since", |s| { rotated(s, -5); s.record().upkeep.refreshed = minute(-4) }, ""),
+        ("an operator's restart passes a freeze and needs no turn", |s| { keeping(s, ""); s.entry_record().restart = Some(minute(0)); s.app.freeze = Some(Freeze { until: None }); s.records.counters.taking = 1 }, "the restart"),
     ];
     check(cases, outline);
 }

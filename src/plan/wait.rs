@@ -57,6 +57,14 @@ pub enum Wait {
     SettingsFailed { error: String },
     RepairStopped,
 
+    NoRecommendation,
+    PlatformRefused { why: String },
+    PlatformFailed { version: String },
+    Unwell,
+    Rotating { until: Timestamp },
+    RestartFailed,
+    UpkeepStopped { change: String, by: EnvName },
+
     NoLiveSide { prefix: String },
     Idle,
     Draining { until: Timestamp },
@@ -78,9 +86,10 @@ impl Wait {
             | Self::AlarmsUnread => Some(EVERY_TICK),
             Self::Turn => Some(IN_TURN),
             Self::Frozen { until } | Self::Window { until } => *until,
-            Self::Soaking { until, .. } | Self::NotReady { until } | Self::Draining { until } => {
-                Some(*until)
-            }
+            Self::Soaking { until, .. }
+            | Self::NotReady { until }
+            | Self::Draining { until }
+            | Self::Rotating { until } => Some(*until),
             _ => None,
         }
     }
@@ -111,6 +120,8 @@ impl Wait {
             || matches!(self, Unsupported | NoEnvironment | Overdue | RepairStopped | SwapFailed)
             || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. } | Failing { .. })
+            || matches!(self, PlatformRefused { .. } | PlatformFailed { .. })
+            || matches!(self, RestartFailed | UpkeepStopped { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
     }
 
@@ -211,8 +222,8 @@ impl fmt::Display for Wait {
             Self::Backwards { label } => {
                 write!(f, "{label} is older than what runs here; `beanpole deploy` can go back")
             }
-            Self::After { earlier } => write!(f, "the template must first succeed on {earlier}"),
-            Self::Turn => f.write_str("the template change waits its turn (`max_parallel`)"),
+            Self::After { earlier } => write!(f, "the change must first succeed on {earlier}"),
+            Self::Turn => f.write_str("the change waits its turn (`max_parallel`)"),
             Self::WaveStopped { by } => write!(f, "the template change failed on {by}"),
             Self::NoProof { on } => write!(
                 f,
@@ -221,6 +232,21 @@ impl fmt::Display for Wait {
             ),
             Self::SettingsFailed { error } => write!(f, "{error} After a fix elsewhere, {RETRY}"),
             Self::RepairStopped => write!(f, "repairs keep being undone; {RETRY}"),
+            Self::NoRecommendation => {
+                f.write_str("no recommended version of its platform is known")
+            }
+            Self::PlatformRefused { why } => write!(f, "its platform is not updated, since {why}"),
+            Self::PlatformFailed { version } => {
+                write!(f, "platform {version} failed here; {RETRY}")
+            }
+            Self::Unwell => f.write_str("its platform is not updated until it is healthy"),
+            Self::Rotating { until } => {
+                write!(f, "a secret was rotated; it waits for any more until {until:.0}")
+            }
+            Self::RestartFailed => write!(f, "a restart failed here; {RETRY}"),
+            Self::UpkeepStopped { change, by } => {
+                write!(f, "{change} did not succeed on {by}; `beanpole retry {by}` lets it go on")
+            }
             Self::NoLiveSide { prefix } => {
                 write!(f, "neither side holds the CNAME prefix {prefix}")
             }

@@ -34,7 +34,7 @@ use std::time::{Duration, SystemTime};
 use aws_config::SdkConfig;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 pub use bus::DeadLetter;
@@ -205,6 +205,22 @@ impl Sandbox {
     pub fn backlog(&self) -> usize {
         driver::route(&self.0);
         self.0.with(|world| world.bus.lanes.iter().map(|lane| lane.messages.len()).sum())
+    }
+
+    /// Emits the event that says that a secret or a parameter has a new value.
+    pub fn rotate(&self, arn: &str) {
+        let name =
+            arn.split_once(":secret:").or(arn.split_once(":parameter")).unwrap_or_default().1;
+        self.0.with(|world| {
+            if arn.contains(":secretsmanager:") {
+                let detail = json!({ "name": name, "labelUpdated": "AWSCURRENT", "versionId": world.uuid() });
+                world.emit("aws.secretsmanager", "Secret Label Updated", json!([arn]), detail)
+            } else {
+                let detail = json!({ "name": name, "operation": "Update", "type": "SecureString" });
+                world.emit("aws.ssm", "Parameter Store Change", json!([arn]), detail)
+            }
+        });
+        self.0.changed.notify_waiters();
     }
 
     /// Sends any text to the function's queue, as if a rule had.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_lambda_events::{eventbridge::EventBridgeEvent, s3::S3Entity};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -27,6 +28,8 @@ pub enum Hint {
     SavedConfiguration(App),
     /// Someone else created the application, or created or deleted a version.
     Versions(App),
+    /// The secret or parameter with this ARN got a new value at this time.
+    Rotated(String, Timestamp),
     Tick,
     Resync,
     Schedule,
@@ -90,6 +93,7 @@ pub fn from_event(payload: &Value, bucket: &str) -> Result<Vec<Hint>, Malformed>
     Ok(match event.source.as_str() {
         "aws.events" | "aws.scheduler" if kind == "Scheduled Event" => vec![Hint::Schedule],
         "aws.s3" if kind.starts_with("Object ") => from_object(parse(detail)?, bucket, true)?,
+        "aws.secretsmanager" | "aws.ssm" => Vec::from_iter(from_rotation(payload, kind)),
         BEANSTALK if let Ok(call) = parse(detail) => from_call(call),
         BEANSTALK => Vec::from_iter(from_status(parse(detail)?)),
         AGENT => Vec::from_iter(from_ours(kind, parse(detail)?, bucket)?),
@@ -116,6 +120,16 @@ fn from_key(name: &str, key: &str, bucket: &str) -> Option<Hint> {
         Key::Bundle(bundle) => Hint::Upload(bundle),
         Key::Manifest(app) | Key::Template(app) => Hint::Desired(app),
     })
+}
+
+fn from_rotation(event: &Value, kind: &str) -> Option<Hint> {
+    let is_new_value = match kind {
+        "Secret Label Updated" => event["detail"]["labelUpdated"] == "AWSCURRENT",
+        "Parameter Store Change" => event["detail"]["operation"] != "Delete",
+        _ => false,
+    };
+    let (arn, time) = (event["resources"][0].as_str()?, event["time"].as_str()?.parse().ok()?);
+    is_new_value.then(|| Hint::Rotated(arn.into(), time))
 }
 
 fn from_status(change: StatusChange) -> Option<Hint> {

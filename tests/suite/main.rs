@@ -13,5 +13,6 @@ mod settings;
 mod simulation;
 mod spine;
 mod team;
+mod upkeep;
 mod versions;
 mod world;

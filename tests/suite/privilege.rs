@@ -34,6 +34,7 @@ async fn each_function_uses_every_right_to_change_beanstalk_that_it_has() {
         world.upload(label);
         world.minutes(12).await;
     }
+    assert_eq!(world.cli("restart shop-prod").await.code, 0);
     let delete = serde_json::json!({ "ApplicationName": "shop", "VersionLabel": "v2" });
     world.eb().call("DeleteApplicationVersion", delete).unwrap();
     world.minutes(1).await;
@@ -49,7 +50,7 @@ async fn each_function_uses_every_right_to_change_beanstalk_that_it_has() {
             .into_iter()
             .filter_map(|action| action.strip_prefix("elasticbeanstalk:"));
         let is_call = |name: &&str| {
-            !["Describe", "Validate", "AddTags"].iter().any(|verb| name.starts_with(verb))
+            !["Describe", "List", "Validate", "AddTags"].iter().any(|verb| name.starts_with(verb))
         };
         assert_eq!(used, granted.filter(is_call).map(String::from).collect(), "{function}");
     }
@@ -71,6 +72,8 @@ async fn only_reconcile_updates_and_only_cleanup_deletes_a_version() {
     assert_eq!(who("elasticbeanstalk:UpdateEnvironment"), ["reconcile"]);
     assert_eq!(who("elasticbeanstalk:SwapEnvironmentCNAMEs"), ["reconcile"]);
     assert_eq!(who("elasticbeanstalk:DeleteApplicationVersion"), ["cleanup", "operator"]);
+    assert_eq!(who("elasticbeanstalk:RestartAppServer"), ["reconcile"]);
+    assert_eq!([who("secretsmanager:GetSecretValue"), who("ssm:GetParameter")], [[""; 0]; 2]);
     for never in ["TerminateEnvironment", "RebuildEnvironment", "DeleteApplication"] {
         assert_eq!(who(&format!("elasticbeanstalk:{never}")), [""; 0]);
     }
@@ -182,7 +185,7 @@ async fn observe_only_plans_and_reports_and_changes_nothing() {
         let rights = Rights::of(&world.stack(), function);
         for action in rights.actions() {
             let Some(name) = action.strip_prefix("elasticbeanstalk:") else { continue };
-            let reads = name.starts_with("Describe") || name.starts_with("Validate");
+            let reads = ["Describe", "List", "Validate"].iter().any(|verb| name.starts_with(verb));
             assert!(reads, "{function} may {action}");
         }
         assert!(!rights.mention("s3:DeleteObjectVersion"), "{function} may delete a bundle");

@@ -114,12 +114,14 @@ impl World {
         self.calls().into_iter().filter(is_write).collect()
     }
 
-    /// What each UpdateEnvironment for it asked for: a label, or `settings`.
+    /// What each UpdateEnvironment for it asked for: a label, a platform version, or `settings`.
     pub fn updates(&self, name: &str) -> Vec<String> {
         let is_update = |call: &Call| {
             call.operation == "UpdateEnvironment" && call.param("EnvironmentName") == Some(name)
         };
-        let what = |call: Call| call.param("VersionLabel").unwrap_or("settings").to_owned();
+        let what = |call: Call| {
+ let platform = call.param("PlatformArn").and_then(|arn| arn.rsplit('/').next());
+ call.param("VersionLabel").or(platform).unwrap_or("settings").to_owned() };
         self.writes().into_iter().filter(is_update).map(what).collect()
     }
 

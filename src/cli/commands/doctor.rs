@@ -1,5 +1,7 @@
 //! `doctor`: what is wrong with the installation, and the fix for each thing.
 
+use std::collections::BTreeMap;
+
 use Level::{Failed, Warning};
 use jiff::SignedDuration;
 use serde::Serialize;
@@ -12,10 +14,10 @@ use crate::{
         wording::Meaning,
     },
     cli::{Exit, Exited, Session},
-    controller::Controller,
+    controller::{Controller, branches},
     model::{
-        App, AppRecord, Application, EnvName, EnvRecord, Glob, ROOT, RunRecord, SAVED, Stored,
-        Tier, list, saved_bucket, topic,
+        App, AppRecord, Application, Currency, EnvName, EnvRecord, Glob, ROOT, RunRecord, SAVED,
+        Stored, Tier, list, saved_bucket, topic,
     },
     plan::versions::quota::is_nearly_full,
 };
@@ -52,6 +54,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
         ("quota", "there is room for versions", room(cx).await),
         ("manifests", "all can be read", manifests(cx).await),
         ("alarms", "all that are named exist", alarms(cx).await),
+        ("platforms", "no environment has one", platforms(cx).await),
         ("saved configurations", "protected, or not used", saved_configurations(cx).await),
     ];
     let mut findings = Vec::new();
@@ -68,7 +71,12 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
             findings.push(Finding { check, level: Level::Ok, detail: fine.into(), fix: None });
         }
         for (level, detail, fix) in faults {
-            findings.push(Finding { check, level, detail, fix: Some(fix) });
+            findings.push(Finding {
+                check,
+                level,
+                detail,
+                fix: Some(fix).filter(|fix| !fix.is_empty()),
+            });
         }
     }
     for Finding { check, level, detail, fix } in &findings {
@@ -277,6 +285,32 @@ async fn alarms(cx: &Controller) -> Result<Faults, Error> {
                 ));
             }
         }
+    }
+    Ok(faults)
+}
+
+async fn platforms(cx: &Controller) -> Result<Faults, Error> {
+    let (apps, mut known, mut faults) =
+        (cx.ledger.applications().await?, BTreeMap::new(), Faults::new());
+    for env in cx.beanstalk.environments(&Filter::default()).await? {
+        let Some(arn) = env.platform_arn().filter(|_| env.is_alive() && apps.contains(&env.app))
+        else {
+            continue;
+        };
+        if !known.contains_key(arn.branch()) {
+            known.insert(
+                arn.branch().to_owned(),
+                branches::known(cx, &arn).await?.unwrap_or_default(),
+            );
+        }
+        let currency = Currency::of(&arn, &known[arn.branch()]);
+        let detail = format!("{} runs {} {}", env.name, currency.branch, currency.summary());
+        let advice = currency.advice();
+        faults.push((
+            advice.map_or(Level::Ok, |_| Warning),
+            detail,
+            advice.unwrap_or_default().into(),
+        ));
     }
     Ok(faults)
 }

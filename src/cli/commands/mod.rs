@@ -41,6 +41,7 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Reload { env, yes, show_values } => {
             operate::reload(session, &env, yes, show_values).await
         }
+        Remote::Restart { env, yes, follow } => operate::restart(session, &env, yes, follow).await,
         Remote::Retry { env } => operate::give_to(session, &env, Retry).await,
         Remote::Suspend(subject) => operate::pause(session, subject, Suspend).await,
         Remote::Freeze { subject, until } => operate::freeze(session, subject, until).await,

@@ -15,8 +15,9 @@ use crate::{
     model::{App, AppRecord, EntryRecord, EnvName, Freeze, Manifest, ROOT, Stored},
     plan::{
         command::{OperatorCommand, apply},
+        gates,
         progress::Followed,
-        report::Detail,
+        report::{DOWNTIME, Detail},
     },
 };
 
@@ -53,6 +54,43 @@ pub async fn hold(
     let verdicts =
         follow::rollouts(session, &app, &[name], &followed, since, follow.patience).await?;
     Ok(follow::conclude(&session.out, label.as_ref(), &verdicts))
+}
+
+pub async fn restart(
+    session @ Session { cx, out, .. }: &Session,
+    env: &str,
+    yes: bool,
+    follow: Follow,
+) -> Exited {
+    let (app, name) = session.environment(env).await?;
+    let loaded = cx.files.manifest_in_force(&app).await?;
+    let target = target_of(&loaded, &app, &name)?;
+    let (record, whole) = (
+        cx.ledger.get::<EntryRecord>(&app, &target.name).await?.value,
+        cx.ledger.get(ROOT, &app).await?.value,
+    );
+    let is_suspended = record.suspended || target.entry.is_some_and(|entry| entry.suspend);
+    // It would otherwise lie in wait, and come as a surprise.
+    if !record.is_held()
+        && (is_suspended || gates::application(loaded.in_force(), &whole).is_some())
+    {
+        return Err(Stop::failed(format!("{name} is suspended: resume it first")));
+    }
+    out.progress(match target.members.len() {
+        1 => format!("warning: {DOWNTIME}"),
+        _ => "The idle side is restarted, and the CNAMEs then swap.".into(),
+    });
+    if !yes {
+        session.confirm(&format!("Restart {}?", target.name))?;
+    }
+    if follow.no_wait {
+        return give(session, &app, &name, &OperatorCommand::Restart).await;
+    }
+    let began = cx.now();
+    command::record(cx, &app, &name, &OperatorCommand::Restart).await?;
+    let (_, verdicts) =
+        follow::entries(session, &app, &[name].into(), began, follow.patience).await?;
+    Ok(follow::conclude(out, None, &verdicts))
 }
 
 pub async fn freeze(session: &Session, subject: NameOrApp, until: Option<Moment>) -> Exited {
@@ -136,7 +174,7 @@ pub async fn give(
     name: &EnvName,
     command: &OperatorCommand,
 ) -> Exited {
-    use OperatorCommand::{Deploy, Revert, Rollback, Suspend};
+    use OperatorCommand::{Deploy, Restart, Revert, Rollback, Suspend};
     let Session { cx, out, .. } = session;
     let Recorded { name, entry, message, caveat } = command::record(cx, app, name, command).await?;
     let message = caveat.map_or(message.clone(), |caveat| format!("{message}. {caveat}"));
@@ -151,7 +189,7 @@ pub async fn give(
     };
     let whole = cx.ledger.get::<AppRecord>(ROOT, app).await?.value;
     out.progress(match (command, held) {
-        (Suspend | Deploy(_) | Rollback | Revert, _) => return Ok(Exit::Fine),
+        (Suspend | Restart | Deploy(_) | Rollback | Revert, _) => return Ok(Exit::Fine),
         (_, Some(label)) => format!("It is held on {label} until `beanpole resume {name}`"),
         _ if entry.is_held() => format!("Its settings are held until `beanpole resume {name}`"),
         _ if loaded.manifest.is_err() => "Nothing new starts until the manifest is fixed".into(),

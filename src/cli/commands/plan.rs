@@ -101,6 +101,7 @@ pub fn show(out: &Out, env: &EnvReport, explain: bool) {
     if is_behind && let Some(wanted) = &env.wanted {
         out.line(format!("  version: {} -> {wanted}", env.version.as_deref().unwrap_or("none")));
     }
+    env.upkeep.iter().for_each(|upkeep| out.line(format!("  {upkeep}")));
     explain_state(out, env);
     for (option, origin) in env.origins.iter().filter(|_| explain) {
         let origin = if env.overrides.contains(option) { "its own override" } else { origin };

@@ -15,7 +15,7 @@ use crate::{
         uploads::{drop_phantoms, known_applications, objects},
     },
     ledger::Listing,
-    model::{App, Outcome, UploadRecord, list},
+    model::{App, Currency, Outcome, UploadRecord, list},
     plan::{
         Wait,
         report::{AppReport, Detail, EnvReport},
@@ -111,7 +111,7 @@ fn show(out: &Out, report: &AppReport, troubles: &[String]) {
     }
     troubles.iter().for_each(|trouble| out.trouble(trouble));
     if !report.environments.is_empty() {
-        let header = ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE"];
+        let header = ["ENVIRONMENT", "VERSION", "HEALTH", "TEMPLATE", "DRIFT", "STATE", "PLATFORM"];
         out.table(header, report.environments.iter().map(row));
     }
     for env in report.environments.iter().filter(|env| env.managed) {
@@ -124,7 +124,7 @@ fn show(out: &Out, report: &AppReport, troubles: &[String]) {
     }
 }
 
-fn row(env: &EnvReport) -> [String; 6] {
+fn row(env: &EnvReport) -> [String; 7] {
     let side = env.live.map_or("", |live| if live { " (live)" } else { " (idle)" });
     let has = |wanted: fn(&Wait) -> bool| env.waits_for(wanted);
     let state = match &env.next {
@@ -150,5 +150,6 @@ fn row(env: &EnvReport) -> [String; 6] {
         or_dash(env.templates.join(", ")),
         if env.drift.is_empty() { "-".into() } else { env.drift.len().to_string() },
         state.into(),
+        env.platform.as_ref().map_or("-".into(), Currency::summary),
     ]
 }

@@ -94,6 +94,19 @@ pub async fn run(out: &Out) -> Exited {
     demo.minutes(25).await;
     demo.check("both run v3", demo.runs(["v3", "v3"]))?;
 
+    demo.step(
+        "AWS recommends a new platform version. Within a day staging takes it, and then production",
+    );
+    demo.sandbox.eb().release_platform("4.7.1");
+    demo.sandbox.skip(Duration::from_secs(24 * 3600));
+    demo.minutes(20).await;
+    demo.check(
+        "staging is on 4.7.1 while production waits out the soak",
+        demo.is_on(["4.7.1", "4.7.0"]),
+    )?;
+    demo.minutes(15).await;
+    demo.check("both are on 4.7.1", demo.is_on(["4.7.1", "4.7.1"]))?;
+
     demo.step("Eight days pass, and cleanup runs");
     demo.sandbox.skip(Duration::from_secs(8 * 24 * 3600));
     demo.minutes(80).await;
@@ -148,6 +161,13 @@ impl Demo<'_> {
         let runs =
             |(name, label)| self.env(name).is_ok_and(|env| env.label.as_deref() == Some(label));
         [STAGING, PROD].into_iter().zip(labels).all(runs)
+    }
+
+    fn is_on(&self, platforms: [&str; 2]) -> bool {
+        let is_on = |(name, version)| {
+            self.env(name).is_ok_and(|env| env.platform_version() == Some(version))
+        };
+        [STAGING, PROD].into_iter().zip(platforms).all(is_on)
     }
 
     fn check(&mut self, claim: &str, holds: bool) -> Result<(), Stop> {

@@ -157,7 +157,7 @@ impl Pass<'_> {
     ) -> Result<Rest> {
         let Self { cx, app, job, .. } = *self;
         let loaded = snapshot.loaded.clone();
-        snapshot.listed = job.listed.clone();
+        (snapshot.listed, snapshot.reads.is_survey) = (job.listed.clone(), job.resync);
         if snapshot.record.value.salt.is_unset() {
             snapshot.record = cx.amend(ROOT, app, salt).await?;
         }

@@ -7,6 +7,7 @@ mod job;
 pub mod lease;
 mod queue;
 mod reminders;
+mod rotation;
 pub mod snapshot;
 mod target;
 
@@ -17,7 +18,7 @@ use tokio::sync::Mutex;
 
 use self::{
     app::reconcile_app, job::Job, lease::is_sending_a_wave, reminders::replace_reminder,
-    snapshot::View,
+    rotation::note_rotation, snapshot::View,
 };
 use super::{
     context::{Controller, Failures},
@@ -126,6 +127,17 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
                 agenda.whole(app, hint).listed =
                     Some(versions.into_iter().map(|v| v.label).collect());
             }
+        }
+        Hint::Rotated(arn, at) => {
+            let mut outcome = Ok(());
+            for app in cx.ledger.applications().await? {
+                match note_rotation(cx, &app, arn, *at).await {
+                    Ok(names) if names.is_empty() => {}
+                    Ok(names) => agenda.job(&app, hint).names.extend(names),
+                    Err(error) => outcome = Err(error),
+                }
+            }
+            outcome?;
         }
         Hint::Tick => tick(cx, agenda).await?,
         Hint::Resync => resync(cx, agenda).await?,

@@ -13,8 +13,8 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
 use crate::{
-    aws::{Cause, Error, Filter, Result},
-    controller::{context::Controller, files::LoadedManifest, uploads::newer_upload},
+    aws::{Cause, Error, Filter, Result, platforms},
+    controller::{branches, context::Controller, files::LoadedManifest, uploads::newer_upload},
     ledger::Listing,
     model::{
         App, AppRecord, Entry, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
@@ -70,6 +70,8 @@ pub struct Snapshot {
     pub damaged: BTreeMap<EnvName, Error>,
     /// Why the counters cannot be read. Only verdicts and rollbacks do without them.
     pub uncounted: Option<Error>,
+    /// Whether it is only shown, and so nothing may be written for it.
+    pub is_preview: bool,
 }
 
 impl Snapshot {
@@ -134,6 +136,7 @@ pub async fn read_ledger(
         saved_etags,
         damaged,
         uncounted,
+        is_preview: false,
     })
 }
 
@@ -243,13 +246,31 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             let options = eb.settings(app, &env).await?;
             snapshot.reads.settings.insert(env, options);
         }
-        // None of these four may fail the plan, since a rollback must not wait for them.
+        // None of these six may fail the plan, since a rollback must not wait for them.
         Need::Alarms(names) => {
             let alarms = cx.cloudwatch.alarms(&names).await.map_err(|error| {
                 tracing::warn!(%error, "the alarms could not be read");
                 if error.cause == Cause::Denied { Wait::AlarmsDenied } else { Wait::AlarmsUnread }
             });
             snapshot.reads.alarms.insert(names, alarms);
+        }
+        Need::Branch(of) => {
+            let branch = match snapshot.is_preview {
+                true => timeout(BRIEF, branches::known(cx, &of)).await,
+                false => timeout(BRIEF, branches::refreshed(cx, &of)).await,
+            };
+            snapshot
+                .reads
+                .branches
+                .insert(of.branch().into(), branch.ok().and_then(Result::ok).flatten());
+        }
+        Need::Images(of) => {
+            let images = timeout(BRIEF, platforms::images(eb, &of)).await;
+            let images = images.map_err(|_| "Beanstalk did not answer".into());
+            snapshot
+                .reads
+                .images
+                .insert(of, images.and_then(|it| it.map_err(|error| error.to_string())));
         }
         Need::Witnesses => {
             let record =

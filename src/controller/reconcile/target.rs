@@ -131,8 +131,7 @@ async fn write(
         if (acts || old.value != *new) && !phantom {
             let gives_up_turn = old.value.rollout.is_taking() && !new.rollout.is_taking();
             sequel.freed_turn |= gives_up_turn && counters.taking >= most as u64;
-            sequel.wave_changed |=
-                plan::gates::may_open(counters, &old.value.settings, &new.settings);
+            sequel.wave_changed |= plan::gates::may_open(counters, &old.value, new);
             let stored = transaction.put_env(&member.name, &old, new.clone());
             envs.push((member.name.clone(), stored));
         }
@@ -177,6 +176,9 @@ async fn act(
         }
         Action::Configure { env, id, changes, .. } => {
             (env, update::configure(eb, app, env, id, changes).await, None, changes.clone())
+        }
+        Action::Upkeep { env, id, task } => {
+            (env, update::upkeep(eb, app, env, id, task).await, None, Layer::new())
         }
         Action::Launch(launch) => (
             &launch.env,

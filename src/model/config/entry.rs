@@ -9,8 +9,8 @@ use super::{
     windows::Windows,
 };
 use crate::model::{
-    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, RollbackPolicy, Source,
-    TemplateRef, Window,
+    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, OTHER_BRANCH, PlatformRule,
+    RollbackPolicy, Source, TemplateRef, Window, numbers,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -34,6 +34,8 @@ pub(super) const KEYS: &[&str] = &[
     "suspend",
     "pair",
     "windows",
+    "platform",
+    "restart_on_rotation",
 ];
 pub(super) const HEALTH_KEYS: &[&str] = &["watch", "grace", "accept", "alarms"];
 
@@ -106,11 +108,22 @@ fn entry(fields: &Fields, shared: &mut Shared) -> Result<Entry> {
         drift: fields.read("drift", |it| it.choice(DRIFT_POLICIES))?.unwrap_or(DriftPolicy::Report),
         health: fields.read("health", health)?.unwrap_or_default(),
         rollback: rollback(fields)?,
+        platform: fields.read("platform", platform)?,
+        restart_on_rotation: fields.flag("restart_on_rotation")?.unwrap_or(false),
         create: fields.flag("create")?.unwrap_or(false),
         cname_prefix: fields.read("cname_prefix", cname_prefix)?,
         suspend: fields.flag("suspend")?.unwrap_or(false),
         pair: fields.read("pair", pair)?,
         windows: fields.read("windows", |it| windows.read(it))?.unwrap_or(default_windows.clone()),
+    })
+}
+
+fn platform(field: Field) -> Result<PlatformRule> {
+    let expected =
+        format!("`recommended`, or a version of its branch such as 4.7.1. {OTHER_BRANCH}");
+    field.parse(&expected, |text| match text.strip_prefix('v').unwrap_or(text) {
+        word if word.eq_ignore_ascii_case("recommended") => Some(PlatformRule::Recommended),
+        version => numbers(version).map(|_| PlatformRule::Pinned(version.into())),
     })
 }
 

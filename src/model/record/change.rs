@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     applied::{AppliedOption, LayerMark},
     undo::Undo,
+    upkeep::{Task, Upkeep},
     version::Stamp,
 };
 use crate::model::{Digest, Label, OptionKey, Origin};
@@ -22,6 +23,7 @@ pub enum Change {
         #[serde(rename = "sent")]
         update: SettingsUpdate,
     },
+    Upkeep(Upkeep),
 }
 
 impl Change {
@@ -30,13 +32,15 @@ impl Change {
         match self {
             Self::Deploy(deploy) => Some(&deploy.version.label),
             Self::Launch { version, .. } => version.as_ref().map(|version| &version.label),
-            Self::Settings(_) => None,
+            Self::Settings(_) | Self::Upkeep(_) => None,
         }
     }
 
     pub fn origin(&self) -> Option<&Origin> {
         match self {
-            Self::Deploy(deploy) => deploy.origin.as_ref(),
+            Self::Deploy(Deploy { origin, .. }) | Self::Upkeep(Upkeep { origin, .. }) => {
+                origin.as_ref()
+            }
             Self::Settings(update) | Self::Launch { update, .. } => update.rollout.origin.as_ref(),
         }
     }
@@ -44,6 +48,7 @@ impl Change {
     pub fn set_origin(&mut self, origin: Origin) {
         match self {
             Self::Deploy(deploy) => deploy.origin = Some(origin),
+            Self::Upkeep(upkeep) => upkeep.origin = Some(origin),
             Self::Settings(update) | Self::Launch { update, .. } => {
                 update.rollout.origin = Some(origin)
             }
@@ -55,7 +60,18 @@ impl Change {
     }
 
     pub fn is_rollback(&self) -> bool {
-        self.is_revert() || matches!(self, Self::Deploy(Deploy { purpose: Purpose::Rollback, .. }))
+        self.is_revert()
+            || matches!(self, Self::Deploy(Deploy { purpose: Purpose::Rollback, .. }))
+            || matches!(self.task(), Some(Task::PlatformRollback { .. }))
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        if let Self::Upkeep(upkeep) = self { Some(&upkeep.task) } else { None }
+    }
+
+    /// Whether it passes an approval, a freeze and a window: a rollback, or an operator's restart.
+    pub fn passes_gates(&self) -> bool {
+        self.is_rollback() || self.task().is_some_and(|task| !task.is_in_a_wave())
     }
 
     /// Whether it is a rollback of settings.

@@ -10,8 +10,9 @@ use super::{
     environment::EnvRecord,
     rollout::Rebuffs,
     stored::{Due, Freeze, Record, Waiting},
+    upkeep::Rotations,
 };
-use crate::model::{App, Author, Digest, EnvName, Label, Origin, Reported};
+use crate::model::{App, Author, Digest, EnvName, Label, Origin, PlatformArn, Reported};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,7 +34,15 @@ pub struct EntryRecord {
     pub approved_change: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub freeze: Option<Freeze>,
-    /// Who last asked for a deploy, a rollback or a reload.
+    /// The newest platform version that the earlier entries have proven.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven_platform: Option<PlatformArn>,
+    /// When an operator asked for a restart, until it has been done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotations: Option<Rotations>,
+    /// Who last asked for a deploy, a rollback, a reload or a restart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asker: Option<Author>,
     pub hold: Option<Hold>,
@@ -152,11 +161,15 @@ impl Pair {
     }
 }
 
-/// A pair's desired state: a version, and a digest of the settings.
+/// A pair's desired state: a version, a digest of the settings, and its upkeep.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Served {
     pub version: Option<DesiredVersion>,
     pub settings: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<PlatformArn>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Timestamp>,
 }
 
 /// A swap of a pair's CNAMEs, from its intent to the end of its watch.

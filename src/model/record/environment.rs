@@ -11,8 +11,9 @@ use super::{
     rollout::Rollout,
     settings::{Repairs, SettingsRecord},
     stored::{Due, Record, Waiting, push_newest},
+    upkeep::UpkeepRecord,
 };
-use crate::model::{App, EnvName, Label, Origin, Reported};
+use crate::model::{App, Digest, EnvName, Label, Origin, Reported};
 
 const MAX_BAD: usize = 100;
 
@@ -28,6 +29,8 @@ pub struct EnvRecord {
     #[serde(flatten)]
     pub rollout: Rollout,
     pub settings: SettingsRecord,
+    #[serde(skip_serializing_if = "UpkeepRecord::is_blank")]
+    pub upkeep: UpkeepRecord,
     /// That of its latest change, which a rollback or a swap carries on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
@@ -48,6 +51,11 @@ impl Record for EnvRecord {
 }
 
 impl EnvRecord {
+    /// What the other environments must know of this one's part in any wave.
+    pub fn marks(&self) -> Vec<Digest> {
+        self.settings.marks().into_iter().chain(self.upkeep.marks()).collect()
+    }
+
     /// Every version that its instances may run.
     pub fn in_use(&self) -> impl Iterator<Item = &Label> {
         let EnvVersions { running, moving_to, mixed, .. } = &self.versions;

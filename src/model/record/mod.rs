@@ -9,12 +9,17 @@ mod environment;
 mod fault;
 mod files;
 mod health;
+mod pending;
 mod rollout;
 mod settings;
 mod stored;
 mod undo;
+mod upkeep;
 mod upload;
 mod version;
 
 pub use {app::*, applied::*, change::*, entry::*, environment::*, health::*, rollout::*};
-pub use {fault::*, files::*, settings::*, stored::*, undo::*, upload::*, version::*};
+pub use {
+    fault::*, files::*, pending::*, settings::*, stored::*, undo::*, upkeep::*, upload::*,
+    version::*,
+};

@@ -13,9 +13,12 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::change::{Change, Deploy, SettingsRollout, SettingsUpdate};
-use crate::model::Label;
-use crate::model::{LASTING, RollbackPolicy};
+use super::{
+    change::{Change, Deploy, SettingsRollout, SettingsUpdate},
+    pending::{Baseline, PendingPlatform, PendingRevert, PendingRollback},
+    upkeep::{Task, Upkeep},
+};
+use crate::model::{LASTING, Label, RollbackPolicy};
 
 /// The operation under way, the watch and the pending rollback. They change only through the
 /// transitions below, which return any event that they cause.
@@ -29,6 +32,8 @@ pub struct Rollout {
     #[serde(rename = "owed")]
     rollback: Option<PendingRollback>,
     revert: Option<PendingRevert>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    platform_rollback: Option<PendingPlatform>,
     rebuffs: Option<Rebuffs>,
     /// Since when no call for it has been answered.
     unanswered: Option<Timestamp>,
@@ -72,9 +77,13 @@ impl Rollout {
         self.revert.as_ref()
     }
 
-    /// Whether a rollback of either kind is yet to be sent.
+    pub fn pending_platform(&self) -> Option<&PendingPlatform> {
+        self.platform_rollback.as_ref()
+    }
+
+    /// Whether a rollback of any kind is yet to be sent.
     pub fn owes(&self) -> bool {
-        self.rollback.is_some() || self.revert.is_some()
+        self.rollback.is_some() || self.revert.is_some() || self.platform_rollback.is_some()
     }
 
     pub fn rebuffs(&self) -> Option<Rebuffs> {
@@ -98,6 +107,13 @@ impl Rollout {
     pub fn is_taking(&self) -> bool {
         matches!(&self.op, Some(Operation { change: Change::Settings(new), .. }) if new.rollout.slot)
             || self.watch.iter().flat_map(|watch| &watch.settings).any(|settings| settings.slot)
+            || self.tasks().any(Task::is_in_a_wave)
+    }
+
+    /// The upkeep that is under way or being watched.
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        let watched = self.watch.iter().flat_map(|watch| &watch.upkeep).map(|upkeep| &upkeep.task);
+        self.op.iter().filter_map(|op| op.change.task()).chain(watched)
     }
 
     /// Records the intent to call Beanstalk before `until`. A change that follows an unproven or
@@ -105,6 +121,7 @@ impl Rollout {
     pub fn intend(&mut self, change: Change, at: Timestamp, until: Timestamp, unhealthy: bool) {
         let earlier = self.rollback.as_ref().map(|rollback| rollback.before);
         let earlier = earlier.or(self.revert.as_ref().map(|revert| revert.before));
+        let earlier = earlier.or(self.platform_rollback.as_ref().map(|rollback| rollback.before));
         let before = match (earlier.or(self.watch.as_ref().map(|watch| watch.before)), unhealthy) {
             (None, false) => Baseline::Healthy,
             (None, true) => Baseline::Unhealthy,
@@ -158,7 +175,8 @@ impl Rollout {
     /// Drops an intent that Beanstalk refused. A refused rollback is not tried again.
     pub fn refuse(&mut self, why: String) -> Option<RolloutEvent> {
         let change = self.op.take()?.change;
-        self.rollback.take_if(|_| change.is_rollback() && !change.is_revert());
+        self.rollback.take_if(|_| change.is_rollback() && change.label().is_some());
+        self.platform_rollback.take_if(|_| change.task().is_some());
         self.revert.take_if(|_| matches!(change, Change::Settings(_)));
         Some((change, Phase::Refused(why)))
     }
@@ -182,6 +200,7 @@ impl Rollout {
             let earlier = self.watch.as_mut().and_then(|watch| watch.settings.take());
             events.extend(earlier.map(|settings| (settings.into(), Phase::Replaced)));
         }
+        self.platform_rollback.take_if(|_| op.change.task().is_some());
         events.push((op.change.clone(), Phase::Started));
         events
     }
@@ -201,11 +220,13 @@ impl Rollout {
     /// Ends the operation well, and watches health until `until`. A launch gets no watch.
     pub fn complete(&mut self, until: Timestamp) -> Option<RolloutEvent> {
         let Operation { change, before, .. } = self.op.take()?;
-        let (deploy, settings) = self.watch.take().map_or((None, None), |w| (w.deploy, w.settings));
-        let (mut watch, mut replaced) = (Watch { until, before, deploy, settings }, None);
+        let blank = Watch { until, before, deploy: None, settings: None, upkeep: None };
+        let (mut watch, mut replaced) =
+            (Watch { until, before, ..self.watch.take().unwrap_or(blank) }, None);
         match change {
             Change::Launch { .. } => return Some((change, Phase::Succeeded)),
             Change::Deploy(deploy) => watch.deploy = Some(deploy),
+            Change::Upkeep(upkeep) => watch.upkeep = Some(upkeep),
             Change::Settings(SettingsUpdate { rollout: mut new, .. }) => {
                 // It inherits what the earlier settings had yet to prove.
                 replaced = watch.settings.take();
@@ -247,28 +268,31 @@ impl Rollout {
 
     /// Lets the watch go on, unless it has nothing left to prove.
     pub fn keep_watching(&mut self) {
-        self.watch.take_if(|watch| watch.deploy.is_none() && watch.settings.is_none());
+        self.watch.take_if(|watch| watch.changes().next().is_none());
     }
 
     /// Ends the watch without harm: its changes have succeeded, or are unproven.
     pub fn end_watch(&mut self, phase: Phase) -> Vec<RolloutEvent> {
-        let Some(Watch { deploy, settings, .. }) = self.watch.take() else { return Vec::new() };
-        let changes = settings.map(Change::from).into_iter().chain(deploy.map(Change::Deploy));
+        let changes = self.watch.take().into_iter().flat_map(|watch| watch.changes().rev());
         changes.map(|change| (change, phase.clone())).collect()
     }
 
     /// Ends the watch, and fails each of its changes.
     pub fn fail_watch(&mut self, why: &str, back_to: Option<Label>) -> Vec<RolloutEvent> {
         let Some(watch) = self.watch.take() else { return Vec::new() };
-        let changes = [watch.deploy.map(Change::Deploy), watch.settings.map(Change::from)];
         let fail = |change| self.failed(change, watch.before, why, back_to.clone());
-        changes.into_iter().flatten().map(fail).collect()
+        watch.changes().map(fail).collect()
     }
 
     /// Has the last change of settings put back, for this reason or else because an operator asked.
     pub fn owe_revert(&mut self, cause: Option<String>, before: Baseline) {
         let (asked, cause) = (cause.is_none(), cause.unwrap_or("an operator's request".into()));
         self.revert = Some(PendingRevert { cause, before, asked });
+    }
+
+    /// Has the platform go back, or with `None` gives that up.
+    pub fn owe_platform(&mut self, rollback: Option<PendingPlatform>) {
+        self.platform_rollback = rollback;
     }
 
     pub fn cancel_revert(&mut self) -> Option<PendingRevert> {
@@ -278,6 +302,7 @@ impl Rollout {
     /// Gives up the pending rollbacks that nobody asked for and the policy does not cover.
     pub fn keep_to(&mut self, policy: RollbackPolicy) {
         self.rollback.take_if(|_| policy == RollbackPolicy::Off);
+        self.platform_rollback.take_if(|_| policy == RollbackPolicy::Off);
         self.revert.take_if(|revert| policy != RollbackPolicy::All && !revert.asked);
     }
 
@@ -295,6 +320,9 @@ impl Rollout {
         if let Change::Deploy(Deploy { version, .. }) = &of {
             let failed = version.label.clone();
             self.rollback = to.map(|to| PendingRollback { to, failed, before: was });
+        }
+        if let Some(Task::Platform { from, to }) = of.task().cloned() {
+            self.platform_rollback = Some(PendingPlatform { to: from, failed: to, before: was });
         }
         (of, Phase::Failed(why.into()))
     }
@@ -338,29 +366,17 @@ pub struct Watch {
     pub before: Baseline,
     pub deploy: Option<Deploy>,
     pub settings: Option<SettingsRollout>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upkeep: Option<Upkeep>,
 }
 
-/// A rollback that is yet to be sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PendingRollback {
-    pub to: Label,
-    pub failed: Label,
-    #[serde(rename = "was_healthy")]
-    pub before: Baseline,
-}
-
-impl PendingRollback {
-    pub fn cause(&self) -> String {
-        format!("the failure of {}", self.failed)
+impl Watch {
+    fn changes(&self) -> impl DoubleEndedIterator<Item = Change> + use<> {
+        let Self { deploy, settings, upkeep, .. } = self.clone();
+        [deploy.map(Change::Deploy), settings.map(Change::from), upkeep.map(Change::Upkeep)]
+            .into_iter()
+            .flatten()
     }
-}
-
-/// A rollback of settings that is yet to be sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PendingRevert {
-    pub cause: String,
-    pub before: Baseline,
-    pub asked: bool,
 }
 
 /// The first and the last time in a row that Beanstalk said "Must be Ready".
@@ -373,30 +389,5 @@ pub struct Rebuffs {
 impl Rebuffs {
     pub fn add(earlier: Option<Self>, now: Timestamp) -> Self {
         Self { first: earlier.map_or(now, |earlier| earlier.first), last: now }
-    }
-}
-
-/// The health before a change, which decides what bad health after it means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Option<bool>", into = "Option<bool>")]
-pub enum Baseline {
-    /// The change fails as soon as the grace is used up.
-    Healthy,
-    /// An earlier change of ours did harm. Health lags, so this one has its whole watch to mend it.
-    Harmed,
-    /// The change is not to blame.
-    Unhealthy,
-}
-
-/// The ledger stores whether it was healthy, with null where our own harm hides the answer.
-impl From<Option<bool>> for Baseline {
-    fn from(healthy: Option<bool>) -> Self {
-        healthy.map_or(Self::Harmed, |yes| if yes { Self::Healthy } else { Self::Unhealthy })
-    }
-}
-
-impl From<Baseline> for Option<bool> {
-    fn from(before: Baseline) -> Self {
-        (before != Baseline::Harmed).then_some(before == Baseline::Healthy)
     }
 }

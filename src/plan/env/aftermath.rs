@@ -28,6 +28,8 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
             }
             Some(Subject::Version) => of_version(cx, record, &obstacle),
             Some(Subject::Settings) => of_settings(cx, record, &obstacle)?,
+            Some(Subject::Platform) => of_platform(cx, record, &obstacle),
+            Some(Subject::Restart) => " A restart cannot be taken back. If a secret is at fault, put its earlier value back".into(),
             _ => String::new(),
         };
     }
@@ -69,6 +71,25 @@ fn of_settings(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> Result<Strin
     } else {
         String::new()
     })
+}
+
+fn of_platform(
+    cx: EnvInput,
+    EnvRecord { rollout, upkeep, .. }: &EnvRecord,
+    obstacle: &str,
+) -> String {
+    let running = cx.env.and_then(|env| env.platform_arn());
+    match rollout.pending_platform() {
+        Some(pending) if rollout.is_in_flight() => {
+            format!(" Rolling back to platform {}", pending.to.version())
+        }
+        Some(_) => format!(" The rollback has to wait{}", because(obstacle)),
+        None if running.is_some_and(|running| upkeep.failed.contains(&running)) => {
+            " It stays, since `rollback` is off. Name the earlier version in `platform` to go back"
+                .into()
+        }
+        None => String::new(),
+    }
 }
 
 fn because(obstacle: &str) -> String {

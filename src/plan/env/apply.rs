@@ -17,6 +17,9 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
     if let EnvState::Launchable(..) = state {
         record.settings.failure = None;
     }
+    if let EnvState::UpkeepDue(task) = state {
+        out.task = Some(task.clone());
+    }
     for (topic, alert) in alerts(state, &step, record) {
         out.notices.extend(record.reported.news(topic, alert));
     }

@@ -4,7 +4,8 @@ use super::{launch::compose_launch, verdict::is_overdue};
 use crate::{
     model::{
         Change, DesiredVersion, Digest, DriftPolicy, EnvRecord, Environment, Label, Launch, Layer,
-        PendingRevert, PendingRollback, SettingsRecord, SettingsSync, SettingsUpdate, Status, Tier,
+        PendingPlatform, PendingRevert, PendingRollback, SettingsRecord, SettingsSync,
+        SettingsUpdate, Status, Task, Tier,
     },
     plan::{
         gates,
@@ -34,10 +35,13 @@ pub enum EnvState {
     UpToDate(Option<DesiredVersion>),
     RollbackPending(PendingRollback),
     RevertPending(PendingRevert),
+    UpkeepDue(Task),
+    PlatformRollbackPending(PendingPlatform),
 }
 
 /// Any pending rollback of settings, the state with regard to the goal, and any pending rollback of
-/// the version. That is last because a fix that can go this very moment overtakes it.
+/// the version. That comes later because a fix that can go this very moment overtakes it. The platform's
+/// rollback and any upkeep come last.
 pub fn classify(
     cx: EnvInput,
     record: &EnvRecord,
@@ -54,7 +58,11 @@ pub fn classify(
     };
     let rollback = record.rollout.pending_rollback().cloned().map(EnvState::RollbackPending);
     let revert = record.rollout.pending_revert().cloned().map(EnvState::RevertPending);
-    Ok(revert.into_iter().chain([state]).chain(rollback).collect())
+    let platform =
+        record.rollout.pending_platform().cloned().map(EnvState::PlatformRollbackPending);
+    let upkeep = goal.upkeep.zip(cx.env).and_then(|(goal, env)| goal.next(env, record));
+    let rest = [rollback, platform, upkeep.map(EnvState::UpkeepDue)].into_iter().flatten();
+    Ok(revert.into_iter().chain([state]).chain(rest).collect())
 }
 
 /// The environment, if it can take an operation now. If not, any obstacle that is worth telling.

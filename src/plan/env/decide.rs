@@ -3,11 +3,12 @@
 use super::classify::EnvState;
 use crate::{
     model::{
-        Change, Deploy, DesiredVersion, DriftPolicy, EnvRecord, Label, PendingRollback, Purpose,
-        Reason, Source,
+        Change, Deploy, DesiredVersion, DriftPolicy, EnvRecord, Label, PendingPlatform,
+        PendingRollback, Purpose, Reason, Restart, Source, Task, Upkeep,
     },
     plan::{
         authors, gates,
+        health::HealthAssessment,
         input::{EnvInput, Goal, Result},
         output::Action,
         settings::{Revert, compose_revert, earlier_values},
@@ -44,6 +45,10 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, goal: Goal, state: &EnvState) ->
             Action::Deploy { env: env.clone(), id: id.clone(), label: version.label.clone() };
         let (version, from) = (version.clone(), record.versions.running.clone());
         start(Change::Deploy(Deploy { version, from, purpose, cause, origin: None }), action)
+    };
+    let upkeep = |task: Task, cause| {
+        let action = Action::Upkeep { env: env.clone(), id: id.clone(), task: task.clone() };
+        start(Change::Upkeep(Upkeep { task, cause, origin: None }), action)
     };
     Ok(match state {
         OutOfReach | VersionLeftAlone => Step::Nothing,
@@ -87,6 +92,25 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, goal: Goal, state: &EnvState) ->
             }
             Step::AbandonRollback(rollback.clone())
         }
+        // It is judged by itself, so it waits until all else has been.
+        UpkeepDue(_) if !record.rollout.is_at_rest() => Step::Nothing,
+        UpkeepDue(Task::Platform { .. }) if HealthAssessment::of(cx.env, record).is_harmed() => {
+            Step::Wait(Wait::Unwell)
+        }
+        UpkeepDue(task) => {
+            let cause = match task {
+                Task::Restart(Restart { is_asked: true, .. }) => "an operator's request".into(),
+                Task::Restart(Restart { since, .. }) => {
+                    format!("the rotation of a secret at {since:.0}")
+                }
+                _ => "the manifest's `platform`".into(),
+            };
+            upkeep(task.clone(), cause)?
+        }
+        PlatformRollbackPending(PendingPlatform { to, failed, .. }) => upkeep(
+            Task::PlatformRollback { to: to.clone() },
+            format!("the failure of platform {}", failed.version()),
+        )?,
         RevertPending(revert) => match compose_revert(cx, &record.settings, &revert.cause)? {
             Revert { files, rest, .. } if files.is_empty() => Step::AbandonRevert(rest),
             Revert { update, files, .. } => {
@@ -110,10 +134,11 @@ fn start(
     {
         return Ok(Step::AwaitVersion(label.clone(), supply));
     }
-    if !shut.is_empty() && !change.is_rollback() {
+    if !shut.is_empty() && !change.passes_gates() {
         return Ok(Step::Gated(change.into(), shut.into()));
     }
     let shut = gates::drain(cx.now, record, &change);
+    let shut = shut.or_else(|| gates::turn(cx, change.task().is_some_and(Task::is_in_a_wave)));
     let shut = shut.or_else(|| gates::before_call(cx.input, record.rollout.rebuffs()));
     Ok(match if shut.is_some() { shut } else { gates::superseded(cx, &change)? } {
         Some(wait) => Step::Gated(change.into(), vec![wait]),

@@ -144,11 +144,12 @@ impl<'a> EnvPlanner<'a> {
 
     /// Whether another entry may be soaking on this one, which then has its alarms read every tick.
     fn is_soaking(&self) -> bool {
-        let EnvRecord { health, versions, settings, .. } = &self.record;
+        let EnvRecord { health, versions, settings, upkeep, .. } = &self.record;
         let entries =
             self.cx.input.manifest.ok().flatten().into_iter().flat_map(|it| it.entries.values());
         let soak = entries.filter(|entry| entry.after.is_some()).map(|entry| entry.soak).max();
         let began = versions.since.max(settings.taken).max(health.alarmed);
+        let began = upkeep.platform.as_ref().map_or(began, |(_, since)| began.max(*since));
         let until = health.healthy_since.zip(soak).map(|(since, soak)| since.max(began) + soak);
         !health.policy.alarms.is_empty() && until.is_some_and(|until| self.cx.now <= until)
     }
@@ -173,7 +174,7 @@ impl<'a> EnvPlanner<'a> {
             return self.out.waits.push(Wait::BrokenFile { error: error.to_string() });
         }
         self.out.waits.push(Wait::Unmanaged);
-        let EnvRecord { settings, reported, versions, rollout, .. } = &mut self.record;
+        let EnvRecord { settings, reported, versions, rollout, upkeep, .. } = &mut self.record;
         (*reported, versions.met, versions.redo) = Default::default();
         // An update that ends would bind the environment again, and know nothing of its overrides.
         if !rollout.is_in_flight() {
@@ -181,5 +182,7 @@ impl<'a> EnvPlanner<'a> {
         }
         rollout.cancel_rollback();
         rollout.cancel_revert();
+        rollout.owe_platform(None);
+        *upkeep = Default::default();
     }
 }

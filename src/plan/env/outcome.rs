@@ -7,7 +7,7 @@ use crate::{
     model::{
         Answer, CROWD, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions,
         Failure, Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
-        SettingsRecord, SettingsRollout,
+        SettingsRecord, SettingsRollout, Task, Upkeep,
     },
     plan::{
         health::{WatchVerdict, judge_watch},
@@ -68,6 +68,7 @@ fn start(record: &mut EnvRecord, op: &Operation, request: Option<String>) -> Vec
             }
         }
         Change::Launch { .. } => identity.launched = true,
+        Change::Upkeep(_) => {}
     }
     rollout.accept(request)
 }
@@ -81,6 +82,10 @@ fn refuse(record: &mut EnvRecord, why: String) -> Option<Notice> {
         Change::Deploy(deploy) => {
             record.versions.refuse(&deploy.version.label);
             record.versions.redo = false;
+            return Some(notice);
+        }
+        Change::Upkeep(upkeep) => {
+            record.upkeep.fail(&upkeep.task);
             return Some(notice);
         }
         Change::Settings(update) => update.rollout.desired,
@@ -116,6 +121,7 @@ pub fn settle_operation(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Roll
             if let Change::Settings(update) = &op.change {
                 stop_wave(&mut record.settings, &update.rollout);
             }
+            op.change.task().inspect(|task| record.upkeep.fail(task));
             events.extend(record.rollout.overrun());
         }
         Verdict::Open => {}
@@ -140,6 +146,9 @@ fn complete(
         is_wide && record.rollout.is_taking() && record.health.policy.alarms.is_empty();
     let began =
         cx.env.filter(|_| was_watched).map_or(cx.now, |env| env.updated.max(at).min(cx.now));
+    if !matches!(change, Change::Settings(_)) && cx.entry.is_some_and(|it| it.restart_on_rotation) {
+        record.upkeep.refreshed = at;
+    }
     let versions = &mut record.versions;
     match change {
         Change::Deploy(Deploy { version, purpose, .. }) => {
@@ -150,7 +159,8 @@ fn complete(
             }
         }
         Change::Settings(update) => remember(cx, record, &update, overtaken)?,
-        Change::Launch { .. } => {}
+        Change::Upkeep(Upkeep { task: Task::Restart(_), .. }) => record.upkeep.restarted = at,
+        Change::Launch { .. } | Change::Upkeep(_) => {}
     }
     Ok(record.rollout.complete(began + record.health.policy.watch))
 }
@@ -168,6 +178,7 @@ fn fail(cx: EnvInput, record: &mut EnvRecord, change: &Change, why: &str) -> Opt
         Change::Settings(update) => {
             fail_settings(&mut record.settings, &update.rollout, false, why)
         }
+        Change::Upkeep(upkeep) => record.upkeep.fail(&upkeep.task),
         Change::Launch { version, .. } => version.iter().for_each(|v| versions.mark_bad(&v.label)),
     }
     record.rollout.fail(why, back_to)
@@ -181,7 +192,16 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
     let mut events = Vec::from_iter(record.rollout.overtake(record.versions.running.as_ref()));
     let Some(watch) = record.rollout.watch().cloned() else { return Ok(events) };
     let verdict = judge_watch(cx, record, watch.until, watch.before)?;
-    let EnvRecord { versions, settings, rollout, .. } = record;
+    let EnvRecord { versions, settings, rollout, upkeep, .. } = record;
+    match (&verdict, watch.upkeep.as_ref().map(|watched| &watched.task)) {
+        (WatchVerdict::Failed(_), Some(task))
+        | (WatchVerdict::Unproven(_), Some(task @ Task::Platform { .. })) => upkeep.fail(task),
+        (WatchVerdict::Passed, Some(Task::Restart(_))) => upkeep.failed_restart = None,
+        (WatchVerdict::Passed, Some(Task::Platform { to, .. })) => {
+            upkeep.failed.retain(|it| it != to)
+        }
+        _ => {}
+    }
     match verdict {
         WatchVerdict::Open => rollout.keep_watching(),
         WatchVerdict::Unproven(why) => {

@@ -37,6 +37,7 @@ pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
     record.health.count_alarms(cx.now, alarms.firing.is_some(), alarms.doubt.is_some());
     notices.extend(settle_watch(cx, record)?.into_iter().map(announce));
     note_good(cx, record);
+    note_platform(cx, record);
     cx.entry.inspect(|entry| record.rollout.keep_to(entry.rollback));
     Ok(notices)
 }
@@ -46,6 +47,7 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
     let Some(env) = cx.living() else {
         let Identity { id, gone, .. } = &mut record.identity;
         *gone = id.as_ref().map(|_| gone.unwrap_or(cx.now));
+        record.upkeep.failed_restart = None;
         // No proof can come from it any more.
         record.settings.suspects.retain(|_| cx.env.is_none() && *gone > Some(cx.now - TICK * 2));
         return;
@@ -69,6 +71,15 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
         rollout.prolong_watch(cx.now + health.policy.watch);
     }
     health.busy_since = is_busy.then(|| health.busy_since.unwrap_or(cx.now));
+}
+
+/// Gives up the rollback of a platform version that it no longer has, or never got.
+fn note_platform(cx: EnvInput, EnvRecord { rollout, .. }: &mut EnvRecord) {
+    let running = cx.env.filter(|env| env.is_ready()).map(Environment::platform_arn);
+    let has_left = |failed| running.is_some_and(|running| running.as_ref() != Some(failed));
+    if rollout.pending_platform().is_some_and(|it| cx.living().is_none() || has_left(&it.failed)) {
+        rollout.owe_platform(None);
+    }
 }
 
 /// Notes how long an update may take, once it has outlasted the least limit.

@@ -82,7 +82,7 @@ fn sync_records_what_has_happened() {
 }
 
 fn any_goal(cx: EnvInput) -> Goal {
-    Goal { entry: cx.entry.unwrap(), version: None, reach: Reach::All, shut: &[] }
+    Goal { entry: cx.entry.unwrap(), version: None, reach: Reach::All, shut: &[], upkeep: None }
 }
 
 /// The states, for a goal of the pinned version.
@@ -90,7 +90,7 @@ fn states(cx: EnvInput, record: &mut EnvRecord) -> Vec<EnvState> {
     let entry = cx.entry.unwrap();
     let pinned = if let Source::Pin(label) = &entry.source { Some(pin(label)) } else { None };
     let reach = if cx.living().is_some() { Reach::All } else { Reach::Launch(None) };
-    let goal = Goal { entry, version: pinned.as_ref(), reach, shut: &[] };
+    let goal = Goal { entry, version: pinned.as_ref(), reach, shut: &[], upkeep: None };
     let settings = match free(cx, record) {
         Ok(env) => sync_settings(cx, env, goal, record, &mut Output::default()).unwrap(),
         Err(_) => SettingsState::Resting(SettingsSync::Met),

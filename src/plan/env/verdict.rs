@@ -86,6 +86,10 @@ fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Ju
             digests.of_held(update.applied.keys(), &held) != update.before
                 && (kept.is_empty() || kept.contains(&true))
         }
+        Change::Upkeep(upkeep) => upkeep
+            .task
+            .platform()
+            .is_none_or(|to| cx.env.and_then(|env| env.platform_arn()).as_ref() == Some(to)),
         Change::Settings(_) | Change::Launch { .. } => true,
     };
     let verdict = match &op.change {
@@ -148,6 +152,10 @@ fn likely_request<'e>(
         Change::Deploy(_) if event.kind == EventKind::Updating => !configures(event),
         Change::Deploy(_) => event.kind == EventKind::Deploying,
         Change::Settings(_) => event.kind == EventKind::Configuring,
+        Change::Upkeep(upkeep) if upkeep.task.platform().is_none() => {
+            event.kind == EventKind::Restarting
+        }
+        Change::Upkeep(_) => matches!(event.kind, EventKind::Updating | EventKind::Configuring),
         Change::Launch { .. } => true,
     };
     events.iter().filter(fits).filter_map(|e| e.request.as_ref()).find(|id| Some(*id) != last)
@@ -156,7 +164,7 @@ fn likely_request<'e>(
 /// Beanstalk's words, less any value. Without the values that were sent, they are left out.
 fn reason(cx: EnvInput, change: &Change, errors: &[&Message]) -> Result<String> {
     let is_at_hand = match change {
-        Change::Deploy(_) => true,
+        Change::Deploy(_) | Change::Upkeep(_) => true,
         Change::Settings(update) | Change::Launch { update, .. } => {
             !change.is_revert() && desired_digest(cx)?.as_ref() == Some(&update.rollout.desired)
         }

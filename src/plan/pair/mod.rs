@@ -14,12 +14,12 @@ use super::{
     entry::EntryPlanner,
     env::EnvPlanner,
     gates,
-    input::{Reach, Result},
-    messages::refusal,
+    input::{Goal, Reach, Result, UpkeepGoal},
+    messages::{describe_task, refusal},
     settings::desired_digest,
     wait::Wait,
 };
-use crate::model::{DesiredVersion, EntryRecord, Served, SettingsSync};
+use crate::model::{DesiredVersion, EntryRecord, Served, SettingsSync, Task};
 
 /// The topic of the alert for what keeps a swap from being sent.
 const OBSTACLE: &str = "pair";
@@ -99,13 +99,17 @@ fn serve(
     if !is_held && digest.is_none() {
         return maintain(pair, idle, None).map(|_| None);
     }
-    let aim = Served { version: pair.record.version_to_run(), settings: digest };
+    let UpkeepGoal { platform, restart } = &pair.upkeep;
+    let (platform, restart) =
+        (platform.as_ref().map(|it| it.arn.clone()), restart.as_ref().map(|it| it.since));
+    let aim = Served { version: pair.record.version_to_run(), settings: digest, platform, restart };
+    let task = lacking(pair, &aim, live);
     let release = new_version(pair, &aim, [live, idle]);
     if idle.is_missing() {
         let sound = mirror(live).filter(|same| !live.record.versions.bad.contains(&same.label));
         idle.pursue(pair.goal(release.clone().or(sound).as_ref(), Reach::Launch(None)))?;
     }
-    if live_will_do(&pair.record, &aim, release.as_ref(), live, settings) {
+    if task.is_none() && live_will_do(&pair.record, &aim, release.as_ref(), live, settings) {
         live.record.versions.met = release.or(live.record.versions.met.take());
         let state = &mut pair.record.pair;
         (state.served, state.aim, state.failed) = (Some(aim), None, false);
@@ -118,14 +122,17 @@ fn serve(
     if !prepare(pair, release.clone().or_else(|| mirror(live)).as_ref(), live, idle)? {
         return Ok(Some(Wait::IdleNotReady { side: idle.cx.name.clone() }));
     }
-    let unproven = unproven(pair, idle);
+    let unproven = unproven(pair, live, idle);
     if unproven.is_none() {
         let prepared = idle.record.origin.as_ref().filter(|_| pair.record.pair.idle_changed);
         let (cause, author) = match &release {
             Some(release) => {
                 (release.cause(), authors::of_version(idle.cx, &idle.record, release)?)
             }
-            None => (settings_cause(idle, live), prepared.map(|origin| origin.author.clone())),
+            None => (
+                task.as_ref().map_or_else(|| settings_cause(idle, live), describe_task),
+                prepared.map(|origin| origin.author.clone()),
+            ),
         };
         let origin = authors::sequel(idle.cx, prepared, author);
         swap_forward(pair, live, idle, aim, (cause, origin));
@@ -161,6 +168,14 @@ fn new_version(
     (!pair.record.has_met(desired, None)).then(|| desired.clone())
 }
 
+/// The upkeep to leave the live side for. What has been served is no reason to.
+fn lacking(pair: &EntryPlanner, aim: &Served, live: &EnvPlanner) -> Option<Task> {
+    let (mut goal, served) = (pair.upkeep.clone(), pair.record.pair.served.as_ref());
+    goal.platform.take_if(|_| served.is_some_and(|it| it.platform == aim.platform));
+    goal.restart.take_if(|_| served.is_some_and(|it| it.restart == aim.restart));
+    goal.next(live.cx.env?, &live.record)
+}
+
 fn live_will_do(
     record: &EntryRecord,
     aim: &Served,
@@ -189,19 +204,27 @@ fn prepare(
         }
         None => false,
     };
-    let settings =
-        idle.pursue(pair.goal(version, if frozen { Reach::Version } else { Reach::All }))?;
+    let goal = pair.goal(version, if frozen { Reach::Version } else { Reach::All });
+    let settings = idle.pursue(Goal { upkeep: Some(&pair.upkeep), ..goal })?;
     // Stuck settings do not keep a later release back, if the swap would change no setting.
     let passable = version.map(|version| &version.label) != live.record.versions.running.as_ref()
         && differing(idle, live).is_empty();
     let record = &idle.record;
     Ok((settings == Some(SettingsSync::Met) || (settings == Some(SettingsSync::Stuck) && passable))
         && record.rollout.is_at_rest()
+        && idle.out.task.is_none()
         && version.is_none_or(|v| !record.lacks(v) && !record.versions.bad.contains(&v.label)))
 }
 
 /// Why a side that is prepared may not go live yet. An operator's hold needs only one look.
-fn unproven(pair: &EntryPlanner, idle: &EnvPlanner) -> Option<Wait> {
+fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option<Wait> {
+    let [ours, theirs] = [idle, live].map(|side| side.cx.env.and_then(|env| env.platform_arn()));
+    if let Some(arn) =
+        ours.filter(|arn| idle.record.upkeep.failed.contains(arn) && Some(arn) != theirs.as_ref())
+        && pair.record.hold.is_none()
+    {
+        return Some(Wait::PlatformFailed { version: arn.version().into() });
+    }
     let (health, watch) = (&idle.record.health, pair.entry.health.watch);
     // A side that has been reported as unhealthy gets no fresh grace.
     if health.is_in_grace() && !pair.record.reported.has(OBSTACLE) {

@@ -37,6 +37,14 @@ pub fn differing(one: &EnvPlanner, other: &EnvPlanner) -> Vec<String> {
     keys.iter().map(ToString::to_string).collect()
 }
 
+/// Whether a swap would change no version, setting or platform.
+pub fn are_alike(one: &EnvPlanner, other: &EnvPlanner) -> bool {
+    let platform = |side: &EnvPlanner| side.cx.env.and_then(|env| env.platform_arn());
+    one.record.versions.running == other.record.versions.running
+        && differing(one, other).is_empty()
+        && platform(one) == platform(other)
+}
+
 /// The cause of a swap that changes only settings.
 pub fn settings_cause(idle: &EnvPlanner, live: &EnvPlanner) -> String {
     match layers_unlike(idle, live).as_slice() {

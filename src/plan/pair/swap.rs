@@ -8,12 +8,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::sides::{differing, layers_unlike, mirror};
+use super::sides::{are_alike, differing, layers_unlike, mirror};
 use crate::{
     model::{
         Alert, Answer, Baseline, EVERY_TICK, EntryRecord, Environment, Event, EventKind, Kind,
-        Notice, Origin, Pair, Phase, Rebuffs, RollbackPolicy, Served, SettingsRollout, Subject,
-        Swap, SwapStage, topic,
+        Notice, Origin, Pair, PendingPlatform, Phase, Rebuffs, Restart, RollbackPolicy, Rotations,
+        Served, SettingsRollout, Subject, Swap, SwapStage, Task, topic,
     },
     plan::{
         authors,
@@ -45,7 +45,9 @@ pub fn swap_forward(
     if pair.record.pair.failed {
         return pair.out.waits.push(Wait::SwapFailed);
     }
-    if !pair.shut.is_empty() {
+    // An operator's restart passes the gates, if the swap brings nothing else.
+    let is_asked = pair.record.restart.is_some() && are_alike(live, idle);
+    if !pair.shut.is_empty() && !is_asked {
         return pair.out.waits.extend_from_slice(&pair.shut);
     }
     start(pair, [live, idle], serves, cause, false);
@@ -200,7 +202,9 @@ pub fn sync_swap(
     };
     state.swap = next;
     pair.out.notices.extend(phase.map(|phase| announce_swap(&swap, phase)));
-    let notice = watch(state, pair.entry.rollback != RollbackPolicy::Off, live, idle)?;
+    let rotation = pair.record.rotations.as_ref().map(Rotations::restart);
+    let restart = rotation.filter(|it| swap.serves.restart == Some(it.since));
+    let notice = watch(state, pair.entry.rollback != RollbackPolicy::Off, restart, live, idle)?;
     pair.out.notices.extend(notice);
     Ok(())
 }
@@ -250,6 +254,7 @@ fn was_taken(swap: &Swap, state: &Pair, sides: [EnvInput; 2]) -> Result<bool> {
 fn watch(
     state: &mut Pair,
     undo: bool,
+    restart: Option<Restart>,
     live: &mut EnvPlanner,
     idle: &EnvPlanner,
 ) -> Result<Option<Notice>> {
@@ -267,7 +272,7 @@ fn watch(
         WatchVerdict::Failed(why) => {
             let pending = Swap { stage: SwapStage::Unhealthy, at: live.cx.now, ..swap.clone() };
             state.swap = undo.then_some(pending);
-            let mut notice = blame(&swap, &why, live, idle);
+            let mut notice = blame(&swap, &why, restart, live, idle);
             if !undo {
                 notice.message +=
                     " It stays live, since `rollback` is off. `beanpole rollback` swaps back";
@@ -280,9 +285,29 @@ fn watch(
 }
 
 /// Holds against the side that sickened whatever it has and the other has not.
-fn blame(swap: &Swap, why: &str, live: &mut EnvPlanner, idle: &EnvPlanner) -> Notice {
+fn blame(
+    swap: &Swap,
+    why: &str,
+    restart: Option<Restart>,
+    live: &mut EnvPlanner,
+    idle: &EnvPlanner,
+) -> Notice {
     if let Some(label) = swap.label.as_ref().filter(|label| !idle.record.versions.runs(label)) {
         live.record.versions.mark_bad(label);
+    }
+    let [to, from] = [&*live, idle].map(|side| side.cx.env.and_then(|env| env.platform_arn()));
+    if let Some((to, from)) =
+        to.zip(from).filter(|(to, from)| to != from && swap.serves.platform.as_ref() == Some(to))
+    {
+        live.record.upkeep.fail(&Task::Platform { from: from.clone(), to: to.clone() });
+        live.record.rollout.owe_platform(Some(PendingPlatform {
+            to: from,
+            failed: to,
+            before: Baseline::Healthy,
+        }));
+    }
+    if let Some(restart) = restart.filter(|it| idle.record.upkeep.lacks(it)) {
+        live.record.upkeep.fail(&Task::Restart(restart));
     }
     let (options, mut failed) = (differing(live, idle), SettingsRollout::default());
     if let (Some(desired), [_, ..]) = (swap.serves.settings.clone(), options.as_slice()) {

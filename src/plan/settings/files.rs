@@ -14,7 +14,8 @@ pub fn file_errors(record: &mut AppRecord, input: &PlanInput) -> Vec<Notice> {
     let rejected = |error: &FileError| {
         let notice = Notice::new(Kind::FileRejected, error.to_string()).key(&error.file);
         // The first release knew fewer keys to suggest.
-        let formerly = notice.message.replace(", windows", "");
+        let formerly =
+            notice.message.replace(", platform, restart_on_rotation", "").replace(", windows", "");
         Alert::new(notice, input.app.salt.digest([&error.content])).formerly(&formerly)
     };
     let mut notices = Vec::from_iter(record.reported.news("manifest", input.broken.map(rejected)));

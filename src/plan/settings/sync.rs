@@ -52,7 +52,7 @@ impl SettingsState {
 pub fn sync_settings(
     cx: EnvInput,
     env: &Environment,
-    Goal { entry, version, reach, shut }: Goal,
+    Goal { entry, version, reach, shut, .. }: Goal,
     record: &mut EnvRecord,
     out: &mut Output,
 ) -> Result<SettingsState> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
-    applications, events, execute, platforms, progress, state::Step,
+    applications, branch::Branch, events, execute, platforms, progress, state::Step,
 };
 use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
 
@@ -100,7 +100,47 @@ impl Eb<'_> {
         self.0.with(|world| world.eb.script.values.insert(key, ending));
     }
 
-    /// Decides an environment's next launch or update, whatever it holds. Several queue up.
+    /// Decides every update to a platform version. `Turns` lasts for as long as that runs.
+    pub fn on_platform(&self, version: &str, ending: Ending) {
+        self.0.with(|world| world.eb.script.platforms.insert(version.into(), ending));
+    }
+
+    /// Decides every restart from now on, as the value of a secret would.
+    pub fn on_restart(&self, ending: Ending) {
+        self.0.with(|world| world.eb.script.restarts = Some(ending));
+    }
+
+    /// Makes a new version the recommended one of the default platform's branch.
+    pub fn release_platform(&self, version: &str) {
+        self.edit_branch(|branch| branch.versions.push(version.into()));
+    }
+
+    /// Makes a version of the default platform's branch one that no environment can move to.
+    pub fn withdraw_platform(&self, version: &str) {
+        self.edit_branch(|branch| branch.withdrawn.push(version.into()));
+    }
+
+    /// Sets the default platform's branch to `Beta`, `Supported`, `Deprecated` or `Retired`.
+    pub fn set_branch_state(&self, state: &'static str) {
+        self.edit_branch(|branch| branch.state = state);
+    }
+
+    /// Moves an environment to a version of the default platform's branch, as a managed update does.
+    pub fn update_platform(&self, environment: &str, version: &str) -> Reply {
+        let (_, first) = platforms::split(platforms::STACKS[0]).unwrap_or_default();
+        let stack = platforms::STACKS[0].replace(first, version);
+        self.call(
+            "UpdateEnvironment",
+            json!({ "EnvironmentName": environment, "SolutionStackName": stack }),
+        )
+    }
+
+    fn edit_branch(&self, change: impl FnOnce(&mut Branch)) {
+        let (name, first) = platforms::split(platforms::STACKS[0]).unwrap_or_default();
+        self.0.with(|world| change(world.eb.branches.entry(name).or_insert(Branch::with(first))));
+    }
+
+    /// Decides an environment's next launch, update or restart, whatever it holds. Several queue up.
     pub fn on_next(&self, environment: &str, ending: Ending) {
         self.0.with(|w| w.eb.script.next.entry(environment.into()).or_default().push_back(ending));
     }

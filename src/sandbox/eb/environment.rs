@@ -68,6 +68,11 @@ impl Environment {
         change.label.as_deref()
     }
 
+    /// Returns the version of its platform, such as `4.7.0`.
+    pub fn platform_version(&self) -> Option<&str> {
+        self.solution_stack.as_deref().and_then(version_of)
+    }
+
     pub fn cname_prefix(&self) -> Option<&str> {
         self.cname.as_deref()?.split('.').next()
     }
@@ -93,7 +98,11 @@ impl Environment {
     }
 }
 
-/// An ending is how a launch, a deploy or a configuration update turns out.
+pub(super) fn version_of(stack: &str) -> Option<&str> {
+    Some(stack.split_once(" running ")?.0.rsplit_once(" v")?.1)
+}
+
+/// An ending is how a launch, an update or a restart turns out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Succeeds,
@@ -124,6 +133,7 @@ pub enum Work {
     /// It undoes a configuration update that failed.
     Revert,
     Abort(Change),
+    Restart,
     Swap,
     Tag,
     Terminate,

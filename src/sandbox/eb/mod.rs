@@ -1,6 +1,7 @@
 //! Elastic Beanstalk. Messages are worded as AWS's are, where a source gives the wording.
 
 mod applications;
+mod branch;
 mod catalog;
 mod control;
 mod describe;
@@ -70,6 +71,7 @@ pub fn answer(world: &mut World, call: &Call) -> Reply {
 
         "CreateEnvironment" => operations::create(world, call),
         "UpdateEnvironment" => operations::update(world, call),
+        "RestartAppServer" => operations::restart(world, call),
         "AbortEnvironmentUpdate" => operations::abort(world, call),
         "TerminateEnvironment" => operations::terminate(world, call),
         "RebuildEnvironment" => operations::rebuild(world, call),
@@ -90,8 +92,9 @@ pub fn answer(world: &mut World, call: &Call) -> Reply {
         "ValidateConfigurationSettings" => templates::validate_settings(world, call),
 
         "ListAvailableSolutionStacks" => Ok(platforms::list()),
-        "ListPlatformBranches" => Ok(platforms::branches(call)),
-        "DescribePlatformVersion" => platforms::describe(call),
+        "ListPlatformBranches" => Ok(platforms::branches(world, call)),
+        "DescribePlatformVersion" => platforms::describe(world, call),
+        "ListPlatformVersions" => platforms::versions(world, call),
         other => Err(ApiError::not_modelled(other)),
     }
 }

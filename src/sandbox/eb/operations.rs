@@ -96,6 +96,7 @@ pub fn update(world: &mut World, call: &Call) -> Reply {
         return Err(missing("something to update"));
     }
     label.map(|label| world.eb.usable(&env.application, label)).transpose()?;
+    stack.as_ref().map(|stack| platforms::check_usable(world, stack)).transpose()?;
     let options = configures.then(|| reconfigured(world, env, call)).transpose()?;
     let change = Change { label: label.map(str::to_owned), options, solution_stack: stack };
     let description = description(call, env.description.clone())?;
@@ -125,6 +126,12 @@ fn reconfigured(world: &World, env: &Environment, call: &Call) -> Reply<Options>
     accept(problems(world, &sent, merged, Some(env.configuration())))?;
     accept_together(env.configuration(), merged)?;
     Ok(options)
+}
+
+pub fn restart(world: &mut World, call: &Call) -> Reply {
+    let at = world.eb.ready(world.eb.addressed(call, "")?)?;
+    begin(world, at, &call.request_id, Work::Restart);
+    Ok(Value::Null)
 }
 
 pub fn abort(world: &mut World, call: &Call) -> Reply {

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::branch::Branch;
+use super::catalog;
 use super::params::{combination, invalid, required};
-use crate::sandbox::{Call, Reply, partition, yaml};
+use crate::sandbox::{Call, Reply, World, partition, yaml};
 
 pub const STACKS: [&str; 6] = [
     "64bit Amazon Linux 2023 v4.7.0 running Python 3.13",
@@ -21,7 +23,7 @@ pub fn list() -> Value {
 }
 
 /// Lists platform branches. Of the filters, only those on the branch's name are applied.
-pub fn branches(call: &Call) -> Value {
+pub fn branches(world: &World, call: &Call) -> Value {
     let filters = yaml::items(&call.params["Filters"]);
     let wanted = |name: &String| {
         let mut by_name = filters.iter().filter(|filter| filter["Attribute"] == "BranchName");
@@ -31,7 +33,8 @@ pub fn branches(call: &Call) -> Value {
     let names = names.map(|(system, _, language)| format!("{language} running on {system}"));
     let branches = names.filter(wanted).map(|name| {
         let platform = name.split(' ').next();
-        json!({ "BranchName": name, "PlatformName": platform, "LifecycleState": "Supported" })
+        let state = branch(world, &name).map(|branch| branch.state.to_lowercase());
+        json!({ "BranchName": name, "PlatformName": platform, "LifecycleState": state })
     });
     json!({ "PlatformBranchSummaryList": Value::from_iter(branches) })
 }
@@ -41,6 +44,57 @@ fn parts(stack: &str) -> Option<(&str, &str, &str)> {
     let (rest, language) = stack.split_once(" running ")?;
     let (system, version) = rest.rsplit_once(" v")?;
     system.starts_with("64bit ").then_some((system, version, language))
+}
+
+/// Returns the names of a solution stack's branch and of its version.
+pub fn split(stack: &str) -> Option<(String, &str)> {
+    let (system, version, language) = parts(stack)?;
+    Some((format!("{language} running on {system}"), version))
+}
+
+/// Returns a branch as it has been arranged, or else with the one version that `STACKS` names.
+pub fn branch(world: &World, name: &str) -> Option<Branch> {
+    let listed = STACKS.into_iter().filter_map(split).find(|(branch, _)| branch == name);
+    world.eb.branches.get(name).cloned().or(listed.map(|(_, version)| Branch::with(version)))
+}
+
+/// Lists a branch's versions. Only a filter on the branch's name is modelled.
+pub fn versions(world: &World, call: &Call) -> Reply {
+    let [filter] = yaml::items(&call.params["Filters"]) else {
+        return Err(invalid("Give one filter.".to_owned()));
+    };
+    let is_modelled = filter["Type"] == "PlatformBranchName" && filter["Operator"] == "=";
+    let name = filter["Values"][0].as_str().filter(|_| is_modelled);
+    let name = name.ok_or_else(|| invalid("Filter by PlatformBranchName.".to_owned()))?;
+    let Some(branch) = branch(world, name) else { return Ok(json!({ "PlatformSummaryList": [] })) };
+    let prefix = format!("arn:{}:elasticbeanstalk:{}:", partition(&world.region), world.region);
+    let summaries =
+        branch.versions.iter().filter(|it| !branch.withdrawn.contains(it)).map(|version| {
+            json!({
+                "PlatformArn": format!("{prefix}:platform/{name}/{version}"),
+                "PlatformOwner": "AWSElasticBeanstalk",
+                "PlatformStatus": "Ready",
+                "PlatformVersion": version,
+                "PlatformBranchName": name,
+                "PlatformLifecycleState": branch.recommends(version).then_some("recommended"),
+                "PlatformBranchLifecycleState": branch.state.to_lowercase(),
+            })
+        });
+    Ok(json!({ "PlatformSummaryList": Value::from_iter(summaries) }))
+}
+
+/// Refuses a version that has been withdrawn.
+pub fn check_usable(world: &World, stack: &str) -> Reply<()> {
+    let (name, version) = split(stack).unwrap_or_default();
+    match world
+        .eb
+        .branches
+        .get(&name)
+        .is_some_and(|branch| branch.withdrawn.iter().any(|it| it == version))
+    {
+        true => Err(invalid(format!("No Solution Stack named '{stack}' found."))),
+        false => Ok(()),
+    }
 }
 
 pub fn stack_of(arn: &str) -> Option<String> {
@@ -71,18 +125,21 @@ pub fn arn(region: &str, stack: Option<&str>) -> Option<String> {
     Some(format!("{prefix}:platform/{language} running on {system}/{version}"))
 }
 
-pub fn describe(call: &Call) -> Reply {
+pub fn describe(world: &World, call: &Call) -> Reply {
     let arn = required(call, "PlatformArn")?;
     let stack = requested(call)?.unwrap_or_default();
-    let (system, version, language) = parts(&stack).unwrap_or_default();
-    let branch = format!("{language} running on {system}");
+    let (name, version) = split(&stack).unwrap_or_default();
+    let branch = branch(world, &name).unwrap_or(Branch::with(version));
+    let image =
+        catalog::find("aws:autoscaling:launchconfiguration", "ImageId").and_then(|it| it.1.default);
     Ok(json!({ "PlatformDescription": {
             "PlatformArn": arn,
             "PlatformOwner": "AWSElasticBeanstalk",
-            "PlatformName": branch,
-            "PlatformBranchName": branch,
-            "PlatformBranchLifecycleState": "Supported",
-            "PlatformLifecycleState": "Recommended",
+            "PlatformName": name,
+            "PlatformBranchName": name,
+            "PlatformBranchLifecycleState": branch.state,
+            "PlatformLifecycleState": branch.recommends(version).then_some("Recommended"),
+            "CustomAmiList": [{ "VirtualizationType": "pv", "ImageId": "" }, { "VirtualizationType": "hvm", "ImageId": image }],
             "PlatformVersion": version,
             "PlatformStatus": "Ready",
             "SolutionStackName": stack,

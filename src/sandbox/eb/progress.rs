@@ -47,13 +47,18 @@ pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
         }
         Work::Revert => (Updating, pace.revert, "Failed to deploy configuration."),
         Work::Abort(_) => (Aborting, pace.abort, "Aborting the environment update."),
+        Work::Restart => {
+            let status =
+                if world.switches.restart_shows_updating { Updating } else { Status::Ready };
+            (status, pace.restart, "restartAppServer is starting.")
+        }
         Work::Swap => (Updating, pace.swap, ""),
         Work::Tag => (Updating, pace.swap, "Starting environment tag update."),
         Work::Terminate => (Terminating, pace.terminate, "terminateEnvironment is starting."),
     };
     let before = env.operation.as_ref().map_or((env.health, env.updated), |old| old.before);
     env.health = match work {
-        Work::Swap | Work::Tag => env.health,
+        Work::Swap | Work::Tag | Work::Restart => env.health,
         Work::Update(_) => world.switches.health_while_updating,
         _ => Health::Grey,
     };
@@ -127,6 +132,14 @@ pub fn finish(world: &mut World, at: usize) {
                 spread_partly(world, at, change.label);
             }
             before
+        }
+        Work::Restart if ending == Ending::Fails => {
+            error(world, at, "Failed to restart application server.");
+            before
+        }
+        Work::Restart => {
+            info(world, at, "Restarted application server on all ec2 instances.");
+            Health::Green
         }
         Work::Swap => world.eb.environments[at].health,
         Work::Tag => {
@@ -228,6 +241,8 @@ fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -
     if let Some(options) = change.options {
         let env = &mut world.eb.environments[at];
         env.options = options;
+        // A platform update replaces the instances.
+        env.instances.retain(|_| change.solution_stack.is_none());
         env.solution_stack = change.solution_stack.or(env.solution_stack.take());
         scale(world, at);
         info(world, at, "Successfully deployed new configuration to environment.");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::environment::Work;
+use super::environment::{Work, version_of};
 use super::{Ending, Environment, OptionKey, Options};
 
 /// Listings leave out what is hidden, as they silently do for a caller who may not see it.
@@ -20,7 +20,9 @@ pub struct Script {
     pub next: BTreeMap<String, VecDeque<Ending>>,
     pub labels: BTreeMap<String, Ending>,
     pub values: BTreeMap<(OptionKey, String), Ending>,
-    pub processing: BTreeMap<String, Ending>,
+    pub platforms: BTreeMap<String, Ending>,
+    pub restarts: Option<Ending>,
+ pub processing: BTreeMap<String, Ending>,
     pub hidden: BTreeSet<Hidden>,
     /// The environments that refuse every operation, whatever their status.
     pub jammed: BTreeSet<String>,
@@ -33,8 +35,12 @@ impl Script {
             Work::Launch => self.for_parts(env.label.as_ref(), &env.options, None).next(),
             Work::Update(change) => {
                 let options = change.options.as_ref().unwrap_or(&env.options);
-                self.for_parts(change.label.as_ref(), options, Some(&env.options)).next()
+                let platform = self.for_platform(change.solution_stack.as_deref());
+                self.for_parts(change.label.as_ref(), options, Some(&env.options))
+                    .chain(platform)
+                    .next()
             }
+            Work::Restart => self.restarts,
             _ => return Ending::Succeeds,
         };
         let next = self.next.get_mut(&env.name).and_then(VecDeque::pop_front);
@@ -44,7 +50,12 @@ impl Script {
     /// Returns the effect on health of what an environment now runs.
     pub fn lasting(&self, env: &Environment) -> Option<Ending> {
         self.for_parts(env.label.as_ref(), &env.options, None)
+            .chain(self.for_platform(env.solution_stack.as_deref()))
             .find(|ending| matches!(ending, Ending::Turns(..) | Ending::Flaps(_)))
+    }
+
+    fn for_platform(&self, stack: Option<&str>) -> Option<Ending> {
+        self.platforms.get(version_of(stack?)?).copied()
     }
 
     fn for_parts(

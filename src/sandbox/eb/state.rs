@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
+use super::branch::Branch;
 use super::params::{Tags, invalid, missing, required};
 use super::saved::Template;
 use super::script::Script;
@@ -52,6 +53,8 @@ pub enum Step {
 
 #[derive(Default)]
 pub struct Beanstalk {
+    /// These are the branches that differ from their defaults, by name.
+    pub branches: BTreeMap<String, Branch>,
     pub applications: BTreeMap<String, Application>,
     /// Versions are kept by application and label.
     pub versions: BTreeMap<(String, String), Version>,

@@ -35,6 +35,7 @@ pub fn setup(seed: u64, rng: &mut Rng) -> Setup {
         failed_deploy_emits_event: rng.bool(),
         trail: rng.bool(),
         swap_shows_updating: rng.bool(),
+        restart_shows_updating: seed.is_multiple_of(2),
         version_order: [Order::NewestFirst, Order::OldestFirst, Order::Shuffled][rng.usize(..3)],
         include_deleted_by_default: rng.bool(),
         template_name_returned: rng.bool(),

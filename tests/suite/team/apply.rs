@@ -124,6 +124,9 @@ async fn of_two_at_once_one_wins_whole_however_they_interleave() {
         assert_eq!((quick.code, state(&world).as_str()), (0, "second"), "{stalled}: {quick:?}");
         assert!(slow.code == 0 || slow.err.contains("another apply began"), "{slow:?}");
         assert_eq!(messages(&world, "File Rejected"), NOTHING, "{stalled}");
+        let shown = world.objects(BUCKET).into_iter().filter(|it| it.key.starts_with("shop/"));
+        let losers = shown.filter(|it| String::from_utf8_lossy(&it.body).contains("first"));
+        assert_eq!(losers.count(), 0, "{stalled}: S3 shows what is in force");
         winners.push(slow.code);
     }
     winners.dedup();
@@ -231,4 +234,30 @@ async fn a_manifest_may_change_its_extension_and_a_damaged_record_stops_no_rollb
     world.eb().add_version("shop", "v1");
     order(&world, "deploy shop-prod v1").await;
     assert!(world.cli("status shop").await.out.contains("is held up"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_names_the_promotion_that_a_pin_leads_to_and_wait_follows_it() {
+    let world = World::new(&[STAGING, PROD]).await;
+    world.release("v1").await;
+    let manifest = "environments: {shop-staging: {version: v1}, shop-prod: {promote: shop-staging, soak: 1m}}";
+    world.eb().on_next(PROD, Ending::Fails);
+    let run = apply(&world, &folder(manifest, &[]), " --wait").await;
+    assert!(run.out.contains("v1 follows, once shop-staging has proven it"), "{run:?}");
+    assert!(run.code == 1 && run.err.contains("shop-prod: failed"), "{run:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_waited_keeps_its_author_through_later_applies() {
+    let world = World::new(&[PROD]).await;
+    world.release("v1").await;
+    order(&world, "freeze shop").await;
+    let manifest = "environments: {shop-prod: {version: v1, description: new}}";
+    applies(&world, &folder(manifest, &[]), " --reason release").await;
+    world.minutes(1).await;
+    applies(&world, &folder(&format!("{manifest} # typo"), &[]), " --reason comment").await;
+    order(&world, "resume shop").await;
+    world.minutes(10).await;
+    let reasons = world.said("Rollout Started").into_iter().map(|it| it["reason"].clone());
+    assert_eq!(Vec::from_iter(reasons), ["release", "release"]);
 }

@@ -1,4 +1,4 @@
-//! Lists in `follow` and `promote`, approvals, windows and freezes.
+//! Lists in `follow` and `promote`, windows and freezes.
 
 use super::*;
 
@@ -12,11 +12,6 @@ fn in_minutes(world: &World, minutes: u64) -> jiff::Timestamp {
 fn window_from(time: jiff::Timestamp) -> String {
     let cron = time.in_tz("Europe/Berlin").unwrap().strftime("%-M %-H * * *").to_string();
     format!("windows: [{{allow: '{cron}', for: 1h, zone: Europe/Berlin}}]")
-}
-
-fn asked_for(world: &World) -> Vec<String> {
-    let id = |text: &String| text.split("--change ").nth(1).unwrap()[..16].to_owned();
-    messages(world, "Approval Needed").iter().map(id).collect()
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,66 +43,6 @@ async fn a_label_is_promoted_only_once_all_its_sources_have_proven_it() {
     order(&world, &format!("push shop {}/v2.zip --env shop-prod", path(&file))).await;
     assert_eq!(world.updates(PROD), ["v2"]);
     world.assert_at_rest().await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_approval_covers_the_change_that_was_shown_and_no_later_one() {
-    let world = single("follow: '*', approval: always").await;
-    assert!(world.cli("approve shop-prod").await.err.contains("nothing waits"));
-    world.template("web", &[("MODE", "b")]);
-    world.minutes(1).await;
-    world.upload("v1");
-    world.minutes(20).await;
-    let [first, second] = &asked_for(&world)[..] else { panic!("{:?}", asked_for(&world)) };
-    for stale in [&format!("--change {first}"), "v0"] {
-        assert!(
-            world.cli(&format!("approve shop-prod {stale}")).await.err.contains("another change")
-        );
-    }
-    assert_eq!(world.updates(PROD), NOTHING);
-
-    let shown = order(&world, &format!("approve shop-prod --change {second}")).await.out;
-    assert!(shown.contains("MODE") && shown.contains("v0 -> v1"), "{shown}");
-    world.minutes(8).await;
-    assert_eq!(world.updates(PROD), ["settings", "v1"]);
-
-    order(&world, "freeze shop-prod --until 10m").await;
-    world.template("web", &[("MODE", "c")]);
-    order(&world, "approve shop-prod").await;
-    world.template("web", &[("MODE", "d")]);
-    world.minutes(20).await;
-    assert_eq!(mode(&world, PROD), "b");
-    world.assert_at_rest().await;
-    assert!(
-        !world.calls().iter().rev().take(40).any(|call| call.operation.starts_with("Validate"))
-    );
-    order(&world, "approve shop-prod").await;
-    world.minutes(3).await;
-    assert_eq!(mode(&world, PROD), "d");
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_approval_that_has_been_used_does_not_cover_a_repair() {
-    let world = single("follow: '*', approval: always, drift: repair").await;
-    world.release("v1").await;
-    order(&world, "approve shop-prod").await;
-    world.minutes(6).await;
-    world.eb().configure(PROD, VARIABLES, "MODE", "theirs").unwrap();
-    world.minutes(6).await;
-    assert_eq!((mode(&world, PROD).as_str(), asked_for(&world).len()), ("theirs", 2));
-    order(&world, "approve shop-prod").await;
-    world.minutes(3).await;
-    assert_eq!(mode(&world, PROD), "a");
-}
-
-#[tokio::test(start_paused = true)]
-async fn approve_without_a_label_takes_the_promotion_that_waits() {
-    let world = World::new(&[STAGING, PROD]).await;
-    world.manifest("environments: {shop-staging: {follow: '*'}, shop-prod: {promote: shop-staging, soak: 0s, approval: manual}}");
-    world.release("v1").await;
-    order(&world, "approve shop-prod").await;
-    world.minutes(3).await;
-    assert_eq!(world.label(PROD), "v1");
 }
 
 #[tokio::test(start_paused = true)]
@@ -230,5 +165,30 @@ async fn a_mistake_in_a_gate_is_named_with_its_fix() {
         let folder = folder(&format!("environments: {{shop-a: {{}}, shop-prod: {{{keys}}}}}"), &[]);
         let run = world.cli(&format!("check {}", path(&folder))).await;
         assert!(run.code == 1 && run.out.contains(cause), "{keys}: {run:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_resume_that_ends_a_hold_leaves_a_freeze() {
+    let world = single("follow: '*'").await;
+    world.release("v1").await;
+    order(&world, "freeze shop-prod --until 7d").await;
+    world.release("v2").await;
+    order(&world, "rollback shop-prod").await;
+    assert!(order(&world, "resume shop-prod").await.out.contains("stays frozen"));
+    world.assert_at_rest().await;
+    order(&world, "resume shop-prod").await;
+    world.minutes(1).await;
+    assert_eq!(world.updates(PROD), ["v1", "v0", "v2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_warns_of_the_gates_and_entries_that_it_takes_away() {
+    let world = World::new(&[STAGING, PROD]).await;
+    world.manifest("environments: {shop-staging: {}, shop-prod: {approval: always, windows: [{allow: '0 9 * * *', for: 1h}]}}");
+    let folder = folder("environments: {shop-prod: {}}", &[]);
+    let out = order(&world, &format!("plan shop --file {}", path(&folder))).await.out;
+    for words in ["`approval` of shop-prod", "`windows` of shop-prod", "shop-staging is no longer managed"] {
+        assert!(out.contains(words), "{out}");
     }
 }

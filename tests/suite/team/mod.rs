@@ -3,6 +3,7 @@
 mod actors;
 mod adopting;
 mod apply;
+mod approvals;
 mod chat;
 mod gates;
 mod review;
@@ -68,3 +69,9 @@ fn user(name: &str) -> String {
 fn mode(world: &World, name: &str) -> String {
     world.env(name).variable("MODE").unwrap_or_default().into()
 }
+
+fn asked_for(world: &World) -> Vec<String> {
+    let id = |text: &String| text.split("--change ").nth(1).unwrap()[..16].to_owned();
+    messages(world, "Approval Needed").iter().map(id).collect()
+}
+

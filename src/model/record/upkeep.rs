@@ -1,0 +1,155 @@
+//! Upkeep: platform updates and restarts, the changes that touch neither version nor settings.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::stored::{Record, push_newest};
+use crate::model::{Branch, Digest, Origin, PlatformArn, Salt};
+
+const MAX_FAILED: usize = 10;
+const MAX_ROTATED: usize = 50;
+
+/// The pause that ends a burst of rotations, and the longest that a burst may put a restart off.
+const QUIET: SignedDuration = SignedDuration::from_mins(2);
+const LONGEST_BURST: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Upkeep {
+    pub task: Task,
+    pub cause: String,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Task {
+    Platform { from: PlatformArn, to: PlatformArn },
+    PlatformRollback { to: PlatformArn },
+    Restart(Restart),
+}
+
+impl Task {
+    /// Whether it takes a turn in a wave, and waits at the entry's gates.
+    pub fn is_in_a_wave(&self) -> bool {
+        matches!(self, Self::Platform { .. } | Self::Restart(Restart { is_asked: false, .. }))
+    }
+
+    pub fn platform(&self) -> Option<&PlatformArn> {
+        match self {
+            Self::Platform { to, .. } | Self::PlatformRollback { to } => Some(to),
+            Self::Restart(_) => None,
+        }
+    }
+}
+
+/// A reason to restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restart {
+    /// When an operator asked, or the last secret was rotated.
+    pub since: Timestamp,
+    pub is_asked: bool,
+    pub secrets: Vec<Digest>,
+}
+
+/// What is remembered of one environment's upkeep.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UpkeepRecord {
+    /// The platform version last seen while Ready, and since when.
+    pub platform: Option<(PlatformArn, Timestamp)>,
+    /// The platform versions that failed here or were not proven, and so go nowhere else.
+    pub failed: Vec<PlatformArn>,
+    /// When the last restart that completed began.
+    pub restarted: Timestamp,
+    /// The same, of any change after which its instances fetch their secrets.
+    pub refreshed: Timestamp,
+    /// The restart that failed here. Its secrets restart nothing else.
+    pub failed_restart: Option<Restart>,
+    pub inspection: Option<Inspection>,
+}
+
+/// What upkeep needs to know of an environment's settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    /// The environment's `DateUpdated` when they were read.
+    pub at: Timestamp,
+    /// The secrets and parameters that it names.
+    pub secrets: Vec<Digest>,
+    pub has_managed_updates: bool,
+    pub image: Option<Digest>,
+    /// Whether that is not its platform's own, once that has been asked.
+    pub is_custom: Option<bool>,
+}
+
+impl UpkeepRecord {
+    pub fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn lacks(&self, restart: &Restart) -> bool {
+        restart.since > if restart.is_asked { self.restarted } else { self.refreshed }
+    }
+
+    /// Keeps a task from being tried again here, or anywhere else, until someone asks.
+    pub fn fail(&mut self, task: &Task) {
+        match task {
+            Task::Platform { to, .. } => push_newest(&mut self.failed, to.clone(), MAX_FAILED),
+            Task::Restart(restart) => self.failed_restart = Some(restart.clone()),
+            Task::PlatformRollback { .. } => {}
+        }
+    }
+
+    /// What the other environments must know of this one's part in a wave.
+    pub fn marks(&self) -> impl Iterator<Item = Digest> {
+        let secrets = self.failed_restart.iter().flat_map(|restart| &restart.secrets);
+        let failed = self.failed.iter().map(PlatformArn::as_str).chain(secrets.map(AsRef::as_ref));
+        failed.map(Digest::upkeep_stop)
+    }
+}
+
+/// The latest rotations of the secrets that an entry's environments name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rotations {
+    /// When the latest burst began, and its last rotation.
+    pub first: Timestamp,
+    pub last: Timestamp,
+    /// Those that have yet to reach the environment that serves the entry.
+    pub secrets: Vec<Digest>,
+}
+
+impl Rotations {
+    pub fn add(&mut self, secret: &Digest, at: Timestamp) {
+        if at > self.last + QUIET || self.secrets.is_empty() {
+            self.first = at.max(self.first);
+        }
+        self.last = self.last.max(at);
+        push_newest(&mut self.secrets, secret.clone(), MAX_ROTATED);
+    }
+
+    /// When the burst counts as over.
+    pub fn end(&self) -> Timestamp {
+        (self.last + QUIET).min(self.first + LONGEST_BURST)
+    }
+
+    pub fn restart(&self) -> Restart {
+        Restart { since: self.last, is_asked: false, secrets: self.secrets.clone() }
+    }
+}
+
+/// What a secret or a parameter is known by: its ARN, without any JSON key, label or version.
+pub fn secret_digest(salt: &Salt, arn: &str) -> Digest {
+    let parts = if arn.split(':').nth(2) == Some("secretsmanager") { 7 } else { 6 };
+    salt.digest(arn.trim().split(':').take(parts))
+}
+
+/// What Beanstalk last said of a branch. It is kept under the branch's name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BranchRecord {
+    /// When to ask again.
+    pub expires: Timestamp,
+    pub branch: Option<Branch>,
+}
+
+impl Record for BranchRecord {
+    const KIND: &str = "BRANCH";
+}

@@ -1,0 +1,82 @@
+//! The restart that an operator, or the rotation of a secret, asks for.
+
+use crate::{
+    model::{Entry, EntryRecord, Restart},
+    plan::{env::EnvPlanner, gates, input::PlanInput, target::chain, wait::Wait},
+};
+
+/// An operator's, until the environment that serves the entry has had it or it has failed.
+pub fn asked(record: &mut EntryRecord, members: &[EnvPlanner], serving: usize) -> Option<Restart> {
+    let restart = Restart { since: record.restart?, is_asked: true, secrets: Vec::new() };
+    let serving = &members[serving];
+    if !serving.record.upkeep.lacks(&restart)
+        || has_failed(members, &restart)
+        || serving.cx.living().is_none()
+    {
+        record.restart = None;
+    }
+    record.restart.map(|_| restart)
+}
+
+/// That for the latest burst of rotations, unless it must wait for something, which is added to `waits`.
+pub fn rotation(
+    input: &PlanInput,
+    entry: &Entry,
+    record: &mut EntryRecord,
+    members: &[EnvPlanner],
+    serving: usize,
+    waits: &mut Vec<Wait>,
+) -> Option<Restart> {
+    record.rotations.take_if(|_| !entry.restart_on_rotation);
+    let rotations = record.rotations.as_mut()?;
+    let restart = rotations.restart();
+    let EnvPlanner { cx, record: here, .. } = &members[serving];
+    if !here.upkeep.lacks(&restart) || cx.living().is_none() {
+        if record.pair.swap.is_none() && here.rollout.is_at_rest() {
+            rotations.secrets.clear();
+        }
+        // An idle side takes it before it goes live again.
+        return Some(restart);
+    }
+    if has_failed(members, &restart) {
+        return None;
+    }
+    let ours = Vec::from_iter(members.iter().map(|member| member.cx.name));
+    let secrets = Vec::from_iter(restart.secrets.iter().map(AsRef::as_ref));
+    // A new value may be the fix, so it goes at once to where the last one did harm.
+    let is_harmed = members.iter().any(|member| member.record.upkeep.failed_restart.is_some());
+    let wait = if input.now < rotations.end() {
+        Some(Wait::Rotating { until: rotations.end() })
+    } else if is_harmed {
+        None
+    } else {
+        gates::upkeep_stopped(input, &ours, RESTART, &secrets).or_else(|| after(input, entry))
+    };
+    let is_clear = wait.is_none();
+    waits.extend(wait);
+    is_clear.then_some(restart)
+}
+
+const RESTART: &str = "the restart for a rotated secret";
+
+fn has_failed(members: &[EnvPlanner], restart: &Restart) -> bool {
+    let mut failed =
+        members.iter().filter_map(|member| member.record.upkeep.failed_restart.as_ref());
+    failed.any(|failed| (failed.since, failed.is_asked) == (restart.since, restart.is_asked))
+}
+
+/// Keeps a restart back while an earlier entry has yet to pass its own, or was harmed by it.
+fn after(input: &PlanInput, entry: &Entry) -> Option<Wait> {
+    let earlier = chain(input.manifest.ok()??, entry).map(|(name, _)| name);
+    earlier.chain(entry.source.promoted_from()).find_map(|name| {
+        let rotations = input.records.entry(name).value.rotations?;
+        let (env, record) = input.site(name)?;
+        if record.upkeep.failed_restart.as_ref().is_some_and(|it| !it.is_asked) {
+            return Some(Wait::UpkeepStopped { change: RESTART.into(), by: env.name.clone() });
+        }
+        let is_trying = record.rollout.tasks().any(|task| task.platform().is_none())
+            || input.is_mid_swap(name, env);
+        (is_trying || record.upkeep.lacks(&rotations.restart()))
+            .then(|| Wait::After { earlier: name.clone() })
+    })
+}

@@ -1,0 +1,41 @@
+//! Platform updates and restarts.
+
+mod platforms;
+mod restarts;
+
+use std::time::Duration;
+
+use beanpole::sandbox::{Call, Ending, Health, NewEnvironment};
+
+use crate::world::{World, assert_said, messages, only_message};
+
+const STAGING: &str = "shop-staging";
+const PROD: &str = "shop-prod";
+const NOTHING: [&str; 0] = [];
+const SICKENS: Ending = Ending::Turns(Health::Red, Duration::ZERO);
+
+/// Has these environments, each made by `make`, under a manifest with these entries.
+async fn with(names: &[&str], make: fn(NewEnvironment) -> NewEnvironment, entries: &str) -> World {
+    let world = World::new(&[]).await;
+    for name in names {
+        let new = make(NewEnvironment::new("shop", name).label("v0"));
+        world.eb().add_environment(if *name == "shop-blue" { new.cname_prefix("shop-api") } else { new });
+    }
+    world.manifest(&format!("environments: {{{entries}}}"));
+    world.minutes(16).await;
+    world
+}
+
+async fn pair(make: fn(NewEnvironment) -> NewEnvironment, keys: &str) -> World {
+    let entry = format!("shop-api: {{pair: [shop-blue, shop-green], cname_prefix: shop-api, {keys}}}");
+    with(&["shop-blue", "shop-green"], make, &entry).await
+}
+
+fn live(world: &World) -> &'static str {
+    let is_live = |side: &&str| world.env(side).cname_prefix() == Some("shop-api");
+    ["shop-blue", "shop-green"].into_iter().find(is_live).unwrap()
+}
+
+fn calls(world: &World, operation: &str) -> Vec<Call> {
+    world.calls().into_iter().filter(|call| call.operation == operation).collect()
+}
