@@ -187,7 +187,8 @@ pub async fn entries(
     let (mut pace, mut first, mut verdicts) = (Pace(3), None, Vec::new());
     while !open.is_empty() {
         let uploads = unhandled(cx, app, &objects(cx, &format!("{app}/")).await?).await?;
-        let scope = &Scope::Only(open.iter().map(|(trail, _)| trail.target.name.clone()).collect());
+        let unended = BTreeSet::from_iter(open.iter().map(|(trail, _)| trail.target.name.clone()));
+        let scope = &Scope::Only(unended.clone());
         let (records, report) = until_settled(|| async {
             let snapshot = look(cx, app, scope, &LocalFiles::default()).await?;
             Ok((snapshot.records.clone(), preview::report(cx, snapshot, Detail::Quick).await?))
@@ -203,7 +204,15 @@ pub async fn entries(
             trail.update(&mut evidence, busy).await?;
             let envs =
                 Vec::from_iter(report.environments.iter().filter(|env| env.belongs_to(&name)));
-            let stage = evidence.of_entry(&envs, report.observe_only, label.as_ref(), &uploads);
+            let mut sources = keys.iter().flat_map(|keys| keys.source.promoted_from());
+            let stage =
+                match evidence.of_entry(&envs, report.observe_only, label.as_ref(), &uploads) {
+                    // A promotion may yet follow.
+                    Stage::Ended(Ending::Fine, _) if sources.any(|it| unended.contains(it)) => {
+                        Stage::Open(String::new())
+                    }
+                    stage => stage,
+                };
             let is_after =
                 envs.iter().any(|env| env.waits_for(|it| matches!(it, Wait::After { .. })));
             let earlier = keys.and_then(|keys| keys.after.as_ref()).filter(|_| is_after && !busy);

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     aws::{Error, Fetched, Metadata, upload},
     model::{
-        App, ApplyRecord, FileError, Kind, Notice, Stored, list, manifest_stem, printable,
+        App, ApplyRecord, Author, FileError, Kind, Notice, Stored, list, manifest_stem, printable,
         template_name,
     },
 };
@@ -36,8 +36,8 @@ pub enum ApplyError {
 /// The files that are in force.
 pub struct Current {
     pub contents: Contents,
-    /// The paths at which the bucket shows something else than is in force.
-    covered: Vec<String>,
+    /// The paths at which the bucket shows something else than is in force, each with who wrote that.
+    pub covered: BTreeMap<String, Option<Author>>,
     record: Stored<ApplyRecord>,
 }
 
@@ -90,16 +90,35 @@ pub async fn read(cx: &Controller, app: &App) -> Result<Current, ApplyError> {
     })
     .await?;
     let mut current =
-        Current { contents: Contents::new(), covered: Vec::new(), record: staging.0? };
+        Current { contents: Contents::new(), covered: BTreeMap::new(), record: staging.0? };
     for (path, file, is_covered) in files {
-        current.covered.extend(is_covered.then(|| path.clone()));
-        current.contents.extend(file?.map(|file| (path, file.bytes)));
+        let file = file?;
+        let author = file.as_ref().and_then(|file| file.metadata.author.clone());
+        current.covered.extend(is_covered.then(|| (path.clone(), author)));
+        current.contents.extend(file.map(|file| (path, file.bytes)));
     }
     Ok(current)
 }
 
 /// Puts `new` in place of the files that were read, unless another apply has begun since.
 pub async fn write(
+    cx: &Controller,
+    app: &App,
+    current: &Current,
+    new: &Contents,
+) -> Result<(), ApplyError> {
+    let written = put_in(cx, app, current, new).await;
+    // The loser of a race leaves its files on top, and S3 would in time drop the ones below.
+    if (current.record.value.open.is_some() || matches!(written, Err(ApplyError::Overtaken)))
+        && let Ok(now) = read(cx, app).await
+        && now.record.value.open.is_none()
+    {
+        _ = put_in(cx, app, &now, &now.contents).await;
+    }
+    written
+}
+
+async fn put_in(
     cx: &Controller,
     app: &App,
     current: &Current,
@@ -119,9 +138,11 @@ pub async fn write(
     cx.commit(transaction).await.map_err(|error| overtaken_or(error, ApplyError::Unfinished))?;
 
     let removal = format!("# Removed by `beanpole apply` {id}\n").into_bytes();
-    let paths = BTreeSet::from_iter(difference.paths().chain(&current.covered));
+    let paths = BTreeSet::from_iter(difference.paths().chain(current.covered.keys()));
     for path in &paths {
-        let (bytes, author) = (new.get(*path), Some(cx.ledger.author.clone()));
+        let bytes = new.get(*path);
+        let kept = current.covered.get(*path).filter(|_| bytes == current.contents.get(*path));
+        let author = kept.cloned().flatten().or(Some(cx.ledger.author.clone()));
         let metadata = Metadata {
             author,
             apply: Some(id.clone()),

@@ -42,7 +42,7 @@ pub struct Origin {
 }
 
 /// How a file came to be as it is.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Written {
     pub at: Timestamp,
     /// What a [`Witness`] knows it by.

@@ -87,7 +87,8 @@ impl fmt::Display for TemplateRef {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From the loosest to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Approval {
     Auto,
     /// For promotions.

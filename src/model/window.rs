@@ -19,6 +19,13 @@ pub struct Window {
     pub zone: TimeZone,
 }
 
+impl PartialEq for Window {
+    fn eq(&self, other: &Self) -> bool {
+        (self.allows, &self.start, self.length.fieldwise(), &self.zone)
+            == (other.allows, &other.start, other.length.fieldwise(), &other.zone)
+    }
+}
+
 /// When changes may start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Opening {

@@ -2,10 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::input::{EnvInput, PlanInput, Result};
+use super::{
+    input::{EnvInput, PlanInput, Result},
+    settings::Digests,
+};
 use crate::model::{
-    Author, Change, DesiredVersion, EnvRecord, Kind, Notice, Origin, PlatformRule, Purpose, Reason,
-    SettingsRollout, Task, Upkeep, Written, sha256,
+    Author, Change, DesiredVersion, Digest, Entry, EntryRecord, EnvRecord, Kind, Notice, Origin,
+    PlatformRule, Purpose, Reason, SettingsRollout, Source, Task, Upkeep, Written, list, sha256,
 };
 
 /// How long before an outside change is seen the call behind it may have been made.
@@ -32,7 +35,8 @@ pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change) -> Result<Origi
         {
             None
         }
-        Change::Upkeep(_) | Change::Launch { .. } => of_file(cx.input, &cx.input.reads.manifest)?,
+        Change::Upkeep(_) => of_file(cx.input, &written(cx, record, Part::Platform))?,
+        Change::Launch { .. } => of_file(cx.input, &written(cx, record, Part::Settings))?,
     };
     Ok(sequel(cx, None, author))
 }
@@ -51,7 +55,7 @@ pub fn of_version(
 ) -> Result<Option<Author>> {
     Ok(match version.reason {
         Reason::Upload(_) | Reason::Promotion(_) => cx.input.record(&version.label)?.author.clone(),
-        Reason::Pin => of_file(cx.input, &cx.input.reads.manifest)?,
+        Reason::Pin => of_file(cx.input, &written(cx, record, Part::Version))?,
         Reason::Hold(_) => asker(cx, record),
         Reason::Mirror => record.origin.as_ref().map(|origin| origin.author.clone()),
     })
@@ -67,17 +71,64 @@ pub fn sign_outside(input: &PlanInput, subjects: &[&str], notice: &mut Notice) -
     Ok(())
 }
 
+/// A part of an entry that can cause a change.
+#[derive(Clone, Copy)]
+enum Part {
+    Version,
+    Settings,
+    Platform,
+}
+
+impl Part {
+    fn digest(self, input: &PlanInput, entry: &Entry) -> Option<Digest> {
+        let salt = &input.app.salt;
+        Some(match (self, &entry.source, &entry.platform) {
+            (Self::Version, Source::Pin(label), _) => salt.digest(["version", label]),
+            (Self::Platform, _, Some(PlatformRule::Pinned(version))) => {
+                salt.digest(["platform", version])
+            }
+            (Self::Settings, ..) => {
+                let own =
+                    Digests(salt).of_layer(entry.settings.iter().map(|(k, v)| (k, v.as_ref())));
+                let flags = format!("{} {} {}", entry.create, entry.takeover, list(&entry.ignore));
+                let description = entry.description.as_deref().unwrap_or_default();
+                salt.digest([own.as_ref(), &list(&entry.templates), description, &flags])
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Notes which manifest brought each part of an entry, since a change may wait through later ones.
+pub fn credit(input: &PlanInput, entry: &Entry, record: &mut EntryRecord) {
+    let (manifest, old) = (&input.reads.manifest, &record.credits);
+    if input.broken.is_none() && (manifest.author.is_some() || !old.is_empty()) {
+        let parts =
+            [Part::Version, Part::Settings, Part::Platform].map(|it| it.digest(input, entry));
+        let credited = |part: Digest| (part.clone(), old.get(&part).unwrap_or(manifest).clone());
+        record.credits = parts.into_iter().flatten().map(credited).collect();
+    }
+}
+
+fn written(cx: EnvInput, record: &EnvRecord, part: Part) -> Written {
+    let credited = || {
+        let entry = cx.input.records.entries.get(record.identity.entry.as_ref()?)?;
+        entry.value.credits.get(&part.digest(cx.input, cx.entry?)?)
+    };
+    credited().unwrap_or(&cx.input.reads.manifest).clone()
+}
+
 fn asker(cx: EnvInput, record: &EnvRecord) -> Option<Author> {
     cx.input.records.entry(record.identity.entry.as_ref()?).value.asker
 }
 
 /// The author of the newest file among those that a change comes from.
 fn of_settings(cx: EnvInput, record: &EnvRecord, of: &SettingsRollout) -> Result<Option<Author>> {
-    let reads = cx.input.reads;
+    let (reads, manifest) = (cx.input.reads, written(cx, record, Part::Settings));
     let taken = reads.templates.iter().filter(|(name, _)| of.templates.contains(&name.to_string()));
     let mut files = Vec::from_iter(taken.filter_map(|(_, it)| Some(&it.as_ref().ok()?.written)));
     if files.is_empty() || of.templates.iter().any(|it| !record.settings.layers.contains_key(it)) {
-        files.push(&reads.manifest);
+        files.push(&manifest);
     }
     files.into_iter().max_by_key(|file| file.at).map_or(Ok(None), |file| of_file(cx.input, file))
 }

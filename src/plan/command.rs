@@ -131,7 +131,7 @@ pub fn apply(
             format!("An operator approved {label}")
         }
         OperatorCommand::ApproveChange(id) => {
-            entry.approved_change = Some(id.clone());
+            entry.approve(Some(id.clone()));
             format!("An operator approved the change {id}")
         }
         OperatorCommand::Freeze(freeze) => {
@@ -169,8 +169,14 @@ pub fn apply(
             "An operator suspended it".into()
         }
         OperatorCommand::Resume => {
+            // Whoever ends a rollback's hold may not know of the freeze.
+            let freeze = entry.freeze.filter(|freeze| entry.is_held() && now < freeze.end());
             entry.release();
-            "An operator resumed it".into()
+            entry.freeze = freeze;
+            match freeze {
+                Some(_) => "An operator ended its hold. It stays frozen: another `beanpole resume` ends that".into(),
+                None => "An operator resumed it".into(),
+            }
         }
     })
 }
@@ -193,7 +199,10 @@ pub fn caveat(
         {
             Some("Its last change was to settings, which stay. `--settings` puts those back")
         }
-        OperatorCommand::Suspend | OperatorCommand::Freeze(_) if record.is_held() => {
+        OperatorCommand::Freeze(_) if record.is_held() => {
+            Some("Its hold wins, so what is held is still sent")
+        }
+        OperatorCommand::Suspend if record.is_held() => {
             Some("Its hold wins, so what is held is still sent. `beanpole resume` ends both")
         }
         OperatorCommand::Deploy(_)

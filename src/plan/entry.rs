@@ -1,6 +1,7 @@
 //! Planning one entry: which version it asks for (the newest upload, a pin, or a promotion).
 
 use super::{
+    authors,
     env::EnvPlanner,
     gates,
     input::{Goal, PlanInput, Reach, Result, UpkeepGoal},
@@ -107,8 +108,8 @@ impl<'a> EntryPlanner<'a> {
         Ok(())
     }
 
-    pub fn check_gates(&mut self) -> Result<()> {
-        self.shut = permits::shut(self.input, self.entry, &mut self.record, &self.upkeep)?;
+    pub fn check_gates(&mut self, members: &[EnvPlanner]) -> Result<()> {
+        self.shut = permits::shut(self, members)?;
         Ok(())
     }
 
@@ -164,7 +165,7 @@ impl<'a> EntryPlanner<'a> {
     pub fn note_approval(&mut self, members: &[EnvPlanner]) {
         let serving = members.iter().find(|side| members.len() == 1 || side.cx.is_live());
         if serving.is_some_and(|it| it.out.is_settled) && self.record.pair.aim.is_none() {
-            self.record.approved_change = None;
+            self.record.approve(None);
         }
         let id = self.shut.iter().find_map(|wait| match wait {
             Wait::Unapproved { change } => Some((wait, change.as_ref()?)),
@@ -196,6 +197,7 @@ impl<'a> EntryPlanner<'a> {
 
     /// Adds its record and output to the plan.
     pub fn finish(mut self, plan: &mut Plan) {
+        authors::credit(self.input, self.entry, &mut self.record);
         (self.record.waiting, self.record.due) = summary(&self.out.waits);
         plan.notices.extend(self.out.notices.into_iter().map(|news| news.environment(self.name)));
         plan.actions.extend(self.out.action);

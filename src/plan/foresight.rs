@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use super::{
     env::compose_launch,
     input::{EnvInput, Result},
-    output::{Action, Edit, EnvPlan},
+    output::{Action, Edit, EditSource, EnvPlan},
     settings::{Comparison, DesiredSettings, Digests, changed_layers, desired_settings, objection},
 };
-use crate::model::{Entry, EnvRecord, Layer, OptionKey, Status, Tier, config::nearest};
+use crate::model::{
+    Entry, EnvRecord, Launch, Layer, OptionKey, Platform, Status, Tier, config::nearest, printable,
+};
 
 #[derive(Default)]
 pub struct Foresight {
@@ -19,8 +21,8 @@ pub struct Foresight {
 }
 
 impl Foresight {
-    fn refused(objection: Option<String>) -> Self {
-        Self { objection, ..Self::default() }
+    fn refused(objection: String) -> Self {
+        Self { objection: Some(objection), ..Self::default() }
     }
 }
 
@@ -29,10 +31,10 @@ pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<For
     let Some(entry) = cx.entry else { return Ok(Foresight::default()) };
     let desired = &match desired_settings(cx.input, entry)? {
         Ok(desired) => desired,
-        Err(error) => return Ok(Foresight::refused(Some(error.to_string()))),
+        Err(error) => return Ok(Foresight::refused(error.to_string())),
     };
     let Some(env) = cx.living() else {
-        return Ok(Foresight::refused(of_missing(cx, entry, desired, &member.record)));
+        return Ok(of_missing(cx, entry, desired, &member.record));
     };
     let record = &member.record.settings;
     let is_sent =
@@ -62,25 +64,46 @@ pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<For
     Ok(Foresight { edits, objection: None, note })
 }
 
-/// Why an environment that has never been there will not come to be.
+/// The launch of an environment that has never been there, or why it will not come to be.
 fn of_missing(
     cx: EnvInput,
     entry: &Entry,
     desired: &DesiredSettings,
     record: &EnvRecord,
-) -> Option<String> {
+) -> Foresight {
     if record.identity.launched
         || (!entry.create && (record.identity.id.is_some() || cx.env.is_some()))
     {
-        return None;
+        return Foresight::default();
     }
     if entry.create {
-        return compose_launch(cx, desired, None, None).err().map(|wait| wait.to_string());
+        return match compose_launch(cx, desired, None, entry.cname_prefix.as_deref()) {
+            Ok((launch, _)) => of_launch(launch, desired),
+            Err(wait) => Foresight::refused(wait.to_string()),
+        };
     }
     let living = cx.input.envs.values().filter(|env| env.is_alive()).map(|env| &*env.name);
     let fix = match nearest(cx.name, living) {
         Some(near) => format!("did you mean {near}?"),
         None => "check the name, or set `create`".into(),
     };
-    Some(format!("the application has no environment {}: {fix}", cx.name))
+    Foresight::refused(format!("the application has no environment {}: {fix}", cx.name))
+}
+
+fn of_launch(launch: Launch, desired: &DesiredSettings) -> Foresight {
+    let (Platform::Arn(platform) | Platform::SolutionStack(platform)) = &launch.platform;
+    let prefix = launch.cname_prefix.map(|it| format!(", with the CNAME prefix {it}"));
+    let (platform, prefix) = (printable(platform), prefix.unwrap_or_default());
+    let edit = |(key, value)| {
+        let origin = desired.options.get(&key).or(desired.ignored.get(&key))?.origin();
+        let (value, source) = (Some(value), EditSource::Manifest);
+        Some((key, Edit { held: None, value, origin, deferred: true, source, applied: None }))
+    };
+    Foresight {
+        edits: launch.options.into_iter().filter_map(edit).collect(),
+        objection: None,
+        note: Some(format!(
+            "it is to run on {platform}{prefix}; a launch's options are not validated"
+        )),
+    }
 }

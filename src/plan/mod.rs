@@ -55,7 +55,7 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
         planner.adopt(&mut members)?;
         planner.choose_version(&members)?;
         planner.choose_upkeep(&mut members)?;
-        planner.check_gates()?;
+        planner.check_gates(&members)?;
         match members.as_mut_slice() {
             [blue, green] => pair::plan_pair(&mut planner, [blue, green])?,
             [member, ..] => planner.plan_single(member)?,

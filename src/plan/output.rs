@@ -45,6 +45,8 @@ pub struct Output {
     pub action: Option<Action>,
     /// Whether it was found to have its desired settings and version.
     pub is_settled: bool,
+    /// Whether a gate keeps a change back.
+    pub is_gated: bool,
     /// The upkeep that it lacks.
     pub task: Option<Task>,
     pub currency: Option<Currency>,

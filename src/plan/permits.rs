@@ -2,35 +2,30 @@
 //! every change but a rollback, and an operator's hold passes them.
 
 use super::{
-    input::{PlanInput, Result, UpkeepGoal},
-    settings::desired_settings,
+    entry::EntryPlanner,
+    env::{EnvPlanner, compose_launch},
+    input::{Goal, PlanInput, Reach, Result},
+    settings::{DesiredSettings, desired_settings},
     wait::Wait,
 };
-use crate::model::{Approval, Entry, EntryRecord, Freeze, Opening, opening};
+use crate::model::{
+    Approval, Digest, DriftPolicy, Entry, EntryRecord, Freeze, Opening, OptionStatus, opening,
+};
 
-/// The gates that are shut. An approval that no longer covers the desired state is dropped.
-pub fn shut(
-    input: &PlanInput,
-    entry: &Entry,
-    record: &mut EntryRecord,
-    upkeep: &UpkeepGoal,
-) -> Result<Vec<Wait>> {
-    if record.is_held() || input.broken.is_some() {
+/// The gates that are shut. An approval that no longer covers all that would be sent is dropped.
+pub fn shut(planner: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<Vec<Wait>> {
+    let (input, entry) = (planner.input, planner.entry);
+    if planner.record.is_held() || input.broken.is_some() {
         return Ok(Vec::new());
     }
-    let gates =
-        [approval(input, entry, record, upkeep)?, freeze(input, record), window(input, entry)];
+    let gates = [approval(planner, members)?, freeze(input, &planner.record), window(input, entry)];
     Ok(gates.into_iter().flatten().collect())
 }
 
-fn approval(
-    input: &PlanInput,
-    entry: &Entry,
-    record: &mut EntryRecord,
-    upkeep: &UpkeepGoal,
-) -> Result<Option<Wait>> {
+fn approval(planner: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<Option<Wait>> {
+    let EntryPlanner { input, entry, record, upkeep, .. } = &*planner;
     if entry.approval != Approval::Always {
-        record.approved_change = None;
+        planner.record.approve(None);
         return Ok(None);
     }
     let Ok(settings) = desired_settings(input, entry)? else {
@@ -40,14 +35,59 @@ fn approval(
     let ignored = Vec::from_iter(settings.ignored.keys().map(ToString::to_string)).join("\n");
     let platform = upkeep.platform.as_ref().map_or("", |platform| platform.arn.as_str());
     let rotated = record.rotations.as_ref().map(|it| it.last.to_string()).unwrap_or_default();
-    let change = input
-        .app
-        .salt
-        .digest([label, settings.digest.as_ref(), &ignored, platform, &rotated])
-        .as_ref()
-        .to_owned();
-    record.approved_change.take_if(|approved| *approved != change);
+    let salt = &input.app.salt;
+    let mut parts =
+        vec![salt.digest([label, settings.digest.as_ref(), &ignored, platform, &rotated])];
+    for member in members {
+        parts.extend(besides(member, entry, &settings, label)?);
+    }
+    let (change, record) = (salt.digest(&parts).as_ref().to_owned(), &mut planner.record);
+    // The parts grow fewer as they arrive.
+    if record.approved_change.as_ref() == Some(&change) {
+        record.approved_parts = parts;
+    } else if !parts.iter().all(|part| record.approved_parts.contains(part)) {
+        record.approve(None);
+    }
     Ok(record.approved_change.is_none().then_some(Wait::Unapproved { change: Some(change) }))
+}
+
+/// What an environment would be sent that the desired state does not tell: its launch, a reload, and
+/// each repair.
+fn besides(
+    member: &EnvPlanner,
+    entry: &Entry,
+    settings: &DesiredSettings,
+    label: &str,
+) -> Result<Vec<Digest>> {
+    let EnvPlanner { cx, record, .. } = member;
+    let part = |what: &str, fact: &str| cx.input.app.salt.digest([cx.name, what, fact]);
+    let mut parts = Vec::from_iter(record.settings.is_reloading().then(|| part("reload", "")));
+    if entry.create
+        && member.is_missing()
+        && !record.identity.launched
+        && let Ok((_, launch)) = compose_launch(*cx, settings, None, entry.cname_prefix.as_deref())
+    {
+        parts.push(part("launch", launch.before.as_ref()));
+    }
+    if entry.drift == DriftPolicy::Repair {
+        let versions = &record.versions;
+        if versions
+            .met
+            .as_ref()
+            .is_some_and(|met| *met.label == *label && !versions.runs(&met.label))
+        {
+            parts.push(part("version", versions.running.as_deref().unwrap_or_default()));
+        }
+        // Drift is found by the same step that repairs it, so that is tried on a copy, behind a gate.
+        let (mut copy, shut) = (member.clone(), &[Wait::Unapproved { change: None }]);
+        copy.pursue(Goal { entry, version: None, reach: Reach::Repairs, shut, upkeep: None })?;
+        for (key, option) in &copy.record.settings.applied {
+            if let OptionStatus::Drifted(to) = &option.status {
+                parts.push(part(&key.to_string(), to.as_ref()));
+            }
+        }
+    }
+    Ok(parts)
 }
 
 fn freeze(input: &PlanInput, record: &EntryRecord) -> Option<Wait> {

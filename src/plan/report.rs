@@ -12,8 +12,8 @@ use super::{
     wait::{Wait, distinct},
 };
 use crate::model::{
-    App, Currency, Entry, EntryRecord, EnvName, Environment, Health, Label, OptionKey,
-    OptionStatus, Status, Task, Value, options, topic,
+    App, Currency, Entry, EntryRecord, EnvName, Environment, Health, Label, Manifest, OptionKey,
+    OptionStatus, Status, Task, Value, list, options, topic,
 };
 
 /// What must be said before a restart of an environment that has users.
@@ -25,6 +25,30 @@ pub struct AppReport {
     pub manifest_error: Option<String>,
     pub observe_only: bool,
     pub environments: Vec<EnvReport>,
+}
+
+impl AppReport {
+    /// Names the promotions that follow from the deploys that are yet to happen.
+    pub fn foresee_promotions(&mut self, manifest: &Manifest) {
+        let mut coming: BTreeMap<EnvName, (Label, bool)> = BTreeMap::new();
+        for env in self.environments.iter_mut().filter(|env| env.live != Some(false)) {
+            let name = env.pair.clone().unwrap_or(env.name.clone());
+            let Some(entry) = manifest.entries.get(&name) else { continue };
+            let mut next = env.wanted.clone().or(env.version.clone());
+            let sources = entry.source.promoted_from();
+            let theirs = || sources.iter().map(|source| coming.get(source));
+            if let Some((label, _)) = theirs().flatten().find(|(_, is_new)| *is_new)
+                && theirs().all(|it| it.is_some_and(|it| it.0 == *label))
+                && next.as_ref() != Some(label)
+            {
+                let verb = if sources.len() == 1 { "has" } else { "have" };
+                env.notes.push(format!("{label} follows, once {} {verb} proven it", list(sources)));
+                (env.pending, next) = (true, Some(label.clone()));
+            }
+            let is_new = env.pending && next != env.version;
+            coming.extend(next.map(|label| (name, (label, is_new))));
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -140,7 +164,9 @@ impl EnvReport {
 
     /// Adds what its settings would do, were nothing in their way.
     pub fn foresee(&mut self, member: &EnvPlan, foresight: Foresight, detail: Detail) {
-        if member.out.origins.is_empty() && member.out.edits.is_empty() {
+        // A swap brings users all that the live side lacks, even if the idle side has it already.
+        let is_to_be_left = self.live == Some(true) && self.pending && self.changes.is_empty();
+        if is_to_be_left || (member.out.origins.is_empty() && member.out.edits.is_empty()) {
             let later =
                 |(key, edit)| OptionChange { deferred: true, ..option_change(key, edit, detail) };
             self.changes = foresight.edits.iter().map(later).collect();
@@ -240,6 +266,7 @@ pub fn env_report(
         upkeep: out.task.as_ref().map(describe_task),
         pending: next.is_some()
             || out.task.is_some()
+            || out.is_gated
             || lacks
             || !changes.is_empty()
             || waits.iter().any(Wait::is_pending),

@@ -69,6 +69,26 @@ pub fn of_manifest(manifest: &Manifest, templates: &BTreeMap<TemplateRef, &Templ
     findings
 }
 
+/// The warnings about what a new manifest takes away from the one in force.
+pub fn of_change(old: &Manifest, new: &Manifest) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (name, before) in &old.entries {
+        let Some(after) = new.entries.get(name) else {
+            warnings.push(format!("{name} is no longer managed, and keeps what it runs"));
+            continue;
+        };
+        if after.approval < before.approval {
+            warnings.push(format!(
+                "this loosens the `approval` of {name}, which needs no approval itself"
+            ));
+        }
+        if !before.windows.is_empty() && before.windows != after.windows {
+            warnings.push(format!("this changes the `windows` of {name}, at once"));
+        }
+    }
+    warnings
+}
+
 /// Of a template, with the manifest and the environments if those are known.
 pub fn of_template(
     name: &TemplateRef,

@@ -34,12 +34,12 @@ async fn each_function_uses_every_right_to_change_beanstalk_that_it_has() {
         world.upload(label);
         world.minutes(12).await;
     }
-    assert_eq!(world.cli("restart shop-prod").await.code, 0);
     let delete = serde_json::json!({ "ApplicationName": "shop", "VersionLabel": "v2" });
     world.eb().call("DeleteApplicationVersion", delete).unwrap();
     world.minutes(1).await;
     world.skip(Duration::from_secs(34 * 60));
     world.minutes(3).await;
+    assert_eq!(world.cli("restart shop-prod").await.code, 0);
 
     for function in FUNCTIONS {
         let calls = world.writes().into_iter().filter(|call| call.caller == function);

@@ -120,8 +120,9 @@ impl World {
             call.operation == "UpdateEnvironment" && call.param("EnvironmentName") == Some(name)
         };
         let what = |call: Call| {
- let platform = call.param("PlatformArn").and_then(|arn| arn.rsplit('/').next());
- call.param("VersionLabel").or(platform).unwrap_or("settings").to_owned() };
+            let platform = call.param("PlatformArn").and_then(|arn| arn.rsplit('/').next());
+            call.param("VersionLabel").or(platform).unwrap_or("settings").to_owned()
+        };
         self.writes().into_iter().filter(is_update).map(what).collect()
     }
 

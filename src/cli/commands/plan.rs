@@ -32,9 +32,11 @@ pub async fn run(session: &Session, args: &PlanArgs) -> Exited {
     let planned = make(session, &args.app, &Gathered::read(&args.files)?, args.show_values).await?;
     session.out.value(&planned);
     planned.show(&session.out, args.explain);
+    let is_refused =
+        |wait: &Wait| wait.is_bad_input() || matches!(wait, Wait::PlatformRefused { .. });
     Ok(match &planned.report.environments {
         _ if !planned.errors.is_empty() => Exit::Failed,
-        envs if envs.iter().any(|env| env.waits_for(Wait::is_bad_input)) => Exit::Failed,
+        envs if envs.iter().any(|env| env.waits_for(is_refused)) => Exit::Failed,
         envs if args.check && envs.iter().any(|env| env.pending) => Exit::Pending,
         _ => Exit::Fine,
     })
@@ -53,9 +55,14 @@ pub async fn make(
     if !manifest.iter().flat_map(|manifest| manifest.entries.values()).any(|entry| entry.create) {
         session.require_application(app).await?;
     }
-    if manifest.is_none() {
+    let Some(manifest) = manifest else {
         let absent = format!("the bucket has no {app}/beanpole.yml: start from `beanpole import`");
         return Err(Stop::failed(absent));
+    };
+    if files.manifest.is_some()
+        && let Some(old) = cx.files.manifest_in_force(app).await?.in_force()
+    {
+        warnings.extend(review::of_change(old, &manifest));
     }
     if local.folders.is_empty() {
         let prefix = format!("{app}/templates/");
@@ -64,7 +71,8 @@ pub async fn make(
     }
     let mut findings = preview::review(cx, &mut snapshot).await?;
     warnings.append(&mut findings.warnings);
-    let report = preview::report(cx, snapshot, Detail::full(show_values)).await?;
+    let mut report = preview::report(cx, snapshot, Detail::full(show_values)).await?;
+    report.foresee_promotions(&manifest);
     for env in &report.environments {
         findings.errors.extend(env.errors.iter().map(|error| format!("{}: {error}", env.name)));
     }

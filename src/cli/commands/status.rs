@@ -9,13 +9,13 @@ use crate::{
     aws::Error,
     cli::{Exit, Exited, Out, Session, Stop},
     controller::{
-        Controller, LocalFiles, Scope,
+        Controller, LocalFiles, Scope, apply,
         faults::standing,
         preview::{look, report_what_can_be_read},
         uploads::{drop_phantoms, known_applications, objects},
     },
     ledger::Listing,
-    model::{App, Currency, Outcome, UploadRecord, list},
+    model::{App, ApplyRecord, Currency, Outcome, UploadRecord, list},
     plan::{
         Wait,
         report::{AppReport, Detail, EnvReport},
@@ -57,8 +57,7 @@ async fn show_application(
     unread: &mut Vec<String>,
 ) -> Result<Value, Stop> {
     let snapshot = look(cx, app, &Scope::Whole, &LocalFiles::default()).await?;
-    let unfinished =
-        snapshot.loaded.staging.0.as_ref().map(|it| it.value.open).map_err(Error::to_string);
+    let applies = snapshot.loaded.staging.0.clone().map(|it| it.value);
     let rejected = snapshot.record.value.reported.clone();
     let (report, errors) = report_what_can_be_read(cx, snapshot, Detail::Quick).await;
     unread.extend(errors.iter().map(|(name, error)| format!("{name}: {error}")));
@@ -66,10 +65,7 @@ async fn show_application(
         lines.inspect_err(|error| unread.push(format!("{app}: {error}"))).unwrap_or_default()
     };
     let (mut faults, uploads) = (or_note(standing(cx, app).await), or_note(uploads(cx, app).await));
-    faults.extend(match unfinished {
-        Ok(began) => began.map(|began| format!("An apply that began at {began:.0} has not finished, and has changed nothing. If it was interrupted, run it again")),
-        Err(error) => Some(format!("Every file that `beanpole apply` wrote is held up: {error}")),
-    });
+    faults.extend(unfinished(cx, app, applies).await);
     // We may be able to read a template that the functions may not.
     let sound = report.environments.iter().filter(|env| !env.waits_for(Wait::is_bad_input));
     for name in BTreeSet::from_iter(sound.flat_map(|env| &env.templates)) {
@@ -81,6 +77,27 @@ async fn show_application(
     let mut value = serde_json::to_value(report)?;
     (value["faults"], value["uploads"]) = (json!(faults), json!(uploads));
     Ok(value)
+}
+
+/// What is left of any apply that did not finish.
+async fn unfinished(
+    cx: &Controller,
+    app: &App,
+    applies: Result<ApplyRecord, Error>,
+) -> Option<String> {
+    match applies {
+        Err(error) => Some(format!("Every file that `beanpole apply` wrote is held up: {error}")),
+        Ok(ApplyRecord { open: Some(began), .. }) => Some(format!(
+            "An apply that began at {began:.0} has not finished, and has changed nothing. If it was interrupted, run it again"
+        )),
+        Ok(ApplyRecord { void, .. }) if void.is_empty() => None,
+        Ok(_) => {
+            let paths = list(apply::read(cx, app).await.ok()?.covered.keys());
+            (!paths.is_empty()).then(|| format!(
+                "S3 shows {paths} as an unfinished apply left it, which beanpole passes over. Run `beanpole apply` again"
+            ))
+        }
+    }
 }
 
 /// The uploads that are waiting, and the newest one if it was refused.

@@ -12,7 +12,7 @@ use super::{
     stored::{Due, Freeze, Record, Waiting},
     upkeep::Rotations,
 };
-use crate::model::{App, Author, Digest, EnvName, Label, Origin, PlatformArn, Reported};
+use crate::model::{App, Author, Digest, EnvName, Label, Origin, PlatformArn, Reported, Written};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,6 +32,12 @@ pub struct EntryRecord {
     /// The id of the change that is approved, under `approval: always`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_change: Option<String>,
+    /// What that change consists of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved_parts: Vec<Digest>,
+    /// For each part of the entry, the manifest that first had it as it is.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub credits: BTreeMap<Digest, Written>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub freeze: Option<Freeze>,
     /// The newest platform version that the earlier entries have proven.
@@ -77,6 +83,11 @@ impl EntryRecord {
     /// Ends its holds, and an operator's suspension or freeze.
     pub fn release(&mut self) {
         (self.suspended, self.freeze, self.hold, self.settings_hold) = Default::default();
+    }
+
+    /// Approves the change with this id, or none.
+    pub fn approve(&mut self, change: Option<String>) {
+        (self.approved_change, self.approved_parts) = (change, Vec::new());
     }
 
     pub fn is_held(&self) -> bool {

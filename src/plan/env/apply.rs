@@ -66,7 +66,10 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
             record.versions.repairs.expire(cx.now);
             record.reported.forget(|topic| topic.starts_with(topic::VERSION));
         }
-        Step::Gated(_, waits) => out.waits.extend(waits),
+        Step::Gated(_, waits) => {
+            out.is_gated = true;
+            out.waits.extend(waits);
+        }
         Step::Wait(wait) => out.waits.push(wait),
         Step::Nothing => {}
     }

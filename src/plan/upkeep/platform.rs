@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-/// The version to update to, unless something stands in its way, which is added to `waits`.
+/// The version to be on. Whatever stands in the way of a newer one is added to `waits`.
 pub fn choose(
     input: &PlanInput,
     entry: &Entry,
@@ -39,33 +39,43 @@ pub fn choose(
             (running.clone(), false)
         }
     };
-    let allowed = match proven(input, entry, record, (&running, &newest), waits)? {
-        Some(proven) if is_pinned && proven.rank() < newest.rank() => return Ok(None),
-        Some(proven) if !is_pinned => proven,
-        _ => newest,
+    let wanted = match proven(input, entry, record, (&running, &newest), waits)? {
+        Some(proven) if is_pinned => Some(newest).filter(|pin| proven.rank() >= pin.rank()),
+        None if is_pinned => Some(newest),
+        proven => Some(proven.unwrap_or(newest)).filter(|it| it.rank() > running.rank()),
     };
+    if let Some(desired) = wanted.map(|arn| DesiredPlatform { arn, is_pinned }) {
+        match obstacle(input, entry, members, &desired)? {
+            None => return Ok(Some(desired)),
+            wait => waits.extend(wait.filter(|_| desired.is_lacked_by(env))),
+        }
+    }
     // An idle side catches up with the live one, whoever updated that.
-    let arn = if is_pinned || allowed.rank() > running.rank() { allowed } else { running };
-    let desired = DesiredPlatform { arn, is_pinned };
-    let arn = &desired.arn;
+    let same = DesiredPlatform { arn: running, is_pinned: false };
+    Ok(obstacle(input, entry, members, &same)?.is_none().then_some(same))
+}
+
+/// What keeps a version from those of an entry's environments that lack it.
+fn obstacle(
+    input: &PlanInput,
+    entry: &Entry,
+    members: &mut [EnvPlanner],
+    desired @ DesiredPlatform { arn, is_pinned }: &DesiredPlatform,
+) -> Result<Option<Wait>> {
     let is_lacking =
         |member: &EnvPlanner| member.cx.living().is_some_and(|env| desired.is_lacked_by(env));
-    let is_due = is_lacking(&members[serving]);
     if !members.iter().any(is_lacking) {
-        return Ok(Some(desired));
+        return Ok(None);
     }
     let ours = Vec::from_iter(members.iter().map(|member| member.cx.name));
-    let name = printable(arn.branch());
+    let versions = input.branch(arn)?.map_or(&[][..], |branch| &branch.versions);
     let mut branches = members.iter().filter_map(|member| member.cx.living()?.platform_arn());
     let mut obstacle = if members.iter().any(|member| member.record.upkeep.failed.contains(arn)) {
         Some(Wait::PlatformFailed { version: arn.version().into() })
     } else if branches.any(|other| other.branch() != arn.branch()) {
         Some(refused("its two sides are on different branches: launch the idle one again".into()))
-    } else if is_pinned
-        && branch.is_some_and(|it| {
-            !it.versions.is_empty() && !it.versions.iter().any(|it| it == arn.version())
-        })
-    {
+    } else if *is_pinned && !versions.is_empty() && !versions.iter().any(|it| it == arn.version()) {
+        let name = printable(arn.branch());
         Some(refused(format!("{name} has no version {}, and {OTHER_BRANCH}", arn.version())))
     } else {
         gates::upkeep_stopped(input, &ours, "the platform update", &[arn.as_str()])
@@ -73,9 +83,7 @@ pub fn choose(
     for member in members.iter_mut().filter(|member| is_lacking(member)) {
         obstacle = if obstacle.is_none() { custom_image(member, entry)? } else { obstacle };
     }
-    let is_clear = obstacle.is_none();
-    waits.extend(obstacle.filter(|_| is_due));
-    Ok(is_clear.then_some(desired))
+    Ok(obstacle)
 }
 
 fn refused(why: String) -> Wait {

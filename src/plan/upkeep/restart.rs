@@ -44,13 +44,14 @@ pub fn rotation(
     let ours = Vec::from_iter(members.iter().map(|member| member.cx.name));
     let secrets = Vec::from_iter(restart.secrets.iter().map(AsRef::as_ref));
     // A new value may be the fix, so it goes at once to where the last one did harm.
-    let is_harmed = members.iter().any(|member| member.record.upkeep.failed_restart.is_some());
+    let failed = || members.iter().filter(|member| member.record.upkeep.failed_restart.is_some());
     let wait = if input.now < rotations.end() {
         Some(Wait::Rotating { until: rotations.end() })
-    } else if is_harmed {
+    } else if failed().any(|member| member.health().is_harmed()) {
         None
     } else {
-        gates::upkeep_stopped(input, &ours, RESTART, &secrets).or_else(|| after(input, entry))
+        let stopped = gates::upkeep_stopped(input, &ours, RESTART, &secrets);
+        stopped.filter(|_| failed().next().is_none()).or_else(|| after(input, entry))
     };
     let is_clear = wait.is_none();
     waits.extend(wait);

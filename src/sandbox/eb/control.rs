@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
-    applications, branch::Branch, events, execute, platforms, progress, state::Step,
+    applications, branch::Branch, events, execute, platforms, progress, stacks, state::Step,
 };
 use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
 
@@ -127,7 +127,7 @@ impl Eb<'_> {
 
     /// Moves an environment to a version of the default platform's branch, as a managed update does.
     pub fn update_platform(&self, environment: &str, version: &str) -> Reply {
-        let (_, first) = platforms::split(platforms::STACKS[0]).unwrap_or_default();
+        let (_, first) = stacks::split(platforms::STACKS[0]).unwrap_or_default();
         let stack = platforms::STACKS[0].replace(first, version);
         self.call(
             "UpdateEnvironment",
@@ -136,7 +136,7 @@ impl Eb<'_> {
     }
 
     fn edit_branch(&self, change: impl FnOnce(&mut Branch)) {
-        let (name, first) = platforms::split(platforms::STACKS[0]).unwrap_or_default();
+        let (name, first) = stacks::split(platforms::STACKS[0]).unwrap_or_default();
         self.0.with(|world| change(world.eb.branches.entry(name).or_insert(Branch::with(first))));
     }
 

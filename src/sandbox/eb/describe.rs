@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::environment::Work;
 use super::params::{page, selects, time};
-use super::{Environment, Health, Hidden, Status, Tier, platforms};
+use super::{Environment, Health, Hidden, Status, Tier, stacks};
 use crate::sandbox::{ApiError, Call, Reply, Shown, World, clock, yaml};
 
 /// A terminated environment is listed for this long when the caller names no earlier time.
@@ -58,7 +58,7 @@ pub fn environment_json(world: &World, env: &Environment) -> Value {
         "ApplicationName": env.application,
         "VersionLabel": shown(world, env),
         "SolutionStackName": env.solution_stack,
-        "PlatformArn": platforms::arn(&world.region, env.solution_stack.as_deref()),
+        "PlatformArn": stacks::arn(&world.region, env.solution_stack.as_deref()),
         "TemplateName": world.switches.template_name_returned.then_some(&env.template),
         "Description": env.description,
         "EndpointURL": launched.then(|| env.endpoint(&world.region)),

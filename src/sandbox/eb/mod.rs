@@ -16,6 +16,7 @@ mod progress;
 mod saved;
 mod script;
 mod settings;
+mod stacks;
 mod state;
 mod templates;
 mod versions;

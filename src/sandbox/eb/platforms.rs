@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::branch::Branch;
 use super::catalog;
 use super::params::{combination, invalid, required};
+use super::stacks::{parts, split, stack_of};
 use crate::sandbox::{Call, Reply, World, partition, yaml};
 
 pub const STACKS: [&str; 6] = [
@@ -37,19 +38,6 @@ pub fn branches(world: &World, call: &Call) -> Value {
         json!({ "BranchName": name, "PlatformName": platform, "LifecycleState": state })
     });
     json!({ "PlatformBranchSummaryList": Value::from_iter(branches) })
-}
-
-/// Returns the system, version and language in a solution stack's name.
-fn parts(stack: &str) -> Option<(&str, &str, &str)> {
-    let (rest, language) = stack.split_once(" running ")?;
-    let (system, version) = rest.rsplit_once(" v")?;
-    system.starts_with("64bit ").then_some((system, version, language))
-}
-
-/// Returns the names of a solution stack's branch and of its version.
-pub fn split(stack: &str) -> Option<(String, &str)> {
-    let (system, version, language) = parts(stack)?;
-    Some((format!("{language} running on {system}"), version))
 }
 
 /// Returns a branch as it has been arranged, or else with the one version that `STACKS` names.
@@ -97,12 +85,6 @@ pub fn check_usable(world: &World, stack: &str) -> Reply<()> {
     }
 }
 
-pub fn stack_of(arn: &str) -> Option<String> {
-    let (branch, version) = arn.split_once(":platform/")?.1.rsplit_once('/')?;
-    let (language, system) = branch.split_once(" running on ")?;
-    Some(format!("{system} v{version} running {language}"))
-}
-
 /// Returns the solution stack that a call names, either way.
 pub fn requested(call: &Call) -> Reply<Option<String>> {
     match (call.param("SolutionStackName"), call.param("PlatformArn")) {
@@ -117,12 +99,6 @@ pub fn requested(call: &Call) -> Reply<Option<String>> {
         },
         _ => Ok(None),
     }
-}
-
-pub fn arn(region: &str, stack: Option<&str>) -> Option<String> {
-    let (system, version, language) = parts(stack?)?;
-    let prefix = format!("arn:{}:elasticbeanstalk:{region}:", partition(region));
-    Some(format!("{prefix}:platform/{language} running on {system}/{version}"))
 }
 
 pub fn describe(world: &World, call: &Call) -> Reply {

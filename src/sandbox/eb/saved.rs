@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::options::{Configuration, DATABASE};
 use super::params::Tags;
-use super::{Environment, OptionKey, Options, Tier, platforms};
+use super::{Environment, OptionKey, Options, Tier, stacks};
 use crate::sandbox::{Object, clock, yaml};
 
 #[derive(Clone, Default)]
@@ -48,7 +48,7 @@ impl Template {
         let metadata = &root["EnvironmentConfigurationMetadata"];
         let created = yaml::number(&metadata["DateCreated"]).map(std::time::Duration::from_millis);
         let arn = root["Platform"]["PlatformArn"].as_str().or(root["SolutionStack"].as_str());
-        let platform = arn.and_then(platforms::stack_of);
+        let platform = arn.and_then(stacks::stack_of);
         Some(Self {
             options,
             solution_stack: platform.or(root["SolutionStack"].as_str().map(str::to_owned)),

@@ -22,7 +22,7 @@ pub struct Script {
     pub values: BTreeMap<(OptionKey, String), Ending>,
     pub platforms: BTreeMap<String, Ending>,
     pub restarts: Option<Ending>,
- pub processing: BTreeMap<String, Ending>,
+    pub processing: BTreeMap<String, Ending>,
     pub hidden: BTreeSet<Hidden>,
     /// The environments that refuse every operation, whatever their status.
     pub jammed: BTreeSet<String>,

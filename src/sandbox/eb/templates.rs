@@ -7,7 +7,7 @@ use super::options::{self, Configuration};
 use super::params::{checked_name, combination, description, invalid, missing, required, tags};
 use super::saved::Template;
 use super::settings::{accept, described, problems};
-use super::{Environment, platforms};
+use super::{Environment, platforms, stacks};
 use crate::sandbox::{Call, Object, Reply, World, clock, s3};
 
 fn file_key(application: &str, name: &str) -> String {
@@ -35,7 +35,7 @@ pub fn find(world: &World, application: &str, name: &str) -> Reply<Template> {
 }
 
 fn write(world: &mut World, application: &str, name: &str, template: &Template) {
-    let text = template.write(platforms::arn(&world.region, template.solution_stack.as_deref()));
+    let text = template.write(stacks::arn(&world.region, template.solution_stack.as_deref()));
     let file = Object::new(&file_key(application, name), text.into());
     s3::write(world, &world.storage(), file, "PutObject");
 }
@@ -151,7 +151,7 @@ fn to_json(world: &World, call: &Call, template: &Template, env: Option<&Environ
         "Description": template.description,
         "DeploymentStatus": env.and(Some("deployed")),
         "SolutionStackName": template.solution_stack,
-        "PlatformArn": platforms::arn(&world.region, template.solution_stack.as_deref()),
+        "PlatformArn": stacks::arn(&world.region, template.solution_stack.as_deref()),
         "DateCreated": template.created.map(clock::iso_seconds),
         "DateUpdated": template.updated.map(clock::iso_seconds),
         "OptionSettings": described(world, template.configuration(), env),

@@ -26,6 +26,8 @@ seen! {
     Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm ToldWhyHarmStays
     BlightedNeighbour
     ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
+    PlatformUpdate StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart
+    ConvergedOnPlatform ConvergedOnSecret
     ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
 
@@ -55,6 +57,10 @@ type Stays = BTreeMap<u32, Vec<u64>>;
 impl Coverage {
     pub fn add(&mut self, seen: Seen) {
         self.0.entry(seen).or_insert((0, 1)).0 += 1;
+    }
+
+    pub fn has(&self, seen: Seen) -> bool {
+        self.0.contains_key(&seen)
     }
 
     pub fn merge(&mut self, other: &Self) {

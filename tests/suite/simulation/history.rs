@@ -13,7 +13,7 @@ use super::{
     requests::{
         APP, Entry, File, KEPT, PREFIX, Quality, Requests, Retention, Source, Template, VARIABLES,
     },
-    run,
+    run, upkeep,
 };
 
 /// An environment of the application that no manifest names.
@@ -69,6 +69,10 @@ enum Step {
     CleanupRace,
     Resync,
     Days,
+    ReleasePlatform,
+    ManagedUpdate,
+    Rotate,
+    Restart,
 }
 
 /// Each history leaves out about a third of these, so that the rest meet each other more often.
@@ -98,12 +102,24 @@ const STEPS: &[(Step, usize)] = &[
 
 const ALWAYS: &[(Step, usize)] = &[(Step::Upload, 1), (Step::CleanupRace, 3)];
 
+/// The steps of a history that is about platforms and restarts.
+const UPKEEP: &[(Step, usize)] = &[
+    (Step::ReleasePlatform, 12),
+    (Step::ManagedUpdate, 3),
+    (Step::Rotate, 10),
+    (Step::Restart, 3),
+    (Step::Upload, 3),
+    (Step::EditTemplate, 3),
+    (Step::Order, 1),
+];
+
 impl History {
     pub async fn begin(
         sandbox: Sandbox,
         mut rng: Rng,
         checker: Shared,
         operator: Controller,
+        upkeep: bool,
     ) -> Self {
         // The grace outlasts any passing Red, whose end may go unseen for a tick.
         let grace = match checker.lock().switches.passing_red.end.as_secs() {
@@ -111,11 +127,13 @@ impl History {
             1..30 => 90,
             _ => 300,
         };
-        let mut requests = first_requests(&mut rng, grace);
+        let mut requests = Requests { upkeep, ..first_requests(&mut rng, grace) };
+        requests.entries.iter_mut().for_each(|entry| entry.create &= !upkeep);
         let has_gates = add_gates(&mut requests, &mut Rng::with_seed(!rng.get_seed()));
         let policy = POLICIES[rng.usize(..POLICIES.len())];
         let add = |new: NewEnvironment| {
             let new = new.option("aws:elasticbeanstalk:command", "DeploymentPolicy", policy);
+            let new = if upkeep { upkeep::with_secret(new) } else { new };
             sandbox.eb().add_environment(new.option(VARIABLES, "THEIRS", "hush-theirs"))
         };
         // The oldest environments are listed last, and so are on the second page.
@@ -149,17 +167,13 @@ impl History {
 
     pub async fn unfold(&mut self) {
         self.publish(|requests| requests.manifest = File::Valid);
-        let kept = STEPS.iter().filter(|_| self.rng.u8(..3) > 0).chain(ALWAYS);
-        let mut deck: Vec<_> = kept.flat_map(|(step, weight)| vec![*step; *weight]).collect();
-        if self.requests.entries[0].sides.len() == 2 {
-            deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
-        }
-        if self.requests.entries.len() > 1 {
-            deck.extend([Step::EditTemplateBadlyTwice; 3]);
-        }
-        if self.requests.entries.len() > 3 {
-            deck.extend([Step::EditTemplate; 12]);
-        }
+        let mut deck = if self.requests.upkeep {
+            // A secret counts from when its environment has first been looked at.
+            self.sandbox.elapse(Duration::from_secs(300)).await;
+            deal(UPKEEP)
+        } else {
+            self.any_deck()
+        };
         if self.requests.entries.iter().any(|entry| entry.manual) {
             deck.extend([Step::Approve; 8]);
         }
@@ -185,6 +199,20 @@ impl History {
         if self.rng.bool() {
             self.approve().await;
         }
+    }
+
+    fn any_deck(&mut self) -> Vec<Step> {
+        let mut deck = deal(STEPS.iter().filter(|_| self.rng.u8(..3) > 0).chain(ALWAYS));
+        if self.requests.entries[0].sides.len() == 2 {
+            deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
+        }
+        if self.requests.entries.len() > 1 {
+            deck.extend([Step::EditTemplateBadlyTwice; 3]);
+        }
+        if self.requests.entries.len() > 3 {
+            deck.extend([Step::EditTemplate; 12]);
+        }
+        deck
     }
 
     /// Within another step's calls, within its update, or after its watch.
@@ -247,6 +275,10 @@ impl History {
             Step::Cleanup => run::cleanup(&self.sandbox),
             Step::CleanupRace => self.race_cleanup().await,
             Step::Resync => run::resync(&self.sandbox),
+            Step::ReleasePlatform => self.release_platform(bad).await,
+            Step::ManagedUpdate => self.managed_update(),
+            Step::Rotate => self.rotate().await,
+            Step::Restart => self.restart().await,
             Step::Days => {
                 // An invocation's timeout would not notice the jump.
                 self.sandbox.settle().await;
@@ -260,6 +292,10 @@ impl History {
     pub fn tell(&self, what: String) {
         self.checker.lock().tell(self.sandbox.now(), what);
     }
+}
+
+fn deal<'a>(steps: impl IntoIterator<Item = &'a (Step, usize)>) -> Vec<Step> {
+    steps.into_iter().flat_map(|(step, weight)| vec![*step; *weight]).collect()
 }
 
 fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
@@ -314,6 +350,7 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
         alarms: rng.u8(..3) == 0,
         layered: rng.u8(..5) == 0,
         windows: false,
+        upkeep: false,
         retention: (rng.u8(..8) > 0).then_some(retention),
         template: Template {
             file: File::Missing,

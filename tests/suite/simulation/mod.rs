@@ -10,6 +10,7 @@ mod requests;
 mod run;
 mod steps;
 mod team;
+mod upkeep;
 
 use std::{
     env,
@@ -23,7 +24,7 @@ use std::{
 
 use coverage::Coverage;
 
-const FIXED: Range<u64> = 0..200;
+const FIXED: Range<u64> = 0..240;
 
 /// `SEEDS=17` or `SEEDS=0..10000`.
 fn chosen() -> Range<u64> {
@@ -72,7 +73,11 @@ fn histories() {
     }
     assert_eq!(failures, [0_u64; 0], "these seeds failed");
     if count >= FIXED.end {
-        assert_eq!(totals.rarer_than(count.div_ceil(200)), [], "too few histories reach these");
+        assert_eq!(
+            totals.rarer_than(count.div_ceil(FIXED.end)),
+            [],
+            "too few histories reach these"
+        );
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Requests {
     /// A template lies under the shared one, which overrules its only value.
     pub layered: bool,
     pub windows: bool,
+    /// Every entry keeps its platform current, and restarts for a rotated secret.
+    pub upkeep: bool,
     pub retention: Option<Retention>,
     pub template: Template,
 }
@@ -206,6 +208,9 @@ impl Requests {
         }
         if entry.manual && entry.source == Source::Promote {
             keys["approval"] = json!("manual");
+        }
+        if self.upkeep {
+            (keys["platform"], keys["restart_on_rotation"]) = (json!("recommended"), json!(true));
         }
         if entry.always {
             keys["approval"] = json!("always");

@@ -68,7 +68,8 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     sandbox.observe(move |sandbox, call| observer.lock().on_call(sandbox, call));
 
     let operator = controller(&sandbox, "operator");
-    let mut history = History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator).await;
+    let mut history =
+        History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator, seed % 6 == 5).await;
     let blight = Blight::begin(&sandbox, &mut rng).await;
     blight.inspect(|_| checker.lock().coverage.add(Seen::BlightedNeighbour));
     faults::start(&sandbox, &mut rng, checker, blight);

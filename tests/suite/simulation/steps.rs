@@ -28,7 +28,7 @@ impl History {
         self.rng.usize(..self.requests.entries.len())
     }
 
-    fn any_environment(&mut self) -> &'static str {
+    pub fn any_environment(&mut self) -> &'static str {
         let sides = self.requests.entries.iter().flat_map(|entry| entry.sides.clone());
         self.rng.choice(sides.chain([BYSTANDER]).collect::<Vec<_>>()).unwrap()
     }

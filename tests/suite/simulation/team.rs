@@ -73,7 +73,7 @@ impl History {
         self.give(at, OperatorCommand::ApproveChange(id.clone())).await;
     }
 
-    async fn give(&mut self, at: usize, order: OperatorCommand) -> bool {
+    pub async fn give(&mut self, at: usize, order: OperatorCommand) -> bool {
         let (app, name) = (APP.parse().unwrap(), self.requests.entries[at].name.parse().unwrap());
         self.tell(format!("an operator orders {order:?} on {name}"));
         Box::pin(command::record(&self.operator, &app, &name, &order)).await.is_ok()

@@ -240,7 +240,8 @@ async fn a_manifest_may_change_its_extension_and_a_damaged_record_stops_no_rollb
 async fn a_plan_names_the_promotion_that_a_pin_leads_to_and_wait_follows_it() {
     let world = World::new(&[STAGING, PROD]).await;
     world.release("v1").await;
-    let manifest = "environments: {shop-staging: {version: v1}, shop-prod: {promote: shop-staging, soak: 1m}}";
+    let manifest =
+        "environments: {shop-staging: {version: v1}, shop-prod: {promote: shop-staging, soak: 1m}}";
     world.eb().on_next(PROD, Ending::Fails);
     let run = apply(&world, &folder(manifest, &[]), " --wait").await;
     assert!(run.out.contains("v1 follows, once shop-staging has proven it"), "{run:?}");

@@ -62,7 +62,6 @@ async fn approve_without_a_label_takes_the_promotion_that_waits() {
     assert_eq!(world.label(PROD), "v1");
 }
 
-
 #[tokio::test(start_paused = true)]
 async fn it_covers_the_repairs_that_were_shown_and_none_that_came_up_later() {
     let world = single("follow: '*', approval: always, drift: repair").await;
@@ -89,12 +88,19 @@ async fn it_covers_the_repairs_that_were_shown_and_none_that_came_up_later() {
 #[tokio::test(start_paused = true)]
 async fn a_launch_is_shown_whole_and_another_one_needs_another() {
     let world = World::new(&[STAGING]).await;
-    let manifest = |prefix| format!("environments: {{shop-prod: {{create: true, template: web, approval: always, cname_prefix: {prefix}}}}}");
-    order(&world, "freeze shop").await;
+    let manifest = |prefix| {
+        format!(
+            "environments: {{shop-prod: {{create: true, template: web, approval: always, cname_prefix: {prefix}}}}}"
+        )
+    };
+    order(&world, "freeze --app shop").await;
     world.template("web", &[("MODE", "a")]);
     world.manifest(&manifest("first"));
     let shown = order(&world, "approve shop-prod").await.out;
-    assert!(["Python 3.13", "first", "MODE", "not validated"].iter().all(|it| shown.contains(it)), "{shown}");
+    assert!(
+        ["Python 3.13", "first", "MODE", "not validated"].iter().all(|it| shown.contains(it)),
+        "{shown}"
+    );
     world.minutes(1).await;
     world.manifest(&manifest("second"));
     order(&world, "resume shop").await;
@@ -108,7 +114,9 @@ async fn a_launch_is_shown_whole_and_another_one_needs_another() {
 #[tokio::test(start_paused = true)]
 async fn what_a_swap_changes_for_users_is_shown_though_the_idle_side_has_it_already() {
     let world = World::new(&["shop-green"]).await;
-    world.eb().add_environment(NewEnvironment::new("shop", "shop-blue").label("v0").cname_prefix("shop-api"));
+    world.eb().add_environment(
+        NewEnvironment::new("shop", "shop-blue").label("v0").cname_prefix("shop-api"),
+    );
     let entry = "pair: [shop-blue, shop-green], cname_prefix: shop-api, follow: '*', template: web";
     world.manifest(&format!("environments: {{shop-api: {{{entry}}}}}"));
     for value in ["old", "new"] {

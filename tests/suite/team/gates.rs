@@ -188,7 +188,9 @@ async fn a_plan_warns_of_the_gates_and_entries_that_it_takes_away() {
     world.manifest("environments: {shop-staging: {}, shop-prod: {approval: always, windows: [{allow: '0 9 * * *', for: 1h}]}}");
     let folder = folder("environments: {shop-prod: {}}", &[]);
     let out = order(&world, &format!("plan shop --file {}", path(&folder))).await.out;
-    for words in ["`approval` of shop-prod", "`windows` of shop-prod", "shop-staging is no longer managed"] {
+    for words in
+        ["`approval` of shop-prod", "`windows` of shop-prod", "shop-staging is no longer managed"]
+    {
         assert!(out.contains(words), "{out}");
     }
 }

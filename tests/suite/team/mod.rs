@@ -74,4 +74,3 @@ fn asked_for(world: &World) -> Vec<String> {
     let id = |text: &String| text.split("--change ").nth(1).unwrap()[..16].to_owned();
     messages(world, "Approval Needed").iter().map(id).collect()
 }
-

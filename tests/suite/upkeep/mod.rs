@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use beanpole::sandbox::{Call, Ending, Health, NewEnvironment};
 
-use crate::world::{World, assert_said, messages, only_message};
+use crate::world::{World, messages, only_message};
 
 const STAGING: &str = "shop-staging";
 const PROD: &str = "shop-prod";
@@ -19,7 +19,11 @@ async fn with(names: &[&str], make: fn(NewEnvironment) -> NewEnvironment, entrie
     let world = World::new(&[]).await;
     for name in names {
         let new = make(NewEnvironment::new("shop", name).label("v0"));
-        world.eb().add_environment(if *name == "shop-blue" { new.cname_prefix("shop-api") } else { new });
+        world.eb().add_environment(if *name == "shop-blue" {
+            new.cname_prefix("shop-api")
+        } else {
+            new
+        });
     }
     world.manifest(&format!("environments: {{{entries}}}"));
     world.minutes(16).await;
@@ -27,7 +31,8 @@ async fn with(names: &[&str], make: fn(NewEnvironment) -> NewEnvironment, entrie
 }
 
 async fn pair(make: fn(NewEnvironment) -> NewEnvironment, keys: &str) -> World {
-    let entry = format!("shop-api: {{pair: [shop-blue, shop-green], cname_prefix: shop-api, {keys}}}");
+    let entry =
+        format!("shop-api: {{pair: [shop-blue, shop-green], cname_prefix: shop-api, {keys}}}");
     with(&["shop-blue", "shop-green"], make, &entry).await
 }
 

@@ -32,7 +32,7 @@ async fn without_the_key_each_decline_is_told_once_and_nothing_is_sent() {
     world.eb().set_branch_state("Retired");
     next_day(&world, 40).await;
     assert_eq!(messages(&world, "Platform Outdated").len(), 4);
-    assert_said(&world, "Platform Outdated", "swap the two CNAMEs");
+    assert!(messages(&world, "Platform Outdated")[3].contains("swap the two CNAMEs"));
     assert!(world.cli("doctor").await.out.contains("retired"));
     assert!(world.writes().is_empty());
 }
@@ -58,7 +58,9 @@ async fn it_is_sent_alone_when_a_version_and_settings_are_due_too() {
     let world = with(&[PROD], identity, "shop-prod: {}").await;
     release(&world, "4.7.1").await;
     world.upload("v1");
-    world.manifest("environments: {shop-prod: {platform: recommended, follow: '*', description: new}}");
+    world.manifest(
+        "environments: {shop-prod: {platform: recommended, follow: '*', description: new}}",
+    );
     world.minutes(20).await;
     assert_eq!(world.updates(PROD), ["settings", "v1", "4.7.1"]);
     let sent = calls(&world, "UpdateEnvironment").pop().unwrap().params;
@@ -113,14 +115,16 @@ async fn what_a_managed_update_installed_stays_unless_a_version_is_pinned() {
 
 #[tokio::test(start_paused = true)]
 async fn a_custom_image_and_another_branch_are_refused_with_the_reason() {
-    let custom = |new: NewEnvironment| new.option("aws:autoscaling:launchconfiguration", "ImageId", "ami-0ur0wn");
+    let custom = |new: NewEnvironment| {
+        new.option("aws:autoscaling:launchconfiguration", "ImageId", "ami-0ur0wn")
+    };
     let world = with(&[PROD], custom, "shop-prod: {platform: recommended}").await;
     release(&world, "4.7.1").await;
-    assert!(only_message(&world, "Rollout Failed").contains("custom image"));
+    assert!(only_message(&world, "Change Refused").contains("custom image"));
     assert_eq!(world.updates(PROD), NOTHING);
 
     let world = with(&[PROD], identity, "shop-prod: {platform: 6.6.0}").await;
-    assert!(only_message(&world, "Rollout Failed").contains("swap the two CNAMEs"));
+    assert!(only_message(&world, "Change Refused").contains("swap the two CNAMEs"));
     assert_eq!((world.updates(PROD).len(), world.cli("plan shop").await.code), (0, 1));
 }
 
@@ -131,7 +135,10 @@ async fn a_pair_updates_its_idle_side_and_swaps_only_to_a_healthy_one() {
     assert_eq!((live(&world), world.updates("shop-blue").len()), ("shop-green", 0));
     world.eb().on_platform("4.7.2", SICKENS);
     release(&world, "4.7.2").await;
-    assert_eq!((live(&world), world.updates("shop-blue")), ("shop-green", vec!["4.7.2".into(), "4.7.0".into()]));
+    assert_eq!(
+        (live(&world), world.updates("shop-blue")),
+        ("shop-green", vec!["4.7.2".into(), "4.7.0".into()])
+    );
     world.assert_at_rest().await;
 
     world.release("v1").await;

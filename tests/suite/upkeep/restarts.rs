@@ -47,7 +47,10 @@ async fn a_pair_restarts_its_idle_side_and_swaps() {
     assert_eq!((run.code, live(&world)), (0, "shop-green"), "{run:?}");
     world.rotate(SECRET);
     world.minutes(20).await;
-    assert_eq!((live(&world), restarted(&world)), ("shop-blue", vec!["shop-green".into(), "shop-blue".into()]));
+    assert_eq!(
+        (live(&world), restarted(&world)),
+        ("shop-blue", vec!["shop-green".into(), "shop-blue".into()])
+    );
     world.assert_at_rest().await;
 }
 
@@ -69,7 +72,9 @@ async fn a_burst_of_rotations_is_one_restart_each_in_the_order_of_the_wave() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rotation_stops_where_it_does_harm_and_the_next_value_goes_on() {
-    for entries in [WAVE, "shop-staging: {restart_on_rotation: true}, shop-prod: {restart_on_rotation: true}"] {
+    for entries in
+        [WAVE, "shop-staging: {restart_on_rotation: true}, shop-prod: {restart_on_rotation: true}"]
+    {
         let world = with(&[PROD, STAGING, "shop-other"], with_secrets, entries).await;
         world.eb().on_restart(SICKENS);
         world.rotate(PARAMETER);
@@ -96,4 +101,17 @@ async fn a_rotation_waits_at_a_gate_and_an_operator_does_not() {
     world.cli("resume shop-prod").await;
     world.minutes(2).await;
     assert_eq!(restarted(&world).len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_has_got_over_a_bad_restart_waits_for_staging_again() {
+    let entries = "shop-staging: {restart_on_rotation: true},
+        shop-prod: {restart_on_rotation: true, after: shop-staging}";
+    let world = with(&[PROD, STAGING], with_secrets, entries).await;
+    world.eb().on_restart(SICKENS);
+    world.cli("restart shop-prod").await;
+    world.eb().set_health(PROD, Health::Green);
+    world.rotate(SECRET);
+    world.minutes(20).await;
+    assert_eq!(restarted(&world), [PROD, STAGING]);
 }

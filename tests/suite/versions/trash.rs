@@ -172,7 +172,7 @@ async fn nothing_piles_up() {
     }
     assert_eq!(count(&world, ""), 1, "only the manifest is left");
     let mut after = ledger(&world);
-    after.retain(|pk| !["RUN#", "TALLY#shop"].contains(&pk.as_str()));
+    after.retain(|pk| !["RUN#", "BRANCH#", "TALLY#shop"].contains(&pk.as_str()));
     assert_eq!(after, before);
     for item in world.items() {
         assert!(item["data"]["retired"].as_object().is_none_or(|ids| ids.is_empty()), "{item}");

@@ -8,7 +8,7 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Bundle, Checker, Invariant, Looks, harm::Harm};
+use super::{Bundle, Checker, Invariant, Looks, harm::Harm, upkeep::Kept};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, File, KEPT, PREFIX, Quality, Requests, SOAK, Source, VARIABLES, number},
@@ -24,6 +24,7 @@ pub enum Outside {
     Swap,
     Termination,
     Illness,
+    Platform,
     Order,
 }
 
@@ -52,6 +53,7 @@ pub(super) struct Past {
     configured: Option<(Value, SystemTime)>,
     pub revisions: BTreeSet<u32>,
     pub harm: Harm,
+    pub kept: Kept,
     /// When its last settings were sent, if they took a turn in a wave.
     taking: Option<SystemTime>,
     reached: Reached,
@@ -92,6 +94,7 @@ impl Checker {
             }
             Outside::Termination => Seen::Termination,
             Outside::Illness => Seen::Illness,
+            Outside::Platform => Seen::ManagedUpdate,
         });
     }
 
@@ -103,6 +106,7 @@ impl Checker {
             if let Some(label) = env.label.as_ref().filter(|l| !past.ran.contains_key(*l)) {
                 past.ran.insert(label.clone(), now);
             }
+            past.kept.look(&env, now);
             self.look_at_health(sandbox, &env);
         }
     }
@@ -377,7 +381,9 @@ impl Checker {
         };
         let (is_troubled, side) = (leaving.troubled, to);
         let (back, to) = (is_troubled && !forward, &to.name);
-        self.judge_gates(side, call, looks, is_troubled);
+        self.judge_platforms(from, side);
+        let is_asked = self.was_asked_to_restart(self.entry_of(to).name, SystemTime::UNIX_EPOCH);
+        self.judge_gates(side, call, looks, is_troubled || is_asked);
         match () {
             () if raced => {}
             () if doubled => {

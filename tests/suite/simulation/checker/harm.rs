@@ -134,6 +134,7 @@ impl Checker {
             env.label.as_ref() == Some(label) && self.quality(label) == Quality::Sickens
         });
         let since = by_settings.and(past.harm.revised).or(by_version.and(past.harm.deployed));
+        let since = since.or(self.harmful_platform_since(env));
         let is_ours = past.outside_deploy.is_none() && !self.was_let_go(&env.name);
         let Some(since) = since.filter(|_| is_ours) else { return };
         let explains = |(_, event, message): &(SystemTime, String, String)| match event.as_str() {

@@ -7,6 +7,7 @@ mod gates;
 mod harm;
 mod health;
 mod outcome;
+mod upkeep;
 mod versions;
 
 use std::{
@@ -45,6 +46,8 @@ pub enum Invariant {
     BacksOff,
     Drains,
     GatesHold,
+    UpkeepHasACause,
+    UpkeepInOrder,
     NoSecret,
     Converges,
     StaysAtRest,
@@ -82,6 +85,7 @@ pub struct Checker {
     ran_well: BTreeSet<u32>,
     approved: BTreeSet<String>,
     pub approved_changes: Vec<Approved>,
+    pub upkeep: upkeep::Causes,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
     last_swap: Option<SystemTime>,
@@ -179,6 +183,10 @@ impl Checker {
         match operation.as_str() {
             "UpdateEnvironment" | "CreateEnvironment" if !done => self.on_refused_update(call),
             _ if !done => {}
+            "UpdateEnvironment" if call.param("PlatformArn").is_some() => {
+                self.on_platform(sandbox, call, looks)
+            }
+            "RestartAppServer" => self.on_restart(sandbox, call, looks),
             "UpdateEnvironment" | "CreateEnvironment" => self.on_update(sandbox, call, looks),
             "SwapEnvironmentCNAMEs" => self.on_swap(sandbox, call, looks),
             "CreateApplicationVersion" => self.on_version(sandbox, call),

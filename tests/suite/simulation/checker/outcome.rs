@@ -80,6 +80,9 @@ impl Checker {
                 .is_some_and(|at| at >= requested && (!entry.repair || past.outside_changes >= 3))
         };
 
+        if !stuck {
+            self.judge_upkeep(sandbox, entry, env)?;
+        }
         let template = self.current().template;
         if flowing && !stuck && entry.hold.is_none() {
             let edited =
@@ -88,8 +91,10 @@ impl Checker {
             let wanted = [Some(template.revision), entry.own, template.extra.then_some(0)];
             // Bound again without `takeover`, it keeps what it holds of the template's options.
             let is_rebound = entry.overrides && self.was_let_go(&env.name);
+            let came_first =
+                entry.overrides && past.outside_settings.is_some() && past.revisions.is_empty();
             let excused = [
-                stands(past.outside_settings, edited.unwrap().0) || is_rebound,
+                stands(past.outside_settings, edited.unwrap().0) || is_rebound || came_first,
                 wanted[1].is_none() && self.was_let_go(&env.name),
                 (wanted[2].is_none() && self.was_let_go(&env.name))
                     || env.variable("EXTRA") == Some(KEPT)

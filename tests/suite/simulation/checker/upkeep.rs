@@ -1,0 +1,249 @@
+//! A platform update or a restart has a cause, keeps to the order of the wave, and stops at harm.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
+
+use beanpole::sandbox::{Call, Environment, Sandbox, Status};
+
+use super::{Checker, Invariant, Looks};
+use crate::simulation::{
+    coverage::Seen,
+    requests::{Entry, PREFIX, Quality, SOAK},
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// What has happened that calls for upkeep, each oldest first.
+#[derive(Default)]
+pub struct Causes {
+    pub platforms: Vec<(String, Quality)>,
+    /// Whether the last platform version came out within the day.
+    pub is_news: bool,
+    pub rotations: Vec<(SystemTime, Quality)>,
+    /// The entries that an operator has asked to restart.
+    pub asked: Vec<(SystemTime, &'static str)>,
+}
+
+/// One environment's upkeep.
+#[derive(Clone, Default)]
+pub(super) struct Kept {
+    /// Each platform version that it has run, and when that was first seen.
+    ran: BTreeMap<String, SystemTime>,
+    /// Each that we moved it up to, and when the invocation that did so began.
+    sent: BTreeMap<String, SystemTime>,
+    /// When the invocation of its last restart began, and when it called.
+    restarted: Option<(SystemTime, SystemTime)>,
+    /// Whether that was for a rotation alone, and gave it a bad value.
+    is_poisoned: bool,
+}
+
+impl Kept {
+    pub fn look(&mut self, env: &Environment, now: SystemTime) {
+        self.ran.entry(version(env).into()).or_insert(now);
+    }
+}
+
+fn version(env: &Environment) -> &str {
+    env.platform_version().unwrap()
+}
+
+fn patch(version: &str) -> u32 {
+    version.rsplit('.').next().unwrap().parse().unwrap()
+}
+
+impl Checker {
+    fn platform_quality(&self, version: &str) -> Quality {
+        let known = self.upkeep.platforms.iter().find(|(it, _)| it == version);
+        known.map_or(Quality::Good, |(_, quality)| *quality)
+    }
+
+    /// The environment that a call is for, unless it is none to keep up.
+    fn kept_up(&mut self, sandbox: &Sandbox, call: &Call) -> Option<Environment> {
+        let env = sandbox.eb().environment(call.param("EnvironmentName").unwrap()).unwrap();
+        let keys = call.params.as_object().unwrap().keys();
+        let is_alone = keys.into_iter().all(|key| {
+            key.ends_with("Name") && key != "TemplateName"
+                || key == "EnvironmentId"
+                || key == "PlatformArn"
+        });
+        let requests = self.current();
+        if !(requests.upkeep && is_alone && requests.steering(&env.name).is_some()) {
+            self.fail(Invariant::OnlyWhatIsManaged, format!("{} {}", call.operation, call.params));
+            return None;
+        }
+        Some(env)
+    }
+
+    /// The environments of the other entries.
+    fn others(&self, sandbox: &Sandbox, env: &Environment) -> Vec<Environment> {
+        let entries = self.current().entries.iter().filter(|it| !it.sides.contains(&&*env.name));
+        entries.flat_map(|it| &it.sides).filter_map(|side| sandbox.eb().environment(side)).collect()
+    }
+
+    /// Neither kind goes to the live side of a pair, or to one that is draining.
+    fn judge_side(&mut self, env: &Environment, call: &Call) {
+        if env.cname_prefix() == Some(PREFIX) {
+            self.fail(
+                Invariant::SwapOnce,
+                format!("{} had {} while live", env.name, call.operation),
+            );
+        }
+        self.judge_drain(env, call);
+    }
+
+    pub(super) fn on_platform(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
+        let Some(env) = self.kept_up(sandbox, call) else { return };
+        let to = call.param("PlatformArn").unwrap().rsplit('/').next().unwrap();
+        let (past, name) = (self.pasts[&env.id].clone(), &env.name);
+        // A managed update may have ended between the last look and the call.
+        let is_raced = past.kept.ran[version(&env)] >= looks.began - self.switches.stale_ready
+            && !past.kept.sent.contains_key(version(&env));
+        if patch(to) < patch(version(&env)) && !is_raced {
+            let is_ours = past.kept.sent.contains_key(version(&env));
+            if !(is_ours && past.troubled && past.kept.ran.contains_key(to)) {
+                self.fail(Invariant::NeverBackwards, format!("{name} was sent platform {to}"));
+            }
+            self.judge_gates(&env, call, looks, true);
+            return self.coverage.add(Seen::PlatformRollback);
+        }
+        self.judge_gates(&env, call, looks, false);
+        self.judge_side(&env, call);
+        if past.kept.sent.get(to).is_some_and(|began| past.order < Some(*began)) {
+            self.fail(Invariant::SentOnce, format!("{name} was sent platform {to} again"));
+        }
+        let (others, is_bad) =
+            (self.others(sandbox, &env), self.platform_quality(to) != Quality::Good);
+        let has_a_turn = |other: &&Environment| {
+            let past = &self.pasts[&other.id];
+            let is_under_way = other.status == Status::Updating && !past.kept.ran.contains_key(to);
+            past.kept.sent.contains_key(to) && past.order.is_none() && (is_bad || is_under_way)
+        };
+        let taken = others.iter().filter(has_a_turn).count();
+        let is_staged = self.entry_of(name).after;
+        let is_proven = |first: &Environment| {
+            self.pasts[&first.id].kept.ran.get(to).is_some_and(|at| *at + SOAK <= call.time)
+                && !is_bad
+        };
+        let is_early = is_staged && !is_proven(&others[0]);
+        if is_early || taken >= self.current().max_parallel {
+            let why =
+                format!("{name} was sent platform {to}: {taken} before it, too soon {is_early}");
+            self.fail(Invariant::UpkeepInOrder, why);
+        }
+        self.coverage.add(if is_staged { Seen::StagedPlatform } else { Seen::PlatformUpdate });
+        self.pasts.get_mut(&env.id).unwrap().kept.sent.insert(to.into(), looks.began);
+    }
+
+    /// A swap brings users no older platform version, unless it is a way back.
+    pub(super) fn judge_platforms(&mut self, from: &Environment, to: &Environment) {
+        let is_calm = |env: &Environment| self.pasts[&env.id].outside_changes == 0;
+        if patch(version(to)) < patch(version(from))
+            && is_calm(from)
+            && is_calm(to)
+            && !self.pasts[&from.id].troubled
+        {
+            self.fail(
+                Invariant::NeverBackwards,
+                format!("{} went live on {}", to.name, version(to)),
+            );
+        }
+    }
+
+    pub(super) fn was_asked_to_restart(&self, entry: &str, since: SystemTime) -> bool {
+        self.upkeep.asked.iter().any(|(at, name)| *name == entry && *at >= since)
+    }
+
+    pub(super) fn on_restart(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
+        let Some(env) = self.kept_up(sandbox, call) else { return };
+        let (past, name) = (self.pasts[&env.id].clone(), &env.name);
+        // An event tells the time in whole seconds.
+        let since = past.kept.restarted.map_or(SystemTime::UNIX_EPOCH, |(began, _)| began - SECOND);
+        let is_asked = self.was_asked_to_restart(self.entry_of(name).name, since);
+        let is_retried = past.kept.restarted.is_some() && past.order >= Some(since);
+        let rotated = self.upkeep.rotations.iter().map(|(at, _)| *at).find(|at| *at >= since);
+        self.judge_side(&env, call);
+        match rotated {
+            _ if is_asked || is_retried => self.coverage.add(Seen::AskedRestart),
+            Some(rotated) => {
+                self.judge_gates(&env, call, looks, false);
+                self.judge_rotation(sandbox, &env, rotated);
+            }
+            None => self.fail(Invariant::UpkeepHasACause, format!("{name} was restarted")),
+        }
+        let is_bad = self.upkeep.rotations.last().is_some_and(|(_, it)| *it != Quality::Good);
+        let kept = &mut self.pasts.get_mut(&env.id).unwrap().kept;
+        kept.restarted = Some((looks.began, call.time));
+        kept.is_poisoned = is_bad && !is_asked && past.ill_since.is_none();
+    }
+
+    fn judge_rotation(&mut self, sandbox: &Sandbox, env: &Environment, rotated: SystemTime) {
+        self.coverage.add(Seen::RotationRestart);
+        // A new value may be the fix, and so goes at once to where the last one did harm.
+        if self.pasts[&env.id].kept.restarted.is_some() && !self.pasts[&env.id].blamed.is_empty() {
+            return;
+        }
+        let others = self.others(sandbox, env);
+        let is_harmed = |other: &&Environment| {
+            let past = &self.pasts[&other.id];
+            past.kept.is_poisoned && past.order.is_none() && sandbox.eb().is_ill(other)
+        };
+        let harmed = others.iter().filter(is_harmed).count();
+        let is_early = self.entry_of(&env.name).after && !self.is_fresh(&others[0], rotated);
+        if is_early || harmed >= self.current().max_parallel {
+            let why = format!("{} was restarted: {harmed} harmed, too soon {is_early}", env.name);
+            self.fail(Invariant::UpkeepInOrder, why);
+        }
+    }
+
+    /// Whether it has been restarted or updated since this time.
+    fn is_fresh(&self, env: &Environment, since: SystemTime) -> bool {
+        env.updated >= since
+            || self.pasts[&env.id].kept.restarted.is_some_and(|(_, at)| at >= since)
+    }
+
+    /// When we sent it the platform version that it runs, if that is a harmful one.
+    pub(super) fn harmful_platform_since(&self, env: &Environment) -> Option<SystemTime> {
+        let sent = self.pasts[&env.id].kept.sent.get(version(env)).copied();
+        sent.filter(|_| self.platform_quality(version(env)) == Quality::Sickens)
+    }
+
+    /// Where nothing is in the way, the newest platform version and the last secret arrive.
+    pub(super) fn judge_upkeep(
+        &mut self,
+        sandbox: &Sandbox,
+        entry: &Entry,
+        env: &Environment,
+    ) -> Result<(), String> {
+        let is_free =
+            |it: &Entry| it.hold.is_none() && !it.frozen && !self.waits_for_good(sandbox, it);
+        let requests = self.current();
+        if !(requests.upkeep && requests.entries.iter().all(is_free))
+            || self.pasts.values().any(|past| !past.blamed.is_empty())
+        {
+            return Ok(());
+        }
+        if let Some((newest, Quality::Good)) =
+            self.upkeep.platforms.last().filter(|_| !self.upkeep.is_news)
+        {
+            if version(env) != newest {
+                return Err(format!(
+                    "{} is on platform {} in place of {newest}",
+                    entry.name,
+                    version(env)
+                ));
+            }
+            self.coverage.add(Seen::ConvergedOnPlatform);
+        }
+        if let Some((at, _)) =
+            self.upkeep.rotations.last().filter(|_| !self.coverage.has(Seen::EventLost))
+        {
+            if !self.is_fresh(env, *at) {
+                return Err(format!("{} has yet to get the rotated secret", entry.name));
+            }
+            self.coverage.add(Seen::ConvergedOnSecret);
+        }
+        Ok(())
+    }
+}
