@@ -1424,3 +1424,9 @@ Outputs:
   ObserveOnly:
     Description: Whether the functions only plan and report
     Value: {Ref: ObserveOnly}
+  Version:
+    Description: The release of beanpole
+    Value: "0.2.0"
+  LedgerFormat:
+    Description: The format that it writes. A release that reads only earlier ones is not installed over it
+    Value: "2"

@@ -12,6 +12,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 use crate::{
     aws,
     controller::{Controller, Function, handle},
+    model::RELEASE_MARK,
 };
 
 /// Serves invocations until Lambda ends the process. No call is made before the first.
@@ -31,7 +32,8 @@ pub async fn serve(function: Function) -> Result<(), Error> {
     };
     let cx = &Controller::new(&aws::loader().load().await, &bucket, &table, observe_only);
     let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
-        let span = tracing::info_span!("invocation", request = context.request_id);
+        let span =
+            tracing::info_span!("invocation", request = context.request_id, release = RELEASE_MARK);
         // Lambda allows 15 minutes at most. An emulator's deadline may be anything.
         let now = cx.now();
         let deadline =

@@ -25,19 +25,19 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - &cache
-        uses: actions/cache@v4
-        id: cache
+      - &fetch
+        uses: actions/checkout@v4
         with:
-          path: release/bin
-          key: beanpole-${{ runner.arch }}-${{ vars.BEANPOLE_COMMIT }}
+          repository: ${{ vars.BEANPOLE_REPOSITORY }}
+          ref: ${{ vars.BEANPOLE_VERSION }}
+          sparse-checkout: .github/actions
+          path: .beanpole
       - &install
-        name: Install beanpole
-        if: steps.cache.outputs.cache-hit != 'true'
-        env:
-          REPOSITORY: ${{ vars.BEANPOLE_REPOSITORY }}
-          COMMIT: ${{ vars.BEANPOLE_COMMIT }}
-        run: cargo install --locked --git "$REPOSITORY" --rev "$COMMIT" --bin beanpole --root release
+        uses: ./.beanpole/.github/actions/setup
+        with:
+          repository: ${{ vars.BEANPOLE_REPOSITORY }}
+          version: ${{ vars.BEANPOLE_VERSION }}
+          sha256: ${{ vars.BEANPOLE_SHA256 }}
       - uses: aws-actions/configure-aws-credentials@v4
         with:
           role-to-assume: ${{ vars.VIEWER_ROLE }}
@@ -45,7 +45,7 @@ jobs:
       - name: Plan
         shell: bash
         run: |
-          release/bin/beanpole plan "$APPLICATION" --file config 2>&1 |
+          beanpole plan "$APPLICATION" --file config 2>&1 |
             sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
 
   apply:
@@ -54,7 +54,7 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - *cache
+      - *fetch
       - *install
       - uses: aws-actions/configure-aws-credentials@v4
         with:
@@ -65,4 +65,4 @@ jobs:
         # 3 means that it is applied, and waits for an approval, a window or the end of a freeze.
         run: |
           reason=$(git log -1 --format='%h %an: %<(80,trunc)%s')
-          release/bin/beanpole apply "$APPLICATION" config --wait --reason "$reason" || [ $? = 3 ]
+          beanpole apply "$APPLICATION" config --wait --reason "$reason" || [ $? = 3 ]

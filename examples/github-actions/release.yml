@@ -24,19 +24,21 @@ jobs:
         run: |
           mkdir -p release
           git archive --output release/bundle.zip HEAD
-      - uses: actions/cache@v4
-        id: cache
+      - &fetch
+        uses: actions/checkout@v4
         with:
-          path: release/bin
-          key: beanpole-${{ runner.arch }}-${{ vars.BEANPOLE_COMMIT }}
-      - name: Install beanpole
-        if: steps.cache.outputs.cache-hit != 'true'
-        env:
-          REPOSITORY: ${{ vars.BEANPOLE_REPOSITORY }}
-          COMMIT: ${{ vars.BEANPOLE_COMMIT }}
-        run: cargo install --locked --git "$REPOSITORY" --rev "$COMMIT" --bin beanpole --root release
+          repository: ${{ vars.BEANPOLE_REPOSITORY }}
+          ref: ${{ vars.BEANPOLE_VERSION }}
+          sparse-checkout: .github/actions
+          path: .beanpole
+      - &install
+        uses: ./.beanpole/.github/actions/setup
+        with:
+          repository: ${{ vars.BEANPOLE_REPOSITORY }}
+          version: ${{ vars.BEANPOLE_VERSION }}
+          sha256: ${{ vars.BEANPOLE_SHA256 }}
       - name: Check the bundle
-        run: release/bin/beanpole check release/bundle.zip
+        run: beanpole check release/bundle.zip
       - uses: actions/upload-artifact@v4
         with:
           name: release
@@ -47,8 +49,11 @@ jobs:
     environment: staging
     runs-on: ubuntu-latest
     permissions:
+      contents: read
       id-token: write
     steps: &push
+      - *fetch
+      - *install
       - uses: actions/download-artifact@v4
         with:
           name: release
@@ -58,14 +63,13 @@ jobs:
           role-to-assume: ${{ vars.UPLOADER_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
       - name: Push the bundle, and wait for the verdict
-        run: |
-          chmod +x release/bin/beanpole
-          release/bin/beanpole push "$APPLICATION" release/bundle.zip --label "$GITHUB_SHA" --wait
+        run: beanpole push "$APPLICATION" release/bundle.zip --label "$GITHUB_SHA" --wait
 
   production:
     needs: staging
     environment: production
     runs-on: ubuntu-latest
     permissions:
+      contents: read
       id-token: write
     steps: *push

@@ -4,11 +4,17 @@ mod beanstalk;
 mod bucket;
 mod bus;
 mod clock;
+#[cfg(feature = "cli")]
+pub mod cloudformation;
 mod cloudwatch;
+#[cfg(feature = "cli")]
+pub mod code;
 mod config;
 mod convert;
 pub mod earlier;
 mod error;
+#[cfg(feature = "cli")]
+pub mod iam;
 #[cfg(feature = "cli")]
 pub mod logs;
 mod metadata;

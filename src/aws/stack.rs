@@ -7,12 +7,14 @@ use aws_sdk_dynamodb::types::PointInTimeRecoveryStatus;
 use aws_sdk_eventbridge::types::RuleState;
 use aws_sdk_s3::types::BucketVersioningStatus;
 use aws_sdk_sqs::types::QueueAttributeName;
+use jiff::Timestamp;
 
 use super::{
     bucket::Bucket,
     bus::Bus,
     error::{Error, Result},
 };
+use crate::model::FIRST_RELEASE;
 
 /// The ARN of whoever makes the calls. It needs no right.
 pub async fn caller(config: &SdkConfig) -> Result<Option<String>> {
@@ -22,7 +24,10 @@ pub async fn caller(config: &SdkConfig) -> Result<Option<String>> {
 
 pub struct Stack {
     pub name: String,
+    pub id: String,
+    pub description: String,
     pub status: String,
+    pub updated: Timestamp,
     pub parameters: BTreeMap<String, String>,
     pub outputs: BTreeMap<String, String>,
     config: SdkConfig,
@@ -37,7 +42,12 @@ impl Stack {
             described => described?.stacks,
         };
         Ok(stacks.into_iter().flatten().next().map(|stack| Self {
-            name: name.into(),
+            name: stack.stack_name().unwrap_or(name).into(),
+            id: stack.stack_id().unwrap_or(name).into(),
+            description: stack.description().unwrap_or_default().into(),
+            updated: (stack.last_updated_time.or(stack.creation_time))
+                .and_then(|time| Timestamp::from_second(time.secs()).ok())
+                .unwrap_or_default(),
             status: stack.stack_status().map(ToString::to_string).unwrap_or_default(),
             parameters: (stack.parameters.into_iter().flatten())
                 .filter_map(|parameter| parameter.parameter_key.zip(parameter.parameter_value))
@@ -47,6 +57,11 @@ impl Stack {
                 .collect(),
             config: config.clone(),
         }))
+    }
+
+    /// The release that made it. The first one did not say.
+    pub fn release(&self) -> &str {
+        self.outputs.get("Version").map_or(FIRST_RELEASE, String::as_str)
     }
 
     /// The names of its EventBridge rules.

@@ -20,6 +20,10 @@ pub enum Meaning {
     Credentials,
     NoCredentials,
     EmptyProfile,
+    /// A change set is empty.
+    NoChanges,
+    /// CloudFormation gave up on a resource because another had failed.
+    Cancelled,
 }
 
 impl Meaning {
@@ -41,6 +45,8 @@ impl Meaning {
             Self::Credentials => "credential",
             Self::NoCredentials => "no credentials found",
             Self::EmptyProfile => "provider was not enabled",
+            Self::NoChanges => "didn't contain changes|No updates are to be performed",
+            Self::Cancelled => "creation cancelled|update cancelled",
         };
         let quoted = text.find(['\'', '"']).zip(text.rfind(['\'', '"']));
         let own = match (self, quoted) {

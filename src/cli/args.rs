@@ -41,6 +41,48 @@ pub struct Global {
     pub json: bool,
 }
 
+#[derive(Args)]
+#[command(
+    after_help = "An option that is left out keeps the stack's value. An empty value ('') clears a role or a policy."
+)]
+pub struct InstallArgs {
+    /// The folder of the functions' zips [default: `functions`, beside this program]
+    #[arg(long, value_name = "DIR")]
+    pub from: Option<PathBuf>,
+    /// The functions' processor [at first: arm64]
+    #[arg(long, value_parser = ["arm64", "x86_64"])]
+    pub architecture: Option<String>,
+    /// Plan and report, but change nothing in Elastic Beanstalk
+    #[arg(long, overrides_with = "no_observe_only")]
+    pub observe_only: bool,
+    /// Act [at first]
+    #[arg(long)]
+    pub no_observe_only: bool,
+    /// Names or ARNs of the instance and service roles that environments may be given
+    #[arg(long, value_name = "ROLE,...", value_parser = roles)]
+    pub pass_roles: Option<String>,
+    /// A boundary for the functions' roles
+    #[arg(long, value_name = "ARN")]
+    pub permissions_boundary: Option<String>,
+    /// Further rights that deploying your environments needs
+    #[arg(long, value_name = "ARN")]
+    pub extra_deploy_policy: Option<String>,
+    /// Only check the credentials, the options and the stack, and print the architecture
+    #[arg(long)]
+    pub check: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+fn roles(text: &str) -> Result<String, &'static str> {
+    if text.contains(['*', '?']) {
+        Err("it takes no wildcard: name each role")
+    } else {
+        Ok(text.into())
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the controller through a short story against a local stand-in for AWS
@@ -64,6 +106,15 @@ pub enum Command {
         /// Files, or an application's folder
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
+    },
+    /// Create or update the stack
+    #[command(args_override_self = true)]
+    Install(InstallArgs),
+    /// Remove the stack and its code. The bucket, the table and every environment stay
+    Uninstall {
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Print a JSON Schema, for editors
     Schema { file: SchemaOf },

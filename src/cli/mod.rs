@@ -10,6 +10,7 @@ mod local;
 mod moment;
 mod output;
 mod session;
+mod setup;
 
 use std::process::ExitCode;
 
@@ -49,6 +50,12 @@ pub async fn run(cli: Cli, out: &Out, config: Option<aws_config::SdkConfig>) -> 
             demo::serve::run(out, port, empty, lambda_url).await
         }
         Command::Check { files } => commands::check::run(out, &files),
+        Command::Install(args) => {
+            Box::pin(setup::install::run(&cli.global, out, config, &args)).await
+        }
+        Command::Uninstall { yes } => {
+            Box::pin(setup::uninstall::run(&cli.global, out, config, yes)).await
+        }
         Command::Schema { file } => {
             out.raw(match file {
                 SchemaOf::Manifest => include_str!("../../schema/manifest.schema.json"),

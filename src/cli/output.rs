@@ -8,6 +8,7 @@ use std::{
 use console::{Alignment, Style, measure_text_width, pad_str};
 use serde::Serialize;
 
+use super::exit::Stop;
 use crate::model::printable;
 
 #[derive(Clone)]
@@ -38,16 +39,31 @@ impl Out {
         self.lost.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
     }
 
+    /// Whether there is someone at a terminal to ask.
     pub fn is_interactive(&self) -> bool {
-        self.kept.is_none() && io::stdin().is_terminal() && io::stderr().is_terminal()
+        self.kept.is_none() && !self.json && io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
-    /// Whether the person at the terminal answers yes.
-    pub fn ask(&self, question: &str) -> io::Result<bool> {
+    /// Asks, if there is someone to ask, and stops unless the answer is yes.
+    pub fn confirm(&self, question: &str) -> Result<(), Stop> {
+        if !self.is_interactive() {
+            return Ok(());
+        }
         self.progress(format!("{question} [y/N]"));
         let mut answer = String::new();
         io::stdin().read_line(&mut answer)?;
-        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+        let is_yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        if is_yes { Ok(()) } else { Err(Stop::failed("nothing was changed")) }
+    }
+
+    /// As `confirm`, for what must not go ahead unasked.
+    pub fn insist(&self, question: &str) -> Result<(), Stop> {
+        if !self.is_interactive() {
+            return Err(Stop::usage(
+                "nothing was changed, since there is nobody to ask: pass --yes",
+            ));
+        }
+        self.confirm(question)
     }
 
     /// Our own text, as it is.

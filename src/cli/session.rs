@@ -37,13 +37,8 @@ pub enum Named {
 impl Session {
     pub async fn open(global: &Global, out: Out, config: Option<SdkConfig>) -> Result<Self, Stop> {
         let own = config.is_none();
-        let variable = |name| env::var(name).ok().filter(|value| own && !value.is_empty());
-        let config = match config {
-            Some(config) => config,
-            None => load(global).await?,
-        };
-        let stack =
-            global.stack.clone().or(variable("BEANPOLE_STACK")).unwrap_or(DEFAULT_STACK.into());
+        let variable = |name| variable(name).filter(|_| own);
+        let (config, stack) = locate(global, config).await?;
         let (bucket, table) = match (variable("BEANPOLE_BUCKET"), variable("BEANPOLE_TABLE")) {
             (Some(bucket), Some(table)) if global.stack.is_none() => (bucket, table),
             (Some(_), None) | (None, Some(_)) if global.stack.is_none() => {
@@ -71,12 +66,6 @@ impl Session {
             ));
         }
         self.cx.ledger.author = Author::new(actor.as_deref().unwrap_or(UNKNOWN), reason);
-    }
-
-    /// Asks, if there is a terminal to ask on.
-    pub fn confirm(&self, question: &str) -> Result<(), Stop> {
-        let is_refused = self.out.is_interactive() && !self.out.json && !self.out.ask(question)?;
-        if is_refused { Err(Stop::failed("nothing was changed")) } else { Ok(()) }
     }
 
     /// The label that this one is, or is short for.
@@ -178,6 +167,23 @@ impl Session {
     }
 }
 
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The account and the stack's name. With a `config` given, the process's variables do not count.
+pub async fn locate(
+    global: &Global,
+    config: Option<SdkConfig>,
+) -> Result<(SdkConfig, String), Stop> {
+    let named = global.stack.clone().or(variable("BEANPOLE_STACK").filter(|_| config.is_none()));
+    let config = match config {
+        Some(config) => config,
+        None => load(global).await?,
+    };
+    Ok((config, named.unwrap_or(DEFAULT_STACK.into())))
+}
+
 async fn load(global: &Global) -> Result<SdkConfig, Stop> {
     let mut loader = aws::loader();
     if let Some(profile) = &global.profile {
@@ -202,6 +208,6 @@ async fn load(global: &Global) -> Result<SdkConfig, Stop> {
 async fn find_stack(config: &SdkConfig, name: &str) -> Result<Stack, Stop> {
     let region = config.region().map(Region::as_ref).unwrap_or_default();
     let missing =
-        || format!("there is no stack {name} in {region}: run infra/deploy, or pass --stack");
+        || format!("there is no stack {name} in {region}: run `beanpole install`, or pass --stack");
     Stack::find(config, name).await?.ok_or_else(|| Stop::failed(missing()))
 }

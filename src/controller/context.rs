@@ -10,7 +10,7 @@ use super::files::Files;
 use crate::{
     aws::{self, Beanstalk, Bucket, Bus, Clock, CloudWatch, Error, Result},
     ledger::{Ledger, Pacer, Transaction},
-    model::{App, Label, Notice, ROOT, Record, RunRecord, Stored, VersionRecord},
+    model::{App, Label, Notice, ROOT, Record, RunRecord, Stored, VERSION, VersionRecord},
     trigger::Hint,
 };
 
@@ -151,7 +151,7 @@ impl Controller {
         let note = |run: &mut RunRecord| {
             (run.at, run.error) = (self.now(), error.map(Error::to_string));
             run.first.get_or_insert(run.at);
-            run.observe_only = self.observe_only;
+            (run.observe_only, run.release) = (self.observe_only, Some(VERSION.into()));
             run.running_until.take_if(|until| *until == self.clock.deadline);
             Vec::new()
         };

@@ -141,8 +141,12 @@ fn lost_field(stored: &AttributeValue, kept: &AttributeValue) -> Option<String> 
     }
 }
 
+pub fn format(item: &Item) -> Option<u32> {
+    item.get("v")?.as_n().ok()?.parse().ok()
+}
+
 fn check_format(item: &Item) -> Result<()> {
-    match item.get("v").and_then(|v| v.as_n().ok()?.parse::<u32>().ok()) {
+    match format(item) {
         Some(format) if format > FORMAT => {
             Err(unreadable(format!("a newer beanpole wrote format {format}: upgrade this one")))
         }

@@ -5,6 +5,7 @@ mod pace;
 mod table;
 mod transaction;
 
+pub use item::FORMAT;
 pub use pace::Pacer;
 pub use table::{Ledger, Listing};
 pub use transaction::Transaction;

@@ -61,6 +61,11 @@ impl Ledger {
         self.item(key(partition::<T>(app), id), open_record).await
     }
 
+    /// The format in which a record is stored, even if this release cannot read it.
+    pub async fn format<T: Record>(&self, app: &str, id: &str) -> Result<Option<u32>> {
+        self.item(key(partition::<T>(app), id), |item| Ok(super::item::format(&item))).await
+    }
+
     /// All of an application's records of one kind, by id. It fails if one is damaged.
     pub async fn all<K: Ord, T: Record>(
         &self,

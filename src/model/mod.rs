@@ -16,10 +16,11 @@ pub mod option;
 pub mod options;
 mod platform;
 pub mod record;
+mod release;
 pub mod template;
 pub mod text;
 mod window;
 
 pub use {alarm::*, alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*};
-pub use {author::*, chat::*, platform::*, window::*};
+pub use {author::*, chat::*, platform::*, release::*, window::*};
 pub use {name::*, notice::*, option::*, record::*, template::*, text::*};

@@ -109,7 +109,7 @@ impl<'a> EntryPlanner<'a> {
     }
 
     pub fn check_gates(&mut self, members: &[EnvPlanner]) -> Result<()> {
-        self.shut = permits::shut(self, members)?;
+        self.shut = permits::shut(self.input, self.entry, &mut self.record, &self.upkeep, members)?;
         Ok(())
     }
 

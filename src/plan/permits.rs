@@ -2,9 +2,8 @@
 //! every change but a rollback, and an operator's hold passes them.
 
 use super::{
-    entry::EntryPlanner,
     env::{EnvPlanner, compose_launch},
-    input::{Goal, PlanInput, Reach, Result},
+    input::{Goal, PlanInput, Reach, Result, UpkeepGoal},
     settings::{DesiredSettings, desired_settings},
     wait::Wait,
 };
@@ -13,19 +12,33 @@ use crate::model::{
 };
 
 /// The gates that are shut. An approval that no longer covers all that would be sent is dropped.
-pub fn shut(planner: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<Vec<Wait>> {
-    let (input, entry) = (planner.input, planner.entry);
-    if planner.record.is_held() || input.broken.is_some() {
+pub fn shut(
+    input: &PlanInput,
+    entry: &Entry,
+    record: &mut EntryRecord,
+    upkeep: &UpkeepGoal,
+    members: &[EnvPlanner],
+) -> Result<Vec<Wait>> {
+    if record.is_held() || input.broken.is_some() {
         return Ok(Vec::new());
     }
-    let gates = [approval(planner, members)?, freeze(input, &planner.record), window(input, entry)];
+    let gates = [
+        approval(input, entry, record, upkeep, members)?,
+        freeze(input, record),
+        window(input, entry),
+    ];
     Ok(gates.into_iter().flatten().collect())
 }
 
-fn approval(planner: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<Option<Wait>> {
-    let EntryPlanner { input, entry, record, upkeep, .. } = &*planner;
+fn approval(
+    input: &PlanInput,
+    entry: &Entry,
+    record: &mut EntryRecord,
+    upkeep: &UpkeepGoal,
+    members: &[EnvPlanner],
+) -> Result<Option<Wait>> {
     if entry.approval != Approval::Always {
-        planner.record.approve(None);
+        record.approve(None);
         return Ok(None);
     }
     let Ok(settings) = desired_settings(input, entry)? else {
@@ -41,7 +54,7 @@ fn approval(planner: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<Option
     for member in members {
         parts.extend(besides(member, entry, &settings, label)?);
     }
-    let (change, record) = (salt.digest(&parts).as_ref().to_owned(), &mut planner.record);
+    let change = salt.digest(&parts).as_ref().to_owned();
     // The parts grow fewer as they arrive.
     if record.approved_change.as_ref() == Some(&change) {
         record.approved_parts = parts;

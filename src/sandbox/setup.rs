@@ -104,29 +104,48 @@ impl Default for Durations {
 }
 
 /// A switch is behaviour that AWS leaves undocumented, that its sources dispute, or that differs
-/// by account. `docs/sandbox.md` explains each one.
+/// by account.
 #[derive(Clone, Debug)]
 pub struct Switches {
+    /// `UpdateConfigurationTemplate` rewrites the saved configuration's file.
     pub api_edit_rewrites_file: bool,
+    /// How long an environment is still described as it was before an update.
     pub stale_ready: Duration,
+    /// Which label is described during a deploy.
     pub label_while_updating: Shown,
+    /// The colour during an update.
     pub health_while_updating: Health,
     /// How long after a good update ends it is Red, and until when.
     pub passing_red: Range<Duration>,
+    /// One update cannot carry both a version and settings.
     pub label_with_options_refused: bool,
+    /// Beanstalk protects a version that is in use.
     pub deleting_running_version_refused: bool,
+    /// A failed application deploy has a native event.
     pub failed_deploy_emits_event: bool,
+    /// A trail is logging, so API calls reach the bus.
     pub trail: bool,
+    /// Both environments are `Updating` during a swap.
     pub swap_shows_updating: bool,
+    /// An environment is `Updating` during a restart.
     pub restart_shows_updating: bool,
+    /// How long a deleted version stays listed.
     pub deleted_version_lingers: Duration,
+    /// The order in which versions are listed.
     pub version_order: Order,
+    /// `IncludeDeleted` when the caller omits it.
     pub include_deleted_by_default: bool,
+    /// An environment names the template that it was launched from.
     pub template_name_returned: bool,
+    /// An option that does not apply is an error; otherwise it is left out of the description.
     pub inapplicable_options_refused: bool,
+    /// One token bucket for all Beanstalk calls.
     pub rate_limit: Option<RateLimit>,
+    /// The longest page from Beanstalk, S3, DynamoDB and CloudWatch.
     pub page_size: Option<usize>,
+    /// Application versions in the account.
     pub version_quota: usize,
+    /// Scheduled rules fire.
     pub schedules: bool,
 }
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from typing import Any
 ROOT = Path(__file__).parents[2]
 TARGET = ROOT / "target"
 BEANPOLE = TARGET / "debug/beanpole"
+VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
 BUCKET = "beanpole-sandbox"
 FUNCTIONS = ["beanpole-register", "beanpole-reconcile", "beanpole-cleanup"]
 VARIABLES = "aws:elasticbeanstalk:application:environment"
@@ -146,6 +148,11 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def sandbox(folder: Path, *options: str, binary: Path = BEANPOLE) -> Iterator[Shell]:
     """A shell into which the lines that `beanpole sandbox` prints have been pasted."""
@@ -159,7 +166,7 @@ def sandbox(folder: Path, *options: str, binary: Path = BEANPOLE) -> Iterator[Sh
 
 
 def function_zip(name: str) -> Path:
-    path = TARGET / "interop" / name / "bootstrap.zip"
+    path = Path(os.environ.get("FUNCTIONS", TARGET / "interop"), name, "bootstrap.zip")
     assert path.exists(), "run this through .ci/run, which builds the functions"
     return path
 

@@ -60,7 +60,11 @@ def test_a_profile_gives_keys_and_region(shell: Shell, command: str) -> None:
         ("status", NO_KEYS | NO_NAMES, ["credentials", "--profile"]),
         ("status --profile absent", {}, ["--profile"]),
         ("status", NO_REGION, ["no AWS region", "--region"]),
-        ("status --stack other", {}, ["no stack other in us-east-1", "infra/deploy"]),
+        (
+            "status --stack other",
+            {},
+            ["no stack other in us-east-1", "beanpole install"],
+        ),
         ("status --stack other --region eu-west-1", {}, ["other in eu-west-1"]),
         ("status --stack other", {"AWS_REGION": None}, ["other in us-east-1"]),
         ("status shpo", {}, ["no application shpo", "choose from shop"]),

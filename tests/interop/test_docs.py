@@ -7,7 +7,6 @@ from pathlib import Path
 
 import yaml  # type: ignore[import-untyped]
 from harness import (
-    BEANPOLE,
     BUCKET,
     NO_NAMES,
     ROOT,
@@ -24,7 +23,7 @@ COMMIT = "git add . && git -c user.name=test -c user.email=test@example.com comm
 
 def test_getting_started(shell: Shell) -> None:
     shell = shell.but(**NO_NAMES)
-    five, release, bind, archive = (
+    _, four, release, bind, archive = (
         re.sub(r"\bBUCKET\b", BUCKET, block)
         for block in blocks("getting-started", "sh")
     )
@@ -34,9 +33,9 @@ def test_getting_started(shell: Shell) -> None:
     updates = "aws elasticbeanstalk describe-events --environment-name"
 
     before = shell.run(f"{updates} shop-prod"), shell.run(f"{updates} shop-staging")
-    commands = five.splitlines()
-    assert len(commands) == 5
-    shell.run("\n".join(commands[2:]))
+    install, *rest = four.splitlines()
+    assert install.startswith("beanpole install") and len(rest) == 3
+    shell.run("\n".join(rest))
     shell.run("beanpole wait shop-staging && beanpole plan shop --check")
     assert shell.run(f"{updates} shop-staging") == before[1]
 
@@ -52,11 +51,6 @@ def test_getting_started(shell: Shell) -> None:
     shell.edit_template("Welcome")
     until(lambda: shell.variables_of("shop", "shop-staging"), {"GREETING": "Welcome"})
     assert shell.run(f"{updates} shop-prod") == before[0]
-
-    listing = blocks("uninstall", "sh")[1]
-    application, label, key = shell.but(bucket=BUCKET).run(listing).split("\t")
-    assert (application, label) == ("shop", "v1")
-    assert key.startswith(".beanpole/bundles/")
 
 
 def gate_production(shell: Shell, gates: dict[str, dict[str, object]]) -> None:
@@ -103,12 +97,10 @@ def test_the_guide_for_teams(shell: Shell) -> None:
 def test_the_workflow_plans_a_pull_request_and_applies_its_merge(shell: Shell) -> None:
     file = WORKFLOW.with_name("config.yml")
     workflow = yaml.safe_load(file.read_text())
-    shell.run(f"actionlint {file} && beanpole import shop config")
-    gates = {"shop-staging": {}, "shop-prod": {"approval": "always"}}
-    gate_production(shell, gates)
+    shell.run("beanpole import shop config")
+    gate_production(shell, {"shop-staging": {}, "shop-prod": {"approval": "always"}})
     add_variable(shell, "MERGED")
-    shell.run(f"git init && {COMMIT} && mkdir -p release/bin")
-    (shell.folder / "release/bin/beanpole").symlink_to(BEANPOLE)
+    shell.run(f"git init && {COMMIT}")
     runner = shell.but(GITHUB_STEP_SUMMARY="summary", **workflow["env"])
     plan, apply = (
         workflow["jobs"][job]["steps"][-1]["run"] for job in ("plan", "apply")
@@ -126,15 +118,12 @@ def test_the_workflow_carries_one_build_to_two_accounts(tmp_path: Path) -> None:
     workflow = yaml.safe_load(WORKFLOW.read_text())
     runner = Shell(tmp_path / "runner", workflow["env"])
     shutil.copytree(ROOT / "examples/shop/app", runner.folder)
-    runner.run(f"actionlint {WORKFLOW} && git init && {COMMIT}")
+    runner.run(f"git init && {COMMIT}")
     commit = runner.run("git rev-parse HEAD")
-    # As if restored from the cache, which skips the one step that has a condition.
-    (runner.folder / "release/bin").mkdir(parents=True)
-    shutil.copy(BEANPOLE, runner.folder / "release/bin")
 
     def run(job: str, **variables: str) -> None:
         for step in workflow["jobs"][job]["steps"]:
-            if "run" in step and "if" not in step:
+            if "run" in step:
                 runner.but(GITHUB_SHA=commit, **variables).run(step["run"])
 
     run("build")

@@ -1,7 +1,8 @@
 """The functions as cargo-lambda builds them, each a process behind the Lambda runtime API."""
 
 import json
-import socket
+import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -16,9 +17,11 @@ from harness import (
     EB_PROJECT,
     FUNCTIONS,
     ROOT,
+    VERSION,
     Shell,
     free_port,
     function_zip,
+    listens,
     sandbox,
     until,
 )
@@ -84,11 +87,6 @@ def unpack(name: str, folder: Path) -> Path:
     return path
 
 
-def listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.fixture
 def stack(tmp_path: Path, moto: str) -> Iterator[Stack]:
     port = free_port()
@@ -117,7 +115,8 @@ def stack(tmp_path: Path, moto: str) -> Iterator[Stack]:
                 AWS_LAMBDA_FUNCTION_VERSION="$LATEST",
                 AWS_LAMBDA_FUNCTION_MEMORY_SIZE="256",
             )
-            running.enter_context(function.background(name, binary))
+            emulator = os.environ.get("EMULATOR", "").split()
+            running.enter_context(function.background(name, *emulator, binary))
         stack = Stack(shell, bridge, url)
         yield stack
         print(stack.output())
@@ -129,6 +128,16 @@ def test_a_function_calls_nothing_until_an_event_is_for_it(stack: Stack) -> None
     assert stack.bridge.calls == []
     stack.invoke("reconcile", {"task": "tick"})
     assert ("beanpole-reconcile", "dynamodb") in stack.bridge.calls
+
+
+def test_a_function_is_one_that_install_takes_and_lambda_can_load(
+    tmp_path: Path,
+) -> None:
+    for name in FUNCTIONS:
+        binary = unpack(name, tmp_path).read_bytes()
+        assert f"beanpole ({VERSION})".encode() in binary
+        # provided.al2023 has glibc 2.34.
+        assert max(map(int, re.findall(rb"GLIBC_2\.(\d+)", binary))) <= 34
 
 
 def test_a_bad_message_fails_alone(stack: Stack) -> None:

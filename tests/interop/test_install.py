@@ -1,32 +1,73 @@
-"""infra/deploy, cargo-lambda's deploy and the uninstall page, with the real AWS CLI against moto.
+"""`install`, `uninstall` and infra/deploy against moto.
 
-moto checks far less than CloudFormation, and skips the kinds of resource that it lacks.
+moto checks far less than CloudFormation, skips the kinds of resource that it lacks, and never fails
+or takes time. The tests that need that give its stacks the states and events themselves.
 """
 
 import base64
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
+import boto3
 import pytest
-from harness import FUNCTIONS, ROOT, Shell, blocks, function_zip
-from moto.cloudformation.models import CloudFormationBackend, Stack
+from harness import BEANPOLE, FUNCTIONS, ROOT, VERSION, Shell, function_zip
+from moto.cloudformation.models import (
+    CloudFormationBackend,
+    Event,
+    Stack,
+    cloudformation_backends,
+)
 from samtranslator.translator.transform import transform
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tried to parse")
 
-# The release build takes many minutes, so the debug build stands where it would be written.
-CARGO = f"""#!/bin/sh
+INSTALL = "beanpole install --yes"
+# The release build takes many minutes, so the functions that are there stand for it.
+CARGO = """#!/bin/sh
+if [ "$1" = run ]; then
+  while [ "$1" != -- ]; do shift; done
+  shift && exec beanpole "$@"
+fi
 while [ "$1" != --lambda-dir ]; do shift; done
-mkdir -p "$2" && cp -R '{ROOT}'/target/interop/* "$2"
+mkdir -p "$2" && cp -R release/functions/arm64/* "$2"
 """
 
 
+def make_functions(folder: Path, machine: int, version: str = VERSION) -> None:
+    for name in FUNCTIONS:
+        (folder / name).mkdir(parents=True)
+        with zipfile.ZipFile(folder / name / "bootstrap.zip", "w") as archive:
+            header = b"\x7fELF".ljust(18, b"\0") + bytes([machine, 0])
+            archive.writestr(
+                "bootstrap", header + f"{name} beanpole ({version})".encode()
+            )
+
+
+def unpack_release(folder: Path) -> None:
+    """The archive that RELEASE names, or else the debug build with tiny functions."""
+    folder.mkdir()
+    if archive := os.environ.get("RELEASE"):
+        tar = ["tar", "-xf", archive, "--strip-components=1", f"--directory={folder}"]
+        subprocess.run(tar, check=True)
+    else:
+        shutil.copy(BEANPOLE, folder)
+        make_functions(folder / "functions/arm64", 183)
+        make_functions(folder / "functions/x86_64", 62)
+
+
 @pytest.fixture
-def account(tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch) -> Shell:
-    """Gives moto what it lacks: the SAM transform, a change set's outputs, and
+def account(
+    tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[Shell]:
+    """Gives moto what it lacks: the SAM transform, a change set's outputs and parameters, and
     `RetainExceptOnCreate`, which for a stack that was created is `Retain`."""
     create = CloudFormationBackend.create_change_set
     execute = CloudFormationBackend.execute_change_set
@@ -35,21 +76,26 @@ def account(tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch) -> Shell
         template = template.replace("RetainExceptOnCreate", "Retain")
         parsed = Stack.parse_template(template)
         if "Transform" in parsed:
-            template = json.dumps(transform(parsed, rest["parameters"], None))
+            template = json.dumps(transform(parsed, dict(rest["parameters"]), None))
         return create(self, template=template, **rest)
 
-    def refreshed(self: Any, *arguments: Any, **named: Any) -> None:
-        execute(self, *arguments, **named)
-        for stack in self.stacks.values():
-            stack._parse_template()
-            stack.description = stack.template_description
-            stack.output_map = stack._create_output_map()
+    def refreshed(self: Any, change_set_name: str, **named: Any) -> None:
+        execute(self, change_set_name, **named)
+        change_set = self.describe_change_set(change_set_name)
+        stack = change_set.stack
+        stack._parse_template()
+        stack.description = stack.template_description
+        stack.parameters = change_set.parameters
+        stack.output_map = stack._create_output_map()
 
     monkeypatch.setattr(CloudFormationBackend, "create_change_set", transformed)
     monkeypatch.setattr(CloudFormationBackend, "execute_change_set", refreshed)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    shutil.copytree(ROOT / "infra", tmp_path / "infra")
-    return Shell(tmp_path).but(
+    urlopen(f"{moto}/moto-api/reset", data=b"").close()
+    unpack_release(tmp_path / "release")
+    (tmp_path / "release/bash").symlink_to(str(shutil.which("bash")))
+    yield Shell(tmp_path).but(
+        PATH=str(tmp_path / "release"),
         # moto reads a template's URL as a path only under this name.
         AWS_ENDPOINT_URL=moto.replace("127.0.0.1", "localhost"),
         AWS_ACCESS_KEY_ID="dummy",
@@ -57,56 +103,214 @@ def account(tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch) -> Shell
         AWS_DEFAULT_REGION="us-east-1",
         AWS_MAX_ATTEMPTS="1",
     )
+    shutil.rmtree(tmp_path / "release")
 
 
-def deploy(shell: Shell, options: str) -> str:
-    shell.write("bin/cargo", CARGO)
-    return shell.run(f"chmod +x bin/cargo; PATH=$PWD/bin:$PATH infra/deploy {options}")
+def with_tools(account: Shell) -> Shell:
+    path = Shell(account.folder).environment()["PATH"]
+    return account.but(PATH=f"{account.variables['PATH']}:{path}")
 
 
-def configuration(shell: Shell, name: str) -> Any:
-    return shell.json(f"aws lambda get-function-configuration --function-name {name}")
+def client(account: Shell, service: str) -> Any:
+    endpoint = account.variables["AWS_ENDPOINT_URL"]
+    return boto3.Session("dummy", "dummy").client(service, endpoint_url=endpoint)
 
 
-def test_install_update_a_function_and_uninstall(account: Shell) -> None:
-    role = account.run(
-        "aws iam create-role --role-name service --path /service-role/"
-        " --assume-role-policy-document {} --query Role.Arn --output text"
-    )
-    shown = deploy(account, "--architecture x86_64 --pass-roles service")
-    (stack,) = account.json("aws cloudformation describe-stacks --stack-name beanpole")[
-        "Stacks"
-    ]
-    parameters = {p["ParameterKey"]: p["ParameterValue"] for p in stack["Parameters"]}
-    outputs = {o["OutputKey"]: o["OutputValue"] for o in stack["Outputs"]}
-    assert parameters["PassRoles"] == role
-    assert ["Bucket", outputs["Bucket"]] in map(str.split, shown.splitlines())
+def stacks() -> dict[str, Any]:
+    backend = cloudformation_backends["123456789012"]["us-east-1"]
+    return {stack.name: stack for stack in backend.stacks.values()}
+
+
+def outputs(name: str = "beanpole") -> dict[str, str]:
+    return {it["OutputKey"]: it["OutputValue"] for it in stacks()[name].outputs}
+
+
+def function(account: Shell, name: str) -> Any:
+    return client(account, "lambda").get_function_configuration(FunctionName=name)
+
+
+def assert_runs(account: Shell, architecture: str) -> None:
     for name in FUNCTIONS:
-        function = configuration(account, name)
-        digest = hashlib.sha256(function_zip(name).read_bytes()).digest()
-        assert function["CodeSha256"] == base64.b64encode(digest).decode()
-        assert function["Runtime"] == "provided.al2023"
-        assert function["Environment"]["Variables"] == {
-            "BEANPOLE_BUCKET": outputs["Bucket"],
-            "BEANPOLE_TABLE": outputs["Table"],
-            "BEANPOLE_OBSERVE_ONLY": "false",
-        }
+        file = account.folder / f"release/functions/{architecture}/{name}/bootstrap.zip"
+        digest = base64.b64encode(hashlib.sha256(file.read_bytes()).digest()).decode()
+        assert function(account, name)["CodeSha256"] == digest
 
-    before = configuration(account, "beanpole-reconcile")
-    account.run(
-        f"python -m zipfile -e '{function_zip('beanpole-cleanup')}' lambda/beanpole-reconcile"
-        f" && cargo lambda deploy beanpole-reconcile --manifest-path '{ROOT}/Cargo.toml'"
-        " --lambda-dir lambda --endpoint-url $AWS_ENDPOINT_URL --region us-east-1"
+
+def refusal(account: Shell, command: str, code: int = 1) -> str:
+    done = account.attempt(command)
+    assert done.returncode == code, done
+    return done.stderr
+
+
+def test_install_twice_and_uninstall(account: Shell) -> None:
+    iam = client(account, "iam")
+    role = iam.create_role(
+        RoleName="service", Path="/service-role/", AssumeRolePolicyDocument="{}"
+    )["Role"]["Arn"]
+    options = "--architecture x86_64 --pass-roles 'service, arn:aws:iam::1:role/web'"
+    shown = account.run(f"{INSTALL} {options} --region us-east-1").splitlines()
+    made, parameters = outputs(), dict(stacks()["beanpole"].parameters)
+    assert parameters["PassRoles"] == f"{role},arn:aws:iam::1:role/web"
+    assert "  add Table (AWS::DynamoDB::Table)" in shown
+    assert ["Bucket", made["Bucket"]] in map(str.split, shown)
+    assert shown[-1] == "Next: beanpole import APPLICATION config --region us-east-1"
+    assert_runs(account, "x86_64")
+    assert function(account, "beanpole-reconcile")["Environment"]["Variables"] == {
+        "BEANPOLE_BUCKET": made["Bucket"],
+        "BEANPOLE_TABLE": made["Table"],
+        "BEANPOLE_OBSERVE_ONLY": "false",
+    }
+
+    again = account.json(f"{INSTALL} --json")
+    assert (again["changes"], again["next"]) == ([], "beanpole doctor")
+    assert stacks()["beanpole"].parameters == parameters
+
+    holder = {"RoleName": "service", "PolicyArn": made["OperatorPolicy"]}
+    iam.attach_role_policy(**holder)
+    assert "OperatorPolicy from service" in refusal(account, "beanpole uninstall --yes")
+    iam.detach_role_policy(**holder)
+    assert "pass --yes" in refusal(account, "beanpole uninstall", 2)
+    told = account.run("beanpole uninstall --yes")
+    assert f"The bucket {made['Bucket']} and the table {made['Table']} stay" in told
+    assert stacks() == {}
+    assert client(account, "lambda").list_functions()["Functions"] == []
+    buckets = client(account, "s3").list_buckets()["Buckets"]
+    assert [bucket["Name"] for bucket in buckets] == [made["Bucket"]]
+    assert client(account, "dynamodb").list_tables()["TableNames"] == [made["Table"]]
+
+
+def test_it_upgrades_a_stack_that_the_aws_cli_made(account: Shell) -> None:
+    template = (ROOT / "infra/template.yaml").read_text().split("\n  Version:\n")[0]
+    account.write("infra/template.yaml", template)
+    make_functions(account.folder / "target/lambda", 62, "0.1.0")
+    # The commands of the first release's infra/deploy.
+    aws = with_tools(account)
+    aws.run(
+        "aws cloudformation deploy --stack-name beanpole-code"
+        f" --template-file '{ROOT}/infra/code-bucket.yaml'"
     )
-    after = configuration(account, "beanpole-reconcile")
+    code = outputs("beanpole-code")["Bucket"]
+    aws.run(
+        "aws cloudformation package --template-file infra/template.yaml"
+        f" --s3-bucket {code} --output-template-file packaged.yaml"
+        " && aws cloudformation deploy --stack-name beanpole --template-file packaged.yaml"
+        f" --s3-bucket {code} --capabilities CAPABILITY_IAM"
+        " --parameter-overrides Architecture=x86_64 ObserveOnly=true"
+    )
+    before = outputs()
+    done = account.attempt(INSTALL)
+    assert f"Installing {VERSION} over 0.1.0 for x86_64" in done.stderr
+    assert "It only observes" in done.stdout, done
+    assert outputs().items() > before.items()
+    assert_runs(account, "x86_64")
+
+    item = {"pk": {"S": "RUN#"}, "sk": {"S": "resync"}, "v": {"N": "99"}}
+    client(account, "dynamodb").put_item(TableName=before["Table"], Item=item)
+    assert "has format 99" in refusal(account, INSTALL)
+
+
+def test_a_failure_is_named_and_the_next_run_starts_afresh(
+    account: Shell, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    execute = CloudFormationBackend.execute_change_set
+
+    def failing(self: Any, change_set_name: str, **named: Any) -> None:
+        execute(self, change_set_name, **named)
+        if stack := stacks().get("beanpole"):
+            stack.resource_map.delete()
+            stack.resource_map._parsed_resources.clear()
+            stack.status = "ROLLBACK_COMPLETE"
+            for name, why in [
+                ("Table", "Resource creation cancelled"),
+                ("Topic", "No"),
+            ]:
+                ids = stack.stack_id, stack.name, name, name, "AWS::Any::Thing"
+                stack.events.append(Event(*ids, "CREATE_FAILED", why))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(CloudFormationBackend, "execute_change_set", failing)
+        assert refusal(account, INSTALL).endswith("run it again: Topic: No\n")
+    account.run(INSTALL)
+    assert_runs(account, "arm64")
+
+
+def test_a_second_run_takes_up_what_an_interrupted_one_left(
+    account: Shell, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    proposal = {
+        "StackName": "beanpole",
+        "ChangeSetName": "left",
+        "ChangeSetType": "CREATE",
+    }
+    empty = '{"Resources": {}}'
+    client(account, "cloudformation").create_change_set(TemplateBody=empty, **proposal)
+    account.run(INSTALL)
+
+    describe = CloudFormationBackend.describe_stacks
+    statuses = ["UPDATE_COMPLETE", "UPDATE_IN_PROGRESS", "UPDATE_IN_PROGRESS"]
+
+    def ending(self: Any, name: str) -> Any:
+        if statuses:
+            stacks()["beanpole"].status = statuses.pop()
+        return describe(self, name)
+
+    monkeypatch.setattr(CloudFormationBackend, "describe_stacks", ending)
+    done = account.attempt(INSTALL)
+    assert done.returncode == 0 and "waiting for that to end" in done.stderr, done
+    stacks()["beanpole"].status = "UPDATE_ROLLBACK_FAILED"
+    assert "repair it" in refusal(account, INSTALL)
+
+    client(account, "cloudformation").delete_stack(StackName="beanpole")
+    account.run("beanpole uninstall --yes")
+    assert stacks() == {}
+
+
+@pytest.mark.parametrize("name", ["beanpole", "beanpole-code"])
+def test_someone_elses_stack_is_left_alone(account: Shell, name: str) -> None:
+    theirs = '{"Description": "A shop", "Resources": {}}'
+    client(account, "cloudformation").create_stack(StackName=name, TemplateBody=theirs)
+    for command in (INSTALL, "beanpole uninstall --yes"):
+        assert f"{name} is not beanpole's" in refusal(account, command)
+    assert list(stacks()) == [name]
+
+
+def test_what_is_wrong_is_refused_before_anything_is_made(account: Shell) -> None:
+    make_functions(account.folder / "old", 183, "0.1.0")
+    account.write("torn/beanpole-register/bootstrap.zip", "PK")
+    for options, code, message in [
+        ("--regoin x", 2, "unexpected argument"),
+        ("--profile --observe-only", 2, "a value is required"),
+        ("--observe-only=false", 2, "unexpected value"),
+        ("--architecture amd64", 2, "arm64, x86_64"),
+        ("--stack my_stack", 2, "letters, digits and hyphens"),
+        ("--pass-roles 'aws-*'", 2, "no wildcard"),
+        ("--pass-roles missing", 1, "role missing"),
+        ("--from nowhere", 1, "the `functions` folder"),
+        ("--from torn", 1, "holds no function"),
+        ("--from old", 1, f"not of release {VERSION}"),
+        ("--from release/functions/x86_64", 1, "not built for arm64"),
+    ]:
+        assert message in refusal(account, f"{INSTALL} {options}", code)
+    signed_out = account.but(AWS_ACCESS_KEY_ID=None, AWS_SECRET_ACCESS_KEY=None)
+    assert "credentials" in refusal(signed_out, INSTALL)
+    assert stacks() == {}
+
+
+def test_from_source_and_then_one_function_with_cargo_lambda(account: Shell) -> None:
+    shell = with_tools(account).but(BEANPOLE_STACK="ours")
+    shutil.copytree(ROOT / "infra", shell.folder / "infra")
+    shell.write("bin/cargo", CARGO)
+    shell.run("chmod +x bin/cargo; PATH=$PWD/bin:$PATH infra/deploy")
+    assert sorted(stacks()) == ["ours", "ours-code"]
+
+    before = function(shell, "ours-reconcile")
+    shell.run(
+        f"python -m zipfile -e '{function_zip('beanpole-cleanup')}' lambda/beanpole-reconcile"
+        " && cargo lambda deploy --binary-name beanpole-reconcile ours-reconcile"
+        f" --manifest-path '{ROOT}/Cargo.toml' --lambda-dir lambda"
+        " --endpoint-url $AWS_ENDPOINT_URL --region us-east-1"
+    )
+    after = function(shell, "ours-reconcile")
     assert after["CodeSha256"] != before["CodeSha256"]
     for key in ("Role", "MemorySize", "Timeout", "Environment", "Description"):
         assert after[key] == before[key]
-
-    account.run(blocks("uninstall", "sh")[0])
-    assert account.json("aws cloudformation describe-stacks")["Stacks"] == []
-    assert account.json("aws lambda list-functions")["Functions"] == []
-    assert account.json("aws s3api list-buckets --query 'Buckets[].Name'") == [
-        outputs["Bucket"]
-    ]
-    assert account.json("aws dynamodb list-tables")["TableNames"] == [outputs["Table"]]

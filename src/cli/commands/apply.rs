@@ -36,7 +36,7 @@ pub async fn apply(session @ Session { cx, out, .. }: &Session, args: &ApplyArgs
     }
     show(out, &difference);
     if !difference.is_empty() && !args.yes {
-        session.confirm(&format!("Apply this to {app}?"))?;
+        out.confirm(&format!("Apply this to {app}?"))?;
     }
     let began = cx.now();
     apply::write(cx, app, &current, &local.contents).await?;

@@ -51,7 +51,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, args: &ApproveArgs
         ));
     }
     if !args.yes {
-        session.confirm(&format!("Approve this for {}?", target.name))?;
+        out.confirm(&format!("Approve this for {}?", target.name))?;
     }
     give(session, app, name, &command).await
 }

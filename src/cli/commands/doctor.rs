@@ -1,6 +1,6 @@
 //! `doctor`: what is wrong with the installation, and the fix for each thing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use Level::{Failed, Warning};
 use jiff::SignedDuration;
@@ -16,11 +16,14 @@ use crate::{
     cli::{Exit, Exited, Session},
     controller::{Controller, branches},
     model::{
-        App, AppRecord, Application, Currency, EnvName, EnvRecord, Glob, ROOT, RunRecord, SAVED,
-        Stored, Tier, list, saved_bucket, topic,
+        App, AppRecord, Application, Currency, EnvName, EnvRecord, FIRST_RELEASE, Glob, ROOT,
+        RunRecord, SAVED, Stored, Tier, VERSION, list, saved_bucket, topic,
     },
     plan::versions::quota::is_nearly_full,
 };
+
+/// How long after a stack's update began its old functions may still have run.
+const LONGEST_UPDATE: SignedDuration = SignedDuration::from_mins(20);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +48,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
     let stack = &session.find_stack().await?;
     let checks = [
         ("stack", "it is complete, and acts", Ok(status(cx, stack))),
+        ("version", "the functions are of this release", version(cx, stack).await),
         ("rules", "all are enabled, and have targets", rules(cx, stack).await),
         ("storage", "versioned, announced and recoverable", storage(cx, stack).await),
         ("schedules", "the resync and the cleanup have run", schedules(cx, stack).await),
@@ -93,7 +97,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
 
 /// The command that updates this stack. Without `--stack` it could create a second one.
 fn deploy(stack: &Stack) -> String {
-    format!("infra/deploy --stack {}", stack.name)
+    format!("beanpole install --stack {}", stack.name)
 }
 
 fn status(cx: &Controller, stack: &Stack) -> Faults {
@@ -112,6 +116,20 @@ fn status(cx: &Controller, stack: &Stack) -> Faults {
         faults.push((Warning, "it only observes".into(), fix));
     }
     faults
+}
+
+async fn version(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
+    let mut releases = BTreeSet::from([stack.release().to_owned()]);
+    // `cargo lambda deploy` changes a function, and not its stack.
+    for name in ["resync", "cleanup"] {
+        let RunRecord { at, release, .. } = cx.ledger.get::<RunRecord>(ROOT, name).await?.value;
+        let is_since = at > stack.updated + LONGEST_UPDATE;
+        releases.extend(is_since.then(|| release.unwrap_or(FIRST_RELEASE.into())));
+    }
+    let others = list(releases.iter().filter(|release| *release != VERSION));
+    let what = format!("this command line is {VERSION}, and the functions run {others}");
+    let fix = format!("get the newer one's command line, and run {}", deploy(stack));
+    Ok(if others.is_empty() { Faults::new() } else { vec![(Warning, what, fix)] })
 }
 
 async fn rules(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {

@@ -81,7 +81,7 @@ pub async fn restart(
         _ => "The idle side is restarted, and the CNAMEs then swap.".into(),
     });
     if !yes {
-        session.confirm(&format!("Restart {}?", target.name))?;
+        out.confirm(&format!("Restart {}?", target.name))?;
     }
     if follow.no_wait {
         return give(session, &app, &name, &OperatorCommand::Restart).await;
@@ -153,12 +153,7 @@ pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) 
     }
     let changes = envs.iter().any(|env| !env.changes.is_empty());
     if changes && !yes {
-        if !out.is_interactive() || out.json {
-            return Err(Stop::usage(
-                "nothing was changed, since there is nobody to ask: pass --yes",
-            ));
-        }
-        session.confirm(&format!("Apply this to {name}?"))?;
+        out.insist(&format!("Apply this to {name}?"))?;
     }
     if changes {
         command::record(cx, &app, &name, &OperatorCommand::Reload).await?;

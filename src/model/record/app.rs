@@ -74,6 +74,9 @@ pub struct RunRecord {
     pub first: Option<Timestamp>,
     pub error: Option<String>,
     pub observe_only: bool,
+    /// The version of the function that ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     /// The deadline of the cleanup that is under way.
     pub running_until: Option<Timestamp>,
     /// Cleanup deleted a version.

@@ -52,6 +52,7 @@ pub struct Resource {
 pub struct Stack {
     /// The status is `None` for a stack that does not exist.
     pub status: Option<String>,
+    pub description: String,
     pub parameters: Parameters,
     pub outputs: BTreeMap<String, String>,
     pub point_in_time_recovery: bool,
@@ -91,8 +92,15 @@ impl Stack {
             .map(|(name, entry)| (name.clone(), yaml::text(&resolver.resolve(&entry["Value"]))));
         let (resources, outputs) = (Arc::new(resources.collect()), outputs.collect());
         let status = Some("CREATE_COMPLETE".into());
-        let mut stack =
-            Self { status, parameters, outputs, point_in_time_recovery: false, resources };
+        let description = yaml::text(&TEMPLATE["Description"]);
+        let mut stack = Self {
+            status,
+            description,
+            parameters,
+            outputs,
+            point_in_time_recovery: false,
+            resources,
+        };
         let recovery = &stack.properties("Table")["PointInTimeRecoverySpecification"];
         stack.point_in_time_recovery = recovery["PointInTimeRecoveryEnabled"] == true;
         stack

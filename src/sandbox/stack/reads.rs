@@ -77,6 +77,7 @@ fn describe_stack(world: &World, call: &Call) -> Reply {
         "StackName": STACK,
         "StackId": id,
         "StackStatus": status,
+        "Description": world.stack.description,
         "CreationTime": time,
         "Parameters": Value::from_iter(parameters),
         "Outputs": Value::from_iter(outputs),

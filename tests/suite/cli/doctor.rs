@@ -41,7 +41,7 @@ async fn a_sound_stack_has_no_findings_and_a_new_one_only_warnings() {
 #[tokio::test(start_paused = true)]
 async fn a_fix_that_deploys_names_the_stack() {
     let run = World::new(&[]).await.cli("doctor").await;
-    assert!(run.out.contains("infra/deploy --stack beanpole --pass-roles"), "{run:?}");
+    assert!(run.out.contains("beanpole install --stack beanpole --pass-roles"), "{run:?}");
 }
 
 #[tokio::test(start_paused = true)]

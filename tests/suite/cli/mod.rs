@@ -4,4 +4,5 @@ mod doctor;
 mod logs;
 mod offline;
 mod reading;
+mod setup;
 mod waiting;

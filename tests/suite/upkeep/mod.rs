@@ -44,3 +44,15 @@ fn live(world: &World) -> &'static str {
 fn calls(world: &World, operation: &str) -> Vec<Call> {
     world.calls().into_iter().filter(|call| call.operation == operation).collect()
 }
+
+/// Lets a day go by, so that the branch is asked about again, and then some minutes.
+async fn next_day(world: &World, minutes: u64) {
+    world.settle().await;
+    world.skip(Duration::from_secs(24 * 3600));
+    world.minutes(minutes).await;
+}
+
+async fn release(world: &World, version: &str) {
+    world.eb().release_platform(version);
+    next_day(world, 30).await;
+}

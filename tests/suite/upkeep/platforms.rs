@@ -7,18 +7,6 @@ use super::*;
 const BOTH: &str = "shop-staging: {platform: recommended},
     shop-prod: {platform: recommended, after: shop-staging, soak: 2d}";
 
-/// Lets a day go by, so that the branch is asked about again, and then some minutes.
-async fn next_day(world: &World, minutes: u64) {
-    world.settle().await;
-    world.skip(Duration::from_secs(24 * 3600));
-    world.minutes(minutes).await;
-}
-
-async fn release(world: &World, version: &str) {
-    world.eb().release_platform(version);
-    next_day(world, 30).await;
-}
-
 #[tokio::test(start_paused = true)]
 async fn without_the_key_each_decline_is_told_once_and_nothing_is_sent() {
     let world = with(&[STAGING, PROD], identity, "shop-staging: {}, shop-prod: {}").await;
@@ -145,4 +133,47 @@ async fn a_pair_updates_its_idle_side_and_swaps_only_to_a_healthy_one() {
     world.minutes(20).await;
     let now = world.env(live(&world));
     assert_eq!((now.label.as_deref(), now.platform_version()), (Some("v1"), Some("4.7.1")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_that_came_out_today_can_be_pinned_and_an_ill_environment_can_go_back() {
+    let world = with(&[PROD], identity, "shop-prod: {}").await;
+    world.minutes(60).await;
+    world.eb().release_platform("4.7.1");
+    world.manifest("environments: {shop-prod: {platform: 4.7.1}}");
+    world.minutes(20).await;
+    assert_eq!(world.updates(PROD), ["4.7.1"]);
+
+    world.eb().set_health(PROD, Health::Red);
+    world.manifest("environments: {shop-prod: {platform: 4.7.0}}");
+    world.minutes(10).await;
+    assert_eq!(world.updates(PROD), ["4.7.1", "4.7.0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_s_platform_is_no_setting_and_a_deploy_says_that_it_goes_back() {
+    let world = pair(identity, "platform: recommended").await;
+    release(&world, "4.7.1").await;
+    let run = world.cli("rollback shop-api --settings").await;
+    assert_eq!((run.code, live(&world)), (1, "shop-green"), "{run:?}");
+
+    world.release("v1").await;
+    let run = world.cli("deploy shop-api v1").await;
+    assert!(run.err.contains("earlier platform version"), "{run:?}");
+    world.cli("resume shop-api").await;
+    world.minutes(40).await;
+    assert_eq!(world.env(live(&world)).platform_version(), Some("4.7.1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_is_followed_to_its_own_swap_s_verdict() {
+    let world = pair(identity, "platform: recommended, health: {watch: 20m}").await;
+    world.eb().release_platform("4.7.1");
+    next_day(&world, 1).await;
+    while live(&world) == "shop-blue" {
+        world.minutes(1).await;
+    }
+    world.minutes(2).await;
+    let run = world.cli("rollback shop-api").await;
+    assert_eq!((run.code, live(&world)), (0, "shop-blue"), "{run:?}");
 }

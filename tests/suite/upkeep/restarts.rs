@@ -115,3 +115,110 @@ async fn one_that_has_got_over_a_bad_restart_waits_for_staging_again() {
     world.minutes(20).await;
     assert_eq!(restarted(&world), [PROD, STAGING]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_after_a_pair_s_restart_takes_back_the_last_real_change() {
+    let world = pair(identity, "follow: '*'").await;
+    world.release("v1").await;
+    world.minutes(20).await;
+    assert_eq!(world.cli("restart shop-api").await.code, 0);
+    let run = world.cli("rollback shop-api").await;
+    assert_eq!((run.code, world.label(live(&world))), (0, "v0".into()), "{run:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_leaves_a_pair_s_way_back_alone_until_the_swap_is_proven() {
+    let world = pair(identity, "follow: '*', health: {watch: 20m}").await;
+    world.upload("v1");
+    while live(&world) == "shop-blue" {
+        world.minutes(1).await;
+    }
+    world.cli("restart shop-api --no-wait").await;
+    world.minutes(10).await;
+    assert_eq!((world.updates("shop-blue").len(), restarted(&world).len()), (0, 0));
+    world.minutes(80).await;
+    assert_eq!((live(&world), world.label("shop-blue")), ("shop-blue", "v1".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_frozen_pair_is_restarted_unless_the_swap_would_bring_more() {
+    let world = pair(identity, "follow: '*'").await;
+    world.release("v1").await;
+    world.minutes(20).await;
+    world.cli("freeze shop-api").await;
+    let run = world.cli("restart shop-api").await;
+    assert_eq!((run.code, live(&world)), (0, "shop-blue"), "{run:?}");
+    assert_eq!(world.label("shop-blue"), "v1");
+
+    world.release("v2").await;
+    world.minutes(10).await;
+    let run = world.cli("restart shop-api").await;
+    assert_eq!((run.code, live(&world)), (3, "shop-blue"), "{run:?}");
+    assert_eq!(world.label("shop-green"), "v1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_platform_update_that_waits_for_health_keeps_no_new_secret_back() {
+    let entry = "shop-prod: {restart_on_rotation: true, platform: recommended}";
+    let world = with(&[PROD], with_secrets, entry).await;
+    world.eb().set_health(PROD, Health::Red);
+    release(&world, "4.7.1").await;
+    world.rotate(SECRET);
+    world.minutes(10).await;
+    assert_eq!(restarted(&world), [PROD]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deploy_that_stands_in_for_the_restart_must_leave_staging_healthy() {
+    let entries = "shop-staging: {restart_on_rotation: true, follow: '*', rollback: false},
+        shop-prod: {restart_on_rotation: true, after: shop-staging}";
+    let world = with(&[PROD, STAGING], with_secrets, entries).await;
+    world.eb().on_label("v1", SICKENS);
+    world.rotate(SECRET);
+    world.minutes(1).await;
+    world.upload("v1");
+    world.minutes(40).await;
+    assert_eq!(restarted(&world), NOTHING);
+    world.eb().set_health(STAGING, Health::Green);
+    world.minutes(20).await;
+    assert_eq!(restarted(&world), [PROD]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_environment_is_not_restarted_for_a_rotation_before_its_time() {
+    let world = with(&[PROD], with_secrets, "shop-prod: {restart_on_rotation: true}").await;
+    world.rotate(SECRET);
+    world.minutes(20).await;
+    let name = serde_json::json!({"EnvironmentName": PROD});
+    world.eb().call("TerminateEnvironment", name).unwrap();
+    world.minutes(20).await;
+    world.eb().add_environment(with_secrets(NewEnvironment::new("shop", PROD).label("v0")));
+    world.minutes(40).await;
+    assert_eq!(restarted(&world), [PROD]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rotations_that_never_pause_are_a_restart_every_quarter_of_an_hour() {
+    let entry = "shop-prod: {restart_on_rotation: true, health: {watch: 1m}}";
+    let world = with(&[PROD], with_secrets, entry).await;
+    for _ in 0..40 {
+        world.rotate(PARAMETER);
+        world.minutes(1).await;
+    }
+    assert_eq!(restarted(&world).len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_retry_forgets_a_failed_restart_and_a_failed_platform_version() {
+    let world = with(&[PROD], identity, "shop-prod: {platform: recommended}").await;
+    world.eb().on_platform("4.7.1", Ending::Fails);
+    release(&world, "4.7.1").await;
+    world.eb().on_restart(Ending::Fails);
+    assert_eq!(world.cli("restart shop-prod").await.code, 1);
+    world.eb().on_platform("4.7.1", Ending::Succeeds);
+    world.eb().on_restart(Ending::Succeeds);
+    world.eb().set_health(PROD, Health::Green);
+    world.cli("retry shop-prod").await;
+    world.minutes(30).await;
+    assert_eq!(world.env(PROD).platform_version(), Some("4.7.1"));
+}

@@ -127,7 +127,8 @@ impl Checker {
         let past = &self.pasts[&env.id];
         let rolls_back =
             call.param("VersionLabel").is_some_and(|it| past.troubled && past.ran.contains_key(it));
-        self.judge_gates(&env, call, looks, looks.reverts || rolls_back);
+        let passes = looks.reverts || rolls_back || self.catches_up(sandbox, &env, call);
+        self.judge_gates(&env, call, looks, passes);
         if looks.reverts {
             return self.on_revert(&env, call);
         }

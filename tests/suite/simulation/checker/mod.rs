@@ -31,25 +31,63 @@ use super::{
 
 #[derive(Clone, Copy, Debug)]
 pub enum Invariant {
+    /// No version is deleted that an environment or instance runs or is moving to, that is pinned
+    /// or held, or that retention does not cover; nor such a version's bundle. A need that arose
+    /// after cleanup's mark and last look is the documented window, and must heal.
     NeededStays,
+    /// A label's bytes are those of its upload, for as long as it or its trash exists.
     BytesNeverChange,
+    /// Each deploy and template revision was desired during that invocation, and no older than the
+    /// last one sent; or else a rollback after trouble. No excluded upload is followed. A promotion
+    /// has soaked on every source, and has any approval that it needs.
     NeverBackwards,
+    /// Under `follow`, no upload is deployed while a later one lies in the bucket, yet to be
+    /// registered.
     NewestGoes,
+    /// No update is sent twice, nor a failed version again, unless someone has intervened.
     SentOnce,
+    /// Nothing is sent to an unmanaged or suspended environment, to another application, or for an
+    /// option that is not ours. Under a broken manifest only rollbacks and commands go.
     OnlyWhatIsManaged,
+    /// No swap is doubled or makes an older desired state live, but for a swap back. Releases go to
+    /// the idle side.
     SwapOnce,
+    /// A template change keeps to `after` and `max_parallel`, and stops when it fails.
     WavesInOrder,
+    /// While a template's change is known to have harmed one environment, a revision that has run
+    /// well nowhere goes to no environment that is unharmed.
     SpreadsOnProof,
+    /// A rollback of settings has a cause, is sent once, and sends only values that the environment
+    /// had before we changed them.
     TakesBackOurs,
+    /// After faults stop, no environment is Red from our version or revision, unless its history
+    /// says why that stays.
     NotLeftHarmed,
+    /// No change fails for its health in an entry that was only ever Red in passing, and that
+    /// nobody else changed.
     GoodStays,
+    /// Twenty minutes of "Must be Ready" take at most 15 calls.
     BacksOff,
+    /// The side that a swap left takes nothing but a rollback or an operator's command for five
+    /// minutes.
     Drains,
+    /// Only a rollback or an operator's hold starts outside a window, in a freeze, or without an
+    /// approval of that very version and those settings. `NotLeftHarmed` holds under gates that
+    /// never open.
     GatesHold,
+    /// Each restart answers a command or a rotation since the last one.
     UpkeepHasACause,
+    /// A platform version or a rotation keeps to `after` and `max_parallel`, and stops at harm. The
+    /// other invariants hold for both too, and a platform goes back only after our own update did
+    /// harm.
     UpkeepInOrder,
+    /// No setting's value is in the ledger, an event, a queued message, a log line or an error.
     NoSecret,
+    /// After faults stop, one resync and one cleanup leave every upload registered, every running
+    /// version present, and each entry on its version, settings, platform and, unless an event was
+    /// lost, secret.
     Converges,
+    /// The tick then stops calling Beanstalk, and the next resync and cleanup change nothing there.
     StaysAtRest,
     NoPanic,
 }

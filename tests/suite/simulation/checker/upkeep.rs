@@ -108,7 +108,7 @@ impl Checker {
             self.judge_gates(&env, call, looks, true);
             return self.coverage.add(Seen::PlatformRollback);
         }
-        self.judge_gates(&env, call, looks, false);
+        self.judge_gates(&env, call, looks, self.catches_up(sandbox, &env, call));
         self.judge_side(&env, call);
         if past.kept.sent.get(to).is_some_and(|began| past.order < Some(*began)) {
             self.fail(Invariant::SentOnce, format!("{name} was sent platform {to} again"));
@@ -153,6 +153,22 @@ impl Checker {
 
     pub(super) fn was_asked_to_restart(&self, entry: &str, since: SystemTime) -> bool {
         self.upkeep.asked.iter().any(|(at, name)| *name == entry && *at >= since)
+    }
+
+    /// Whether a call brings an idle side only what the live one has, for an operator's restart.
+    pub(super) fn catches_up(&self, sandbox: &Sandbox, env: &Environment, call: &Call) -> bool {
+        let entry = self.entry_of(&env.name);
+        let mut sides = entry.sides.iter().filter_map(|side| sandbox.eb().environment(side));
+        let live = sides.find(|it| it.id != env.id && it.cname_prefix() == Some(PREFIX));
+        let Some(live) = live else { return false };
+        let mut options = call.params["OptionSettings"].as_array().into_iter().flatten();
+        self.was_asked_to_restart(entry.name, SystemTime::UNIX_EPOCH)
+            && call.param("VersionLabel").is_none_or(|it| live.label.as_deref() == Some(it))
+            && call.param("PlatformArn").is_none_or(|it| it.ends_with(version(&live)))
+            && options.all(|it| {
+                let [space, name] = ["Namespace", "OptionName"].map(|key| it[key].as_str().unwrap());
+                live.option(space, name) == it["Value"].as_str()
+            })
     }
 
     pub(super) fn on_restart(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {

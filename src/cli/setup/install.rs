@@ -1,0 +1,156 @@
+//! `install`: creating or updating the stack.
+
+use std::collections::BTreeMap;
+
+use aws_config::SdkConfig;
+use serde_json::json;
+
+use super::{
+    functions,
+    site::{PROPOSED, Part, Site},
+};
+use crate::{
+    aws::{Bucket, cloudformation::Template, code, iam, stack::Stack},
+    cli::{
+        Exit, Exited, Out, Stop,
+        args::{Global, InstallArgs},
+    },
+    controller::Controller,
+    ledger::FORMAT,
+    model::{ROOT, RunRecord, VERSION},
+};
+
+const TEMPLATE: &str = include_str!("../../../infra/template.yaml");
+const CODE_TEMPLATE: &str = include_str!("../../../infra/code-bucket.yaml");
+
+/// A first creation failed, and all that it made is gone. Such a stack can only be deleted.
+const STILLBORN: &str = "ROLLBACK_COMPLETE";
+
+pub async fn run(
+    global: &Global,
+    out: &Out,
+    config: Option<SdkConfig>,
+    args: &InstallArgs,
+) -> Exited {
+    let site = &Site::open(global, out, config).await?;
+    let place = site.place().await?;
+    let (main, code) = (usable(site, &site.main).await?, usable(site, &site.code).await?);
+    let old = main.as_ref().filter(|stack| stack.status != STILLBORN);
+    if let Some(old) = old {
+        refuse_downgrade(site, old).await?;
+    }
+    let parameters = parameters(site, old, args).await?;
+    let architecture = &parameters["Architecture"];
+    if args.check {
+        out.raw(&format!("{architecture}\n"));
+        return Ok(Exit::Fine);
+    }
+    let zips = functions::read(args.from.as_deref(), architecture)?;
+    let over = old.map_or(String::new(), |old| format!(" over {}", old.release()));
+    out.progress(format!("Installing {VERSION}{over} for {architecture}, {place}"));
+
+    let (code, text) = (cleared(site, code.as_ref()).await?, Template::Text(CODE_TEMPLATE));
+    let (code, _) = site.deploy(&site.code, code, (text, &BTreeMap::new()), args.yes).await?;
+    let name = code.outputs.get("Bucket").ok_or(Stop::failed("the code's stack has no bucket"))?;
+    let template = upload(&Bucket::new(&site.config, name), zips).await?;
+    let old = cleared(site, main.as_ref()).await?;
+    let (stack, changes) = site.deploy(&site.main, old, (template, &parameters), args.yes).await?;
+
+    let (name, outputs) = (&stack.name, &stack.outputs);
+    out.table(["OUTPUT", "VALUE"], outputs.iter().map(|(key, value)| [key.clone(), value.clone()]));
+    out.line(format!("{name} runs beanpole {VERSION}."));
+    if parameters["ObserveOnly"] == "true" {
+        out.line("It only observes. To let it act, run this again with --no-observe-only.");
+    } else if parameters["PassRoles"].is_empty() {
+        out.line("No role may be passed, so creating an environment or replacing its instances will be refused.");
+        out.line("Run this again with --pass-roles INSTANCE_ROLE,SERVICE_ROLE.");
+    }
+    let flags =
+        [("stack", &global.stack), ("profile", &global.profile), ("region", &global.region)];
+    let flags =
+        flags.into_iter().filter_map(|(flag, it)| Some(format!(" --{flag} {}", it.as_ref()?)));
+    let command = if old.is_some() { "doctor" } else { "import APPLICATION config" };
+    let next = format!("beanpole {command}{}", String::from_iter(flags));
+    out.line(format!("Next: {next}"));
+    out.value(&json!({ "stack": name, "version": VERSION, "changes": changes, "outputs": outputs, "next": next }));
+    Ok(Exit::Fine)
+}
+
+/// The stack, if it has been created. One that cannot be deployed to is refused.
+async fn usable(site: &Site<'_>, part: &Part) -> Result<Option<Stack>, Stop> {
+    match site.find(part).await?.filter(|stack| stack.status != PROPOSED) {
+        Some(Stack { name, status, .. }) if !status.ends_with("_COMPLETE") => {
+            let fix = match status.as_str() {
+                "UPDATE_ROLLBACK_FAILED" => "repair it in CloudFormation",
+                _ => "finish removing it with `beanpole uninstall`",
+            };
+            Err(Stop::failed(format!("the stack {name} is {status}: {fix}, and run this again")))
+        }
+        stack => Ok(stack),
+    }
+}
+
+async fn cleared<'a>(site: &Site<'_>, stack: Option<&'a Stack>) -> Result<Option<&'a Stack>, Stop> {
+    let Some(empty) = stack.filter(|stack| stack.status == STILLBORN) else { return Ok(stack) };
+    site.out
+        .progress(format!("Creating {} failed earlier, so its empty stack is deleted", empty.name));
+    site.delete(empty).await.map(|()| None)
+}
+
+async fn refuse_downgrade(site: &Site<'_>, stack: &Stack) -> Result<(), Stop> {
+    let output = |name: &str| stack.outputs.get(name).map_or("", String::as_str);
+    // `cargo lambda deploy` changes a function, and not its stack. Whoever installs need not be able
+    // to read the table.
+    let ledger = Controller::new(&site.config, output("Bucket"), output("Table"), false).ledger;
+    let written = ledger.format::<RunRecord>(ROOT, "resync").await.ok().flatten();
+    match written.max(output("LedgerFormat").parse().ok()) {
+        Some(format) if format > FORMAT => Err(Stop::failed(format!(
+            "the ledger of {} has format {format}, which beanpole {VERSION} cannot read: install a later release",
+            stack.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Every parameter: as given, or else as the stack has it, or else its first value.
+async fn parameters(
+    site: &Site<'_>,
+    old: Option<&Stack>,
+    args: &InstallArgs,
+) -> Result<BTreeMap<&'static str, String>, Stop> {
+    let mut arns = Vec::new();
+    let roles = args.pass_roles.iter().flat_map(|roles| roles.split([',', ' ']));
+    for role in roles.filter(|role| !role.is_empty()) {
+        let unknown = |error| {
+            Stop::failed(format!(
+                "cannot look up the role {role}, so check its name or give its ARN: {error}"
+            ))
+        };
+        arns.push(match role.starts_with("arn:") {
+            true => role.into(),
+            false => iam::role_arn(&site.config, role).await.map_err(unknown)?,
+        });
+    }
+    let is_told = args.observe_only || args.no_observe_only;
+    let given = [
+        ("Architecture", args.architecture.clone(), "arm64"),
+        ("ObserveOnly", is_told.then(|| args.observe_only.to_string()), "false"),
+        ("PassRoles", args.pass_roles.as_ref().map(|_| arns.join(",")), ""),
+        ("PermissionsBoundary", args.permissions_boundary.clone(), ""),
+        ("ExtraDeployPolicy", args.extra_deploy_policy.clone(), ""),
+    ];
+    let kept = |key: &str| old?.parameters.get(key).cloned();
+    Ok(given.map(|(key, given, first)| (key, given.or(kept(key)).unwrap_or(first.into()))).into())
+}
+
+/// Uploads the functions, and then the template, which points to them.
+async fn upload(bucket: &Bucket, zips: Vec<(&str, Vec<u8>)>) -> Result<Template, Stop> {
+    let mut template = TEMPLATE.to_owned();
+    for (name, zip) in zips {
+        let key = code::put(bucket, &format!("{name}.zip"), zip).await?;
+        let local = format!("../target/lambda/{name}/bootstrap.zip");
+        template = template.replace(&local, &format!("s3://{}/{key}", bucket.name));
+    }
+    let key = code::put(bucket, "template.yaml", template.into()).await?;
+    Ok(Template::Url(code::url(bucket, &key).await?))
+}

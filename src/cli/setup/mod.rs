@@ -1,0 +1,6 @@
+//! The commands that make and remove an installation.
+
+mod functions;
+pub mod install;
+mod site;
+pub mod uninstall;
