@@ -1151,9 +1151,9 @@ Resources:
               - elasticbeanstalk:RetrieveEnvironmentInfo
               - elasticbeanstalk:ValidateConfigurationSettings
             Resource: "*"
-          # For `beanpole logs`.
+          # For `beanpole logs`, with the next.
           - Effect: Allow
-            Action: [s3:DeleteObject, s3:GetObject, s3:GetObjectAcl, s3:PutObjectAcl]
+            Action: [s3:DeleteObject, s3:PutObjectAcl]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/environments/logs/*"}
           - Effect: Allow
             Action:
@@ -1170,6 +1170,8 @@ Resources:
               - acm:DescribeCertificate
               - acm:ListCertificates
               - autoscaling:Describe*
+              - cloudtrail:DescribeTrails
+              - cloudtrail:GetTrailStatus
               - cloudwatch:DescribeAlarms
               - ec2:Describe*
               - elasticloadbalancing:Describe*
@@ -1210,9 +1212,6 @@ Resources:
           - Effect: Allow
             Action: [events:DescribeRule, events:ListTargetsByRule]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"}
-          - Effect: Allow
-            Action: [cloudtrail:DescribeTrails, cloudtrail:GetTrailStatus]
-            Resource: "*"
 
   # ---- Monitoring
 

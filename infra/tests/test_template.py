@@ -100,9 +100,12 @@ def test_a_roles_own_policies_fit_iams_limit_together(role: str) -> None:
     assert sum(map(size, policies)) <= 10240
 
 
-@pytest.mark.parametrize("template", TEMPLATES)
-def test_a_template_fits_in_a_request(template: str) -> None:
-    assert (ROOT / "infra" / template).stat().st_size <= 51200
+# The one is sent as text, and the other through the bucket that the first makes.
+@pytest.mark.parametrize(
+    ("template", "limit"), [("code-bucket.yaml", 51_200), ("template.yaml", 1_000_000)]
+)
+def test_a_template_fits_the_way_it_is_sent(template: str, limit: int) -> None:
+    assert (ROOT / "infra" / template).stat().st_size <= limit
 
 
 @pytest.mark.parametrize("template", TEMPLATES)

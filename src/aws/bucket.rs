@@ -82,7 +82,7 @@ impl Bucket {
 
     /// Whether an object is there. One that may not be looked at is taken to be.
     pub async fn may_have(&self, at: &Location) -> bool {
-        let head = self.s3.head_object().bucket(&at.bucket).key(&at.key).send().await;
+        let head = Box::pin(self.s3.head_object().bucket(&at.bucket).key(&at.key).send()).await;
         !matches!(
             head.map_err(Error::of("s3:GetObject")),
             Err(Error { cause: Cause::Refused(404), .. })
@@ -91,7 +91,7 @@ impl Bucket {
 
     async fn fetch(&self, bucket: &str, request: GetObjectFluentBuilder) -> Result<Fetched> {
         const CALL: &str = "s3:GetObject";
-        let mut output = match request.bucket(bucket).send().await {
+        let mut output = match Box::pin(request.bucket(bucket).send()).await {
             Ok(output) => output,
             Err(error) => {
                 return match Error::from_sdk(CALL, error) {
@@ -139,7 +139,7 @@ impl Bucket {
         let request = self.s3.list_object_versions().bucket(&*self.name).prefix(prefix);
         let mut next = Some(request.clone());
         while let Some(this) = next {
-            let page = this.encoding_type(EncodingType::Url).send().await;
+            let page = Box::pin(this.encoding_type(EncodingType::Url).send()).await;
             let page = page.map_err(Error::of("s3:ListBucketVersions"))?;
             let decode = |key: Option<&str>| match page.encoding_type() {
                 Some(_) => form_decode(key.unwrap_or_default()),

@@ -51,7 +51,7 @@ impl Bus {
             };
             let request =
                 self.client.put_events().set_entries(Some(batch.iter().map(entry).collect()));
-            let output = request.send().await.map_err(Error::of(CALL))?;
+            let output = Box::pin(request.send()).await.map_err(Error::of(CALL))?;
             if let Some(code) = output.entries().iter().find_map(|entry| entry.error_code()) {
                 return Err(Error::new(CALL, Cause::Unknown, code));
             }

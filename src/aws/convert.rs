@@ -41,6 +41,7 @@ pub fn environment(env: sdk::EnvironmentDescription) -> Environment {
             .collect(),
         linux: platform.contains("Linux") && !platform.contains("Windows"),
         docker: platform.is_empty() || ["Docker", "ECS"].iter().any(|name| platform.contains(name)),
+        created: time(env.date_created()),
         updated: time(env.date_updated()),
         app: App::known(env.application_name.unwrap_or_default()),
         name: EnvName::known(env.environment_name.unwrap_or_default()),

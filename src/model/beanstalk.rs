@@ -27,6 +27,7 @@ pub struct Environment {
     /// Whether its platform may run a lone Docker file.
     pub docker: bool,
     pub description: Value,
+    pub created: Timestamp,
     pub updated: Timestamp,
 }
 

@@ -2,9 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::pair::lead;
 use crate::model::{
     App, AppRecord, Approval, Baseline, Change, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord,
-    Freeze, Hold, Label, Purpose, Version, VersionRecord, VersionState, VersionStatus, push_newest,
+    Freeze, Hold, Label, Purpose, Subject, Version, VersionRecord, VersionState, VersionStatus,
+    push_newest,
 };
 
 const MAX_APPROVED: usize = 20;
@@ -156,8 +158,6 @@ pub fn apply(
                 return Err(Refusal::PairHeld);
             }
             entry.restart = Some(now);
-            // An operator who is in a hurry does not wait for the old side to drain.
-            members.iter_mut().for_each(|(_, record)| record.identity.idle_since = None);
             "An operator asked for a restart".into()
         }
         OperatorCommand::Retry => {
@@ -193,7 +193,17 @@ pub fn caveat(
         Some(op) => matches!(&op.change, Change::Settings(update) if !update.rollout.reverts),
         None => env.settings.undo.last().is_some_and(|undo| undo.at > env.versions.since),
     };
+    let goes_back = |[(_, live), (name, idle)]: [&(EnvName, EnvRecord); 2]| {
+        let rank = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.rank());
+        let swaps = |it: &Hold| it.side.as_ref() == Some(name) || !live.versions.runs(&it.label);
+        rank(idle).is_some() && rank(idle) < rank(live) && record.hold.as_ref().is_some_and(swaps)
+    };
     match command {
+        OperatorCommand::Deploy(_) | OperatorCommand::Rollback
+            if sides_of(record, members).is_some_and(goes_back) =>
+        {
+            Some("The idle side goes live on its earlier platform version, until `beanpole resume`")
+        }
         OperatorCommand::Rollback
             if record.hold.as_ref()?.side.is_none() && serving.any(changed_settings) =>
         {
@@ -224,7 +234,9 @@ fn revert(
     members: &mut [(EnvName, EnvRecord)],
     now: Timestamp,
 ) -> Result<(), Refusal> {
-    let (sides, way) = (members.len(), earlier_in_pair(entry, members));
+    let upkeep = sides_of(entry, members).and_then(|[(_, live), (_, idle)]| lead(live, idle));
+    let (sides, way) =
+        (members.len(), earlier_in_pair(entry, members).filter(|_| upkeep.is_none()));
     let serving = members.iter_mut().find(|(name, _)| !entry.is_idle(sides, name));
     let living = serving.filter(|(_, record)| record.identity.gone.is_none());
     let (_, record) = living.ok_or(Refusal::NoEarlierSettings)?;
@@ -285,14 +297,22 @@ fn earlier<'a>(entry: &EntryRecord, record: &'a EnvRecord) -> Option<&'a Label> 
     record.versions.good.iter().filter(usable).find(|good| Some(*good) != leaving)
 }
 
+/// A pair's live side and its idle one.
+fn sides_of<'a>(
+    entry: &EntryRecord,
+    sides: &'a [(EnvName, EnvRecord)],
+) -> Option<[&'a (EnvName, EnvRecord); 2]> {
+    let live = sides.iter().find(|(name, _)| entry.pair.live.as_ref() == Some(name))?;
+    Some([live, sides.iter().find(|(name, _)| *name != live.0)?])
+}
+
 /// The version to roll back to, and the side that is to be live if one is still as it was.
 fn earlier_in_pair(
     entry: &EntryRecord,
     sides: &[(EnvName, EnvRecord)],
 ) -> Option<(Label, Option<EnvName>)> {
     let pair = &entry.pair;
-    let (live_name, live) = sides.iter().find(|(name, _)| pair.live.as_ref() == Some(name))?;
-    let (idle_name, idle) = sides.iter().find(|(name, _)| name != live_name)?;
+    let [(live_name, live), (idle_name, idle)] = sides_of(entry, sides)?;
     if pair.is_swapping()
         && pair.swap.as_ref().is_some_and(|swap| !swap.back)
         && entry.hold.is_none()
@@ -306,7 +326,8 @@ fn earlier_in_pair(
     };
     let intact = !pair.idle_changed
         && idle.versions.running == pair.previous
-        && idle.settings.failure.is_none();
+        && idle.settings.failure.is_none()
+        && lead(live, idle) != Some(Subject::Restart);
     if let Some(previous) = pair.previous.as_ref().filter(usable).filter(|_| intact) {
         return Some((previous.clone(), Some(idle_name.clone())));
     }
@@ -325,7 +346,7 @@ fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
             bad || (entry.is_idle(sides, name) && !record.versions.mixed.is_empty());
         record.versions.bad.clear();
         let restart = record.upkeep.failed_restart.take();
-        failed |= restart.is_some() || !std::mem::take(&mut record.upkeep.failed).is_empty();
+        failed |= restart.is_some() | !std::mem::take(&mut record.upkeep.failed).is_empty();
         entry.restart = entry.restart.or(restart.filter(|it| it.is_asked).map(|it| it.since));
         record.rollout.forget_rebuffs();
         record.versions.repairs = Default::default();

@@ -77,6 +77,7 @@ pub fn environment(name: &str) -> Environment {
         linux: true,
         docker: false,
         description: Value::new(""),
+        created: minute(-100),
         updated: minute(-100),
     }
 }

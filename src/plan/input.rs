@@ -325,12 +325,14 @@ impl DesiredPlatform {
 }
 
 impl UpkeepGoal {
-    /// The first task that an environment lacks. New instances need no restart for a secret.
+    /// The first task that an environment lacks. New instances need no restart for a secret, but a
+    /// platform update waits for good health, and the secret may be the cure.
     pub fn next(&self, env: &Environment, record: &EnvRecord) -> Option<Task> {
         let restart = self.restart.clone().filter(|restart| record.upkeep.lacks(restart));
         let platform = self.platform.as_ref().filter(|platform| platform.is_lacked_by(env));
+        let is_well = record.health.policy.accept.contains(&env.health);
         match (restart, platform.zip(env.platform_arn())) {
-            (Some(restart), platform) if restart.is_asked || platform.is_none() => {
+            (Some(restart), platform) if restart.is_asked || platform.is_none() || !is_well => {
                 Some(Task::Restart(restart))
             }
             (_, platform) => platform.map(|(to, from)| Task::Platform { from, to: to.arn.clone() }),

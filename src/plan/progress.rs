@@ -95,7 +95,11 @@ impl Evidence {
             Followed::Revert(at) => return self.of_revert(*at),
         };
         let (entry, desired) = (&self.entry, self.entry.version_to_run());
-        if let Some(ended) = self.ending(Some(label)) {
+        // A swap back may end the watch of the same label on the other side, which is not its verdict.
+        let is_swap_back = matches!(followed, Followed::Hold(Hold { side: Some(_), .. }));
+        let earlier = |notice: &&Notice| is_swap_back && notice.event != Kind::RolloutStarted;
+        let own = &self.history[self.history.iter().take_while(earlier).count()..];
+        if let Some(ended) = self.ending(own, Some(label)) {
             return ended;
         }
         let is_under_way = |EnvRecord { rollout, versions, .. }: &EnvRecord| {
@@ -184,7 +188,8 @@ impl Evidence {
         uploads: &Unhandled,
     ) -> Stage {
         let is_bad = |ended: &Stage| !matches!(ended, Stage::Ended(Ending::Fine, _));
-        if let Some(ended) = self.ending(None).or(self.ending(label).filter(is_bad)) {
+        let ending = |label| self.ending(&self.history, label);
+        if let Some(ended) = ending(None).or(ending(label).filter(is_bad)) {
             return ended;
         }
         // An operator's restart is over with its verdict, whatever else waits.
@@ -232,9 +237,9 @@ impl Evidence {
     }
 
     /// The published verdict on `label`, or any failure. For a pair only the swap is success.
-    fn ending(&self, label: Option<&Label>) -> Option<Stage> {
+    fn ending(&self, history: &[Notice], label: Option<&Label>) -> Option<Stage> {
         let about_it = |notice: &&Notice| label.is_none() || notice.label.as_ref() == label;
-        self.history.iter().filter(about_it).find_map(|notice| {
+        history.iter().filter(about_it).find_map(|notice| {
             let is_last_step = self.members.len() == 1 || notice.change == Some(Subject::Swap);
             let ending = match notice.event {
                 Kind::RolloutSucceeded if is_last_step && label.is_some() => Ending::Fine,

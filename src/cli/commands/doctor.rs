@@ -318,7 +318,7 @@ async fn platforms(cx: &Controller) -> Result<Faults, Error> {
         if !known.contains_key(arn.branch()) {
             known.insert(
                 arn.branch().to_owned(),
-                branches::known(cx, &arn).await?.unwrap_or_default(),
+                branches::known(cx, &arn, None).await?.unwrap_or_default(),
             );
         }
         let currency = Currency::of(&arn, &known[arn.branch()]);

@@ -255,9 +255,10 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             snapshot.reads.alarms.insert(names, alarms);
         }
         Need::Branch(of) => {
+            let manifest = snapshot.loaded.in_force();
             let branch = match snapshot.is_preview {
-                true => timeout(BRIEF, branches::known(cx, &of)).await,
-                false => timeout(BRIEF, branches::refreshed(cx, &of)).await,
+                true => timeout(BRIEF, branches::known(cx, &of, manifest)).await,
+                false => timeout(BRIEF, branches::refreshed(cx, &of, manifest)).await,
             };
             snapshot
                 .reads

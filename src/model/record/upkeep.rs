@@ -125,9 +125,9 @@ impl Rotations {
         push_newest(&mut self.secrets, secret.clone(), MAX_ROTATED);
     }
 
-    /// When the burst counts as over.
-    pub fn end(&self) -> Timestamp {
-        (self.last + QUIET).min(self.first + LONGEST_BURST)
+    /// When the burst counts as over, for an environment that last fetched its secrets then.
+    pub fn end(&self, refreshed: Timestamp) -> Timestamp {
+        (self.last + QUIET).min(self.first.max(refreshed) + LONGEST_BURST)
     }
 
     pub fn restart(&self) -> Restart {
@@ -147,6 +147,7 @@ pub fn secret_digest(salt: &Salt, arn: &str) -> Digest {
 pub struct BranchRecord {
     /// When to ask again.
     pub expires: Timestamp,
+    pub asked: Timestamp,
     pub branch: Option<Branch>,
 }
 

@@ -94,7 +94,9 @@ pub fn decide(cx: EnvInput, record: &EnvRecord, goal: Goal, state: &EnvState) ->
         }
         // It is judged by itself, so it waits until all else has been.
         UpkeepDue(_) if !record.rollout.is_at_rest() => Step::Nothing,
-        UpkeepDue(Task::Platform { .. }) if HealthAssessment::of(cx.env, record).is_harmed() => {
+        UpkeepDue(Task::Platform { from, to })
+            if to.rank() > from.rank() && HealthAssessment::of(cx.env, record).is_harmed() =>
+        {
             Step::Wait(Wait::Unwell)
         }
         UpkeepDue(task) => {

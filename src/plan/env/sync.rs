@@ -60,6 +60,11 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
         old.identity.retired.insert(old_id, Retired { labels, at });
         (record.identity, record.health.policy) = (old.identity, old.health.policy);
     }
+    if record.identity.id.as_ref() != Some(&env.id)
+        && cx.entry.is_some_and(|entry| entry.restart_on_rotation)
+    {
+        record.upkeep.refreshed = env.created;
+    }
     let EnvRecord { identity, health, rollout, reported, .. } = record;
     identity.retired.remove(&env.id);
     (identity.id, identity.gone) = (Some(env.id.clone()), None);

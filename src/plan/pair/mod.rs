@@ -3,6 +3,7 @@
 mod sides;
 mod swap;
 
+pub use sides::lead;
 pub use swap::record_swap_answer;
 
 use self::{
@@ -109,12 +110,26 @@ fn serve(
         let sound = mirror(live).filter(|same| !live.record.versions.bad.contains(&same.label));
         idle.pursue(pair.goal(release.clone().or(sound).as_ref(), Reach::Launch(None)))?;
     }
-    if task.is_none() && live_will_do(&pair.record, &aim, release.as_ref(), live, settings) {
+    let will_do = live_will_do(&pair.record, &aim, release.as_ref(), live, settings);
+    if task.is_none() && will_do {
         live.record.versions.met = release.or(live.record.versions.met.take());
         let state = &mut pair.record.pair;
         (state.served, state.aim, state.failed) = (Some(aim), None, false);
         idle.out.waits.push(Wait::Idle);
         return maintain(pair, idle, None).map(|_| None);
+    }
+    // Upkeep leaves the way back alone until the last swap has its verdict.
+    if will_do && pair.record.pair.swap.is_some() {
+        return maintain(pair, idle, None).map(|_| None);
+    }
+    // An operator's restart passes the gates, if the swap brings nothing that the live side lacks.
+    let mut platform = pair.upkeep.platform.iter().zip(live.cx.env);
+    if pair.record.restart.is_some()
+        && will_do
+        && settings == SettingsSync::Met
+        && !platform.any(|(platform, env)| platform.is_lacked_by(env))
+    {
+        pair.shut.clear();
     }
     if pair.record.pair.aim.replace(aim.clone()).as_ref() != Some(&aim) {
         (pair.record.pair.failed, idle.record.versions.met) = (false, None);
@@ -208,7 +223,7 @@ fn prepare(
     let settings = idle.pursue(Goal { upkeep: Some(&pair.upkeep), ..goal })?;
     // Stuck settings do not keep a later release back, if the swap would change no setting.
     let passable = version.map(|version| &version.label) != live.record.versions.running.as_ref()
-        && differing(idle, live).is_empty();
+        && differing(&idle.record, &live.record).is_empty();
     let record = &idle.record;
     Ok((settings == Some(SettingsSync::Met) || (settings == Some(SettingsSync::Stuck) && passable))
         && record.rollout.is_at_rest()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    model::{DesiredVersion, LayerMark, Reason, SettingsSync, list},
+    model::{DesiredVersion, EnvRecord, LayerMark, Reason, SettingsSync, Subject, list},
     plan::{
         env::EnvPlanner,
         input::{Goal, Result},
@@ -30,19 +30,25 @@ pub fn layers_unlike<'a>(one: &'a EnvPlanner, other: &EnvPlanner) -> Vec<&'a Lay
 }
 
 /// The options for which the two sides were last given different values.
-pub fn differing(one: &EnvPlanner, other: &EnvPlanner) -> Vec<String> {
-    let (one, other) = (&one.record.settings.applied, &other.record.settings.applied);
+pub fn differing(one: &EnvRecord, other: &EnvRecord) -> Vec<String> {
+    let (one, other) = (&one.settings.applied, &other.settings.applied);
     let mut keys: BTreeSet<_> = one.keys().chain(other.keys()).collect();
     keys.retain(|key| one.get(key).map(|it| &it.desired) != other.get(key).map(|it| &it.desired));
     keys.iter().map(ToString::to_string).collect()
 }
 
-/// Whether a swap would change no version, setting or platform.
-pub fn are_alike(one: &EnvPlanner, other: &EnvPlanner) -> bool {
-    let platform = |side: &EnvPlanner| side.cx.env.and_then(|env| env.platform_arn());
-    one.record.versions.running == other.record.versions.running
-        && differing(one, other).is_empty()
-        && platform(one) == platform(other)
+/// The upkeep that the live side has had, if that is all that tells it from the idle one.
+pub fn lead(live: &EnvRecord, idle: &EnvRecord) -> Option<Subject> {
+    let [ours, theirs] = [live, idle].map(|EnvRecord { upkeep, .. }| {
+        (upkeep.platform.as_ref().map(|(arn, _)| arn), upkeep.restarted.max(upkeep.refreshed))
+    });
+    if live.versions.running != idle.versions.running || !differing(live, idle).is_empty() {
+        None
+    } else if ours.0 != theirs.0 {
+        Some(Subject::Platform)
+    } else {
+        (ours.1 > theirs.1).then_some(Subject::Restart)
+    }
 }
 
 /// The cause of a swap that changes only settings.

@@ -8,7 +8,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::sides::{are_alike, differing, layers_unlike, mirror};
+use super::sides::{differing, layers_unlike, mirror};
 use crate::{
     model::{
         Alert, Answer, Baseline, EVERY_TICK, EntryRecord, Environment, Event, EventKind, Kind,
@@ -45,9 +45,7 @@ pub fn swap_forward(
     if pair.record.pair.failed {
         return pair.out.waits.push(Wait::SwapFailed);
     }
-    // An operator's restart passes the gates, if the swap brings nothing else.
-    let is_asked = pair.record.restart.is_some() && are_alike(live, idle);
-    if !pair.shut.is_empty() && !is_asked {
+    if !pair.shut.is_empty() {
         return pair.out.waits.extend_from_slice(&pair.shut);
     }
     start(pair, [live, idle], serves, cause, false);
@@ -309,7 +307,7 @@ fn blame(
     if let Some(restart) = restart.filter(|it| idle.record.upkeep.lacks(it)) {
         live.record.upkeep.fail(&Task::Restart(restart));
     }
-    let (options, mut failed) = (differing(live, idle), SettingsRollout::default());
+    let (options, mut failed) = (differing(&live.record, &idle.record), SettingsRollout::default());
     if let (Some(desired), [_, ..]) = (swap.serves.settings.clone(), options.as_slice()) {
         let layers: Vec<_> =
             layers_unlike(live, idle).iter().map(|mark| mark.digest.clone()).collect();

@@ -1,8 +1,11 @@
 //! The restart that an operator, or the rotation of a secret, asks for.
 
 use crate::{
-    model::{Entry, EntryRecord, Restart},
-    plan::{env::EnvPlanner, gates, input::PlanInput, target::chain, wait::Wait},
+    model::{Entry, EntryRecord, Restart, Rotations},
+    plan::{
+        env::EnvPlanner, gates, health::HealthAssessment, input::PlanInput, target::chain,
+        wait::Wait,
+    },
 };
 
 /// An operator's, until the environment that serves the entry has had it or it has failed.
@@ -45,13 +48,14 @@ pub fn rotation(
     let secrets = Vec::from_iter(restart.secrets.iter().map(AsRef::as_ref));
     // A new value may be the fix, so it goes at once to where the last one did harm.
     let failed = || members.iter().filter(|member| member.record.upkeep.failed_restart.is_some());
-    let wait = if input.now < rotations.end() {
-        Some(Wait::Rotating { until: rotations.end() })
+    let until = rotations.end(here.upkeep.refreshed);
+    let wait = if input.now < until {
+        Some(Wait::Rotating { until })
     } else if failed().any(|member| member.health().is_harmed()) {
         None
     } else {
         let stopped = gates::upkeep_stopped(input, &ours, RESTART, &secrets);
-        stopped.filter(|_| failed().next().is_none()).or_else(|| after(input, entry))
+        stopped.filter(|_| failed().next().is_none()).or_else(|| after(input, entry, rotations))
     };
     let is_clear = wait.is_none();
     waits.extend(wait);
@@ -67,7 +71,7 @@ fn has_failed(members: &[EnvPlanner], restart: &Restart) -> bool {
 }
 
 /// Keeps a restart back while an earlier entry has yet to pass its own, or was harmed by it.
-fn after(input: &PlanInput, entry: &Entry) -> Option<Wait> {
+fn after(input: &PlanInput, entry: &Entry, ours: &Rotations) -> Option<Wait> {
     let earlier = chain(input.manifest.ok()??, entry).map(|(name, _)| name);
     earlier.chain(entry.source.promoted_from()).find_map(|name| {
         let rotations = input.records.entry(name).value.rotations?;
@@ -75,8 +79,11 @@ fn after(input: &PlanInput, entry: &Entry) -> Option<Wait> {
         if record.upkeep.failed_restart.as_ref().is_some_and(|it| !it.is_asked) {
             return Some(Wait::UpkeepStopped { change: RESTART.into(), by: env.name.clone() });
         }
-        let is_trying = record.rollout.tasks().any(|task| task.platform().is_none())
-            || input.is_mid_swap(name, env);
+        // Any change may have brought it the new value, so it is its health that counts.
+        let has_passed = record.rollout.is_at_rest()
+            && !input.is_mid_swap(name, env)
+            && HealthAssessment::of(Some(env), record).is_healthy();
+        let is_trying = rotations.last >= ours.first && !has_passed;
         (is_trying || record.upkeep.lacks(&rotations.restart()))
             .then(|| Wait::After { earlier: name.clone() })
     })

@@ -8,8 +8,8 @@ async fn the_stack_says_which_release_it_is_and_which_format_that_writes() {
     world.release("v1").await;
     let (outputs, items) = (world.stack().outputs, world.items());
     assert_eq!(outputs["Version"], env!("CARGO_PKG_VERSION"));
-    let formats = items.iter().filter_map(|item| item["v"]["N"].as_str());
-    assert_eq!(formats.max(), Some(outputs["LedgerFormat"].as_str()));
+    let formats = items.iter().filter_map(|item| item["v"].as_u64());
+    assert_eq!(formats.max(), Some(outputs["LedgerFormat"].parse().unwrap()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -46,6 +46,7 @@ impl Planner {
             linux: true,
             docker: false,
             description: Value::new(""),
+            created: now,
             updated: now,
         };
         let (template, notices, records) = Default::default();

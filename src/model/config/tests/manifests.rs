@@ -192,7 +192,8 @@ fn there_is_a_limit_on_globs() {
 
 #[test]
 fn two_thousand_entries_may_form_a_chain_but_not_a_ring() {
-    let settings: String = (0..30).map(|n| format!("OPTION_{n}: value, ")).collect();
+    // As many settings as a manifest may have.
+    let settings: String = (0..16).map(|n| format!("OPTION_{n}: value, ")).collect();
     let link = |n| format!("  env-{n}: {{<<: *all, after: env-{}}}\n", n + 1);
     let chain = format!(
         "x-all: &all {{follow: '*', settings: {{'a:b': {{{settings}}}}}}}\nenvironments:\n{}",

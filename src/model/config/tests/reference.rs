@@ -97,10 +97,9 @@ fn the_docs_give_every_key_with_the_schemas_default() {
 #[test]
 fn the_examples_in_the_docs_are_valid() {
     let blocks = DOCS.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let [whole, saved, settings] = blocks.collect::<Vec<_>>()[..] else {
-        panic!("an untested example")
-    };
-    assert_eq!(manifest(whole).unwrap().entries.len(), 2);
+    let [saved, settings] = blocks.collect::<Vec<_>>()[..] else { panic!("an untested example") };
+    let readme = include_str!("../../../../README.md").split("```yaml").nth(1).unwrap();
+    assert_eq!(manifest(readme.split("```").next().unwrap()).unwrap().entries.len(), 2);
     assert_eq!(template(saved).unwrap().options.len(), 3);
     let nested = format!("environments:\n  shop:{}", settings.replace('\n', "\n    "));
     assert_eq!(manifest(&nested).unwrap().entries["shop"].settings.len(), 3);

@@ -166,7 +166,8 @@ impl Checker {
             && call.param("VersionLabel").is_none_or(|it| live.label.as_deref() == Some(it))
             && call.param("PlatformArn").is_none_or(|it| it.ends_with(version(&live)))
             && options.all(|it| {
-                let [space, name] = ["Namespace", "OptionName"].map(|key| it[key].as_str().unwrap());
+                let [space, name] =
+                    ["Namespace", "OptionName"].map(|key| it[key].as_str().unwrap());
                 live.option(space, name) == it["Value"].as_str()
             })
     }
