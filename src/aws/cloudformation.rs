@@ -6,8 +6,8 @@ use aws_config::SdkConfig;
 use aws_sdk_cloudformation::{
     Client,
     types::{
-        Capability, ChangeAction, ChangeSetStatus, ChangeSetType, Parameter, Replacement,
-        ResourceChange,
+        Capability, ChangeAction, ChangeSetStatus, ChangeSetType, EventFilter, Parameter,
+        Replacement, ResourceChange,
     },
 };
 use serde::Serialize;
@@ -100,12 +100,24 @@ impl CloudFormation {
                     return Ok(Review::Pending);
                 }
                 _ if Meaning::NoChanges.is_in(&reason) => return Ok(Review::Unchanged),
-                _ => return Ok(Review::Refused(reason)),
+                _ => return Ok(Review::Refused(self.objections(set).await.unwrap_or(reason))),
             }
             let listed = page.changes.into_iter().flatten();
             changes.extend(listed.filter_map(|it| it.resource_change).map(change));
         }
         Ok(Review::Changes(changes))
+    }
+
+    /// The resources that failed validation, such as a name that is taken. A change set's own reason
+    /// says only that some did.
+    async fn objections(&self, set: &ChangeSet) -> Option<String> {
+        let request = self.0.describe_events().stack_name(&set.stack).change_set_name(&set.id);
+        let failed = EventFilter::builder().failed_events(true).build();
+        let events = request.filters(failed).send().await.ok()?.operation_events?;
+        let named = events.into_iter().filter_map(|event| {
+            Some(format!("{}: {}", event.logical_resource_id?, event.validation_status_reason?))
+        });
+        Some(Vec::from_iter(named).join("; ")).filter(|all| !all.is_empty())
     }
 
     pub async fn execute(&self, set: &ChangeSet) -> Result<()> {

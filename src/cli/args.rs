@@ -62,10 +62,10 @@ pub struct InstallArgs {
     #[arg(long, value_name = "ROLE,...", value_parser = roles)]
     pub pass_roles: Option<String>,
     /// A boundary for the functions' roles
-    #[arg(long, value_name = "ARN")]
+    #[arg(long, value_name = "ARN", value_parser = policy)]
     pub permissions_boundary: Option<String>,
     /// Further rights that deploying your environments needs
-    #[arg(long, value_name = "ARN")]
+    #[arg(long, value_name = "ARN", value_parser = policy)]
     pub extra_deploy_policy: Option<String>,
     /// Only check the credentials, the options and the stack, and print the architecture
     #[arg(long)]
@@ -78,9 +78,22 @@ pub struct InstallArgs {
 fn roles(text: &str) -> Result<String, &'static str> {
     if text.contains(['*', '?']) {
         Err("it takes no wildcard: name each role")
+    } else if text.split([',', ' ']).any(|role| role.contains(':') && !is_arn(role, "role")) {
+        Err("give a role's name, or an ARN such as arn:aws:iam::ACCOUNT:role/NAME")
     } else {
         Ok(text.into())
     }
+}
+
+fn policy(text: &str) -> Result<String, &'static str> {
+    match text.is_empty() || is_arn(text, "policy") {
+        true => Ok(text.into()),
+        false => Err("give a policy's ARN, such as arn:aws:iam::ACCOUNT:policy/NAME"),
+    }
+}
+
+fn is_arn(text: &str, kind: &str) -> bool {
+    matches!(Vec::from_iter(text.split([':', '/']))[..], ["arn", _, "iam", "", _, it, _, ..] if it == kind)
 }
 
 #[derive(Subcommand)]

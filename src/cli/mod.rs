@@ -27,6 +27,12 @@ use self::{
 use crate::model::printable;
 
 pub fn main() -> ExitCode {
+    // Windows gives the main thread 1 MiB, which the SDK's futures can outgrow.
+    let thread = std::thread::Builder::new().stack_size(8 << 20).spawn(start);
+    thread.expect("a thread can be started").join().unwrap_or(ExitCode::from(101))
+}
+
+fn start() -> ExitCode {
     let cli = Cli::parse();
     let out = Out::terminal(cli.global.json);
     let mut runtime = tokio::runtime::Builder::new_current_thread();

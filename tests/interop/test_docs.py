@@ -1,6 +1,5 @@
 """The commands in the docs and the example workflow, as they are written there."""
 
-import re
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,7 +13,6 @@ from harness import (
     Shell,
     blocks,
     sandbox,
-    until,
 )
 
 WORKFLOW = ROOT / "examples/github-actions/release.yml"
@@ -23,13 +21,8 @@ COMMIT = "git add . && git -c user.name=test -c user.email=test@example.com comm
 
 def test_getting_started(shell: Shell) -> None:
     shell = shell.but(**NO_NAMES)
-    _, four, release, bind, archive = (
-        re.sub(r"\bBUCKET\b", BUCKET, block)
-        for block in blocks("getting-started", "sh")
-    )
-    following, bound = blocks("getting-started", "yaml")
-    shutil.copytree(ROOT / "examples/shop", shell.folder / "examples/shop")
-    shell.run(f"git init && {COMMIT} && {archive}")
+    _, four, release, edit = blocks("getting-started", "sh")
+    shutil.make_archive(str(shell.folder / "v1"), "zip", ROOT / "examples/shop/app")
     updates = "aws elasticbeanstalk describe-events --environment-name"
 
     before = shell.run(f"{updates} shop-prod"), shell.run(f"{updates} shop-staging")
@@ -39,18 +32,15 @@ def test_getting_started(shell: Shell) -> None:
     shell.run("beanpole wait shop-staging && beanpole plan shop --check")
     assert shell.run(f"{updates} shop-staging") == before[1]
 
-    def hurried(manifest: str) -> str:
-        return manifest.replace("    follow:", "    health: {watch: 0s}\n    follow:")
-
-    shell.write("beanpole.yml", hurried(following))
+    gate_production(shell, {"shop-staging": {"follow": "*"}, "shop-prod": {}})
     assert "v1" in shell.run(release).splitlines()
     assert shell.runs("shop-staging") == "v1"
-
-    shell.write("beanpole.yml", hurried(bound))
-    shell.run(bind)
-    shell.edit_template("Welcome")
-    until(lambda: shell.variables_of("shop", "shop-staging"), {"GREETING": "Welcome"})
     assert shell.run(f"{updates} shop-prod") == before[0]
+
+    add_variable(shell, "GREETS")
+    shell.run(edit)
+    for name in ("shop-staging", "shop-prod"):
+        assert shell.variables_of("shop", name)["GREETS"] == "yes"
 
 
 def gate_production(shell: Shell, gates: dict[str, dict[str, object]]) -> None:

@@ -18,6 +18,7 @@ from urllib.request import urlopen
 
 import boto3
 import pytest
+from botocore import xform_name
 from harness import BEANPOLE, FUNCTIONS, ROOT, VERSION, Shell, function_zip
 from moto.cloudformation.models import (
     CloudFormationBackend,
@@ -25,6 +26,7 @@ from moto.cloudformation.models import (
     Stack,
     cloudformation_backends,
 )
+from moto.cloudformation.responses import CloudFormationResponse
 from samtranslator.translator.transform import transform
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tried to parse")
@@ -225,13 +227,37 @@ def test_a_failure_is_named_and_the_next_run_starts_afresh(
                 ("Topic", "No"),
             ]:
                 ids = stack.stack_id, stack.name, name, name, "AWS::Any::Thing"
-                stack.events.append(Event(*ids, "CREATE_FAILED", why))
+                stack.events.append(Event(*ids, "CREATE_FAILED", why, None))
 
     with monkeypatch.context() as patch:
         patch.setattr(CloudFormationBackend, "execute_change_set", failing)
         assert refusal(account, INSTALL).endswith("run it again: Topic: No\n")
     account.run(INSTALL)
     assert_runs(account, "arm64")
+
+
+def test_a_resource_that_fails_validation_is_named(
+    account: Shell, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def answer(operation: str, members: str) -> None:
+        body = f"<{operation}Result>{members}</{operation}Result>"
+        body = f"<{operation}Response>{body}</{operation}Response>"
+        name = xform_name(operation)
+        monkeypatch.setattr(CloudFormationResponse, name, lambda _: body, raising=False)
+
+    reason = "The following hook(s)/validation failed"
+    answer(
+        "DescribeChangeSet",
+        f"<Status>FAILED</Status><StatusReason>{reason}</StatusReason>",
+    )
+    assert reason in refusal(account, INSTALL)
+    answer(
+        "DescribeEvents",
+        "<OperationEvents><member><LogicalResourceId>Bucket</LogicalResourceId>"
+        "<ValidationStatusReason>It exists</ValidationStatusReason>"
+        "</member></OperationEvents>",
+    )
+    assert refusal(account, INSTALL).endswith("Bucket: It exists\n")
 
 
 def test_a_second_run_takes_up_what_an_interrupted_one_left(
@@ -244,6 +270,8 @@ def test_a_second_run_takes_up_what_an_interrupted_one_left(
     }
     empty = '{"Resources": {}}'
     client(account, "cloudformation").create_change_set(TemplateBody=empty, **proposal)
+    # With no stack for the code, it may be someone else's.
+    assert "there is no stack" in refusal(account, "beanpole uninstall --yes")
     account.run(INSTALL)
 
     describe = CloudFormationBackend.describe_stacks
@@ -284,6 +312,9 @@ def test_what_is_wrong_is_refused_before_anything_is_made(account: Shell) -> Non
         ("--architecture amd64", 2, "arm64, x86_64"),
         ("--stack my_stack", 2, "letters, digits and hyphens"),
         ("--pass-roles 'aws-*'", 2, "no wildcard"),
+        ("--pass-roles arn:junk", 2, "role/NAME"),
+        ("--permissions-boundary MyBoundary", 2, "policy/NAME"),
+        ("--extra-deploy-policy arn:aws:iam::1:role/web", 2, "policy/NAME"),
         ("--pass-roles missing", 1, "role missing"),
         ("--from nowhere", 1, "the `functions` folder"),
         ("--from torn", 1, "holds no function"),

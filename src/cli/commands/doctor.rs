@@ -133,8 +133,8 @@ async fn version(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
 }
 
 async fn rules(cx: &Controller, stack: &Stack) -> Result<Faults, Error> {
-    let put_back = "put it back as infra/template.yaml has it: the stack's drift detection shows \
-                    the difference";
+    let put_back =
+        "put it back as the stack has it: CloudFormation's drift detection shows the difference";
     let mut faults = Faults::new();
     for name in stack.rules().await? {
         let (what, fix) = match rule_fault(&cx.bus, &name).await? {

@@ -42,7 +42,8 @@ pub async fn run(
     let parameters = parameters(site, old, args).await?;
     let architecture = &parameters["Architecture"];
     if args.check {
-        out.raw(&format!("{architecture}\n"));
+        out.line(architecture);
+        out.value(&json!({ "architecture": architecture }));
         return Ok(Exit::Fine);
     }
     let zips = functions::read(args.from.as_deref(), architecture)?;

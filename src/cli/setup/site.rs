@@ -117,9 +117,10 @@ impl<'a> Site<'a> {
             for Change { action, resource, kind } in changes {
                 self.out.line(format!("  {action} {resource} ({kind})"));
             }
-            if !yes && let Err(stop) = self.out.confirm(&format!("Do this to {name}?")) {
+            if !yes && self.out.confirm(&format!("Do this to {name}?")).is_err() {
                 formation.discard(&set).await;
-                return Err(stop);
+                let rest = old.map_or(": `beanpole uninstall` removes what was prepared", |_| "");
+                return Err(Stop::failed(format!("{name} was not changed{rest}")));
             }
             let (before, goal) =
                 old.map_or((PROPOSED, "CREATE_COMPLETE"), |old| (&old.status, "UPDATE_COMPLETE"));
