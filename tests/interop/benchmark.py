@@ -17,12 +17,11 @@ from pathlib import Path
 from statistics import median
 
 import boto3
-from harness import BUCKET, EB_PROJECT, FUNCTIONS, TARGET, Shell, sandbox, until
+from harness import BUCKET, EB_PROJECT, FUNCTIONS, Shell, sandbox, until
 
 STARTS = 21
 DEPLOYS = 11
 # The sandbox's own time counts against both tools, so it is an optimised build.
-SANDBOX = TARGET / "simulation/beanpole"
 
 PYTHON_FUNCTION = """
 import http.client, os, boto3
@@ -174,7 +173,7 @@ def deploys(shell: Shell) -> None:
 
 
 def main(builds: list[Path], folder: Path) -> None:
-    with sandbox(folder, binary=SANDBOX) as shell:
+    with sandbox(folder) as shell:
         cold_starts(shell, builds)
 
     def invoke(path: str, payload: bytes) -> bytes:
@@ -182,9 +181,7 @@ def main(builds: list[Path], folder: Path) -> None:
 
     with (
         serve(invoke) as port,
-        sandbox(
-            folder, "--lambda-url", f"http://127.0.0.1:{port}", binary=SANDBOX
-        ) as shell,
+        sandbox(folder, "--lambda-url", f"http://127.0.0.1:{port}") as shell,
     ):
         deploys(shell)
 

@@ -154,11 +154,11 @@ def listens(port: int) -> bool:
 
 
 @contextmanager
-def sandbox(folder: Path, *options: str, binary: Path = BEANPOLE) -> Iterator[Shell]:
+def sandbox(folder: Path, *options: str) -> Iterator[Shell]:
     """A shell into which the lines that `beanpole sandbox` prints have been pasted."""
-    assert binary.exists(), "run this through .ci/run, which builds beanpole"
+    assert BEANPOLE.exists(), "run this through .ci/run, which builds beanpole"
     shell = Shell(folder)
-    with shell.background("sandbox", binary, "sandbox", *options) as output:
+    with shell.background("sandbox", BEANPOLE, "sandbox", *options) as output:
         until(lambda: "Paste" in output.with_suffix(".err").read_text())
         lines = shell.run(f"source {output.name}; env").splitlines()
         ours = (line for line in lines if line.startswith(("AWS_", "BEANPOLE_")))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import boto3
-from benchmark import SANDBOX, cold, serve
+from benchmark import cold, serve
 from harness import BUCKET, Shell, sandbox, until
 
 FILES = "aws:elasticbeanstalk:environment:proxy:staticfiles"
@@ -79,7 +79,6 @@ def main(builds: list[Path]) -> None:
                 sandbox(
                     Path(folder),
                     *("--empty", "--lambda-url", f"http://127.0.0.1:{port}"),
-                    binary=SANDBOX,
                 ) as shell,
             ):
                 chain(shell, environments, options, templates)

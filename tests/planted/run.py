@@ -56,12 +56,7 @@ def plant(bugs: dict[str, list[dict[str, str]]]) -> None:
 
 
 def build() -> str:
-    cargo = [
-        os.environ.get("CARGO", "cargo"),
-        "test",
-        "--profile=simulation",
-        "--test=suite",
-    ]
+    cargo = [os.environ.get("CARGO", "cargo"), "test", "--test=suite"]
     options = [
         "--no-run",
         "--message-format=json-render-diagnostics",
