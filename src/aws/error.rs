@@ -54,7 +54,8 @@ impl Error {
         };
         let code = error.code().unwrap_or_default();
         let is_any = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
-        let cause = match service.raw().status().as_u16() {
+        let status = service.raw().status().as_u16();
+        let cause = match status {
             _ if is_any(&["Throttl", "ThroughputExceeded"]) => Cause::Throttled,
             429 => Cause::Throttled,
             500.. => Cause::Unknown,
@@ -63,9 +64,10 @@ impl Error {
             }
             403 => Cause::Denied,
             _ if code.contains("AccessDenied") => Cause::Denied,
-            status => Cause::Refused(status),
+            _ => Cause::Refused(status),
         };
-        Self { code: code.into(), ..Self::new(call, cause, error.message().unwrap_or_default()) }
+        let message = error.message().map_or_else(|| format!("HTTP status {status}"), String::from);
+        Self { code: code.into(), ..Self::new(call, cause, message) }
     }
 
     /// `from_sdk`, as the function that `map_err` takes.

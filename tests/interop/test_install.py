@@ -20,6 +20,7 @@ import boto3
 import pytest
 from botocore import xform_name
 from harness import BEANPOLE, FUNCTIONS, ROOT, VERSION, Shell, function_zip
+from moto.cloudformation import parsing
 from moto.cloudformation.models import (
     CloudFormationBackend,
     Event,
@@ -69,10 +70,17 @@ def unpack_release(folder: Path) -> None:
 def account(
     tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator[Shell]:
-    """Gives moto what it lacks: the SAM transform, a change set's outputs and parameters, and
-    `RetainExceptOnCreate`, which for a stack that was created is `Retain`."""
+    """Gives moto what it lacks: the SAM transform, a change set's outputs and parameters,
+    `AWS::NoValue` in a list, and `RetainExceptOnCreate`, which once created is `Retain`."""
+    clean = parsing.clean_json
     create = CloudFormationBackend.create_change_set
     execute = CloudFormationBackend.execute_change_set
+
+    def without_no_value(node: Any, resources: Any) -> Any:
+        value = clean(node, resources)
+        if isinstance(node, list):
+            return [item for item in value if item is not None]
+        return value
 
     def transformed(self: Any, template: str, **rest: Any) -> Any:
         template = template.replace("RetainExceptOnCreate", "Retain")
@@ -90,6 +98,7 @@ def account(
         stack.parameters = change_set.parameters
         stack.output_map = stack._create_output_map()
 
+    monkeypatch.setattr(parsing, "clean_json", without_no_value)
     monkeypatch.setattr(CloudFormationBackend, "create_change_set", transformed)
     monkeypatch.setattr(CloudFormationBackend, "execute_change_set", refreshed)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
@@ -181,6 +190,17 @@ def test_install_twice_and_uninstall(account: Shell) -> None:
     assert client(account, "dynamodb").list_tables()["TableNames"] == [made["Table"]]
 
 
+def test_a_stack_that_only_observes_is_later_let_act(account: Shell) -> None:
+    def observes() -> str:
+        variables = function(account, "beanpole-reconcile")["Environment"]["Variables"]
+        return str(variables["BEANPOLE_OBSERVE_ONLY"])
+
+    assert "It only observes" in account.run(f"{INSTALL} --observe-only")
+    assert observes() == "true"
+    assert "It only observes" not in account.run(f"{INSTALL} --no-observe-only")
+    assert observes() == "false"
+
+
 def test_it_upgrades_a_stack_that_the_aws_cli_made(account: Shell) -> None:
     template = (ROOT / "infra/template.yaml").read_text().split("\n  Version:\n")[0]
     account.write("infra/template.yaml", template)
@@ -221,6 +241,9 @@ def test_a_failure_is_named_and_the_next_run_starts_afresh(
         if stack := stacks().get("beanpole"):
             stack.resource_map.delete()
             stack.resource_map._parsed_resources.clear()
+            stack.template = '{"Resources": {}}'
+            stack._parse_template()
+            stack.output_map = stack._create_output_map()
             stack.status = "ROLLBACK_COMPLETE"
             for name, why in [
                 ("Table", "Resource creation cancelled"),
@@ -234,6 +257,14 @@ def test_a_failure_is_named_and_the_next_run_starts_afresh(
         assert refusal(account, INSTALL).endswith("run it again: Topic: No\n")
     account.run(INSTALL)
     assert_runs(account, "arm64")
+
+
+def test_an_error_without_words_gives_its_status(
+    account: Shell, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    gateway = 502, {"status": 502}, "<html>Bad Gateway</html>"
+    monkeypatch.setattr(CloudFormationResponse, "describe_stacks", lambda _: gateway)
+    assert "DescribeStacks failed: HTTP status 502" in refusal(account, INSTALL)
 
 
 def test_a_resource_that_fails_validation_is_named(
