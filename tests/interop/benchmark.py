@@ -21,7 +21,6 @@ from harness import BUCKET, EB_PROJECT, FUNCTIONS, Shell, sandbox, until
 
 STARTS = 21
 DEPLOYS = 11
-# The sandbox's own time counts against both tools, so it is an optimised build.
 
 PYTHON_FUNCTION = """
 import http.client, os, boto3
