@@ -38,6 +38,7 @@ impl Checker {
         let past = self.pasts.get_mut(&env.id).unwrap();
         if is_ill || alarming.is_some() {
             past.troubled = true;
+            past.kept.blame(env);
             past.blamed.extend(env.label.clone());
             self.blamed.extend(number(env.variable("REVISION")));
         } else if env.health == Health::Red {

@@ -33,6 +33,8 @@ pub(super) struct Kept {
     ran: BTreeMap<String, SystemTime>,
     /// Each that we moved it up to, and when the invocation that did so began.
     sent: BTreeMap<String, SystemTime>,
+    /// The last one that it was ill on. A version that shared that watch goes back first.
+    ill_on: Option<String>,
     /// When the invocation of its last restart began, and when it called.
     restarted: Option<(SystemTime, SystemTime)>,
     /// Whether that was for a rotation alone, and gave it a bad value.
@@ -42,6 +44,10 @@ pub(super) struct Kept {
 impl Kept {
     pub fn look(&mut self, env: &Environment, now: SystemTime) {
         self.ran.entry(version(env).into()).or_insert(now);
+    }
+
+    pub fn blame(&mut self, env: &Environment) {
+        self.ill_on = env.platform_version().map(String::from);
     }
 }
 
@@ -102,7 +108,8 @@ impl Checker {
             && !past.kept.sent.contains_key(version(&env));
         if patch(to) < patch(version(&env)) && !is_raced {
             let is_ours = past.kept.sent.contains_key(version(&env));
-            if !(is_ours && past.troubled && past.kept.ran.contains_key(to)) {
+            let is_blamed = past.troubled || past.kept.ill_on.as_deref() == Some(version(&env));
+            if !(is_ours && is_blamed && past.kept.ran.contains_key(to)) {
                 self.fail(Invariant::NeverBackwards, format!("{name} was sent platform {to}"));
             }
             self.judge_gates(&env, call, looks, true);
