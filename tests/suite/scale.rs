@@ -1,6 +1,8 @@
 //! What beanpole asks of AWS, counted on the sandbox's clock. The counts do not depend on the
 //! machine, so small ones are tests. The benchmarks print the figures of docs/performance.md.
 
+mod long_wave;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -18,6 +20,10 @@ const HOURS_A_MONTH: f64 = 730.0;
 
 fn beanstalk(calls: &[Call]) -> impl Iterator<Item = &Call> {
     calls.iter().filter(|call| call.service == Service::Beanstalk)
+}
+
+fn reads_every_record(call: &Call) -> bool {
+    call.params["ExpressionAttributeValues"][":pk"]["S"] == "ENV#app0"
 }
 
 fn seconds(invocation: &Invocation) -> f64 {
@@ -69,13 +75,17 @@ async fn one_at_a_time(envs: usize) -> (usize, usize) {
     (wave.bytes_read / envs, wave.scheduled_bytes / envs)
 }
 
+fn edit_manifest(world: &World, edit: impl FnOnce(&mut Value)) {
+    let manifest = world.object(beanpole::sandbox::BUCKET, "app0/beanpole.yml").unwrap().body;
+    let mut manifest = serde_json::from_slice(&manifest).unwrap();
+    edit(&mut manifest);
+    world.put_object("app0/beanpole.yml", manifest.to_string());
+}
+
 /// A fleet with the default `max_parallel`.
 async fn single_file(envs: usize) -> World {
     let world = fleet(1, envs, 1).await;
-    let manifest = world.object(beanpole::sandbox::BUCKET, "app0/beanpole.yml").unwrap().body;
-    let mut manifest: Value = serde_json::from_slice(&manifest).unwrap();
-    manifest["max_parallel"] = 1.into();
-    world.put_object("app0/beanpole.yml", manifest.to_string());
+    edit_manifest(&world, |manifest| manifest["max_parallel"] = 1.into());
     world.settle().await;
     world
 }
@@ -110,6 +120,13 @@ async fn deploy() -> (usize, usize) {
 async fn task(world: &World, name: &str) -> Vec<Call> {
     world.clear_calls();
     world.invoke(Function::Reconcile, json!({ "task": name })).await.unwrap();
+    world.calls()
+}
+
+async fn cleanup(world: &World) -> Vec<Call> {
+    world.clear_calls();
+    let schedule = json!({ "source": "aws.events", "detail-type": "Scheduled Event" });
+    world.invoke(Function::Cleanup, schedule).await.unwrap();
     world.calls()
 }
 
@@ -307,10 +324,8 @@ async fn a_reconcile_that_takes_over_at_a_deadline_does_not_read_every_record_ag
     world.pace(|pace| pace.latency = Duration::from_millis(1500));
     world.switch(|switches| switches.schedules = false);
     save(&world, "app0", "second");
-    let reads_all =
-        |call: &&Call| call.params["ExpressionAttributeValues"][":pk"]["S"] == "ENV#app0";
     let (first, second) = (task(&world, "tick").await, task(&world, "tick").await);
-    let count = |calls: &[Call]| calls.iter().filter(reads_all).count();
+    let count = |calls: &[Call]| calls.iter().filter(|call| reads_every_record(call)).count();
     assert!(second.iter().any(|call| call.operation == "UpdateEnvironment"));
     assert_eq!((count(&first), count(&second)), (1, 0));
 }
@@ -322,15 +337,13 @@ async fn scheduled_work_reads_no_records_while_a_wide_wave_is_being_sent() {
     world.switch(|switches| switches.schedules = false);
     save(&world, "app0", "second");
     task(&world, "tick").await;
-    let reads_all =
-        |call: &Call| call.params["ExpressionAttributeValues"][":pk"]["S"] == "ENV#app0";
-    assert!(!task(&world, "resync").await.iter().any(reads_all));
-    let schedule = json!({ "source": "aws.events", "detail-type": "Scheduled Event" });
-    world.invoke(Function::Cleanup, schedule).await.unwrap();
-    assert!(!world.calls().iter().any(|call| call.caller == "cleanup" && reads_all(call)));
+    assert!(!task(&world, "resync").await.iter().any(reads_every_record));
+    assert!(
+        !cleanup(&world).await.iter().any(|it| it.caller == "cleanup" && reads_every_record(it))
+    );
     world.switch(|switches| switches.schedules = true);
     until_succeeded(&world, 120).await;
-    assert!(task(&world, "resync").await.iter().any(reads_all));
+    assert!(task(&world, "resync").await.iter().any(reads_every_record));
 }
 
 #[tokio::test(start_paused = true)]
@@ -441,6 +454,7 @@ async fn benchmark_tenfold() {
 #[tokio::test(start_paused = true)]
 #[ignore = "a benchmark: see docs/performance.md"]
 async fn benchmark_one_at_a_time() {
+    let mut each = Vec::new();
     for envs in [20, 80, 200] {
         let (bytes, idle) = one_at_a_time(envs).await;
         println!(
@@ -448,5 +462,7 @@ async fn benchmark_one_at_a_time() {
             bytes / 1000,
             idle / 1000
         );
+        each.push(bytes);
     }
+    assert!(2 * each[2] <= 3 * each[0]);
 }

@@ -5,6 +5,7 @@ mod housekeeping;
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use self::{
@@ -14,12 +15,12 @@ use self::{
 use super::{
     context::{Controller, Failures},
     faults::{CLEANUP, note_faults},
-    reconcile::lease::is_sending_a_wave,
+    reconcile::wave::{self, Wave},
     uploads::{announce_uploads, drop_phantoms, known_applications, objects},
 };
 use crate::{
     aws::{Error, Result},
-    model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
+    model::{App, AppRecord, Application, FaultRecord, Label, ROOT, RunRecord, Stored, Version},
     plan::{
         gates,
         versions::{deletion::Deletion, quota, retention::Decision},
@@ -43,7 +44,7 @@ pub struct Cleaned {
 /// Who asks for a run.
 #[derive(Clone, Copy)]
 pub enum Asker<'a> {
-    /// It leaves alone an application that is suspended, or in the middle of a wide wave.
+    /// It leaves alone an application that is suspended, or in the middle of a large wave.
     Schedule,
     /// It leaves alone an application that is suspended.
     FullQuota,
@@ -102,8 +103,8 @@ pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<C
         // Beanstalk answers with empty lists for what the caller may not see.
         if !applications.iter().any(|listed| listed.name == *app) {
             result.stopped = Some("Beanstalk does not list this application".into());
-        } else if matches!(asker, Asker::Schedule) && is_sending_a_wave(cx, app).await {
-            result.stopped = Some("a wide wave is under way".into());
+        } else if matches!(asker, Asker::Schedule) && stands_back(cx, app, at).await {
+            result.stopped = Some("a large wave is under way".into());
         } else if let Err(error) = clean_application(cx, &mut result, &versions, asker, dry).await {
             (result.stopped, result.error) = (Some(error.to_string()), Some(error));
         }
@@ -132,6 +133,16 @@ pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<C
         mind_quota(cx, ours, only, &versions, freed).await?;
     }
     Ok(cleaned)
+}
+
+/// Whether a scheduled run passes over the application. Long waves may follow one another for days, so
+/// the first run of each day does not.
+async fn stands_back(cx: &Controller, app: &App, at: Timestamp) -> bool {
+    let is_first = at.as_second() / 3600 % 24 == 0;
+    // A run that passed over it would be taken for one that its fault had not stopped.
+    let is_sound = |record: Stored<FaultRecord>| !record.value.standing.contains_key(CLEANUP);
+    wave::under_way(cx, app).await.is_some_and(|wave| wave == Wave::Wide || !is_first)
+        && cx.ledger.get(app, FaultRecord::ID).await.is_ok_and(is_sound)
 }
 
 async fn clean_application(

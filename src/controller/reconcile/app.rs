@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     app_record::{note_witnesses, reconcile_app_record},
     backlog::Backlog,
-    job::{Job, is_its_turn},
+    job::Job,
     lease::leave_pending,
     snapshot::{FRESH, Scope, Snapshot, View, observe},
     target::{Sequel, reconcile_target},
@@ -157,7 +157,7 @@ impl Pass<'_> {
     ) -> Result<Rest> {
         let Self { cx, app, job, .. } = *self;
         let loaded = snapshot.loaded.clone();
-        (snapshot.listed, snapshot.reads.is_survey) = (job.listed.clone(), job.resync);
+        (snapshot.listed, snapshot.reads.is_survey) = (job.listed.clone(), job.resync.is_some());
         if snapshot.record.value.salt.is_unset() {
             snapshot.record = cx.amend(ROOT, app, salt).await?;
         }
@@ -223,7 +223,7 @@ impl Pass<'_> {
                 rest.unreached.extend(members);
                 continue;
             }
-            let reread = job.resync && is_its_turn(app, &target.name, snapshot.at);
+            let reread = job.rereads(app, &target.name);
             let outcome = Box::pin(reconcile_target(cx, snapshot, target, reread)).await;
             snapshot.reads.settings.clear();
             match outcome {

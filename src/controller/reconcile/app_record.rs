@@ -4,7 +4,7 @@
 use tokio::time::timeout;
 
 use super::{
-    job::{Job, is_its_turn},
+    job::Job,
     snapshot::{BRIEF, Snapshot, fetch, plan_input, saved_files_bucket},
 };
 use crate::{
@@ -50,7 +50,7 @@ pub async fn reconcile_app_record(
         record.described.retain(|name, _| snapshot.saved_etags.contains_key(name));
         for (name, etag) in &snapshot.saved_etags {
             let changed = record.described.get(name).is_none_or(|(known, _)| known != etag);
-            if changed || job.saved_edited || (job.resync && is_its_turn(&app, name, snapshot.at)) {
+            if changed || job.saved_edited || job.rereads(&app, name) {
                 notices.extend(cross_check(cx, snapshot, name, &mut record).await?);
             }
         }

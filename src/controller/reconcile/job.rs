@@ -25,9 +25,17 @@ pub struct Job {
     pub listed: Option<BTreeSet<Label>>,
     /// What its events told of who did what.
     pub witnesses: Vec<Witness>,
-    pub resync: bool,
+    /// When the resync began, if it is one's.
+    pub resync: Option<Timestamp>,
     /// Whether it is a tick's, so that another will follow for whatever is due.
     pub tick: bool,
+}
+
+impl Job {
+    /// Whether it is the resync that reads this name's settings today.
+    pub fn rereads(&self, app: &App, name: &str) -> bool {
+        self.resync.is_some_and(|at| is_its_turn(app, name, at))
+    }
 }
 
 /// Whether the daily rotation has come round to this name.

@@ -60,10 +60,3 @@ pub async fn release_lease(cx: &Controller, app: &App, lease: Lease) -> Result<(
     transaction.put(app, &lease, AppRecord { pending: None, ..lease.value.clone() });
     cx.commit(transaction).await.or_else(Error::unless_conflict)
 }
-
-/// Whether a reconcile of the whole application is still sending a wide wave. Scheduled work that reads
-/// every record then stands back, or a wave would cost the square of its size.
-pub async fn is_sending_a_wave(cx: &Controller, app: &App) -> bool {
-    cx.ledger.counters(app).await.is_ok_and(|counters| counters.is_crowded())
-        && cx.ledger.get::<AppRecord>(ROOT, app).await.is_ok_and(|it| it.value.pending.is_some())
-}

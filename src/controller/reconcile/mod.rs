@@ -10,6 +10,7 @@ mod reminders;
 mod rotation;
 pub mod snapshot;
 mod target;
+pub mod wave;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,8 +18,8 @@ use jiff::SignedDuration;
 use tokio::sync::Mutex;
 
 use self::{
-    app::reconcile_app, job::Job, lease::is_sending_a_wave, reminders::replace_reminder,
-    rotation::note_rotation, snapshot::View,
+    app::reconcile_app, job::Job, reminders::replace_reminder, rotation::note_rotation,
+    snapshot::View, wave::Wave,
 };
 use super::{
     context::{Controller, Failures},
@@ -206,9 +207,9 @@ async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     let (mut outcome, mut calm) = (Ok(()), Vec::new());
     for app in apps {
         outcome = outcome.and(announce_uploads(cx, &app, &objects).await);
-        // The reconcile that is sending the wave ends with every environment.
-        if !is_sending_a_wave(cx, &app).await {
-            calm.push(app);
+        match wave::under_way(cx, &app).await {
+            Some(Wave::Wide) => {}
+            wave => calm.push((app, wave)),
         }
     }
     if calm.is_empty() {
@@ -216,15 +217,30 @@ async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     }
     let existing: BTreeSet<_> =
         cx.beanstalk.applications(None).await?.into_iter().map(|a| a.name).collect();
-    let mut labels: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    let (now, mut versions) = (cx.now(), BTreeMap::<_, Vec<_>>::new());
     for version in cx.beanstalk.versions(None).await? {
-        labels.entry(version.app).or_default().insert(version.label);
+        versions.entry(version.app.clone()).or_default().push(version);
     }
-    for app in calm {
-        let job = agenda.whole(&app, &Hint::Resync);
-        (job.ours, job.resync) = (true, true);
-        job.listed = existing.contains(&app).then(|| labels.remove(&app).unwrap_or_default());
+    for (app, wave) in calm {
+        let listed = existing.contains(&app).then(|| versions.remove(&app).unwrap_or_default());
+        let some = match (wave, &listed) {
+            (Some(_), Some(listed)) => wave::to_resync(cx, &app, now, (&objects, listed)).await,
+            _ => Ok(None),
+        };
+        let job = match some {
+            Ok(Some(names)) => {
+                let job = agenda.job(&app, &Hint::Resync);
+                job.names.extend(names);
+                job
+            }
+            // Whatever could not be read is then met, and told, by the reconcile.
+            Ok(None) | Err(_) => agenda.whole(&app, &Hint::Resync),
+        };
+        (job.ours, job.resync) = (true, Some(now));
+        job.listed = listed.map(|listed| listed.into_iter().map(|it| it.label).collect());
     }
-    agenda.view = Some(view(cx).await?);
+    if agenda.jobs.values().any(|(job, _)| job.whole) {
+        agenda.view = Some(view(cx).await?);
+    }
     outcome
 }

@@ -185,6 +185,9 @@ impl Checker {
         {
             self.fail(Invariant::SwapOnce, format!("{} was sent {label} while live", env.name));
         }
+        if !rolls_back {
+            past.kept.move_on();
+        }
         past.troubled = quality.fails();
         past.harm.deployed = (env.status != Status::Launching).then(|| sandbox.now());
         if quality.fails() {

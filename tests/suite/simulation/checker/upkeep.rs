@@ -49,6 +49,11 @@ impl Kept {
     pub fn blame(&mut self, env: &Environment) {
         self.ill_on = env.platform_version().map(String::from);
     }
+
+    /// Rollbacks go first, so after a new version none is owed for an earlier illness.
+    pub fn move_on(&mut self) {
+        self.ill_on = None;
+    }
 }
 
 fn version(env: &Environment) -> &str {
