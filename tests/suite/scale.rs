@@ -125,8 +125,7 @@ async fn task(world: &World, name: &str) -> Vec<Call> {
 
 async fn cleanup(world: &World) -> Vec<Call> {
     world.clear_calls();
-    let schedule = json!({ "source": "aws.events", "detail-type": "Scheduled Event" });
-    world.invoke(Function::Cleanup, schedule).await.unwrap();
+    world.clean_up().await;
     world.calls()
 }
 

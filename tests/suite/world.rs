@@ -8,7 +8,7 @@ use beanpole::{
     cli::{self, Cli, Out},
     local,
     model::option::VARIABLES,
-    sandbox::{Call, Environment, NewEnvironment, Sandbox, Service, Setup},
+    sandbox::{Call, Environment, Function, NewEnvironment, Sandbox, Service, Setup},
 };
 use clap::Parser;
 use serde_json::{Value, json};
@@ -87,6 +87,13 @@ impl World {
 
     pub async fn minutes(&self, minutes: u64) {
         self.advance(Duration::from_secs(60 * minutes)).await;
+    }
+
+    /// Runs the hourly cleanup now.
+    pub async fn clean_up(&self) {
+        let event =
+            json!({ "source": "aws.events", "detail-type": "Scheduled Event", "detail": {} });
+        self.invoke(Function::Cleanup, event).await.unwrap();
     }
 
     pub fn env(&self, name: &str) -> Environment {

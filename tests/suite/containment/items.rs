@@ -1,6 +1,6 @@
 //! Items of the ledger that cannot be read.
 
-use beanpole::sandbox::{Function, TABLE};
+use beanpole::sandbox::TABLE;
 
 use super::*;
 use crate::released::put_items;
@@ -8,11 +8,6 @@ use crate::released::put_items;
 async fn damage(world: &World, pk: &str, sk: &str, data: Value) {
     let item = json!({ "pk": pk, "sk": sk, "v": 2, "rev": 9, "data": data, "taking": "many" });
     put_items(world, &[item]).await;
-}
-
-async fn cleanup(world: &World) {
-    let event = json!({ "source": "aws.events", "detail-type": "Scheduled Event", "detail": {} });
-    world.invoke(Function::Cleanup, event).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -35,7 +30,7 @@ async fn other_applications_go_on_whichever_item_is_damaged() {
     }
     assert_prod_works(&world, "").await;
     for _ in 0..2 {
-        cleanup(&world).await;
+        world.clean_up().await;
     }
     let status = format!("{:?}", world.cli("status").await);
     assert!(status.contains(PROD), "{status}");
@@ -55,7 +50,7 @@ async fn other_applications_go_on_whichever_item_is_damaged() {
         world.put_object(&format!("{app}/v2.zip"), bundle("v2"));
     }
     world.minutes(16).await;
-    cleanup(&world).await;
+    world.clean_up().await;
     for (app, ..) in items {
         assert_eq!(world.updates(&format!("{app}-prod")), ["v2"], "{app}");
     }
@@ -75,7 +70,7 @@ async fn a_damaged_record_is_never_taken_for_an_empty_one() {
         world.settle().await;
         damage(&world, pk, "shop-ill", data).await;
         assert_prod_works(&world, pk).await;
-        cleanup(&world).await;
+        world.clean_up().await;
         assert!(world.updates("shop-ill").is_empty(), "{pk}");
         assert_eq!(world.labels(), ["bad", "good", "v0"], "it may protect any of them");
         let status = world.cli("status").await;

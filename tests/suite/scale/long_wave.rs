@@ -9,7 +9,10 @@ use beanpole::{
 use serde_json::{Value, json};
 
 use super::{cleanup, edit_manifest, reads_every_record, save, single_file, task};
-use crate::world::{World, bundle, template};
+use crate::{
+    released::put_items,
+    world::{World, bundle, template},
+};
 
 /// The first has taken the edit, and the last is hours from its turn.
 const FIRST: &str = "app0-0000";
@@ -103,6 +106,36 @@ async fn a_new_version_is_found() {
     world.settle().await;
     task(&world, "resync").await;
     assert_eq!(world.updates(FIRST), ["next"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_is_found_when_a_long_processing_ends() {
+    let world = long_wave().await;
+    world.pace(|pace| pace.processing = Duration::from_secs(32 * 60));
+    edit_manifest(&world, |manifest| manifest["process"] = true.into());
+    world.put_object("app0/next.zip", bundle("next"));
+    digest_edit(&world).await;
+    assert!(!is_whole(&world).await);
+    world.minutes(3).await;
+    task(&world, "tick").await;
+    world.settle().await;
+    task(&world, "resync").await;
+    assert_eq!(world.updates(FIRST), ["next"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_record_is_no_longer_shown_once_it_is_mended() {
+    let world = long_wave().await;
+    let (sound, mut damaged) = (record(&world, FIRST), record(&world, FIRST));
+    damaged["data"] = 7.into();
+    put_items(&world, &[damaged]).await;
+    world.eb().set_health(FIRST, Health::Yellow);
+    task(&world, "resync").await;
+    let is_told = async || world.cli("status app0").await.out.contains("is held up");
+    assert!(is_told().await);
+    put_items(&world, &[sound]).await;
+    task(&world, "resync").await;
+    assert!(!is_told().await);
 }
 
 #[tokio::test(start_paused = true)]

@@ -49,7 +49,7 @@ fn schedule() -> Value {
 }
 
 async fn clean(world: &World) {
-    world.invoke(Function::Cleanup, schedule()).await.unwrap();
+    world.clean_up().await;
     world.settle().await;
 }
 
