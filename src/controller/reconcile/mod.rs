@@ -202,7 +202,7 @@ async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
 }
 
 async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
-    let objects = objects(cx, "").await?;
+    let (now, objects) = (cx.now(), objects(cx, "").await?);
     let apps = known_applications(cx, &objects).await?;
     let (mut outcome, mut calm) = (Ok(()), Vec::new());
     for app in apps {
@@ -217,7 +217,7 @@ async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     }
     let existing: BTreeSet<_> =
         cx.beanstalk.applications(None).await?.into_iter().map(|a| a.name).collect();
-    let (now, mut versions) = (cx.now(), BTreeMap::<_, Vec<_>>::new());
+    let mut versions: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for version in cx.beanstalk.versions(None).await? {
         versions.entry(version.app.clone()).or_default().push(version);
     }
