@@ -107,6 +107,16 @@ impl HealthAssessment {
     }
 }
 
+/// Whether bad health may be only the passing Red of a change of ours that has had its verdict. That
+/// must not excuse the next change, which would then never be rolled back.
+pub fn is_echo(cx: EnvInput, EnvRecord { health, rollout, .. }: &EnvRecord) -> bool {
+    let is_recent = |env: &Environment| {
+        cx.now < health.changed + UPDATE_LIMIT
+            && cx.now < env.updated.max(health.changed) + health.policy.grace
+    };
+    rollout.is_at_rest() && health.healthy_since.is_some() && cx.env.is_some_and(is_recent)
+}
+
 /// The verdict of an environment's watch. A failure comes with the causes that Beanstalk gives.
 pub fn judge_watch(
     cx: EnvInput,

@@ -4,7 +4,7 @@ use super::{classify::EnvState, decide::Step};
 use crate::{
     model::{Alert, DesiredVersion, EnvRecord, EnvVersions, Kind, Notice, Subject, topic},
     plan::{
-        health::HealthAssessment,
+        health::{HealthAssessment, is_echo},
         input::EnvInput,
         messages::{about, describe, refusal, repair_stopped},
         output::{Action, Output},
@@ -27,7 +27,8 @@ pub fn apply(cx: EnvInput, state: &EnvState, step: Step, record: &mut EnvRecord,
         Step::Start(change, action) => {
             // More alarms may yet follow the one that has failed a change.
             let is_alarmed = record.health.alarmed == cx.now && record.rollout.owes();
-            let unhealthy = is_alarmed || HealthAssessment::of(cx.env, record).is_harmed();
+            let is_harmed = HealthAssessment::of(cx.env, record).is_harmed();
+            let unhealthy = is_alarmed || (is_harmed && !is_echo(cx, record));
             record.origin = change.origin().cloned();
             record.rollout.intend(*change, cx.now, cx.input.deadline, unhealthy);
             out.action = Some(action);

@@ -438,3 +438,20 @@ async fn an_override_outlives_a_manifest_that_is_missing_during_the_first_update
     world.minutes(6).await;
     assert_eq!(world.env("shop-prod").variable("OWN"), Some("kept"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_version_sent_in_the_passing_red_of_a_good_change_is_rolled_back() {
+    // After the grace, Red is no longer that change's echo but an outage, which v2 did not cause.
+    for (pause, expected) in [(3, &["v1", "v2", "v1"][..]), (9, &["v1", "v2"])] {
+        let world = World::new(&["shop-prod"]).await;
+        world.manifest("environments: {shop-prod: {follow: '*', health: {watch: 0s, grace: 5m}}}");
+        world.upload("v1");
+        world.minutes(pause).await;
+        assert_eq!(world.said("Rollout Succeeded").len(), 1);
+        world.eb().set_health("shop-prod", Health::Red);
+        world.eb().on_label("v2", Ending::Turns(Health::Red, Duration::ZERO));
+        world.upload("v2");
+        world.minutes(15).await;
+        assert_eq!(world.updates("shop-prod"), expected);
+    }
+}
