@@ -47,6 +47,8 @@ pub struct Output {
     pub is_settled: bool,
     /// Whether a gate keeps a change back.
     pub is_gated: bool,
+    /// Whether the settings that it holds have just failed their watch.
+    pub has_bad_settings: bool,
     /// The upkeep that it lacks.
     pub task: Option<Task>,
     pub currency: Option<Currency>,

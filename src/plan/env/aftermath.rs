@@ -27,7 +27,7 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
                 " Whatever arrived stays for now on this idle side, which has no users".into()
             }
             Some(Subject::Version) => of_version(cx, record, &obstacle),
-            Some(Subject::Settings) => of_settings(cx, record, &obstacle)?,
+            Some(Subject::Settings) => of_settings(cx, record, &obstacle, out.has_bad_settings)?,
             Some(Subject::Platform) => of_platform(cx, record, &obstacle),
             Some(Subject::Restart) => " A restart cannot be taken back. If a secret is at fault, put its earlier value back".into(),
             _ => String::new(),
@@ -59,14 +59,18 @@ fn of_version(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> String {
     }
 }
 
-fn of_settings(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> Result<String> {
+fn of_settings(cx: EnvInput, record: &EnvRecord, obstacle: &str, are_held: bool) -> Result<String> {
     let EnvRecord { rollout, settings, .. } = record;
+    // The record forgets a failure once other settings are desired, though those may have to wait.
+    let are_replaced =
+        rollout.operation().is_some_and(|op| matches!(op.change, Change::Settings(_)));
+    let stay = settings.failure.iter().any(|it| it.applied) || (are_held && !are_replaced);
     let command = format!("`beanpole rollback {} --settings`", cx.name);
     Ok(if rollout.operation().is_some_and(|op| op.change.is_revert()) {
         format!(" Rolling back the settings.{}", compose_revert(cx, settings, "")?.rest)
     } else if rollout.pending_revert().is_some() {
         format!(" The rollback has to wait{}. {command} passes a suspension", because(obstacle))
-    } else if policy(cx) != RollbackPolicy::All && settings.failure.iter().any(|it| it.applied) {
+    } else if policy(cx) != RollbackPolicy::All && stay {
         format!(" The settings stay, since `rollback` is not `true`. {command} puts them back")
     } else {
         String::new()

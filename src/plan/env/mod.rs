@@ -52,7 +52,7 @@ impl<'a> EnvPlanner<'a> {
     pub fn sync(input: &'a PlanInput, name: &'a EnvName, entry: Option<&'a Entry>) -> Result<Self> {
         let cx = input.about(name, entry);
         let mut record = input.records.env(name).value;
-        let out = Output { notices: sync::sync(cx, &mut record)?, ..Output::default() };
+        let out = sync::sync(cx, &mut record)?;
         Ok(Self { cx, record, out })
     }
 

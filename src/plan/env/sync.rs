@@ -5,8 +5,8 @@ use std::mem;
 use super::outcome::{settle_operation, settle_watch};
 use crate::{
     model::{
-        EnvRecord, Environment, Identity, Kind, MAX_KEEP_PER_ENVIRONMENT, Notice, Retired, Spells,
-        Status, Subject, TICK, topic,
+        Change, EnvRecord, Environment, Identity, Kind, MAX_KEEP_PER_ENVIRONMENT, Notice, Phase,
+        Retired, Spells, Status, Subject, TICK, topic,
     },
     plan::{
         alarms::AlarmReading,
@@ -14,11 +14,12 @@ use crate::{
         input::{EnvInput, Result},
         limit::{UPDATE_LIMIT, update_limit},
         messages::announce,
+        output::Output,
     },
 };
 
-/// Returns the notices of what has happened.
-pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
+/// Returns what has happened.
+pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     if let Some(entry) = cx.entry {
         record.health.policy.clone_from(&entry.health);
         // A pair's alarms speak of the side that has the users.
@@ -35,11 +36,15 @@ pub fn sync(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<Notice>> {
     note_health(cx, record);
     let alarms = AlarmReading::about(cx, record)?;
     record.health.count_alarms(cx.now, alarms.firing.is_some(), alarms.doubt.is_some());
-    notices.extend(settle_watch(cx, record)?.into_iter().map(announce));
+    let watched = settle_watch(cx, record)?;
+    let has_bad_settings = watched.iter().any(|event| {
+        matches!(event, (change @ Change::Settings(_), Phase::Failed(_)) if !change.is_revert())
+    });
+    notices.extend(watched.into_iter().map(announce));
     note_good(cx, record);
     note_platform(cx, record);
     cx.entry.inspect(|entry| record.rollout.keep_to(entry.rollback));
-    Ok(notices)
+    Ok(Output { notices, has_bad_settings, ..Output::default() })
 }
 
 /// Notes which environment has the name. A new id is a new one, and the old keeps its references.

@@ -64,7 +64,8 @@ fn sync_records_what_has_happened() {
     ];
     check(cases, |s| {
         s.with(|cx, record| {
-            let events = variants(sync(cx, record).unwrap().iter().map(|notice| notice.event));
+            let events =
+                variants(sync(cx, record).unwrap().notices.iter().map(|notice| notice.event));
             let EnvRecord { identity, versions, rollout, .. } = record;
             let parts = [
                 ("good", list(&versions.good)),

@@ -11,7 +11,7 @@ use super::{
     requests::VARIABLES,
     run::{cleanup, resync},
 };
-use crate::world::World;
+use crate::world::{World, assert_said};
 
 /// With no trail, only a resync learns what others have done.
 async fn without_trail(environments: &[&str]) -> World {
@@ -454,4 +454,20 @@ async fn a_bad_version_sent_in_the_passing_red_of_a_good_change_is_rolled_back()
         world.minutes(15).await;
         assert_eq!(world.updates("shop-prod"), expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn harmful_settings_are_said_to_stay_though_the_template_has_moved_on() {
+    let world = World::new(&["shop-prod"]).await;
+    world.template("web", &[("MODE", "a")]);
+    world.manifest("environments: {shop-prod: {template: web, rollback: version}}");
+    world.minutes(6).await;
+    world.eb().on_value(VARIABLES, "MODE", "b", Ending::Turns(Health::Red, Duration::ZERO));
+    world.template("web", &[("MODE", "b")]);
+    world.minutes(3).await;
+    assert_eq!(world.cli("freeze shop-prod").await.code, 0);
+    world.template("web", &[("MODE", "c")]);
+    world.minutes(8).await;
+    assert_eq!(world.env("shop-prod").variable("MODE"), Some("b"));
+    assert_said(&world, "Rollout Failed", "The settings stay");
 }
