@@ -134,11 +134,17 @@ impl Checker {
         };
         let taken = others.iter().filter(has_a_turn).count();
         let is_staged = self.entry_of(name).after;
-        let is_proven = |first: &Environment| {
-            self.pasts[&first.id].kept.ran.get(to).is_some_and(|at| *at + SOAK <= call.time)
+        let has_soaked = |other: &Environment, fits: &dyn Fn(&str) -> bool| {
+            let mut ran = self.pasts[&other.id].kept.ran.iter();
+            ran.any(|(it, at)| fits(it) && *at + SOAK <= call.time)
+        };
+        // Of two sources on different versions, the earlier version goes.
+        let is_proven = || {
+            has_soaked(&others[0], &|it| patch(it) >= patch(to))
+                && others.iter().any(|other| has_soaked(other, &|it| it == to))
                 && !is_bad
         };
-        let is_early = is_staged && !is_proven(&others[0]);
+        let is_early = is_staged && !is_proven();
         if is_early || taken >= self.current().max_parallel {
             let why =
                 format!("{name} was sent platform {to}: {taken} before it, too soon {is_early}");
