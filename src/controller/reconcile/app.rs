@@ -215,8 +215,9 @@ impl Pass<'_> {
             let (began, members) = (cx.now(), target.members.iter().cloned());
             let is_late = began > snapshot.at + FRESH || self.hands_over(&target.name, rest);
             let is_stale = (place > 0 || !first) && is_late;
+            let was_failing = target.is_failing(&snapshot.records);
             // It is due, so a later tick tries it.
-            if self.hangs >= MAX_HANGS && target.is_failing(&snapshot.records) {
+            if self.hangs >= MAX_HANGS && was_failing {
                 continue;
             }
             if !cx.clock.has_time() || is_stale {
@@ -231,7 +232,9 @@ impl Pass<'_> {
                     rest.sequel.freed_turn |= next.freed_turn;
                     rest.sequel.wave_changed |= next.wave_changed;
                     rest.sequel.again |= next.again;
-                    rest.left.extend(members.filter(|_| next.again));
+                    // It came after those that wait for it, which are planned again with it.
+                    let has_recovered = was_failing && !target.is_failing(&snapshot.records);
+                    rest.left.extend(members.filter(|_| next.again || has_recovered));
                 }
                 Err(error) if error.is_conflict() => {
                     rest.sequel.again = true;

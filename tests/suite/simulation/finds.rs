@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use beanpole::sandbox::{
-    BUCKET, Delivery, Ending, Fault, Function, Health, NewEnvironment, Pause, Service, Setup, Shown,
+    BUCKET, Call, Delivery, Ending, Fault, Function, Health, NewEnvironment, Pause, Service, Setup,
+    Shown,
 };
 use serde_json::json;
 
@@ -470,4 +471,24 @@ async fn harmful_settings_are_said_to_stay_though_the_template_has_moved_on() {
     world.minutes(8).await;
     assert_eq!(world.env("shop-prod").variable("MODE"), Some("b"));
     assert_said(&world, "Rollout Failed", "The settings stay");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_follows_at_once_when_the_one_before_it_gets_over_an_error() {
+    let world = World::new(&["shop-stage", "shop-prod"]).await;
+    world.manifest(
+        "environments: {shop-stage: {follow: '*'}, shop-prod: {promote: shop-stage, soak: 0s}}",
+    );
+    world.upload("v1");
+    world.minutes(2).await;
+    let has_verdict = |call: &Call| {
+        call.operation == "TransactWriteItems"
+            && call.params.to_string().contains("Rollout Succeeded")
+    };
+    world.faults(move |call| has_verdict(call).then_some(Fault::Denied));
+    world.minutes(4).await;
+    assert!(world.updates("shop-prod").is_empty());
+    world.stop_faults();
+    world.minutes(2).await;
+    assert_eq!(world.updates("shop-prod"), ["v1"]);
 }
