@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
+use aws_sdk_dynamodb::types::AttributeValue;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use beanpole::sandbox::{BUCKET, Delivery, Durations, Sandbox, TABLE};
+use flate2::read::GzDecoder;
 use serde_json::{Value, from_value, json};
 
 use super::{lines, listing, stage::Stage};
@@ -15,10 +18,11 @@ use super::{lines, listing, stage::Stage};
 pub struct Fixture {
     pub path: PathBuf,
     /// What was done to Beanstalk and the bucket, by the release or by others, and in which
-    /// millisecond of the scene. The `copy` steps are the objects under `.beanpole/`.
+    /// millisecond of the scene. The `copy` and `object` steps are the release's own objects.
     pub journal: Vec<(u64, String)>,
     /// The ids that AWS gave out, by what they identify.
     pub ids: BTreeMap<String, String>,
+    /// The ledger. Gzipped `data` is in base64, and keeps the ids that it was recorded with.
     pub items: Vec<Value>,
     /// Further steps, and their outcome when the release itself carried on.
     pub sequels: Vec<(Vec<String>, Vec<String>)>,
@@ -108,7 +112,25 @@ pub fn ids(sandbox: &Sandbox) -> BTreeMap<String, String> {
 pub async fn put_items(sandbox: &Sandbox, items: &[Value]) {
     let db = aws_sdk_dynamodb::Client::new(&sandbox.config("stage"));
     for item in items {
-        let item = serde_dynamo::to_item(item).unwrap();
-        db.put_item().table_name(TABLE).set_item(Some(item)).send().await.unwrap();
+        let mut put = db.put_item().set_item(Some(serde_dynamo::to_item(item).unwrap()));
+        if let Some(bytes) = gzipped_data(item) {
+            put = put.item("data", AttributeValue::B(bytes.into()));
+        }
+        put.table_name(TABLE).send().await.unwrap();
     }
+}
+
+/// The bytes of an item's `data`, if that is gzipped. Every gzip begins with `H4sI` in base64.
+pub fn gzipped_data(item: &Value) -> Option<Vec<u8>> {
+    let text = item["data"].as_str().filter(|text| text.starts_with("H4sI"))?;
+    Some(BASE64_STANDARD.decode(text).unwrap())
+}
+
+/// The item, with its `data` as plain JSON.
+pub fn unpacked(item: &Value) -> Value {
+    let mut item = item.clone();
+    if let Some(bytes) = gzipped_data(&item) {
+        item["data"] = serde_json::from_reader(GzDecoder::new(&*bytes)).unwrap();
+    }
+    item
 }

@@ -36,18 +36,25 @@ pub async fn of(stage: &mut Stage, steps: &[String]) -> Vec<String> {
     lines
 }
 
-/// Whether beanpole asked Beanstalk or S3 to change something. Saving earlier values changes nothing.
-pub fn is_change(call: &Call) -> bool {
+/// Whether beanpole asked Beanstalk or S3 to write something.
+pub fn is_write(call: &Call) -> bool {
     matches!(call.service, Service::Beanstalk | Service::S3)
-        && !call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/"))
         && !call.is_read()
         && call.caller != "stage"
+}
+
+/// Whether it is a write that a user would notice. Saving earlier values is not.
+fn is_change(call: &Call) -> bool {
+    is_write(call) && !call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/"))
 }
 
 fn describe(call: &Call) -> String {
     let lists = ["OptionSettings", "OptionsToRemove"].map(|name| &call.params[name]);
     let options = lists.into_iter().flat_map(each).map(|option| &option["OptionName"]);
-    let names = ["EnvironmentName", "VersionLabel"].map(|name| &call.params[name]);
+    let mut names = vec![&call.params["EnvironmentName"], &call.params["VersionLabel"]];
+    if call.operation == "UpdateEnvironment" {
+        names.push(&call.params["PlatformArn"]);
+    }
     format!("{} {}", call.operation, words(names.into_iter().chain(options))).trim().into()
 }
 

@@ -1,7 +1,7 @@
 //! Adds a release's folder, by running the current code through every scene:
 //!
 //! ```sh
-//! RELEASE=0.2.0 cargo test --test suite released::record -- --ignored
+//! RELEASE=0.3.0 cargo test --test suite released::record -- --ignored
 //! ```
 
 use std::{
@@ -12,7 +12,8 @@ use std::{
     time::SystemTime,
 };
 
-use beanpole::sandbox::{Call, Outcome};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use beanpole::sandbox::{BUCKET, Call, Outcome, Sandbox};
 use serde_json::{Value, json};
 
 use super::{
@@ -43,8 +44,8 @@ async fn record(scene: &Scene, folder: &Path) -> Fixture {
     let millis = move |time: SystemTime| time.duration_since(start).unwrap().as_millis() as u64;
     let journal = Arc::new(Mutex::new(Vec::new()));
     let shared = journal.clone();
-    stage.world.observe(move |_, call| {
-        shared.lock().unwrap().extend(as_step(call).map(|step| (millis(call.time), step)));
+    stage.world.observe(move |sandbox, call| {
+        shared.lock().unwrap().extend(as_step(sandbox, call).map(|step| (millis(call.time), step)));
     });
     for step in &scene.steps {
         if !Stage::runs_beanpole(step) {
@@ -66,19 +67,35 @@ async fn record(scene: &Scene, folder: &Path) -> Fixture {
 }
 
 /// The step that has the effect of one of beanpole's calls.
-fn as_step(call: &Call) -> Option<String> {
-    if !outcome::is_change(call) || call.outcome != Outcome::Ok {
+fn as_step(sandbox: &Sandbox, call: &Call) -> Option<String> {
+    if !outcome::is_write(call) || call.outcome != Outcome::Ok {
         return None;
     }
     Some(match &*call.operation {
         "CopyObject" => format!("copy {} {}", call.param("Key")?, call.param("CopySource")?),
+        "PutObject" => object_step(sandbox, call.param("Key")?),
+        "DeleteObject" if call.param("VersionId").is_none() => {
+            format!("remove {}", call.param("Key")?)
+        }
         "DeleteObject" => format!("erase {}", call.param("Key")?),
         operation => format!("call {operation} {}", call.params),
     })
 }
 
+/// The step that writes an object again, with the same bytes and metadata.
+fn object_step(sandbox: &Sandbox, key: &str) -> String {
+    let object = sandbox.object(BUCKET, key).unwrap();
+    let mut content = json!({ "metadata": object.metadata });
+    match str::from_utf8(&object.body) {
+        Ok(text) => content["text"] = text.into(),
+        Err(_) => content["base64"] = BASE64_STANDARD.encode(&object.body).into(),
+    }
+    format!("object {key} {content}")
+}
+
 /// What sets an item of history apart. One of each shape is enough.
 fn history_shape(item: &Value) -> Option<String> {
     let notice = item["data"].as_object().filter(|_| item.get("ttl").is_some())?;
-    Some(json!([notice["event"], notice.get("change"), Vec::from_iter(notice.keys())]).to_string())
+    let keys = Vec::from_iter(notice.keys().filter(|key| !notice[*key].is_null()));
+    Some(json!([notice["event"], notice.get("change"), keys]).to_string())
 }

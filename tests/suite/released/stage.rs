@@ -1,15 +1,17 @@
 //! Scenes: scripts of what people, Beanstalk and the network do to a sandbox, one step a line.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fs, time::Duration};
 
 use aws_sdk_s3::types::ChecksumAlgorithm;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use beanpole::{
     local,
     sandbox::{
         BUCKET, Ending, Fault, Function, Health, NewEnvironment, OptionKey, Setup, Shown, Tier,
     },
 };
-use serde_json::json;
+use serde_json::{Value, from_value, json};
+use tempfile::TempDir;
 
 use super::{lines, listing, root, stem};
 use crate::world::{STACK, World, bundle};
@@ -52,6 +54,8 @@ pub struct Stage {
     pub world: World,
     entries: BTreeMap<String, String>,
     top: String,
+    /// The operator's folder, which steps call `$DIR`.
+    folder: TempDir,
     /// Each fault, with the operation that it strikes and some text of the call's parameters.
     faults: Vec<(Fault, String, String)>,
 }
@@ -62,7 +66,14 @@ impl Stage {
         let mut setup = Setup::default();
         setup.parameters.insert("ObserveOnly".into(), (first == "observe-only").to_string());
         let world = World::with(setup, &[]).await;
-        Self { world, entries: BTreeMap::new(), top: String::new(), faults: Vec::new() }
+        let folder = tempfile::tempdir().unwrap();
+        Self { world, entries: BTreeMap::new(), top: String::new(), folder, faults: Vec::new() }
+    }
+
+    /// The step, with what `$VARS`, `$STACK` and `$DIR` stand for.
+    pub fn expand(&self, step: &str) -> String {
+        let folder = self.folder.path().to_str().unwrap();
+        step.replace("$VARS", VARIABLES).replace("$STACK", STACK).replace("$DIR", folder)
     }
 
     /// Whether the step runs beanpole. Every other step can be taken without it.
@@ -77,7 +88,7 @@ impl Stage {
     }
 
     pub async fn take(&mut self, step: &str) {
-        let step = step.replace("$VARS", VARIABLES).replace("$STACK", STACK);
+        let step = self.expand(step);
         let (verb, all) = split(&step);
         let (first, rest) = split(all);
         let (world, eb) = (&self.world, self.world.eb());
@@ -114,7 +125,19 @@ impl Stage {
             "put" => _ = world.put_object(first, rest.to_owned()),
             "zip" => _ = world.put_object(first, local::zip(&[(rest, "")])),
             "upload" => all.split(' ').for_each(|label| world.upload(label)),
-            "described" | "copy" | "erase" => self.call_s3(verb, first, rest).await,
+            "wide" => _ = world.put_object(first, wide_template(rest)),
+            "remove" => world.delete_object(first),
+            "described" | "object" | "copy" | "erase" => self.call_s3(verb, first, rest).await,
+
+            // The operator's folder.
+            "file" => self.write_file(first, rest.as_bytes()),
+            "bundle" => self.write_file(first, &bundle(rest)),
+
+            // `expect ENV VARIABLE [VALUE]` checks a value, which no outcome shows.
+            "expect" => {
+                let (name, value) = split(rest);
+                assert_eq!(world.env(first).variable(name).unwrap_or_default(), value, "{step}");
+            }
 
             // What others do in Beanstalk.
             "env" => all.split(' ').for_each(|name| _ = eb.add_environment(add(name))),
@@ -127,6 +150,12 @@ impl Stage {
                 let key = OptionKey::new(VARIABLES, split(rest).0);
                 eb.edit(first, |env| _ = env.options.insert(key, split(rest).1.into()));
             }
+            "option" => {
+                let (option, value) = split(rest);
+                let (namespace, name) = option.rsplit_once(':').unwrap();
+                let key = OptionKey::new(namespace, name);
+                eb.edit(first, |env| _ = env.options.insert(key, value.into()));
+            }
             "call" => _ = eb.call(first, rest.parse().unwrap()).unwrap(),
             "terminate" => {
                 eb.call("TerminateEnvironment", json!({ "EnvironmentName": first })).unwrap();
@@ -138,6 +167,11 @@ impl Stage {
             "processing" => eb.on_processing(first, ending(rest)),
             "finish" => eb.finish(first),
             "red" => eb.set_health(first, Health::Red),
+            "green" => eb.set_health(first, Health::Green),
+            "jam" => eb.jam(first, true),
+            "unjam" => eb.jam(first, false),
+            "platform" => eb.release_platform(first),
+            "branch" => eb.set_branch_state(branch_state(first)),
             "quota" => world.switch(|switches| switches.version_quota = first.parse().unwrap()),
             "show-new-labels" => world.switch(|s| s.label_while_updating = Shown::New),
             "stale-saved-files" => world.switch(|s| s.api_edit_rewrites_file = false),
@@ -149,6 +183,11 @@ impl Stage {
                 });
             }
             "observe-only" => {}
+
+            // Secrets and alarms.
+            "rotate" => world.rotate(first),
+            "alarm" => world.set_alarm(first, true),
+            "ok" => world.set_alarm(first, false),
 
             // `fault KIND OPERATION [TEXT]` lasts until `calm`.
             "fault" => {
@@ -169,6 +208,12 @@ impl Stage {
         self.world.manifest(&format!("{}\nenvironments:\n{entries}", self.top));
     }
 
+    fn write_file(&self, path: &str, content: &[u8]) {
+        let path = self.folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
     fn set_faults(&self) {
         let faults = self.faults.clone();
         self.world.faults(move |call| {
@@ -181,13 +226,24 @@ impl Stage {
         });
     }
 
-    /// `described KEY DESCRIPTION`, `copy KEY SOURCE`, or `erase KEY`, which leaves no version.
+    /// The verbs are `described KEY DESCRIPTION`, `object KEY JSON`, `copy KEY SOURCE`, and
+    /// `erase KEY`, which leaves no version. The JSON has `metadata`, and `text` or `base64`.
     async fn call_s3(&self, verb: &str, key: &str, rest: &str) {
         let s3 = aws_sdk_s3::Client::new(&self.world.config("stage"));
         match verb {
             "described" => {
                 let put = s3.put_object().bucket(BUCKET).key(key).metadata("description", rest);
                 put.body(bundle(key).into()).send().await.unwrap();
+            }
+            "object" => {
+                let mut object: Value = rest.parse().unwrap();
+                let body = match object["text"].as_str() {
+                    Some(text) => text.into(),
+                    None => BASE64_STANDARD.decode(object["base64"].as_str().unwrap()).unwrap(),
+                };
+                let metadata = from_value(object["metadata"].take()).unwrap();
+                let put = s3.put_object().bucket(BUCKET).key(key).set_metadata(metadata);
+                put.body(body.into()).send().await.unwrap();
             }
             "copy" => {
                 let copy = s3.copy_object().bucket(BUCKET).key(key).copy_source(rest);
@@ -206,6 +262,20 @@ impl Stage {
 /// The first word, and the rest.
 fn split(text: &str) -> (&str, &str) {
     text.split_once(' ').unwrap_or((text, ""))
+}
+
+/// A template of many options, given as `COUNT NAME_LENGTH NAMESPACE`.
+fn wide_template(shape: &str) -> String {
+    let (count, rest) = split(shape);
+    let (length, namespace) = split(rest);
+    let (count, length): (usize, usize) = (count.parse().unwrap(), length.parse().unwrap());
+    let options: Value = (0..count).map(|number| (format!("{number:N>length$}"), "1")).collect();
+    json!({ "OptionSettings": { namespace: options } }).to_string()
+}
+
+fn branch_state(word: &str) -> &'static str {
+    let state = ["Beta", "Deprecated", "Retired"].into_iter().find(|state| *state == word);
+    state.unwrap_or_else(|| panic!("no such state: {word}"))
 }
 
 fn ending(word: &str) -> Ending {

@@ -1,7 +1,7 @@
 //! The names that scripts, manifests, event rules and stacks rely on. Names may be added, and none
 //! may go.
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
 
 use beanpole::cli::Cli;
 use clap::{Command, CommandFactory};
@@ -13,7 +13,7 @@ use super::{
     releases, root,
     stage::{Scene, Stage},
 };
-use crate::world::{World, bundle};
+use crate::world::World;
 
 /// The keys whose values come from a fixed set, which scripts may test.
 const CHOICES: [&str; 9] =
@@ -52,8 +52,10 @@ impl Surface {
             let reason = reason.unwrap_or_default();
             for (key, value) in object {
                 let path = format!("{path}{reason}.{key}");
-                let is_prose = path.ends_with("(in-flight).change");
-                if CHOICES.contains(&key.as_str()) && !value.is_null() && !is_prose {
+                let is_free_text = path.ends_with("(in-flight).change")
+                    || path.ends_with("(unapproved).change")
+                    || (key == "reason" && object.contains_key("actor"));
+                if CHOICES.contains(&key.as_str()) && !value.is_null() && !is_free_text {
                     self.0.insert(format!("{path} = {}", word(value)));
                 }
                 if key != "origins" {
@@ -89,13 +91,10 @@ impl Surface {
 
     /// The commands of `commands.txt`, among the steps that give them something to say.
     async fn add_other_outputs(&mut self) {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("app.zip"), bundle("app")).unwrap();
         let mut stage = Stage::new("").await;
         for step in lines(&root().join("commands.txt")) {
-            let step = step.replace("$DIR", folder.path().to_str().unwrap());
             match step.strip_prefix("cli ") {
-                Some(args) => self.add_output(&stage.world, args).await,
+                Some(args) => self.add_output(&stage.world, &stage.expand(args)).await,
                 None => stage.take(&step).await,
             }
         }
