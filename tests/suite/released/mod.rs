@@ -8,7 +8,7 @@
 //! | `RELEASE/NAME.jsonl` | What that release had stored by then, and what it went on to do |
 //! | `RELEASE/surface.txt` | The names that users of that release may rely on |
 //! | `commands.txt`, `files/` | Commands and files that show the rest of those names |
-//! | `format-1.txt` | Every field and variant of ledger format 1 |
+//! | `format-N.txt` | Every field and variant of ledger format N |
 //!
 //! Never edit a release's folder. `record.rs` adds one. These tests see only what AWS and a user
 //! would, except for the typed reads in `opening.rs`.
@@ -31,6 +31,9 @@ pub use fixture::put_items;
 
 /// The release that defined ledger format 1, at commit d841a4b.
 const FIRST: &str = "0.1.0";
+
+/// The release that defined ledger format 2, at commit fe85775.
+const SECOND: &str = "0.2.0";
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released")

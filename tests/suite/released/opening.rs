@@ -4,7 +4,7 @@ use beanpole::sandbox::{BUCKET, TABLE};
 use serde_json::{Value, json};
 
 use super::{
-    fixture::{Fixture, put_items},
+    fixture::{Fixture, put_items, unpacked},
     lines, releases, root,
 };
 use crate::world::World;
@@ -12,7 +12,9 @@ use crate::world::World;
 /// What the current code reads at a key, or in its partition, as a list in the stored shape.
 async fn read(world: &World, pk: &str, sk: &str) -> Value {
     use beanpole::{
+        aws::Pace,
         controller::Controller,
+        ledger::Pacer,
         model::{name::*, record::*},
     };
     let ledger = Controller::new(&world.config("operator"), BUCKET, TABLE, false).ledger;
@@ -25,14 +27,29 @@ async fn read(world: &World, pk: &str, sk: &str) -> Value {
         "ENV" => json!([ledger.get::<EnvRecord>(app, sk).await.unwrap().value]),
         "UPLOAD" => json!([ledger.get::<UploadRecord>(app, sk).await.unwrap().value]),
         "VERSION" => json!([ledger.get::<VersionRecord>(app, sk).await.unwrap().value]),
+        "FAULT" => json!([ledger.get::<FaultRecord>(app, sk).await.unwrap().value]),
+        "APPLY" => json!([ledger.get::<ApplyRecord>(app, sk).await.unwrap().value]),
+        "WITNESS" => json!([ledger.get::<WitnessRecord>(app, sk).await.unwrap().value]),
+        "BRANCH" => json!([ledger.get::<BranchRecord>(app, sk).await.unwrap().value]),
+        // The record is private, and shows in how long a call is made to wait.
+        "PACE" => {
+            let wait = Pacer::new(ledger.clone()).book(false).await;
+            json!([{ "next": ledger.clock.now() + wait }])
+        }
+        // Only the keys of a queue are ever read.
+        "QUEUE" => {
+            let app = App::known(app);
+            let names = ledger.next_in_turn(&app, None, 100).await.unwrap();
+            let due = |name| json!(Due::Environment { app: app.clone(), name, at: IN_TURN });
+            names.into_iter().map(due).collect()
+        }
         "DUE" => json!(Vec::from_iter(ledger.due().await.unwrap().records.into_values())),
         "HISTORY" => {
             json!(ledger.history(&App::known(app), &[EnvName::known(env)], "").await.unwrap())
         }
-        _ => {
+        "TALLY" => {
             let counters = ledger.counters(&App::known(app)).await.unwrap();
             let mut item = json!({
-                "pk": pk, "sk": sk, "v": 1,
                 "uploads": counters.uploads, "taking": counters.taking, "stopped": counters.stopped,
             });
             counters
@@ -41,7 +58,18 @@ async fn read(world: &World, pk: &str, sk: &str) -> Value {
                 .for_each(|(env, stops)| item[format!("stop:{env}")] = json!(stops));
             json!([item])
         }
+        _ => panic!("no such kind of item: {pk}"),
     }
+}
+
+/// What an item stores: its `data`, or the attributes of a tally.
+fn content(item: &Value) -> Value {
+    let mut item = unpacked(item);
+    if item["sk"] != "tally" {
+        return item["data"].take();
+    }
+    item.as_object_mut().unwrap().retain(|name, _| !["pk", "sk", "v"].contains(&name.as_str()));
+    item
 }
 
 /// Whether all that was stored is in what was read, which may have gained fields.
@@ -68,8 +96,8 @@ async fn every_item_opens_whole() {
         for item in &items {
             let (pk, sk) = (item["pk"].as_str().unwrap(), item["sk"].as_str().unwrap());
             let candidates = read(&world, pk, sk).await;
-            let stored = if pk.starts_with("TALLY") { item } else { &item["data"] };
-            let opens = |read| stored.is_null() || survives(stored, read);
+            let stored = content(item);
+            let opens = |read| stored.is_null() || survives(&stored, read);
             assert!(
                 candidates.as_array().unwrap().iter().any(opens),
                 "{item}\nwas read as\n{candidates}"

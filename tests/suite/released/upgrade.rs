@@ -3,7 +3,12 @@
 use beanpole::sandbox::Function;
 use serde_json::Value;
 
-use super::{fields, fixture::Fixture, outcome, releases, stage::Scene};
+use super::{
+    FIRST, fields,
+    fixture::{Fixture, unpacked},
+    outcome, releases,
+    stage::Scene,
+};
 
 macro_rules! scenes {
     ($($name:ident)*) => {
@@ -28,8 +33,9 @@ macro_rules! scenes {
 }
 
 scenes! {
-    broken deletions deploys drift files holds launches observing overdue owed pairs promotions
-    quota refusals rollbacks settings stopped swaps uploads waves
+    alarms applying broken cursor deletions deploys draining drift faults files gates holds large
+    launches lease observing overdue owed pairs platforms promotions quota refusals restarts reverts
+    rollbacks settings sources splits stopped swaps turns uploads waves
 }
 
 /// Each release's recording of a scene.
@@ -40,8 +46,8 @@ fn fixtures(scene: &str) -> Vec<Fixture> {
     fixtures
 }
 
-/// A release's line, with what it failed to say: that a suspension matters under a broken manifest,
-/// and that the functions are denied an environment's settings.
+/// A line of the first release's, with what it failed to say: that a suspension matters under a
+/// broken manifest, and that the functions are denied an environment's settings.
 fn corrected(scene: &str, line: &str) -> String {
     match (scene, line) {
         ("broken", _) if line.ends_with("broken-file") => format!("{line} suspended"),
@@ -57,7 +63,10 @@ async fn goes_on(scene: &str) {
         for (steps, expected) in &fixture.sequels {
             let mut stage = fixture.restore().await;
             let mut extra = outcome::of(&mut stage, steps).await;
-            let mut missing: Vec<_> = expected.iter().map(|line| corrected(scene, line)).collect();
+            let mut missing = expected.clone();
+            if fixture.path.parent().unwrap().ends_with(FIRST) {
+                missing = expected.iter().map(|line| corrected(scene, line)).collect();
+            }
             missing.retain(|line| {
                 extra.iter().position(|it| it == line).map(|at| extra.remove(at)).is_none()
             });
@@ -66,16 +75,19 @@ async fn goes_on(scene: &str) {
                 "{}, then {steps:?}\nmissing: {missing:#?}\nunexpected: {extra:#?}",
                 fixture.path.display(),
             );
-            fields::assert_format_1_is_kept(&stage.world);
+            fields::assert_formats_are_kept(&stage.world);
         }
     }
 }
 
-/// The stored digest of the last comparison is recognised, so an event costs no such read.
+/// The stored digest of the last comparison is recognised, so an event costs no such read, unless
+/// settings are being sent or put back.
 async fn reads_no_settings(scene: &str) {
     let is_compared = |item: &&Value| {
-        let record = &item["data"];
-        !record["settings"]["seen"].is_null() && record["op"].is_null()
+        let record = &unpacked(item)["data"];
+        !record["settings"]["seen"].is_null()
+            && record["op"].is_null()
+            && record["revert"].is_null()
     };
     for fixture in fixtures(scene) {
         let world = fixture.restore().await.world;
