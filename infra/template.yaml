@@ -1425,7 +1425,7 @@ Outputs:
     Value: {Ref: ObserveOnly}
   Version:
     Description: The release of beanpole
-    Value: "0.2.0"
+    Value: "0.3.0"
   LedgerFormat:
     Description: The format that it writes. A release that reads only earlier ones is not installed over it
     Value: "2"

@@ -11,13 +11,13 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
     aws,
-    controller::{Controller, Function, handle},
+    controller::{Controller, Reply},
     model::RELEASE_MARK,
 };
 
 /// Serves invocations until Lambda ends the process. No call is made before the first.
 #[tokio::main(flavor = "current_thread")]
-pub async fn serve(function: Function) -> Result<(), Error> {
+pub async fn serve(handle: impl AsyncFn(&Controller, &Value) -> Reply) -> Result<(), Error> {
     // Only our own lines: the runtime's and the SDK's can quote a payload or a setting.
     let ours = Targets::new().with_target("beanpole", Level::INFO);
     let lines = fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
@@ -31,6 +31,7 @@ pub async fn serve(function: Function) -> Result<(), Error> {
         _ => return Err("BEANPOLE_OBSERVE_ONLY must be true or false".into()),
     };
     let cx = &Controller::new(&aws::loader().load().await, &bucket, &table, observe_only);
+    let handle = &handle;
     let invoke = |LambdaEvent { payload, context }: LambdaEvent<Value>| async move {
         let span =
             tracing::info_span!("invocation", request = context.request_id, release = RELEASE_MARK);
@@ -39,7 +40,7 @@ pub async fn serve(function: Function) -> Result<(), Error> {
         let deadline =
             Timestamp::try_from(context.deadline()).ok().filter(|deadline| *deadline > now);
         let deadline = deadline.unwrap_or(Timestamp::MAX).min(now + Duration::from_secs(900));
-        let result = handle(&cx.until(deadline), function, &payload).instrument(span).await;
+        let result = handle(&cx.until(deadline), &payload).instrument(span).await;
         if let Some(line) = embedded(&cx.take_metrics(), &cx.bucket.name, now) {
             println!("{line}");
         }

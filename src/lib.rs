@@ -5,8 +5,6 @@
 
 #[doc(hidden)]
 pub mod aws;
-#[cfg(all(test, feature = "sandbox"))]
-mod bounds;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -20,11 +18,14 @@ pub mod ledger;
 #[doc(hidden)]
 pub mod local;
 #[doc(hidden)]
-pub mod model;
+pub mod trigger;
+
 #[doc(hidden)]
-pub mod plan;
+pub use beanpole_core::{model, plan};
 #[cfg(feature = "sandbox")]
 #[doc(hidden)]
-pub mod sandbox;
+pub use beanpole_sandbox as sandbox;
+
+/// The stack's template, which `install` deploys and the sandbox is wired from.
 #[doc(hidden)]
-pub mod trigger;
+pub const STACK_TEMPLATE: &str = include_str!("../infra/template.yaml");

@@ -6,9 +6,14 @@ use jiff::Timestamp;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 use crate::{
-    controller::{Controller, Function, handle},
-    sandbox::{self, BUCKET, Sandbox, TABLE},
+    controller::{Controller, handle_cleanup, handle_reconcile, handle_register},
+    sandbox::{BUCKET, Function, Sandbox, Setup, TABLE},
 };
+
+/// Starts a sandbox with beanpole's stack in it, and no code in the functions.
+pub async fn start(setup: Setup) -> Sandbox {
+    Sandbox::start(crate::STACK_TEMPLATE, setup).await
+}
 
 /// Attaches the functions. Each calls under its own name: `register`, `reconcile` or `cleanup`.
 pub fn attach(sandbox: &Sandbox, observe_only: bool) {
@@ -19,16 +24,22 @@ pub fn attach(sandbox: &Sandbox, observe_only: bool) {
 
 /// Attaches the functions, with the controller that `make` gives for each name.
 pub fn attach_each(sandbox: &Sandbox, make: impl Fn(&str) -> Controller) {
-    for (slot, function, name) in [
-        (sandbox::Function::Register, Function::Register, "register"),
-        (sandbox::Function::Reconcile, Function::Reconcile, "reconcile"),
-        (sandbox::Function::Cleanup, Function::Cleanup, "cleanup"),
+    for (function, name) in [
+        (Function::Register, "register"),
+        (Function::Reconcile, "reconcile"),
+        (Function::Cleanup, "cleanup"),
     ] {
         let controller = make(name);
-        sandbox.attach(slot, move |payload, deadline| {
+        sandbox.attach(function, move |payload, deadline| {
             let controller =
                 controller.until(Timestamp::try_from(deadline).unwrap_or(Timestamp::MAX));
-            Box::pin(async move { handle(&controller, function, &payload).await })
+            Box::pin(async move {
+                match function {
+                    Function::Register => handle_register(&controller, &payload).await,
+                    Function::Reconcile => handle_reconcile(&controller, &payload).await,
+                    Function::Cleanup => handle_cleanup(&controller, &payload).await,
+                }
+            })
         });
     }
 }

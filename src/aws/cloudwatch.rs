@@ -89,7 +89,7 @@ mod tests {
     use crate::sandbox::{Fault, Sandbox, Service, Setup};
 
     async fn start() -> (Sandbox, CloudWatch) {
-        let sandbox = Sandbox::start(Setup::default()).await;
+        let sandbox = crate::local::start(Setup::default()).await;
         let cloudwatch = CloudWatch::new(&sandbox.config("test"));
         (sandbox, cloudwatch)
     }

@@ -1,5 +1,5 @@
-use beanpole::{controller::Function, lambda};
+use beanpole::{controller, lambda};
 
 fn main() -> Result<(), lambda_runtime::Error> {
-    lambda::serve(Function::Cleanup)
+    lambda::serve(controller::handle_cleanup)
 }

@@ -22,35 +22,51 @@ pub use files::{LoadedManifest, LocalFiles};
 pub use reconcile::snapshot::{Scope, Snapshot};
 use serde_json::{Value, json};
 
+use self::context::Failures;
 use crate::{
     aws::Error,
-    trigger::{self, Hint},
+    trigger::{self, Hint, Sighting},
 };
 
 /// The log target of messages that are meant for nobody.
 pub const IGNORED: &str = "beanpole::ignored";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Function {
+enum Function {
     Register,
     Reconcile,
     Cleanup,
 }
 
-/// Takes one payload. An SQS batch is answered with the messages that failed.
-pub async fn handle(cx: &Controller, function: Function, payload: &Value) -> Result<Value, String> {
+/// What a function returns to Lambda. An SQS batch is answered with the messages that failed.
+pub type Reply = Result<Value, String>;
+
+// Each function has a handler of its own, so that its binary holds nothing of the other two.
+
+pub async fn handle_register(cx: &Controller, payload: &Value) -> Reply {
+    handle(cx, Function::Register, payload, async |cx, hints, seen| register::run(&cx, hints, &seen).await).await
+}
+
+pub async fn handle_reconcile(cx: &Controller, payload: &Value) -> Reply {
+    handle(cx, Function::Reconcile, payload, async |cx, hints, seen| reconcile::run(&cx, hints, &seen).await).await
+}
+
+pub async fn handle_cleanup(cx: &Controller, payload: &Value) -> Reply {
+    handle(cx, Function::Cleanup, payload, async |cx, hints, _| cleanup::run(&cx, hints).await).await
+}
+
+/// Gives `run` the hints of one payload that are meant for this function.
+async fn handle<F: Future<Output = Failures>>(
+    cx: &Controller,
+    function: Function,
+    payload: &Value,
+    run: impl FnOnce(Controller, BTreeSet<Hint>, Vec<Sighting>) -> F,
+) -> Reply {
     let messages = trigger::read(payload, &cx.bucket.name);
     let hints = messages.iter().flat_map(|message| message.hints.iter().flatten());
     let hints: BTreeSet<_> = hints.filter(|hint| taker(hint) == function).cloned().collect();
-    let cx = &cx.paced();
-    let seen = &Vec::from_iter(messages.iter().flat_map(|message| message.sightings.clone()));
-    let work = async {
-        Ok(match function {
-            Function::Register => register::run(cx, hints.clone(), seen).await,
-            Function::Reconcile => reconcile::run(cx, hints.clone(), seen).await,
-            Function::Cleanup => cleanup::run(cx, hints.clone()).await,
-        })
-    };
+    let seen = Vec::from_iter(messages.iter().flat_map(|message| message.sightings.clone()));
+    let work = async { Ok(run(cx.paced(), hints.clone(), seen).await) };
     let all_failed = |error: Error| hints.iter().map(|it| (it.clone(), error.clone())).collect();
     let failures = cx.clock.within(2, work).await.unwrap_or_else(all_failed);
     let mut answer = SqsBatchResponse::default();

@@ -27,9 +27,9 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(setup: Setup) -> Self {
+    pub fn new(template: &'static str, setup: Setup) -> Self {
         let clock = Clock::new(setup.time);
-        let (time, world) = (setup.time, World::new(setup, clock.now()));
+        let (time, world) = (setup.time, World::new(template, setup, clock.now()));
         let table = Table::create(world.stack.properties("Table"), clock.clone());
         Self {
             time,

@@ -29,8 +29,8 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(setup: Setup, now: SystemTime) -> Self {
-        let stack = Stack::deploy(&setup.region, &setup.parameters);
+    pub fn new(template: &'static str, setup: Setup, now: SystemTime) -> Self {
+        let stack = Stack::deploy(template, &setup.region, &setup.parameters);
         Self {
             now,
             started: now,

@@ -1,5 +1,7 @@
 //! A Lambda payload, turned into hints of where to look. Nothing else in it is acted on.
 
+#[cfg(test)]
+mod bounds;
 mod hint;
 mod witness;
 

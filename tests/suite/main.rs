@@ -3,7 +3,6 @@
 mod cli;
 mod containment;
 mod iam;
-mod layout;
 mod payloads;
 mod privilege;
 mod released;

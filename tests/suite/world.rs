@@ -56,7 +56,7 @@ impl World {
 
     pub async fn with(setup: Setup, environments: &[&str]) -> Self {
         let observe_only = setup.parameters.get("ObserveOnly").is_some_and(|value| value == "true");
-        let sandbox = Sandbox::start(setup).await;
+        let sandbox = local::start(setup).await;
         local::attach(&sandbox, observe_only);
         sandbox.eb().add_application("shop");
         for name in environments {

@@ -26,7 +26,7 @@ pub async fn run(out: &Out, port: u16, empty: bool, lambda_url: Option<String>) 
     let ours = Targets::new().with_target("beanpole", Level::INFO);
     tracing_subscriber::registry().with(lines).with(ours.with_target(IGNORED, Level::WARN)).init();
 
-    let sandbox = Sandbox::start(Setup::real_time()).await;
+    let sandbox = local::start(Setup::real_time()).await;
     let fix = "choose another, or leave --port out";
     let busy = |error| Stop::failed(format!("port {port} cannot be used ({error}): {fix}"));
     let address = sandbox.serve(port).await.map_err(busy)?;

@@ -41,7 +41,7 @@ pub fn add_shop(sandbox: &Sandbox) {
 }
 
 pub async fn run(out: &Out) -> Exited {
-    let sandbox = Sandbox::start(Setup::default()).await;
+    let sandbox = local::start(Setup::default()).await;
     local::attach(&sandbox, false);
     add_shop(&sandbox);
     out.line("This runs against a local stand-in for AWS. The times are its clock's.");

@@ -20,7 +20,6 @@ use crate::{
     model::{ROOT, RunRecord, VERSION},
 };
 
-const TEMPLATE: &str = include_str!("../../../infra/template.yaml");
 const CODE_TEMPLATE: &str = include_str!("../../../infra/code-bucket.yaml");
 
 /// A first creation failed, and all that it made is gone. Such a stack can only be deleted.
@@ -146,7 +145,7 @@ async fn parameters(
 
 /// Uploads the functions, and then the template, which points to them.
 async fn upload(bucket: &Bucket, zips: Vec<(&str, Vec<u8>)>) -> Result<Template, Stop> {
-    let mut template = TEMPLATE.to_owned();
+    let mut template = crate::STACK_TEMPLATE.to_owned();
     for (name, zip) in zips {
         let key = code::put(bucket, &format!("{name}.zip"), zip).await?;
         let local = format!("../target/lambda/{name}/bootstrap.zip");

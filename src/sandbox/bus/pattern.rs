@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::sandbox::yaml::{self, text};
+use crate::yaml::{self, text};
 
 pub fn matches(pattern: &Value, event: &Value) -> bool {
     yaml::entries(pattern).all(|(name, wanted)| match (wanted, event.get(name)) {

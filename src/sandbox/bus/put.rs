@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{ApiError, Reply, World, yaml};
+use crate::{ApiError, Reply, World, yaml};
 
 const MAX_EVENT_BYTES: usize = 256 * 1024;
 

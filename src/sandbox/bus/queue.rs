@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
-use crate::sandbox::yaml::{self, number};
-use crate::sandbox::{ACCOUNT, Function, Resource, Stack, clock};
+use crate::yaml::{self, number};
+use crate::{ACCOUNT, Function, Resource, Stack, clock};
 
 #[derive(Clone, Debug)]
 pub struct DeadLetter {

@@ -7,7 +7,7 @@ use super::params::{checked_name, description, invalid, required, selects, tags}
 use super::progress::begin;
 use super::state::Application;
 use super::{Hidden, Status, templates};
-use crate::sandbox::{ApiError, Call, Reply, World, clock, yaml};
+use crate::{ApiError, Call, Reply, World, clock, yaml};
 
 pub fn ensure<'a>(world: &'a mut World, name: &str) -> &'a mut Application {
     world.create_storage();

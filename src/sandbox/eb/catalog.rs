@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::sandbox::clock;
+use crate::clock;
 
 pub static CATALOG: LazyLock<Vec<Namespace>> = LazyLock::new(|| {
     let mut catalog: Vec<Namespace> = Vec::new();

@@ -6,7 +6,7 @@ use super::{
     Ending, Environment, Event, Health, Hidden, OptionKey, Options, Tier, Version, answer,
     applications, branch::Branch, events, execute, platforms, progress, stacks, state::Step,
 };
-use crate::sandbox::{Object, Reply, Service, Shared, World, s3};
+use crate::{Object, Reply, Service, Shared, World, s3};
 
 /// This describes an environment for `Eb::add_environment`.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +46,7 @@ impl NewEnvironment {
 
 /// `Eb` steers Beanstalk from outside the record of calls. The `add_` methods set the scene and
 /// emit no event; they and the methods that name an environment panic on a mistake.
-pub struct Eb<'a>(pub(in crate::sandbox) &'a Shared);
+pub struct Eb<'a>(pub(crate) &'a Shared);
 
 impl Eb<'_> {
     /// Names Beanstalk's own bucket, which exists from the first application on.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::environment::Work;
 use super::params::{page, selects, time};
 use super::{Environment, Health, Hidden, Status, Tier, stacks};
-use crate::sandbox::{ApiError, Call, Reply, Shown, World, clock, yaml};
+use crate::{ApiError, Call, Reply, Shown, World, clock, yaml};
 
 /// A terminated environment is listed for this long when the caller names no earlier time.
 const RECENT: Duration = Duration::from_secs(3600);

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::options::{Configuration, VARIABLES};
 use super::{OptionKey, Options, Tier};
-use crate::sandbox::health::Health;
+use crate::health::Health;
 
 /// A status is named as on the wire, like `Health`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::params::{page, time, violation};
 use super::{Event, Health, Hidden};
-use crate::sandbox::{ACCOUNT, ApiError, Call, Reply, World, clock, partition};
+use crate::{ACCOUNT, ApiError, Call, Reply, World, clock, partition};
 
 const SOURCE: &str = "aws.elasticbeanstalk";
 const SEVERITIES: [&str; 6] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"];

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::events::log;
 use super::params::required;
-use crate::sandbox::tails::Sample;
-use crate::sandbox::{ApiError, Call, Object, Reply, World, clock, s3};
+use crate::tails::Sample;
+use crate::{ApiError, Call, Object, Reply, World, clock, s3};
 
 /// The first instance answers after this long, and each of the others a second after the last.
 const UPLOAD: Duration = Duration::from_secs(5);

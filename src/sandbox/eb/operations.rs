@@ -11,7 +11,7 @@ use super::params::{combination, description, invalid, missing, required, tags, 
 use super::progress::{self, begin};
 use super::settings::{accept, accept_together, problems};
 use super::{Environment, Health, Options, Status, Tier, catalog, platforms, templates};
-use crate::sandbox::{Call, Reply, World, partition, yaml};
+use crate::{Call, Reply, World, partition, yaml};
 
 const REBUILD_WINDOW: Duration = Duration::from_secs(42 * 86_400);
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::catalog::{self, CATALOG, Definition, Namespace, Scope};
 use super::params::invalid;
-use crate::sandbox::{Reply, yaml};
+use crate::{Reply, yaml};
 
 pub const VARIABLES: &str = "aws:elasticbeanstalk:application:environment";
 pub const ENVIRONMENT: &str = "aws:elasticbeanstalk:environment";

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use crate::sandbox::{ApiError, Call, Reply, Switches, clock, yaml};
+use crate::{ApiError, Call, Reply, Switches, clock, yaml};
 
 pub type Tags = BTreeMap<String, String>;
 type Page<T> = (Vec<T>, Option<String>);

@@ -6,7 +6,7 @@ use super::branch::Branch;
 use super::catalog;
 use super::params::{combination, invalid, required};
 use super::stacks::{parts, split, stack_of};
-use crate::sandbox::{Call, Reply, World, partition, yaml};
+use crate::{Call, Reply, World, partition, yaml};
 
 pub const STACKS: [&str; 6] = [
     "64bit Amazon Linux 2023 v4.7.0 running Python 3.13",

@@ -7,7 +7,7 @@ use super::environment::{Change, Operation, Work};
 use super::events::{self, error, info, log};
 use super::state::Step;
 use super::{Ending, Environment, Health, Instance, Options, Status, options};
-use crate::sandbox::{World, clock, s3};
+use crate::{World, clock, s3};
 
 const MAX_VARIABLES: usize = 4096;
 

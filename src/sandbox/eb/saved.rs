@@ -8,7 +8,7 @@ use serde_json::json;
 use super::options::{Configuration, DATABASE};
 use super::params::Tags;
 use super::{Environment, OptionKey, Options, Tier, stacks};
-use crate::sandbox::{Object, clock, yaml};
+use crate::{Object, clock, yaml};
 
 #[derive(Clone, Default)]
 pub struct Template {

@@ -10,7 +10,7 @@ use super::options::{
 };
 use super::params::invalid;
 use super::{Environment, OptionKey, Options, Tier};
-use crate::sandbox::{ACCOUNT, ApiError, Reply, World, clock, partition, yaml};
+use crate::{ACCOUNT, ApiError, Reply, World, clock, partition, yaml};
 
 const UPDATES: &str = "aws:autoscaling:updatepolicy:rollingupdate";
 

@@ -1,6 +1,6 @@
 //! The two names of a platform version: a solution stack, and an ARN.
 
-use crate::sandbox::partition;
+use crate::partition;
 
 /// Returns the system, version and language in a solution stack's name.
 pub fn parts(stack: &str) -> Option<(&str, &str, &str)> {

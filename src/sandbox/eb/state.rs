@@ -10,7 +10,7 @@ use super::params::{Tags, invalid, missing, required};
 use super::saved::Template;
 use super::script::Script;
 use super::{Environment, Health, Status};
-use crate::sandbox::{ACCOUNT, ApiError, Call, Reply};
+use crate::{ACCOUNT, ApiError, Call, Reply};
 
 pub struct Application {
     pub description: Option<String>,

@@ -8,7 +8,7 @@ use super::params::{checked_name, combination, description, invalid, missing, re
 use super::saved::Template;
 use super::settings::{accept, described, problems};
 use super::{Environment, platforms, stacks};
-use crate::sandbox::{Call, Object, Reply, World, clock, s3};
+use crate::{Call, Object, Reply, World, clock, s3};
 
 fn file_key(application: &str, name: &str) -> String {
     format!("resources/templates/{application}/{name}")

@@ -10,7 +10,7 @@ use super::params::{
 };
 use super::state::Step;
 use super::{Hidden, Status, Version, applications};
-use crate::sandbox::{ApiError, Call, Order, Reply, World, clock, s3, yaml};
+use crate::{ApiError, Call, Order, Reply, World, clock, s3, yaml};
 
 const MAX_BUNDLE: usize = 524_288_000;
 const DAY: Duration = Duration::from_secs(86_400);

@@ -6,7 +6,7 @@ use s3s::S3Result;
 use s3s::dto::{self, *};
 
 use super::checksum::with_fields;
-use crate::sandbox::{Object, World};
+use crate::{Object, World};
 
 #[derive(Clone, Default)]
 struct Query {

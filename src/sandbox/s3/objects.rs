@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::checksum::{self, with_checksums, with_fields};
 use super::store::{UNVERSIONED, Upload};
-use crate::sandbox::{ACCOUNT, Object, World, clock, partition};
+use crate::{ACCOUNT, Object, World, clock, partition};
 
 const MIN_PART: usize = 5 << 20;
 

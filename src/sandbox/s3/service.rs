@@ -7,7 +7,7 @@ use s3s::dto::*;
 use s3s::{S3Request, S3Response, S3Result, s3_error};
 
 use super::{listing, objects};
-use crate::sandbox::{Shared, World};
+use crate::{Shared, World};
 
 type In<T> = S3Request<T>;
 type Answer<T> = S3Result<S3Response<T>>;

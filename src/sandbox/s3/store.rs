@@ -8,7 +8,7 @@ use md5::{Digest, Md5};
 use s3s::dto::{Checksum, CopySource, ETag, ETagCondition, Metadata};
 use s3s::{S3Result, s3_error};
 
-use crate::sandbox::{BUCKET, Stack};
+use crate::{BUCKET, Stack};
 
 /// The version id of objects written while versioning is off.
 pub const UNVERSIONED: &str = "null";
@@ -31,7 +31,7 @@ pub struct Object {
 }
 
 impl Object {
-    pub(in crate::sandbox) fn new(key: &str, body: Bytes) -> Self {
+    pub(crate) fn new(key: &str, body: Bytes) -> Self {
         Self {
             key: key.to_owned(),
             version_id: UNVERSIONED.into(),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::yaml::{self, items, text};
-use crate::sandbox::{ACCOUNT, BUCKET, STACK, TABLE, partition};
+use crate::yaml::{self, items, text};
+use crate::{ACCOUNT, BUCKET, STACK, TABLE, partition};
 
 pub type Parameters = BTreeMap<String, String>;
 

@@ -1,20 +1,16 @@
-//! The stack that `infra/template.yaml` describes, as if CloudFormation had deployed it.
+//! The stack that a template describes, as if CloudFormation had deployed it.
 
 mod intrinsic;
 pub mod reads;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::yaml;
 use intrinsic::{Parameters, Resolver};
-
-static TEMPLATE: LazyLock<Value> = LazyLock::new(|| {
-    yaml::parse(include_str!("../../../infra/template.yaml")).expect("the template is YAML")
-});
 
 /// A function is one of the stack's three Lambda functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,27 +53,30 @@ pub struct Stack {
     pub outputs: BTreeMap<String, String>,
     pub point_in_time_recovery: bool,
     resources: Arc<Vec<Resource>>,
+    /// The timeout in seconds of a function that has none of its own.
+    shared_timeout: Option<u64>,
 }
 
 impl Stack {
-    pub(super) fn deploy(region: &str, given: &Parameters) -> Self {
+    pub(super) fn deploy(template: &'static str, region: &str, given: &Parameters) -> Self {
         // A simulation starts thousands of sandboxes, and this would be most of each start.
-        static DEPLOYED: Mutex<BTreeMap<(String, Parameters), Stack>> = Mutex::new(BTreeMap::new());
-        let key = (region.to_owned(), given.clone());
+        static DEPLOYED: Mutex<BTreeMap<(&str, String, Parameters), Stack>> = Mutex::new(BTreeMap::new());
+        let key = (template, region.to_owned(), given.clone());
         let mut deployed = DEPLOYED.lock().unwrap_or_else(PoisonError::into_inner);
-        deployed.entry(key).or_insert_with(|| Self::resolve(region, given)).clone()
+        deployed.entry(key).or_insert_with(|| Self::resolve(template, region, given)).clone()
     }
 
-    fn resolve(region: &str, given: &Parameters) -> Self {
-        let declared = yaml::entries(&TEMPLATE["Parameters"]);
+    fn resolve(template: &str, region: &str, given: &Parameters) -> Self {
+        let template = &yaml::parse(template).expect("the template is YAML");
+        let declared = yaml::entries(&template["Parameters"]);
         let mut parameters: Parameters =
             declared.map(|(name, entry)| (name.clone(), yaml::text(&entry["Default"]))).collect();
         parameters.extend(given.clone());
-        let resolver = Resolver { template: &TEMPLATE, region, parameters: &parameters };
+        let resolver = Resolver { template, region, parameters: &parameters };
         let wanted = |(_, entry): &(&String, &Value)| {
             entry["Condition"].as_str().is_none_or(|name| resolver.condition(name))
         };
-        let resources = yaml::entries(&TEMPLATE["Resources"]).filter(wanted).map(|(id, entry)| {
+        let resources = yaml::entries(&template["Resources"]).filter(wanted).map(|(id, entry)| {
             let kind = yaml::text(&entry["Type"]);
             Resource {
                 logical_id: id.clone(),
@@ -87,12 +86,12 @@ impl Stack {
                 properties: resolver.resolve(&entry["Properties"]),
             }
         });
-        let outputs = yaml::entries(&TEMPLATE["Outputs"])
+        let outputs = yaml::entries(&template["Outputs"])
             .filter(wanted)
             .map(|(name, entry)| (name.clone(), yaml::text(&resolver.resolve(&entry["Value"]))));
         let (resources, outputs) = (Arc::new(resources.collect()), outputs.collect());
         let status = Some("CREATE_COMPLETE".into());
-        let description = yaml::text(&TEMPLATE["Description"]);
+        let description = yaml::text(&template["Description"]);
         let mut stack = Self {
             status,
             description,
@@ -100,6 +99,7 @@ impl Stack {
             outputs,
             point_in_time_recovery: false,
             resources,
+            shared_timeout: yaml::number(&template["Globals"]["Function"]["Timeout"]),
         };
         let recovery = &stack.properties("Table")["PointInTimeRecoverySpecification"];
         stack.point_in_time_recovery = recovery["PointInTimeRecoveryEnabled"] == true;
@@ -134,7 +134,6 @@ impl Stack {
 
     pub fn timeout(&self, function: Function) -> Duration {
         let own = yaml::number(&self.properties(function.logical_id())["Timeout"]);
-        let shared = yaml::number(&TEMPLATE["Globals"]["Function"]["Timeout"]);
-        Duration::from_secs(own.or(shared).unwrap_or(3))
+        Duration::from_secs(own.or(self.shared_timeout).unwrap_or(3))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{
+use crate::{
     ACCOUNT, ApiError, Call, Reply, STACK, Service, TABLE, World, clock, partition, yaml,
 };
 

@@ -62,7 +62,7 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     let mut rng = Rng::with_seed(seed);
     let setup = faults::setup(seed, &mut rng);
     checker.lock().begin(&setup);
-    let sandbox = Sandbox::start(setup).await;
+    let sandbox = local::start(setup).await;
     local::attach_each(&sandbox, |name| controller(&sandbox, name));
     let observer = checker.clone();
     sandbox.observe(move |sandbox, call| observer.lock().on_call(sandbox, call));

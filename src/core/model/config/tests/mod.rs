@@ -6,8 +6,8 @@ mod templates;
 
 use crate::model::{config::FileError, manifest::Manifest, option::Layer, template::Template};
 
-const MANIFEST: &str = include_str!("../../../../tests/fixtures/files/beanpole.yml");
-const TEMPLATE: &str = include_str!("../../../../tests/fixtures/files/web.cfg.yml");
+const MANIFEST: &str = include_str!("../../../../../tests/fixtures/files/beanpole.yml");
+const TEMPLATE: &str = include_str!("../../../../../tests/fixtures/files/web.cfg.yml");
 
 fn manifest(text: &str) -> Result<Manifest, FileError> {
     super::manifest("beanpole.yml", text.as_bytes())

@@ -99,7 +99,7 @@ fn a_seed_decides_the_whole_history() {
     let history = |seed| {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
-            let sandbox = Sandbox::start(Setup { seed, ..Setup::default() }).await;
+            let sandbox = Sandbox::start(TEMPLATE, Setup { seed, ..Setup::default() }).await;
             sandbox.pace(|pace| pace.jitter = seconds(2));
             attach_writer(&sandbox);
             sandbox.faults(|call| (call.number % 7 == 3).then_some(Fault::LostReply));

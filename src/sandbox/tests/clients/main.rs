@@ -11,13 +11,14 @@ use std::time::Duration;
 
 use aws_sdk_elasticbeanstalk::error::ProvideErrorMetadata;
 use aws_smithy_types::retry::RetryConfig;
-use serde_json::json;
+use beanpole_sandbox::*;
+use serde_json::{Value, json};
 
-use super::*;
+const TEMPLATE: &str = include_str!("../../../../infra/template.yaml");
 
 /// A sandbox where `shop-prod` runs `v1` on two instances, and `v2` exists.
 async fn shop() -> Sandbox {
-    let sandbox = Sandbox::start(Setup::default()).await;
+    let sandbox = Sandbox::start(TEMPLATE, Setup::default()).await;
     let prod = NewEnvironment::new("shop", "shop-prod").label("v1").cname_prefix("shop");
     sandbox.eb().add_environment(prod.option("aws:autoscaling:asg", "MinSize", "2"));
     sandbox.eb().add_version("shop", "v2");

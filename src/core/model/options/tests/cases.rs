@@ -47,7 +47,7 @@ fn judge(case: Case) -> Verdict {
 
 /// The ids of the cases in a family that fail a check.
 fn failing(family: &str, check: fn(&Verdict) -> bool) -> Vec<String> {
-    let json = include_str!("../../../../tests/fixtures/setting-cases.json");
+    let json = include_str!("../../../../../tests/fixtures/setting-cases.json");
     let mut cases: Vec<Case> = serde_json::from_str(json).unwrap();
     cases.retain(|case| case.id.starts_with(family));
     assert!(!cases.is_empty());

@@ -3,7 +3,7 @@ use super::*;
 #[tokio::test(start_paused = true)]
 async fn the_stack_is_described_from_the_template() {
     let parameters = [("ObserveOnly".into(), "true".into())].into();
-    let sandbox = Sandbox::start(Setup { parameters, ..Setup::default() }).await;
+    let sandbox = Sandbox::start(TEMPLATE, Setup { parameters, ..Setup::default() }).await;
     let cloudformation = aws_sdk_cloudformation::Client::new(&config(&sandbox));
     let describe = cloudformation.describe_stacks().stack_name(STACK);
     let stacks = describe.clone().send().await.unwrap();
@@ -63,7 +63,7 @@ async fn the_trail_backups_and_bucket_report_their_state() {
 
 #[tokio::test]
 async fn it_serves_on_loopback_in_real_time() {
-    let sandbox = Sandbox::start(Setup::real_time()).await;
+    let sandbox = Sandbox::start(TEMPLATE, Setup::real_time()).await;
     sandbox.eb().add_environment(NewEnvironment::new("shop", "shop-prod").label("v1"));
     let address = sandbox.serve(0).await.unwrap();
     let mut config = sandbox.config("unused").into_builder();

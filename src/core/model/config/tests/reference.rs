@@ -7,14 +7,14 @@ use serde_json::{Map, Value, json};
 use super::*;
 use crate::model::config::{self, entry, settings};
 
-const DOCS: &str = include_str!("../../../../docs/manifest.md");
+const DOCS: &str = include_str!("../../../../../docs/manifest.md");
 
 fn manifest_schema() -> Value {
-    serde_json::from_str(include_str!("../../../../schema/manifest.schema.json")).unwrap()
+    serde_json::from_str(include_str!("../../../../../schema/manifest.schema.json")).unwrap()
 }
 
 fn template_schema() -> Value {
-    serde_json::from_str(include_str!("../../../../schema/template.schema.json")).unwrap()
+    serde_json::from_str(include_str!("../../../../../schema/template.schema.json")).unwrap()
 }
 
 fn properties(schema: &Value) -> &Map<String, Value> {
@@ -98,7 +98,7 @@ fn the_docs_give_every_key_with_the_schemas_default() {
 fn the_examples_in_the_docs_are_valid() {
     let blocks = DOCS.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
     let [saved, settings] = blocks.collect::<Vec<_>>()[..] else { panic!("an untested example") };
-    let readme = include_str!("../../../../README.md").split("```yaml").nth(1).unwrap();
+    let readme = include_str!("../../../../../README.md").split("```yaml").nth(1).unwrap();
     assert_eq!(manifest(readme.split("```").next().unwrap()).unwrap().entries.len(), 2);
     assert_eq!(template(saved).unwrap().options.len(), 3);
     let nested = format!("environments:\n  shop:{}", settings.replace('\n', "\n    "));

@@ -1,7 +1,7 @@
-//! Local AWS: stand-ins at the HTTP level, wired as `infra/template.yaml` says.
+//! Local AWS: stand-ins at the HTTP level, wired as a stack's template says.
 //!
-//! Nothing here imports from the rest of the crate, so the sandbox cannot share a mistaken belief
-//! with the code that it tests. `docs/sandbox.md` lists what is modelled.
+//! This crate does not depend on the product, so it cannot share a mistaken belief with the code
+//! that it tests. `docs/sandbox.md` lists what is modelled.
 
 mod bus;
 mod call;
@@ -19,8 +19,6 @@ mod setup;
 mod shared;
 mod stack;
 mod tails;
-#[cfg(test)]
-mod tests;
 mod transport;
 mod wire;
 mod world;
@@ -73,12 +71,13 @@ impl Handle {
 }
 
 impl Sandbox {
-    pub async fn start(setup: Setup) -> Self {
+    /// Starts a sandbox in which this template, in YAML, has been deployed.
+    pub async fn start(template: &'static str, setup: Setup) -> Self {
         if setup.time == Time::Virtual {
             // The SDK draws its back-off jitter from this thread's generator.
             fastrand::seed(setup.seed);
         }
-        Self(Arc::new(Shared::new(setup)))
+        Self(Arc::new(Shared::new(template, setup)))
     }
 
     pub fn handle(&self) -> Handle {
