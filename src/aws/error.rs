@@ -113,9 +113,7 @@ impl Error {
 
     /// An alert about it, which AWS's own words identify.
     pub fn alert(&self, notice: Notice) -> Alert {
-        let in_full = Self { instead: None, ..self.clone() }.to_string();
-        let formerly = notice.message.replace(&self.to_string(), &in_full);
-        Alert::new(notice, (self.call, &self.code, self.words())).formerly(&formerly)
+        Alert::new(notice, (self.call, &self.code, self.words()))
     }
 
     /// AWS's message, made safe to pass on. Beanstalk's may quote a value.

@@ -21,7 +21,7 @@ pub mod topic {
 #[derive(Clone, Debug)]
 pub struct Alert {
     pub notice: Notice,
-    /// A digest of the message, which is all that the first release stored.
+    /// A digest of the message, which is all that ledger format 1 holds.
     wording: String,
     /// A digest of the facts, which stays the same when the message is reworded.
     facts: String,
@@ -33,11 +33,6 @@ impl Alert {
     pub fn new(notice: Notice, facts: impl Serialize) -> Self {
         let facts = serde_json::json!([notice.event, notice.label, notice.key, facts]);
         Self { wording: short(&notice.message), facts: short(&facts.to_string()), notice }
-    }
-
-    /// Gives the message that the first release had for this alert, where it has been reworded.
-    pub fn formerly(self, message: &str) -> Self {
-        Self { wording: short(&Notice::new(self.notice.event, message).message), ..self }
     }
 }
 
@@ -82,16 +77,14 @@ mod tests {
     fn an_alert_is_news_only_when_its_condition_is() {
         let mut current = Reported::default();
         current.news("t", alert("old words", 1));
-        let first_release = Reported([("t".into(), short("old words"))].into());
-        let reworded = alert("new words", 1).map(|alert| alert.formerly("old words"));
+        let format_1 = Reported([("t".into(), short("old words"))].into());
         for (situation, reported, alert, is_news) in [
             ("nothing stood", &Reported::default(), alert("old words", 1), true),
             ("the same again", &current, alert("old words", 1), false),
             ("reworded", &current, alert("new words", 1), false),
             ("other facts", &current, alert("new words", 2), true),
-            ("stored by the first release", &first_release, alert("old words", 1), false),
-            ("reworded since the first release", &first_release, reworded, false),
-            ("changed during the upgrade", &first_release, alert("new words", 2), true),
+            ("stored in format 1", &format_1, alert("old words", 1), false),
+            ("changed during the upgrade", &format_1, alert("new words", 2), true),
         ] {
             assert_eq!(reported.clone().news("t", alert).is_some(), is_news, "{situation}");
         }

@@ -125,13 +125,7 @@ pub fn way_back(rollout: &SettingsRollout) -> String {
 /// The alert for a wait that is trouble.
 pub fn refusal(wait: Option<&Wait>) -> Option<Alert> {
     let wait = wait.filter(|wait| wait.is_trouble())?;
-    let alert = Alert::new(Notice::new(Kind::ChangeRefused, wait.to_string()), wait);
-    Some(match wait {
-        Wait::Overdue => {
-            alert.formerly("an update has run for over an hour: look at it, or abort it")
-        }
-        _ => alert,
-    })
+    Some(Alert::new(Notice::new(Kind::ChangeRefused, wait.to_string()), wait))
 }
 
 pub fn repair_stopped(subject: Subject) -> Alert {

@@ -13,10 +13,7 @@ use crate::{
 pub fn file_errors(record: &mut AppRecord, input: &PlanInput) -> Vec<Notice> {
     let rejected = |error: &FileError| {
         let notice = Notice::new(Kind::FileRejected, error.to_string()).key(&error.file);
-        // The first release knew fewer keys to suggest.
-        let formerly =
-            notice.message.replace(", platform, restart_on_rotation", "").replace(", windows", "");
-        Alert::new(notice, input.app.salt.digest([&error.content])).formerly(&formerly)
+        Alert::new(notice, input.app.salt.digest([&error.content]))
     };
     let mut notices = Vec::from_iter(record.reported.news("manifest", input.broken.map(rejected)));
     if input.broken.is_none() {

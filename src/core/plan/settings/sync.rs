@@ -247,12 +247,7 @@ fn report(entry: &Entry, EnvRecord { settings, reported, .. }: &mut EnvRecord, o
             let (texts, facts): (Vec<_>, Vec<_>) = group.iter().cloned().unzip();
             let notice = Notice::new(kind, format!("{lead}: {}", texts.join(", ")));
             let keys = facts.iter().map(|(key, _)| key);
-            let alert = Alert::new(notice.change(Subject::Settings).options(keys), &facts);
-            if topic != topic::DRIFT {
-                return alert;
-            }
-            let marked = facts.iter().map(|(key, to)| format!("{key} (#{})", &to[..4]));
-            alert.formerly(&format!("Changed from outside: {}", Vec::from_iter(marked).join(", ")))
+            Alert::new(notice.change(Subject::Settings).options(keys), &facts)
         });
         out.notices.extend(reported.news(topic, alert));
     }

@@ -6,15 +6,22 @@ use crate::model::config::{self, MAX_FILE_BYTES};
 #[test]
 fn every_encoding_and_line_ending_reads_alike() {
     let expected = listed(&template(TEMPLATE).unwrap().options);
-    for mark in ["", "\u{feff}"] {
-        for ending in ["\n", "\r\n", "\r"] {
-            let text = format!("{mark}{}", TEMPLATE.replace('\n', ending));
-            let little = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [text.into_bytes(), little, big] {
-                assert_eq!(listed(&config::template("t", &bytes).unwrap().options), expected);
-            }
+    for ending in ["\n", "\r\n", "\r"] {
+        let text = TEMPLATE.replace('\n', ending);
+        let marked = format!("\u{feff}{text}");
+        let little = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [text.into_bytes(), marked.into_bytes(), little, big] {
+            assert_eq!(listed(&config::template("t", &bytes).unwrap().options), expected);
         }
+    }
+}
+
+#[test]
+fn utf_16_with_no_byte_order_mark_is_refused() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<_> = TEMPLATE.encode_utf16().flat_map(order).collect();
+        assert_refused(config::template("t", &bytes), 1, "save the file as UTF-8");
     }
 }
 
