@@ -492,3 +492,75 @@ async fn an_entry_follows_at_once_when_the_one_before_it_gets_over_an_error() {
     world.minutes(2).await;
     assert_eq!(world.updates("shop-prod"), ["v1"]);
 }
+
+/// Whether three minutes between two resyncs pass with no call to Beanstalk.
+async fn rests(world: &World) -> bool {
+    world.switch(|switches| switches.schedules = false);
+    world.clear_calls();
+    for _ in 0..3 {
+        world.minutes(1).await;
+        world.invoke(Function::Reconcile, json!({ "task": "tick" })).await.unwrap();
+    }
+    world.switch(|switches| switches.schedules = true);
+    world.calls().iter().all(|call| call.service != Service::Beanstalk)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_firing_alarm_is_not_read_every_tick_where_nothing_follows() {
+    let world = World::new(&["shop-stage", "shop-prod"]).await;
+    world.set_alarm("errors", true);
+    world.manifest(
+        "environments: {shop-stage: {follow: '*'},
+           shop-prod: {promote: shop-stage, soak: 1m, health: {alarms: errors}}}",
+    );
+    world.minutes(4).await;
+    assert!(rests(&world).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_is_not_read_every_tick_on_a_version_that_failed_there() {
+    let world = World::new(&["shop-stage", "shop-jobs", "shop-prod"]).await;
+    world.set_alarm("errors", false);
+    world.manifest(
+        "environments: {shop-stage: {follow: '*'},
+           shop-jobs: {follow: '*', rollback: false, health: {alarms: errors}},
+           shop-prod: {promote: [shop-stage, shop-jobs], after: shop-stage, soak: 1m}}",
+    );
+    world.upload("v1");
+    world.minutes(2).await;
+    world.set_alarm("errors", true);
+    world.minutes(6).await;
+    assert_said(&world, "Rollout Failed", "the alarm errors started firing");
+    assert!(rests(&world).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_is_read_every_tick_only_for_the_soak_of_its_own_follower() {
+    let world = World::new(&["shop-dev", "shop-stage", "shop-prod"]).await;
+    world.set_alarm("errors", false);
+    world.manifest(
+        "environments: {shop-dev: {follow: '*', health: {alarms: errors}},
+           shop-stage: {promote: shop-dev, soak: 10m}, shop-prod: {promote: shop-stage, soak: 2d}}",
+    );
+    world.minutes(2).await;
+    assert!(!rests(&world).await);
+    world.minutes(7).await;
+    assert!(rests(&world).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outside_value_is_an_override_once_the_first_binding_has_been_rolled_back() {
+    let world = World::new(&["shop-prod"]).await;
+    world.eb().on_value(VARIABLES, "MODE", "bad", Ending::Turns(Health::Red, Duration::ZERO));
+    world.template("web", &[("MODE", "bad")]);
+    world
+        .manifest("environments: {shop-prod: {template: web, drift: repair, health: {grace: 0s}}}");
+    world.minutes(8).await;
+    assert_eq!(world.said("Rollback Succeeded").len(), 1);
+    world.eb().configure("shop-prod", VARIABLES, "MODE", "theirs").unwrap();
+    world.minutes(2).await;
+    world.template("web", &[("MODE", "good")]);
+    world.minutes(6).await;
+    assert_eq!(world.env("shop-prod").variable("MODE"), Some("theirs"));
+    assert_said(&world, "Settings Differ", "Kept as its own until `takeover`");
+}

@@ -24,6 +24,8 @@ pub use launch::compose_launch;
 pub use outcome::{LATE, fail_settings, record_answer};
 pub use verdict::{EVENT_LAG, SKEW};
 
+use jiff::SignedDuration;
+
 use self::classify::{EnvState, free};
 use super::{
     alarms::AlarmReading,
@@ -33,6 +35,7 @@ use super::{
     messages::{describe, refusal},
     output::{Action, EnvPlan, Output, Plan},
     settings::{SettingsState, sync_settings},
+    target::{Target, chain},
     versions::supply::lost_versions,
     wait::{Wait, distinct, summary},
 };
@@ -145,13 +148,41 @@ impl<'a> EnvPlanner<'a> {
     /// Whether another entry may be soaking on this one, which then has its alarms read every tick.
     fn is_soaking(&self) -> bool {
         let EnvRecord { health, versions, settings, upkeep, .. } = &self.record;
-        let entries =
-            self.cx.input.manifest.ok().flatten().into_iter().flat_map(|it| it.entries.values());
-        let soak = entries.filter(|entry| entry.after.is_some()).map(|entry| entry.soak).max();
-        let began = versions.since.max(settings.taken).max(health.alarmed);
+        let Some(healthy) = health.healthy_since else { return false };
+        if health.policy.alarms.is_empty() {
+            return false;
+        }
+        let began = healthy.max(versions.since).max(settings.taken).max(health.alarmed);
         let began = upkeep.platform.as_ref().map_or(began, |(_, since)| began.max(*since));
-        let until = health.healthy_since.zip(soak).map(|(since, soak)| since.max(began) + soak);
-        !health.policy.alarms.is_empty() && until.is_some_and(|until| self.cx.now <= until)
+        self.longest_soak().is_some_and(|soak| self.cx.now <= began + soak)
+    }
+
+    /// The longest `soak` of the entries that could take a change on this one's proof.
+    fn longest_soak(&self) -> Option<SignedDuration> {
+        let manifest = self.cx.input.manifest.ok()??;
+        let Target { name, entry, .. } = Target::named(manifest, self.cx.name)?;
+        let source = entry?;
+        let versions = &self.record.versions;
+        let may_prove_version = versions.running.iter().any(|label| !versions.bad.contains(label));
+        let takes_version =
+            |it: &Entry| may_prove_version && it.source.promoted_from().contains(&name);
+        let takes_template = |it: &Entry| {
+            let mut shared =
+                it.templates.iter().filter(|template| source.templates.contains(template));
+            shared.any(|template| {
+                let nearest = chain(manifest, it).find(|(_, it)| it.templates.contains(template));
+                nearest.is_some_and(|(nearest, _)| *nearest == name)
+            })
+        };
+        let takes_platform = |it: &Entry| {
+            let mut earlier =
+                it.source.promoted_from().iter().chain(chain(manifest, it).map(|(name, _)| name));
+            source.platform.is_some() && it.platform.is_some() && earlier.any(|it| *it == name)
+        };
+        let entries = manifest.entries.values();
+        let followers =
+            entries.filter(|it| takes_version(it) || takes_template(it) || takes_platform(it));
+        followers.map(|it| it.soak).max()
     }
 
     /// Tells of an environment that keeps answering "Must be Ready", or nothing, to a call of ours.
