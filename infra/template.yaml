@@ -153,7 +153,7 @@ Resources:
       Description: Brings environments to their wanted version and settings
       CodeUri: ../target/lambda/beanpole-reconcile/bootstrap.zip
       Role: {Fn::GetAtt: [ReconcileRole, Arn]}
-      MemorySize: 256
+      MemorySize: 512
       Timeout: 300
 
   ReconcileLogs:

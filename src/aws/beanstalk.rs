@@ -200,30 +200,14 @@ impl Beanstalk {
 
     /// An environment's events, oldest first.
     pub async fn events(&self, app: &App, env: &EnvName, since: Timestamp) -> Result<Vec<Event>> {
-        let events = self.describe_events(app, Some(env), since, convert::event);
-        Ok(events.await?.into_iter().rev().collect())
-    }
-
-    /// The environments that have had an event of any kind.
-    pub async fn with_events(&self, app: &App, since: Timestamp) -> Result<BTreeSet<EnvName>> {
-        let names = self.describe_events(app, None, since, |event| event.environment_name);
-        Ok(names.await?.into_iter().flatten().map(EnvName::known).collect())
-    }
-
-    async fn describe_events<T>(
-        &self,
-        app: &App,
-        env: Option<&EnvName>,
-        since: Timestamp,
-        convert: fn(EventDescription) -> T,
-    ) -> Result<Vec<T>> {
         let request = (self.client.describe_events())
             .application_name(&**app)
-            .set_environment_name(env.map(EnvName::to_string))
+            .environment_name(&**env)
             .start_time(DateTime::from_secs(since.as_second()));
         let send = |token| request.clone().set_next_token(token).send();
         let call = "elasticbeanstalk:DescribeEvents";
-        self.pages(call, send, |page| (page.events, page.next_token), convert).await
+        let events = self.pages(call, send, |page| (page.events, page.next_token), convert::event);
+        Ok(events.await?.into_iter().rev().collect())
     }
 
     /// Why its health is as it is. Beanstalk refuses this for an environment with basic health.

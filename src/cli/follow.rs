@@ -195,7 +195,7 @@ pub async fn entries(
         })
         .await?;
         for (mut trail, label) in std::mem::take(&mut open) {
-            let Target { name, members, entry: keys } = trail.target.clone();
+            let Target { name, members, entry: keys, .. } = trail.target.clone();
             let members = members.iter().map(|name| (name.clone(), records.env(name).value));
             let entry = records.entry(&name).value;
             let mut evidence = Evidence { entry, members: members.collect(), history: Vec::new() };

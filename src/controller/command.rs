@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     context::{Controller, again_if},
     files::LoadedManifest,
-    reconcile::lease::leave_pending,
+    reconcile::due::mark_application,
     register::version::restore,
 };
 use crate::plan::versions::deletion::spared;
@@ -77,7 +77,9 @@ pub async fn record(
                 if matches!(command, OperatorCommand::Suspend | OperatorCommand::Freeze(_))
                     && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
             {
-                Target { name: name.clone(), entry: None, members: Vec::new() }
+                let mut target = Target::unmanaged(name);
+                target.members.clear();
+                target
             }
             target => target?,
         };
@@ -128,7 +130,7 @@ pub async fn record(
         transaction.say([Notice { label, ..notice }]);
         // Environments that a failure had stopped are not due, and must be looked at again.
         if transaction.changes_wave() {
-            leave_pending(cx, app, None).await?;
+            mark_application(cx, app).await?;
         }
         cx.commit(transaction).await?;
         Ok(Recorded { name: target.name, entry, message, caveat })

@@ -44,15 +44,22 @@ pub type Reply = Result<Value, String>;
 // Each function has a handler of its own, so that its binary holds nothing of the other two.
 
 pub async fn handle_register(cx: &Controller, payload: &Value) -> Reply {
-    handle(cx, Function::Register, payload, async |cx, hints, seen| register::run(&cx, hints, &seen).await).await
+    handle(cx, Function::Register, payload, async |cx, hints, seen| {
+        register::run(&cx, hints, &seen).await
+    })
+    .await
 }
 
 pub async fn handle_reconcile(cx: &Controller, payload: &Value) -> Reply {
-    handle(cx, Function::Reconcile, payload, async |cx, hints, seen| reconcile::run(&cx, hints, &seen).await).await
+    handle(cx, Function::Reconcile, payload, async |cx, hints, seen| {
+        reconcile::run(&cx, hints, &seen).await
+    })
+    .await
 }
 
 pub async fn handle_cleanup(cx: &Controller, payload: &Value) -> Reply {
-    handle(cx, Function::Cleanup, payload, async |cx, hints, _| cleanup::run(&cx, hints).await).await
+    handle(cx, Function::Cleanup, payload, async |cx, hints, _| cleanup::run(&cx, hints).await)
+        .await
 }
 
 /// Gives `run` the hints of one payload that are meant for this function.

@@ -79,6 +79,9 @@ pub fn open_record<T: Record>(mut item: Item) -> Result<Stored<T>> {
         let data: serde_json::Value = serde_json::from_reader(json).map_err(unreadable)?;
         item.insert("data".into(), serde_dynamo::to_attribute_value(data).map_err(unreadable)?);
     }
+    if let Some(AttributeValue::M(data)) = item.get_mut("data") {
+        data.retain(|field, _| !T::RETIRED.contains(&field.as_str()));
+    }
     let stored = item.get("data").cloned();
     let Envelope { rev, written, data } = open::<T>(item)?;
     let value = data.or(T::MAY_BE_BARE.then(T::default)).filter(|_| rev > 0);

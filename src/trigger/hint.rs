@@ -21,8 +21,6 @@ pub enum Hint {
     /// Something in our bucket or ledger that may touch any environment of the application.
     Desired(App),
     Environment(App, EnvName),
-    /// Beanstalk says that an update went well, which is the least urgent news of an environment.
-    Updated(App, EnvName),
     /// An environment's name or id, from a call that did not say which application it is in.
     Unplaced(String),
     SavedConfiguration(App),
@@ -47,7 +45,6 @@ pub struct Malformed(pub &'static str);
 struct StatusChange {
     application_name: Option<String>,
     environment_name: Option<String>,
-    status: Option<String>,
 }
 
 /// The detail of a call that CloudTrail saw.
@@ -133,11 +130,7 @@ fn from_rotation(event: &Value, kind: &str) -> Option<Hint> {
 }
 
 fn from_status(change: StatusChange) -> Option<Hint> {
-    let went_well = change.status.as_deref() == Some("Environment update successful");
-    Some(match environment(change.application_name.as_deref(), &change.environment_name?)? {
-        Hint::Environment(app, name) if went_well => Hint::Updated(app, name),
-        hint => hint,
-    })
+    environment(change.application_name.as_deref(), &change.environment_name?)
 }
 
 /// The hints in a call. A failed one changed nothing, and we know of our own.

@@ -1,16 +1,14 @@
 //! What beanpole asks of AWS, counted on the sandbox's clock. The counts do not depend on the
 //! machine, so small ones are tests. The benchmarks print the figures of docs/performance.md.
 
-mod long_wave;
-
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
 use beanpole::sandbox::{
-    Call, Ending, Fault, Function, Health, Invocation, NewEnvironment, Outcome, RateLimit, Service,
-    Setup,
+    Call, Delivery, Ending, Fault, Function, Health, Invocation, NewEnvironment, Outcome,
+    RateLimit, Service, Setup,
 };
 use serde_json::{Value, json};
 
@@ -68,11 +66,11 @@ fn save(world: &World, app: &str, mode: &str) {
     );
 }
 
-/// The bytes that a wave reads for each environment when they take it one at a time, and how many
-/// of those were read in resyncs and cleanups.
-async fn one_at_a_time(envs: usize) -> (usize, usize) {
+/// The bytes that a wave reads for each environment when they take it one at a time, besides those
+/// of resyncs and cleanups.
+async fn one_at_a_time(envs: usize) -> usize {
     let wave = wave(&single_file(envs).await, envs).await;
-    (wave.bytes_read / envs, wave.scheduled_bytes / envs)
+    (wave.bytes_read - wave.scheduled_bytes) / envs
 }
 
 fn edit_manifest(world: &World, edit: impl FnOnce(&mut Value)) {
@@ -123,12 +121,6 @@ async fn task(world: &World, name: &str) -> Vec<Call> {
     world.calls()
 }
 
-async fn cleanup(world: &World) -> Vec<Call> {
-    world.clear_calls();
-    world.clean_up().await;
-    world.calls()
-}
-
 /// The most Beanstalk calls that any of a day's resyncs makes.
 async fn busiest_resync(world: &World, resyncs: usize) -> usize {
     let mut most = 0;
@@ -150,8 +142,6 @@ struct Wave {
     bytes_read: usize,
     /// The share of those that was read in resyncs and cleanups, which run with or without a wave.
     scheduled_bytes: usize,
-    /// The invocations that worked until their deadline was near, and left the rest.
-    carried_over: usize,
     /// From the edit until the last environment has passed its watch.
     seconds: f64,
     largest_item: usize,
@@ -186,7 +176,6 @@ async fn wave(world: &World, envs: usize) -> Wave {
     Wave {
         scheduled_bytes: calls.iter().filter(is_scheduled).map(|call| call.reply_size).sum(),
         other_calls: calls.len() - accepted.len() - throttled.len(),
-        carried_over: invocations.iter().filter(|invocation| seconds(invocation) > 265.0).count(),
         bytes_read: calls.iter().map(|call| call.reply_size).sum(),
         accepted: accepted.len(),
         by_operation,
@@ -229,7 +218,7 @@ async fn bill(world: &World) -> BTreeMap<&'static str, f64> {
         *hour.entry(name).or_default() += dollars;
     }
     for invocation in &world.invocations()[earlier..] {
-        *hour.entry("Lambda").or_default() += 0.2e-6 + seconds(invocation) * 0.25 * 13.3334e-6;
+        *hour.entry("Lambda").or_default() += 0.2e-6 + seconds(invocation) * 0.5 * 13.3334e-6;
     }
     // Lambda polls each of the two queues five times over, for 20 seconds at a time.
     hour.insert("SQS", 2.0 * 5.0 * 180.0 * 0.4e-6);
@@ -268,10 +257,9 @@ async fn an_idle_tick_asks_beanstalk_nothing_and_a_resync_writes_only_its_heartb
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_throttled_wave_takes_six_calls_an_environment() {
+async fn a_throttled_wave_takes_seven_calls_an_environment() {
     let wave = wave(&fleet(1, 60, 1).await, 60).await;
-    assert!(wave.throttled > 0 && wave.accepted <= 6 * 60, "{wave:?}");
-    assert!(wave.by_operation["DescribeEnvironments"] < 30, "{wave:?}");
+    assert!(wave.throttled > 0 && wave.accepted <= 7 * 60, "{wave:?}");
     assert!(wave.throttled * 20 < wave.accepted, "{wave:?}");
 }
 
@@ -299,8 +287,8 @@ async fn a_throttled_wave_leaves_room_for_a_rollback_and_for_other_people() {
 
 #[tokio::test(start_paused = true)]
 async fn those_that_wait_for_a_turn_cost_nothing_until_it_comes() {
-    let ((few, few_idle), (many, many_idle)) = (one_at_a_time(3).await, one_at_a_time(12).await);
-    assert!((many - many_idle) * 4 < (few - few_idle) * 5, "{few} and {many}");
+    let (few, many) = (one_at_a_time(3).await, one_at_a_time(12).await);
+    assert!(many * 4 < few * 5, "{few} and {many}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -317,40 +305,58 @@ async fn the_tick_gives_away_a_turn_that_was_left_free_and_then_rests() {
     assert_eq!(task(&world, "tick").await.len(), 2);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_reconcile_that_takes_over_at_a_deadline_does_not_read_every_record_again() {
-    let world = fleet(1, 60, 1).await;
-    world.pace(|pace| pace.latency = Duration::from_millis(1500));
+/// Twelve environments, whose calls are so slow that a tick can update only a few. Nothing is scheduled.
+async fn slow_fleet() -> World {
+    let world = fleet(1, 12, 1).await;
+    world.pace(|pace| {
+        (pace.latency, pace.configure) = (Duration::from_secs(1), Duration::from_secs(3600))
+    });
     world.switch(|switches| switches.schedules = false);
-    save(&world, "app0", "second");
-    let (first, second) = (task(&world, "tick").await, task(&world, "tick").await);
-    let count = |calls: &[Call]| calls.iter().filter(|call| reads_every_record(call)).count();
-    assert!(second.iter().any(|call| call.operation == "UpdateEnvironment"));
-    assert_eq!((count(&first), count(&second)), (1, 0));
+    world
+}
+
+fn updated(calls: &[Call]) -> Vec<&str> {
+    let updates = calls.iter().filter(|call| call.operation == "UpdateEnvironment");
+    updates.filter_map(|call| call.param("EnvironmentName")).collect()
 }
 
 #[tokio::test(start_paused = true)]
-async fn scheduled_work_reads_no_records_while_a_wide_wave_is_being_sent() {
-    let world = fleet(1, 60, 1).await;
-    world.pace(|pace| pace.latency = Duration::from_millis(500));
-    world.switch(|switches| switches.schedules = false);
+async fn the_ticks_take_what_a_reconcile_has_not_reached() {
+    let world = slow_fleet().await;
     save(&world, "app0", "second");
-    task(&world, "tick").await;
-    assert!(!task(&world, "resync").await.iter().any(reads_every_record));
-    assert!(
-        !cleanup(&world).await.iter().any(|it| it.caller == "cleanup" && reads_every_record(it))
-    );
-    world.switch(|switches| switches.schedules = true);
-    until_succeeded(&world, 120).await;
-    assert!(task(&world, "resync").await.iter().any(reads_every_record));
+    let mut calls = task(&world, "tick").await;
+    assert!((1..6).contains(&updated(&calls).len()), "{:?}", updated(&calls));
+    for _ in 0..5 {
+        calls.extend(task(&world, "tick").await);
+    }
+    let all = Vec::from_iter((0..12).map(|env| format!("app0-{env:04}")));
+    assert_eq!(updated(&calls), all);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_wave_is_carried_over_a_deadline() {
-    let world = fleet(1, 30, 1).await;
-    world.pace(|pace| pace.latency = Duration::from_millis(1500));
-    let wave = wave(&world, 30).await;
-    assert!(wave.carried_over > 0, "{wave:?}");
+async fn a_resync_during_a_wave_covers_every_environment_from_the_other_end() {
+    let world = slow_fleet().await;
+    save(&world, "app0", "second");
+    let first = updated(&task(&world, "tick").await).len();
+    let resync = task(&world, "resync").await;
+    assert!(resync.iter().any(reads_every_record));
+    let rest = Vec::from_iter((first..12).rev().map(|env| format!("app0-{env:04}")));
+    assert_eq!(updated(&resync), rest);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_while_the_rest_is_being_marked_misses_none() {
+    let world = slow_fleet().await;
+    save(&world, "app0", "second");
+    world.fault_once(Fault::CrashBefore, |call| {
+        !call.is_read() && call.params.to_string().contains("app0-0009")
+    });
+    assert!(world.invoke(Function::Reconcile, json!({ "task": "tick" })).await.is_err());
+    let mut calls = world.calls();
+    for _ in 0..6 {
+        calls.extend(task(&world, "tick").await);
+    }
+    assert_eq!(updated(&calls).len(), 12);
 }
 
 #[tokio::test(start_paused = true)]
@@ -366,46 +372,67 @@ async fn lasting_throttling_fails_the_resync_and_not_the_tick() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_later_pass_relieves_a_long_one_and_misses_nothing() {
+async fn a_second_edit_during_a_wave_misses_none() {
     let world = fleet(1, 30, 1).await;
-    world.switch(|switches| switches.schedules = false);
     world.pace(|pace| pace.latency = Duration::from_millis(500));
-    let mut passes = Vec::new();
     for mode in ["second", "third"] {
         save(&world, "app0", mode);
-        passes.push(world.invocations().len());
-        world.send_message(Function::Reconcile, r#"{"task":"resync"}"#);
-        world.elapse(Duration::from_secs(45)).await;
+        world.elapse(Duration::from_secs(100)).await;
     }
-    world.switch(|switches| switches.schedules = true);
+    world.deliveries(
+        |_, payload| if payload["task"] == "resync" { Delivery::Drop } else { Delivery::Normal },
+    );
     world.minutes(15).await;
-    let [first, second] = [0, 1].map(|at| seconds(&world.invocations()[passes[at]]));
-    assert!(first < 90.0 && second > 90.0, "{first} and {second}");
     assert!(world.eb().environments().iter().all(|env| env.variable("MODE") == Some("third")));
 }
 
 #[tokio::test(start_paused = true)]
-async fn in_a_crowd_a_success_waits_for_the_tick_and_sickness_does_not() {
+async fn a_watch_in_a_wide_wave_lasts_from_the_first_look() {
     let world = fleet(1, 25, 1).await;
-    let manifest = world.object(beanpole::sandbox::BUCKET, "app0/beanpole.yml").unwrap().body;
-    let hasty = r#""health":{"grace":"0s"},"rollback":"version","follow""#;
-    world.put_object(
-        "app0/beanpole.yml",
-        str::from_utf8(&manifest).unwrap().replace(r#""follow""#, hasty),
-    );
-    world.minutes(1).await;
-    world.clear_calls();
     world.switch(|switches| switches.schedules = false);
-    world.eb().on_next("app0-0003", Ending::Turns(Health::Red, Duration::ZERO));
+    world.deliveries(|_, _| Delivery::Drop);
     save(&world, "app0", "second");
     task(&world, "tick").await;
-    world.minutes(3).await;
-    assert_eq!(world.said("Rollout Failed").len(), 1);
-    let judged = |calls: &[Call]| calls.iter().filter(|c| c.operation == "DescribeEvents").count();
-    // The turn that it frees prompts one look at the others.
-    let early = judged(&world.calls());
-    assert!(early < 10, "{early}");
-    assert_eq!(early + judged(&task(&world, "tick").await), 25);
+    world.minutes(10).await;
+    task(&world, "tick").await;
+    assert_eq!(world.said("Rollout Succeeded").len(), 25, "only those of the first binding");
+    world.minutes(2).await;
+    task(&world, "tick").await;
+    assert_eq!(world.said("Rollout Succeeded").len(), 50);
+}
+
+/// The seconds from when the first environment of a throttled wave turns Red, with no event, until
+/// its rollback is sent.
+async fn rollback_in_a_wave(envs: usize) -> u64 {
+    let world = fleet(1, envs, 1).await;
+    edit_manifest(&world, |it| {
+        it["environments"]["app0-0000"]["health"] = json!({ "grace": "0s" })
+    });
+    world.settle().await;
+    world.switch(|switches| switches.rate_limit = Some(RateLimit::REPORTED));
+    world.pace(|pace| pace.configure = Duration::from_secs(20));
+    world.deliveries(|_, payload| match payload["detail-type"].as_str() {
+        Some("Health status change") => Delivery::Drop,
+        _ => Delivery::Normal,
+    });
+    world.eb().on_next("app0-0000", Ending::Turns(Health::Red, Duration::from_secs(10)));
+    save(&world, "app0", "second");
+    let (mut red, limit) = (None, world.now() + Duration::from_secs(600));
+    while world.updates("app0-0000").len() < 2 {
+        assert!(world.now() < limit, "it was never rolled back");
+        world.elapse(Duration::from_secs(1)).await;
+        if world.env("app0-0000").health == Health::Red {
+            red.get_or_insert(world.now());
+        }
+    }
+    assert!(world.writes().len() < envs, "the wave was still being sent");
+    world.now().duration_since(red.unwrap()).unwrap().as_secs()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_in_a_throttled_wave_waits_no_longer_than_a_tick() {
+    let seconds = rollback_in_a_wave(60).await;
+    assert!(seconds <= 60, "{seconds}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -422,46 +449,20 @@ async fn benchmark_idle() {
     );
 }
 
-async fn print_wave(envs: usize) {
+#[tokio::test(start_paused = true)]
+#[ignore = "a benchmark: see docs/performance.md"]
+async fn benchmark_wave() {
+    let envs = 200;
     let world = fleet(1, envs, 5 * envs).await;
     let resync = busiest_resync(&world, 4).await;
     let wave = wave(&world, envs).await;
     let (each, least) = (wave.accepted as f64 / envs as f64, (wave.accepted - 15) as f64 / 2.0);
     println!(
-        "{envs} environments: {each:.2} calls each, {:.1} to other services and {} kB read, {} in resyncs and cleanups; \
+        "{envs} environments: {each:.2} calls each, and {:.1} to other services; \
          {:.2} times the least time; {resync} calls in an idle resync; {wave:?}",
         wave.other_calls as f64 / envs as f64,
-        wave.bytes_read / envs / 1000,
-        wave.scheduled_bytes / envs / 1000,
         wave.seconds / least
     );
+    println!("a rollback was sent after {} s", rollback_in_a_wave(envs).await);
     assert!(wave.largest_item < 40_000);
-}
-
-#[tokio::test(start_paused = true)]
-#[ignore = "a benchmark: see docs/performance.md"]
-async fn benchmark_wave() {
-    print_wave(200).await;
-}
-
-#[tokio::test(start_paused = true)]
-#[ignore = "a benchmark: see docs/performance.md"]
-async fn benchmark_tenfold() {
-    print_wave(2000).await;
-}
-
-#[tokio::test(start_paused = true)]
-#[ignore = "a benchmark: see docs/performance.md"]
-async fn benchmark_one_at_a_time() {
-    let mut each = Vec::new();
-    for envs in [20, 80, 200] {
-        let (bytes, idle) = one_at_a_time(envs).await;
-        println!(
-            "{envs} one at a time: {} kB each, {} in resyncs and cleanups",
-            bytes / 1000,
-            idle / 1000
-        );
-        each.push(bytes);
-    }
-    assert!(2 * each[2] <= 3 * each[0]);
 }

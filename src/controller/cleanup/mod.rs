@@ -5,7 +5,6 @@ mod housekeeping;
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use self::{
@@ -15,12 +14,11 @@ use self::{
 use super::{
     context::{Controller, Failures},
     faults::{CLEANUP, note_faults},
-    reconcile::wave::{self, Wave},
     uploads::{announce_uploads, drop_phantoms, known_applications, objects},
 };
 use crate::{
     aws::{Error, Result},
-    model::{App, AppRecord, Application, FaultRecord, Label, ROOT, RunRecord, Stored, Version},
+    model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
     plan::{
         gates,
         versions::{deletion::Deletion, quota, retention::Decision},
@@ -44,10 +42,8 @@ pub struct Cleaned {
 /// Who asks for a run.
 #[derive(Clone, Copy)]
 pub enum Asker<'a> {
-    /// It leaves alone an application that is suspended, or in the middle of a large wave.
-    Schedule,
-    /// It leaves alone an application that is suspended.
-    FullQuota,
+    /// The schedule or a full quota, which leave alone an application that is suspended.
+    Function,
     /// For one application, or all.
     Operator(Option<&'a App>),
 }
@@ -56,9 +52,7 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
     if hints.is_empty() || is_running(cx).await {
         return Failures::new();
     }
-    let asker =
-        if hints.contains(&Hint::QuotaReached) { Asker::FullQuota } else { Asker::Schedule };
-    let run = clean(cx, asker, cx.observe_only).await;
+    let run = clean(cx, Asker::Function, cx.observe_only).await;
     let mut errors = Vec::from_iter(run.as_ref().err().cloned());
     let is_lost = !errors.is_empty();
     for Cleaned { application, error, .. } in run.unwrap_or_default() {
@@ -103,8 +97,6 @@ pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<C
         // Beanstalk answers with empty lists for what the caller may not see.
         if !applications.iter().any(|listed| listed.name == *app) {
             result.stopped = Some("Beanstalk does not list this application".into());
-        } else if matches!(asker, Asker::Schedule) && stands_back(cx, app, at).await {
-            result.stopped = Some("a large wave is under way".into());
         } else if let Err(error) = clean_application(cx, &mut result, &versions, asker, dry).await {
             (result.stopped, result.error) = (Some(error.to_string()), Some(error));
         }
@@ -135,16 +127,6 @@ pub async fn clean(cx: &Controller, asker: Asker<'_>, dry: bool) -> Result<Vec<C
     Ok(cleaned)
 }
 
-/// Whether a scheduled run passes over the application. Long waves may follow one another for days, so
-/// the first run of each day does not.
-async fn stands_back(cx: &Controller, app: &App, at: Timestamp) -> bool {
-    let is_first = at.as_second() / 3600 % 24 == 0;
-    // A run that passed over it would be taken for one that its fault had not stopped.
-    let is_sound = |record: Stored<FaultRecord>| !record.value.standing.contains_key(CLEANUP);
-    wave::under_way(cx, app).await.is_some_and(|wave| wave == Wave::Wide || !is_first)
-        && cx.ledger.get(app, FaultRecord::ID).await.is_ok_and(is_sound)
-}
-
 async fn clean_application(
     cx: &Controller,
     result: &mut Cleaned,
@@ -157,7 +139,7 @@ async fn clean_application(
         result.stopped = Some(error.to_string());
         return Ok(());
     }
-    if let Asker::Schedule | Asker::FullQuota = asker
+    if let Asker::Function = asker
         && let record = cx.ledger.get::<AppRecord>(ROOT, &result.application).await?.value
         && let Some(wait) = gates::application(loaded.valid(), &record)
     {

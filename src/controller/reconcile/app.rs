@@ -1,15 +1,19 @@
-//! Reconciling one application, on as many snapshots as it takes.
+//! Reconciling one application.
+//!
+//! A reconcile works through the targets of one snapshot while that is fresh, and marks the rest due.
+//! It goes on with them on a new snapshot until its shift ends, and then the ticks do.
 
 use std::collections::BTreeSet;
 
+use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
     app_record::{note_witnesses, reconcile_app_record},
-    backlog::Backlog,
+    due::{mark_application, mark_environment},
     job::Job,
-    lease::leave_pending,
-    snapshot::{FRESH, Scope, Snapshot, View, observe},
+    queue::Queue,
+    snapshot::{FEW, FRESH, Scope, Snapshot, View, observe},
     target::{Sequel, reconcile_target},
 };
 use crate::{
@@ -22,7 +26,7 @@ use crate::{
         App, AppRecord, EVERY_TICK, EnvName, EnvRecord, Kind, LASTING, Notice, ROOT, Salt, Waiting,
         topic,
     },
-    plan::{self, Target},
+    plan::{self, Backlog, Target},
 };
 
 /// How long a failure takes if a call hung, and after how many of those a reconcile passes over the
@@ -30,11 +34,8 @@ use crate::{
 const HUNG: SignedDuration = SignedDuration::from_secs(15);
 const MAX_HANGS: usize = 2;
 
-/// How long a tick works on what is due.
-const HANDOVER: SignedDuration = SignedDuration::from_secs(58);
-
-/// How long an update in a wide wave may go without a verdict, while others are yet to be sent.
-const UNJUDGED: SignedDuration = SignedDuration::from_mins(6);
+/// How long a reconcile works on what it has marked due. The next tick begins just after that.
+const SHIFT: SignedDuration = SignedDuration::from_secs(58);
 
 /// What a fault of the whole application is noted under.
 const EVERYTHING: &str = "every environment";
@@ -46,11 +47,13 @@ pub async fn reconcile_app(
     job: &Job,
     view: Option<&View>,
 ) -> Result<()> {
-    let (faults, failure, hangs, resume) = Default::default();
-    let mut pass = Pass { cx, app, job, began: cx.now(), faults, failure, hangs, resume };
+    let began = cx.now();
+    let shift_end = if job.is_survey() { cx.clock.deadline } else { began + SHIFT };
+    let mut pass =
+        Pass { cx, app, job, began, shift_end, faults: Vec::new(), failure: None, hangs: 0 };
     let mut outcome = cx.clock.within(8, pass.run(view)).await;
     let is_done = matches!(outcome, Ok(true));
-    if !is_done && let Err(error) = leave_pending(cx, app, pass.resume.as_ref()).await {
+    if !is_done && let Err(error) = mark_application(cx, app).await {
         outcome = outcome.and(Err(error));
     }
     // A large change uses up the rate limit, and is no fault to raise an alarm for.
@@ -73,24 +76,23 @@ struct Pass<'a> {
     app: &'a App,
     job: &'a Job,
     began: Timestamp,
+    /// When it leaves to the ticks whatever it has not reached.
+    shift_end: Timestamp,
     /// The errors that no environment's record could take, by what they hold up.
     faults: Vec<(String, Error)>,
     /// Why the application's own record could not be brought up to date.
     failure: Option<Error>,
     hangs: usize,
-    /// Where a later reconcile is to go on, should this one run out of time.
-    resume: Option<EnvName>,
 }
 
 /// What the targets of one snapshot leave to be done.
 #[derive(Default)]
 struct Rest {
     /// The environments to plan again.
-    left: BTreeSet<EnvName>,
-    unreached: Vec<EnvName>,
+    again: BTreeSet<EnvName>,
+    /// The environments that the snapshot did not stay fresh for.
+    unreached: BTreeSet<EnvName>,
     sequel: Sequel,
-    /// Whether a call hung. A reconcile that took over would hang there too, and get no further.
-    has_hung: bool,
 }
 
 impl Pass<'_> {
@@ -106,55 +108,38 @@ impl Pass<'_> {
             return Ok(true);
         }
         note_witnesses(cx, app, job).await;
-        let (mut backlog, mut repeats) = (Backlog::default(), 0);
-        backlog.queue.is_open = job.has_queue;
-        if job.resumes {
-            backlog.resume(cx, app, &loaded).await?;
-        }
-        let mut next = if job.whole && !backlog.is_whole {
-            Some(Scope::Whole)
-        } else if job.names.is_empty() {
-            backlog.next(cx, app, &loaded, BTreeSet::new()).await?
-        } else {
-            Some(Scope::Only(job.names.clone()))
-        };
-        while let Some(scope) = next {
+        let mut queue = Queue::new(job.has_queue);
+        let mut is_whole = job.whole;
+        let mut names = job.names.clone();
+        let mut repeats = 0;
+        loop {
+            if !is_whole {
+                names.extend(queue.next(cx, app, &loaded).await?);
+                if names.is_empty() {
+                    break;
+                }
+            }
             if repeats >= ATTEMPTS || !cx.clock.has_time() {
                 return Ok(false);
             }
+            let scope = if is_whole { Scope::Whole } else { Scope::Only(names) };
             let mut snapshot = observe(cx, app, &scope, loaded, view.take()).await?;
             loaded = snapshot.loaded.clone();
-            let mut rest = self.work_through(&mut snapshot, &scope, &mut backlog).await?;
-            let unreached = std::mem::take(&mut rest.unreached);
-            backlog.put_first(unreached, |name| self.hands_over(name, &rest));
-            let Rest { left, sequel, has_hung, .. } = rest;
-            if !has_hung && (backlog.is_whole || !job.tick) {
-                backlog.give_way(cx, app).await?;
-            }
-            let is_repeat = sequel.again && backlog.names.is_empty();
-            repeats += usize::from(is_repeat && cx.now() <= snapshot.at + FRESH);
-            let first = backlog.names.iter().find(|name| !job.names.contains(*name));
-            self.resume = first.filter(|_| backlog.is_whole && !sequel.wave_changed).cloned();
-            backlog.queue.is_open |= sequel.freed_turn;
-            next = backlog.next(cx, app, &loaded, left).await?;
-            if sequel.wave_changed {
-                next = Some(Scope::Whole);
+            let rest = self.work_through(&mut snapshot, is_whole).await?;
+            repeats += usize::from(rest.sequel.again && rest.unreached.is_empty());
+            queue.is_open |= rest.sequel.freed_turn;
+            is_whole = rest.sequel.wave_changed;
+            names = rest.again;
+            if cx.now() < self.shift_end && cx.clock.has_time() {
+                names.extend(rest.unreached);
             }
         }
         self.failure.take().map_or(Ok(()), Err)?;
-        if self.faults.iter().any(|(_, error)| !error.is_lasting()) {
-            return Ok(false);
-        }
-        backlog.release(cx, app).await.map(|()| true)
+        Ok(self.faults.iter().all(|(_, error)| error.is_lasting()))
     }
 
-    /// Reconciles the targets of one snapshot, the urgent ones first.
-    async fn work_through(
-        &mut self,
-        snapshot: &mut Snapshot,
-        scope: &Scope,
-        backlog: &mut Backlog,
-    ) -> Result<Rest> {
+    /// Reconciles the targets of one snapshot, the urgent ones first, and marks the rest due.
+    async fn work_through(&mut self, snapshot: &mut Snapshot, is_whole: bool) -> Result<Rest> {
         let Self { cx, app, job, .. } = *self;
         let loaded = snapshot.loaded.clone();
         (snapshot.listed, snapshot.reads.is_survey) = (job.listed.clone(), job.resync.is_some());
@@ -162,9 +147,10 @@ impl Pass<'_> {
             snapshot.record = cx.amend(ROOT, app, salt).await?;
         }
         let all = plan::targets(loaded.in_force(), &snapshot.names);
-        let (urgent, mut others) =
-            plan::by_urgency(all, &snapshot.records, &snapshot.envs, self.began);
-        others.retain(|target| !self.can_wait(snapshot, target));
+        // Two reconciles that went down the backlog together would read everything twice.
+        let backlog = if job.tick { Backlog::OldestFirst } else { Backlog::NewestFirst };
+        let all = plan::by_age(all, &snapshot.records, backlog, cx.now());
+        let (urgent, others) = plan::by_urgency(all, &snapshot.records, &snapshot.envs, self.began);
         let mut rest = Rest::default();
         // One that went ahead of its place may wait for another that had yet to be planned.
         let later = BTreeSet::from_iter(others.iter().map(|it| &it.name));
@@ -172,34 +158,45 @@ impl Pass<'_> {
             let earlier = loaded.in_force().map(|manifest| it.earlier(manifest));
             earlier.iter().flatten().any(|earlier| later.contains(&earlier.name))
         };
-        rest.left.extend(urgent.iter().filter(follows).flat_map(|it| it.members.clone()));
+        rest.again.extend(urgent.iter().filter(follows).flat_map(|it| it.members.clone()));
         self.take(snapshot, &urgent, true, &mut rest).await;
-        if let Scope::Whole = scope {
-            // A template that cannot be read must not keep the environments that lack it back.
+        self.take(snapshot, &others, urgent.is_empty(), &mut rest).await;
+
+        let needs_mark = |target: &&Target| {
+            let name = &target.members[0];
+            if is_whole {
+                rest.unreached.contains(name) || rest.again.contains(name)
+            } else {
+                rest.unreached.contains(name) && !target.is_due(&snapshot.records, cx.now())
+            }
+        };
+        let left = Vec::from_iter(urgent.iter().chain(&others).filter(needs_mark));
+        self.mark_due(snapshot, left).await;
+        if is_whole {
             self.failure = reconcile_app_record(cx, snapshot, job).await.err();
             // An apply has overtaken the snapshot.
             if self.failure.take_if(|error| error.is_conflict() && !job.saved_edited).is_some() {
                 (rest.sequel.again, rest.sequel.wave_changed) = (true, true);
             }
-            backlog.restart(snapshot);
         }
-        self.take(snapshot, &others, urgent.is_empty(), &mut rest).await;
         Ok(rest)
     }
 
-    /// Whether a target that is not urgent is left to a later tick. In a wide wave, sending has the
-    /// first claim on the rate limit.
-    fn can_wait(&self, snapshot: &Snapshot, target: &Target) -> bool {
-        plan::sent_in_a_crowd(target, &snapshot.records).is_some_and(|sent| match self.job.tick {
-            true => snapshot.record.value.pending.is_some() && self.cx.now() < sent + UNJUDGED,
-            false => !self.job.names.contains(&target.name),
-        })
-    }
-
-    /// Whether a tick leaves this to the next, lest the two go down the list together.
-    fn hands_over(&self, name: &EnvName, rest: &Rest) -> bool {
-        let is_due = self.job.tick && self.job.names.contains(name);
-        is_due && !rest.has_hung && self.cx.now() > self.began + HANDOVER
+    async fn mark_due(&mut self, snapshot: &Snapshot, mut targets: Vec<&Target<'_>>) {
+        let Self { cx, app, .. } = *self;
+        // A name that is nothing's must not get a record.
+        targets.retain(|Target { entry, name, .. }| {
+            entry.is_some()
+                || snapshot.envs.contains_key(name)
+                || snapshot.records.envs.contains_key(name)
+        });
+        let now = cx.now();
+        for targets in targets.chunks(FEW) {
+            let marks = targets.iter().map(|it| mark_environment(cx, app, &it.members[0], now));
+            for (target, outcome) in targets.iter().zip(join_all(marks).await) {
+                self.faults.extend(outcome.err().map(|error| (target.name.to_string(), error)));
+            }
+        }
     }
 
     /// Reconciles each target while the snapshot is fresh, and one at least if these come `first`.
@@ -213,7 +210,8 @@ impl Pass<'_> {
         let Self { cx, app, job, .. } = *self;
         for (place, target) in targets.iter().enumerate() {
             let (began, members) = (cx.now(), target.members.iter().cloned());
-            let is_late = began > snapshot.at + FRESH || self.hands_over(&target.name, rest);
+            let is_the_ticks = began > self.shift_end && target.is_due(&snapshot.records, began);
+            let is_late = began > snapshot.at + FRESH || is_the_ticks;
             let is_stale = (place > 0 || !first) && is_late;
             let was_failing = target.is_failing(&snapshot.records);
             // It is due, so a later tick tries it.
@@ -234,18 +232,21 @@ impl Pass<'_> {
                     rest.sequel.again |= next.again;
                     // It came after those that wait for it, which are planned again with it.
                     let has_recovered = was_failing && !target.is_failing(&snapshot.records);
-                    rest.left.extend(members.filter(|_| next.again || has_recovered));
+                    rest.again.extend(members.filter(|_| next.again || has_recovered));
                 }
                 Err(error) if error.is_conflict() => {
                     rest.sequel.again = true;
-                    rest.left.extend(members);
+                    rest.again.extend(members);
                 }
                 Err(error) => {
                     let has_hung = error.cause == Cause::Unknown && cx.now() > began + HUNG;
-                    rest.has_hung |= has_hung;
-                    self.hangs += usize::from(has_hung);
                     if postpone(cx, app, target, &error).await.is_err() {
                         self.faults.push((target.name.to_string(), error));
+                    }
+                    // The next tick may hang here too, so this one must get to the others.
+                    if has_hung {
+                        self.hangs += 1;
+                        self.shift_end = cx.clock.deadline;
                     }
                 }
             }

@@ -17,28 +17,21 @@ use crate::{
     plan::{self, Need},
 };
 
-/// The options of all its entries from which an application is large, and how many an entry counts as
-/// by itself.
-const LARGE: usize = 10_000;
-const ENTRY: usize = 20;
-
+/// Brings the application's record up to date, once each target of a whole snapshot is done or due.
+/// The tick then has no more reason to reconcile the whole of it.
 pub async fn reconcile_app_record(
     cx: &Controller,
     snapshot: &mut Snapshot,
     job: &Job,
 ) -> Result<()> {
     let (app, loaded) = (snapshot.app.clone(), snapshot.loaded.clone());
-    let entries = loaded.valid().into_iter().flat_map(|manifest| manifest.entries.values());
     for template in loaded.valid().map(Manifest::templates).unwrap_or_default() {
-        fetch(cx, snapshot, Need::Template(template.clone())).await?;
+        // The ETag that is noted must be the one that the targets were planned on.
+        if !snapshot.reads.templates.contains_key(template) {
+            fetch(cx, snapshot, Need::Template(template.clone())).await?;
+        }
     }
-    let mut record = snapshot.record.value.clone();
-    let layer =
-        |name| Some(snapshot.reads.templates.get(name)?.as_ref().ok()?.template.options.len());
-    let options = entries.map(|entry| {
-        ENTRY + entry.settings.len() + entry.templates.iter().filter_map(layer).sum::<usize>()
-    });
-    record.is_large = options.sum::<usize>() > LARGE;
+    let mut record = AppRecord { pending: None, ..snapshot.record.value.clone() };
     let mut notices = plan::file_errors(&mut record, &plan_input(cx, snapshot, false));
     // Under a broken manifest nothing is watched, or one edit would prompt a reconcile every tick.
     record.saved = SavedFiles { bucket: None, etags: snapshot.saved_etags.clone() };
@@ -56,10 +49,6 @@ pub async fn reconcile_app_record(
         }
     }
     rest_entries(cx, snapshot).await?;
-    // The tick stops seeing a change once it is noted here, so the lease must last until the end.
-    if record.pending.is_some() || record.saved != snapshot.record.value.saved {
-        (record.pending, record.resume) = (Some(cx.clock.deadline), None);
-    }
     if record == snapshot.record.value {
         return Ok(());
     }

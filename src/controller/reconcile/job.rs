@@ -12,8 +12,6 @@ const RESYNCS_A_DAY: i64 = 96;
 #[derive(Debug, Default)]
 pub struct Job {
     pub whole: bool,
-    /// Whether it is whole only because the ledger says so, and may go on where another stopped.
-    pub resumes: bool,
     /// Whether environments may be waiting for a turn in a wave.
     pub has_queue: bool,
     pub names: BTreeSet<EnvName>,
@@ -34,12 +32,13 @@ pub struct Job {
 impl Job {
     /// Whether it is the resync that reads this name's settings today.
     pub fn rereads(&self, app: &App, name: &str) -> bool {
-        self.resync.is_some_and(|at| is_its_turn(app, name, at))
+        let Some(at) = self.resync else { return false };
+        let place = i64::from_str_radix(&sha256(format!("{app}/{name}"))[..8], 16).unwrap_or(0);
+        (place - at.as_second() / (24 * 3600 / RESYNCS_A_DAY)) % RESYNCS_A_DAY == 0
     }
-}
 
-/// Whether the daily rotation has come round to this name.
-pub fn is_its_turn(app: &App, name: &str, now: Timestamp) -> bool {
-    let place = i64::from_str_radix(&sha256(format!("{app}/{name}"))[..8], 16).unwrap_or(0);
-    (place - now.as_second() / (24 * 3600 / RESYNCS_A_DAY)) % RESYNCS_A_DAY == 0
+    /// Whether it checks more than a tick would, and so should reach every environment itself.
+    pub fn is_survey(&self) -> bool {
+        self.resync.is_some() || self.listed.is_some()
+    }
 }

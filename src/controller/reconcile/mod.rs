@@ -2,24 +2,21 @@
 
 mod app;
 mod app_record;
-mod backlog;
+pub mod due;
 mod job;
-pub mod lease;
 mod queue;
 mod reminders;
 mod rotation;
 pub mod snapshot;
 mod target;
-pub mod wave;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use tokio::sync::Mutex;
 
 use self::{
     app::reconcile_app, job::Job, reminders::replace_reminder, rotation::note_rotation,
-    snapshot::View, wave::Wave,
+    snapshot::View,
 };
 use super::{
     context::{Controller, Failures},
@@ -29,7 +26,7 @@ use super::{
 use crate::{
     aws::{Filter, Result},
     ledger::Listing,
-    model::{App, AppRecord, BundleKey, Due, EnvName, EnvRecord, ROOT, SAVED, saved_key, sha256},
+    model::{App, BundleKey, Due, SAVED, saved_key, sha256},
     trigger::{Hint, Sighting},
 };
 
@@ -53,7 +50,7 @@ impl Agenda {
 
     fn whole(&mut self, app: &App, hint: &Hint) -> &mut Job {
         let job = self.job(app, hint);
-        (job.whole, job.resumes) = (true, false);
+        job.whole = true;
         job
     }
 }
@@ -76,15 +73,10 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>, seen: &[Sighting]) -> F
     // An application that keeps failing is reconciled whole, and none may always be last.
     let (mut jobs, minute) = (Vec::from_iter(&agenda.jobs), cx.now().as_second() / 60);
     jobs.sort_by_cached_key(|(app, (job, _))| (job.whole, sha256(format!("{minute}{app}"))));
-    // There is memory for the whole of one large application at a time.
-    let (room, is_shared, mut work) = (&Mutex::new(()), jobs.len() > 1, Vec::new());
+    let mut work = Vec::new();
     for (app, (job, hints)) in jobs {
         let view = agenda.view.as_ref();
-        work.push(async move {
-            let is_large = job.whole && is_shared && is_large(cx, app).await;
-            let _alone = if is_large { Some(room.lock().await) } else { None };
-            (hints, reconcile_app(cx, app, job, view).await)
-        });
+        work.push(async move { (hints, reconcile_app(cx, app, job, view).await) });
     }
     let mut of_resync = failures.get(&Hint::Resync).cloned();
     for (hints, outcome) in side_by_side(work).await {
@@ -106,8 +98,7 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
     match hint {
         Hint::Desired(app) => agenda.whole(app, hint).ours = true,
         Hint::SavedConfiguration(app) => agenda.whole(app, hint).saved_edited = true,
-        Hint::Updated(app, name) if is_in_a_crowd(cx, app, name).await.unwrap_or(false) => {}
-        Hint::Environment(app, name) | Hint::Updated(app, name) => {
+        Hint::Environment(app, name) => {
             agenda.job(app, hint).names.insert(name.clone());
         }
         Hint::Unplaced(text) => {
@@ -147,17 +138,6 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
     Ok(())
 }
 
-/// Whether it is one of many that are taking a template change. The tick judges all of those
-/// from one listing, where their events would cost a listing each.
-async fn is_in_a_crowd(cx: &Controller, app: &App, name: &EnvName) -> Result<bool> {
-    Ok(cx.ledger.counters(app).await?.is_crowded()
-        && cx.ledger.get::<EnvRecord>(app, name).await?.value.rollout.is_taking())
-}
-
-async fn is_large(cx: &Controller, app: &App) -> bool {
-    cx.ledger.get::<AppRecord>(ROOT, app).await.is_ok_and(|record| record.value.is_large)
-}
-
 async fn view(cx: &Controller) -> Result<View> {
     Ok(View { at: cx.now(), envs: cx.beanstalk.environments(&Filter::default()).await? })
 }
@@ -174,8 +154,7 @@ async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
             }
             Due::Application { app, at, saved } => {
                 if at.is_some_and(|at| at <= now) {
-                    let job = agenda.job(&app, &Hint::Tick);
-                    (job.whole, job.resumes) = (true, !job.whole);
+                    agenda.whole(&app, &Hint::Tick);
                 }
                 watched.extend(saved.bucket.map(|bucket| (app, bucket, saved.etags)));
             }
@@ -204,43 +183,25 @@ async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
 async fn resync(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     let (now, objects) = (cx.now(), objects(cx, "").await?);
     let apps = known_applications(cx, &objects).await?;
-    let (mut outcome, mut calm) = (Ok(()), Vec::new());
-    for app in apps {
-        outcome = outcome.and(announce_uploads(cx, &app, &objects).await);
-        match wave::under_way(cx, &app).await {
-            Some(Wave::Wide) => {}
-            wave => calm.push((app, wave)),
-        }
+    if apps.is_empty() {
+        return Ok(());
     }
-    if calm.is_empty() {
-        return outcome;
+    let mut outcome = Ok(());
+    for app in &apps {
+        outcome = outcome.and(announce_uploads(cx, app, &objects).await);
     }
     let existing: BTreeSet<_> =
         cx.beanstalk.applications(None).await?.into_iter().map(|a| a.name).collect();
-    let mut versions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut versions: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for version in cx.beanstalk.versions(None).await? {
-        versions.entry(version.app.clone()).or_default().push(version);
+        versions.entry(version.app).or_default().insert(version.label);
     }
-    for (app, wave) in calm {
+    for app in apps {
         let listed = existing.contains(&app).then(|| versions.remove(&app).unwrap_or_default());
-        let some = match (wave, &listed) {
-            (Some(_), Some(listed)) => wave::to_resync(cx, &app, now, (&objects, listed)).await,
-            _ => Ok(None),
-        };
-        let job = match some {
-            Ok(Some(names)) => {
-                let job = agenda.job(&app, &Hint::Resync);
-                job.names.extend(names);
-                job
-            }
-            // Whatever could not be read is then met, and told, by the reconcile.
-            Ok(None) | Err(_) => agenda.whole(&app, &Hint::Resync),
-        };
+        let job = agenda.whole(&app, &Hint::Resync);
         (job.ours, job.resync) = (true, Some(now));
-        job.listed = listed.map(|listed| listed.into_iter().map(|it| it.label).collect());
+        job.listed = listed;
     }
-    if agenda.jobs.values().any(|(job, _)| job.whole) {
-        agenda.view = Some(view(cx).await?);
-    }
+    agenda.view = Some(view(cx).await?);
     outcome
 }

@@ -1,14 +1,17 @@
 //! Who is to take the free turns in a wave. Those that wait for one are planned only when it comes.
 
-use super::snapshot::BATCH;
+use super::snapshot::FEW;
 use crate::{
     aws::Result,
     controller::{context::Controller, files::LoadedManifest},
     model::{App, EnvName},
 };
 
+/// The most that are taken from the queue for one snapshot. With those that they wait for they are
+/// still few enough to be read by name.
+const BATCH: usize = FEW * 3 / 4;
+
 /// One reconcile's way down an application's queue. It offers a turn to each at most once.
-#[derive(Default)]
 pub struct Queue {
     last: Option<EnvName>,
     /// Whether a turn may be free, with someone in the queue for it.
@@ -16,6 +19,10 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn new(is_open: bool) -> Self {
+        Self { last: None, is_open }
+    }
+
     /// As many of the next in the queue as there are free turns.
     pub async fn next(
         &mut self,

@@ -24,14 +24,10 @@ use crate::{
 };
 
 /// So many environments are always read by name, and at once.
-const FEW: usize = 20;
+pub const FEW: usize = 20;
 
 /// How many names one listing asks for. Beanstalk states no limit.
 const NAMES: usize = 50;
-
-/// How many of the environments that a batch did not reach are observed for the next. With those
-/// that they wait for they are still few, so a snapshot costs the same in any application.
-pub const BATCH: usize = FEW * 3 / 4;
 
 /// How long a snapshot may be acted on.
 pub const FRESH: SignedDuration = SignedDuration::from_secs(30);

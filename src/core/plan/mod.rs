@@ -40,7 +40,7 @@ pub use output::{Action, Plan};
 pub use pair::record_swap_answer;
 pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};
-pub use target::{Target, by_urgency, entries_from, involved, sent_in_a_crowd, targets};
+pub use target::{Backlog, Target, by_age, by_urgency, involved, targets};
 pub use wait::Wait;
 
 use self::{entry::EntryPlanner, env::EnvPlanner, input::Result};

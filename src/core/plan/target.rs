@@ -6,7 +6,9 @@ use std::iter;
 use jiff::Timestamp;
 
 use super::{health::HealthAssessment, input::Records};
-use crate::model::{Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256};
+use crate::model::{
+    EVERY_TICK, Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256,
+};
 
 /// What is planned as one: an entry of the manifest, or an environment that it does not name.
 #[derive(Clone, Debug)]
@@ -14,12 +16,19 @@ pub struct Target<'a> {
     pub name: EnvName,
     pub entry: Option<&'a Entry>,
     pub members: Vec<EnvName>,
+    /// How many of the targets that it is listed with lie before it, in its longest chain.
+    depth: usize,
 }
 
 impl<'a> Target<'a> {
     fn of(name: &EnvName, entry: &'a Entry) -> Self {
         let members = entry.pair.clone().map_or_else(|| vec![name.clone()], Vec::from);
-        Self { name: name.clone(), entry: Some(entry), members }
+        Self { name: name.clone(), entry: Some(entry), members, depth: 0 }
+    }
+
+    /// The target of an environment that the manifest does not name.
+    pub fn unmanaged(name: &EnvName) -> Self {
+        Self { name: name.clone(), entry: None, members: vec![name.clone()], depth: 0 }
     }
 
     /// The target that an entry's or an environment's name belongs to.
@@ -39,6 +48,15 @@ impl<'a> Target<'a> {
     /// Whether its last reconcile ended in an error.
     pub fn is_failing(&self, records: &Records) -> bool {
         records.envs.get(&self.members[0]).is_some_and(|it| it.value.failing_since.is_some())
+    }
+
+    /// Whether the tick would plan it now.
+    pub fn is_due(&self, records: &Records, now: Timestamp) -> bool {
+        self.due(records).is_some_and(|at| at <= now)
+    }
+
+    fn due(&self, records: &Records) -> Option<Timestamp> {
+        self.members.iter().filter_map(|name| records.envs.get(name)?.value.due).min()
     }
 
     /// The targets whose records its plan reads.
@@ -76,24 +94,35 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
     let mut ordered: Vec<_> = depths.into_iter().collect();
     ordered.sort_by_key(|(_, (_, depth))| *depth);
     let unmanaged = names.iter().filter(|name| !managed.contains(name));
-    (ordered.into_iter().map(|(name, (entry, _))| Target::of(name, entry)))
-        .chain(unmanaged.map(|n| Target { name: n.clone(), entry: None, members: vec![n.clone()] }))
+    (ordered.into_iter().map(|(name, (entry, depth))| Target { depth, ..Target::of(name, entry) }))
+        .chain(unmanaged.map(Target::unmanaged))
         .collect()
 }
 
-/// When a target's update was sent, if it is one of a wide wave and only the tick need judge it: its
-/// failure would come as an event, which an alarm would not.
-pub fn sent_in_a_crowd(target: &Target, records: &Records) -> Option<Timestamp> {
-    let record = &records.envs.get(&target.name)?.value;
-    let is_quiet = record.rollout.is_taking() && record.health.policy.alarms.is_empty();
-    record.rollout.operation().filter(|_| is_quiet && records.counters.is_crowded()).map(|op| op.at)
+/// The end from which a reconcile takes the backlog: the targets that are marked due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backlog {
+    OldestFirst,
+    NewestFirst,
 }
 
-/// The entries in the order of a whole reconcile, from the one that `name` belongs to.
-pub fn entries_from(manifest: Option<&Manifest>, name: &EnvName) -> Vec<EnvName> {
-    let all = manifest.iter().flat_map(|manifest| manifest.entries.keys()).cloned().collect();
-    let rest = targets(manifest, &all).into_iter().skip_while(|it| !it.names().contains(name));
-    rest.map(|target| target.name).collect()
+/// Puts the backlog after the other targets. Each target still comes after those that it waits for.
+pub fn by_age<'a>(
+    targets: Vec<Target<'a>>,
+    records: &Records,
+    order: Backlog,
+    now: Timestamp,
+) -> Vec<Target<'a>> {
+    let marked = |target: &Target| target.due(records).filter(|at| EVERY_TICK < *at && *at <= now);
+    let (mut backlog, mut ordered): (Vec<_>, Vec<_>) =
+        targets.into_iter().partition(|target| marked(target).is_some());
+    backlog.sort_by_key(marked);
+    if order == Backlog::NewestFirst {
+        backlog.reverse();
+    }
+    ordered.extend(backlog);
+    ordered.sort_by_key(|target| target.depth);
+    ordered
 }
 
 /// Parts targets into those that may be due a rollback or a command, which go first, and the others.

@@ -60,7 +60,8 @@ pub struct Stack {
 impl Stack {
     pub(super) fn deploy(template: &'static str, region: &str, given: &Parameters) -> Self {
         // A simulation starts thousands of sandboxes, and this would be most of each start.
-        static DEPLOYED: Mutex<BTreeMap<(&str, String, Parameters), Stack>> = Mutex::new(BTreeMap::new());
+        static DEPLOYED: Mutex<BTreeMap<(&str, String, Parameters), Stack>> =
+            Mutex::new(BTreeMap::new());
         let key = (template, region.to_owned(), given.clone());
         let mut deployed = DEPLOYED.lock().unwrap_or_else(PoisonError::into_inner);
         deployed.entry(key).or_insert_with(|| Self::resolve(template, region, given)).clone()

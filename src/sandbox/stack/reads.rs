@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    ACCOUNT, ApiError, Call, Reply, STACK, Service, TABLE, World, clock, partition, yaml,
-};
+use crate::{ACCOUNT, ApiError, Call, Reply, STACK, Service, TABLE, World, clock, partition, yaml};
 
 const TRAIL: &str = "management-events";
 

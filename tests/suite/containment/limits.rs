@@ -72,26 +72,3 @@ async fn more_are_refused_in_one_file_and_in_layers_and_by_check_too() {
         assert!(check.code == 1 && check.out.contains(cause), "{check:?}");
     }
 }
-
-#[tokio::test(start_paused = true)]
-async fn large_applications_are_in_memory_one_at_a_time_and_small_ones_beside_them() {
-    let world = World::new(&[]).await;
-    add_application(&world, "shop", &["prod"]);
-    for app in ["big1", "big2"] {
-        let entries =
-            String::from_iter((0..25).map(|at| format!("{app}-{at}: {{template: web}}, ")));
-        world.put_object(&format!("{app}/templates/web.cfg.yml"), large(1000, app));
-        world.put_object(&format!("{app}/beanpole.yml"), format!("environments: {{{entries}}}"));
-    }
-    world.settle().await;
-    world.clear_calls();
-    let reads = |call: &Call| call.param("Key").is_some_and(|key| key.ends_with("web.cfg.yml"));
-    world.faults(move |call| reads(call).then_some(Fault::DelayAfter(Duration::from_secs(10))));
-    world
-        .invoke(beanpole::sandbox::Function::Reconcile, json!({ "task": "resync" }))
-        .await
-        .unwrap();
-    let times = Vec::from_iter(world.calls().into_iter().filter(reads).map(|call| call.time));
-    let after = |at: usize| times[at].duration_since(times[0]).unwrap().as_secs();
-    assert!(after(1) < 10 && after(2) >= 10, "{times:?}");
-}

@@ -17,12 +17,8 @@ pub struct AppRecord {
     pub freeze: Option<Freeze>,
     /// The manifest's `process`, for while the manifest is broken.
     pub process: bool,
-    /// Whether its entries have so many options that no other such fits in memory beside it.
-    pub is_large: bool,
     /// When the whole application is next to be reconciled, if that has been asked for.
     pub pending: Option<Timestamp>,
-    /// The first entry that such a reconcile had not reached when its time ran out.
-    pub resume: Option<EnvName>,
     pub saved: SavedFiles,
     /// Each saved configuration's ETag, and what Beanstalk described while the file had it.
     pub described: BTreeMap<TemplateName, (Option<String>, Digest)>,
@@ -32,6 +28,9 @@ pub struct AppRecord {
 
 impl Record for AppRecord {
     const KIND: &str = "APP";
+
+    /// These only steered how a reconcile was scheduled. `pending` says all that is still owed.
+    const RETIRED: &[&str] = &["is_large", "resume"];
 
     fn due(&self, _: &str, app: &str) -> Option<Due> {
         (self.pending.is_some() || !self.saved.etags.is_empty()).then(|| Due::Application {
@@ -53,16 +52,6 @@ pub struct AppCounters {
     pub stops: BTreeMap<EnvName, Vec<Digest>>,
     /// Rises whenever a stop is added.
     pub stopped: u64,
-}
-
-/// The most environments in a wave whose updates are each judged when their event comes.
-pub const CROWD: usize = 20;
-
-impl AppCounters {
-    /// Whether a wide wave is under way, which has the first claim on the rate limit.
-    pub fn is_crowded(&self) -> bool {
-        self.taking > CROWD as u64
-    }
 }
 
 /// A function's last scheduled run, or a warning about the whole region.

@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::verdict::{Judgement, Verdict, is_overdue, judge};
 use crate::{
     model::{
-        Answer, CROWD, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions,
-        Failure, Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
+        Answer, Call, Change, Deploy, DesiredVersion, EVERY_TICK, EnvRecord, EnvVersions, Failure,
+        Label, Notice, Operation, Phase, Purpose, Repairs, RollbackPolicy, RolloutEvent,
         SettingsRecord, SettingsRollout, Task, Upkeep,
     },
     plan::{
@@ -139,13 +139,6 @@ fn complete(
     overtaken: bool,
 ) -> Result<Option<RolloutEvent>> {
     record.health.begin(at);
-    // In a wide wave an update may have ended long before its turn to be judged. Bad health would
-    // have brought that forward, so the time since counts as watched. An alarm would not have.
-    let is_wide = cx.input.manifest.is_ok_and(|it| it.is_some_and(|it| it.max_parallel > CROWD));
-    let was_watched =
-        is_wide && record.rollout.is_taking() && record.health.policy.alarms.is_empty();
-    let began =
-        cx.env.filter(|_| was_watched).map_or(cx.now, |env| env.updated.max(at).min(cx.now));
     if !matches!(change, Change::Settings(_)) && cx.entry.is_some_and(|it| it.restart_on_rotation) {
         record.upkeep.refreshed = at;
     }
@@ -162,7 +155,7 @@ fn complete(
         Change::Upkeep(Upkeep { task: Task::Restart(_), .. }) => record.upkeep.restarted = at,
         Change::Launch { .. } | Change::Upkeep(_) => {}
     }
-    Ok(record.rollout.complete(began + record.health.policy.watch))
+    Ok(record.rollout.complete(cx.now + record.health.policy.watch))
 }
 
 fn fail(cx: EnvInput, record: &mut EnvRecord, change: &Change, why: &str) -> Option<RolloutEvent> {

@@ -223,7 +223,8 @@ async fn a_repeated_swap_undoes_itself() {
 
 #[tokio::test(start_paused = true)]
 async fn names_follow_the_partition() {
-    let sandbox = Sandbox::start(TEMPLATE, Setup { region: "cn-north-1".into(), ..Setup::default() }).await;
+    let sandbox =
+        Sandbox::start(TEMPLATE, Setup { region: "cn-north-1".into(), ..Setup::default() }).await;
     sandbox.eb().add_environment(NewEnvironment::new("shop", "jobs").tier(Tier::Worker));
     sandbox.eb().add_environment(NewEnvironment::new("shop", "site").cname_prefix("shop"));
     let listed = beanstalk(&sandbox).describe_environments().send().await.unwrap();
