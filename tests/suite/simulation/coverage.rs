@@ -22,13 +22,13 @@ seen! {
     Throttle ServerError TransactionConflict LostReply ServerErrorAfter CrashBefore CrashAfter Delay
     LostBeanstalkReply EventLost EventLate EventRepeated Overlap LedgerRace NextPage
     PassingRed GoodChange AlarmFired Rebuff Drained Denial FullQuota Approval Override Layers
-    RejectedBundle Abort WideWave
-    Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm ToldWhyHarmStays
+    RejectedBundle Abort WideWave ReachedWithNoResync
+    Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm HarmMustStay
     BlightedNeighbour
     ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
-    PlatformUpdate StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart
+    PlatformUpdate StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart SwapAfterRestart
     ConvergedOnPlatform ConvergedOnSecret
-    ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
+    ConvergedOnDisturbedPair ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
 
 impl From<Fault> for Seen {

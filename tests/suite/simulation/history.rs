@@ -1,6 +1,6 @@
 //! A random history: the scene that it begins with, and the order of its steps.
 
-use std::time::Duration;
+use std::{array, sync::LazyLock, time::Duration};
 
 use beanpole::{
     controller::Controller,
@@ -27,6 +27,32 @@ const POLICIES: [&str; 6] = [
     "RollingWithAdditionalBatch",
     "Immutable",
 ];
+
+/// The fewest entries in a wide wave.
+pub const WIDE: usize = 25;
+
+static NUMBERED: LazyLock<[String; 30]> =
+    LazyLock::new(|| array::from_fn(|at| format!("shop-{at:02}")));
+
+/// What a history is mostly about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Theme {
+    Any,
+    /// Platforms and restarts.
+    Upkeep,
+    /// A template that many entries share.
+    WideWave,
+}
+
+impl Theme {
+    pub fn of(seed: u64) -> Self {
+        match (seed % 6, seed % 60) {
+            (5, _) => Self::Upkeep,
+            (_, 7) => Self::WideWave,
+            _ => Self::Any,
+        }
+    }
+}
 
 pub struct History {
     pub sandbox: Sandbox,
@@ -73,6 +99,7 @@ enum Step {
     ManagedUpdate,
     Rotate,
     Restart,
+    FreezeAfterRestart,
 }
 
 /// Each history leaves out about a third of these, so that the rest meet each other more often.
@@ -119,15 +146,16 @@ impl History {
         mut rng: Rng,
         checker: Shared,
         operator: Controller,
-        upkeep: bool,
+        theme: Theme,
     ) -> Self {
+        let upkeep = theme == Theme::Upkeep;
         // The grace outlasts any passing Red, whose end may go unseen for a tick.
         let grace = match checker.lock().switches.passing_red.end.as_secs() {
             0 => [0, 0, 90][rng.usize(..3)],
             1..30 => 90,
             _ => 300,
         };
-        let mut requests = Requests { upkeep, ..first_requests(&mut rng, grace) };
+        let mut requests = Requests { upkeep, ..first_requests(&mut rng, grace, theme) };
         requests.entries.iter_mut().for_each(|entry| entry.create &= !upkeep);
         let has_gates = add_gates(&mut requests, &mut Rng::with_seed(!rng.get_seed()));
         let policy = POLICIES[rng.usize(..POLICIES.len())];
@@ -180,6 +208,9 @@ impl History {
         if self.has_gates {
             deck.extend([Step::Freeze, Step::UploadExcluded, Step::UploadBad].repeat(5));
         }
+        if self.has_gates && self.requests.upkeep && self.requests.entries[0].sides.len() == 2 {
+            deck.extend([Step::FreezeAfterRestart; 12]);
+        }
         if self.requests.entries.iter().any(|entry| entry.always) {
             self.approve_change().await;
             deck.extend([Step::ApproveChange; 16]);
@@ -211,6 +242,7 @@ impl History {
         }
         if self.requests.entries.len() > 3 {
             deck.extend([Step::EditTemplate; 12]);
+            deck.extend([Step::Order; 4]);
         }
         deck
     }
@@ -279,6 +311,7 @@ impl History {
             Step::ManagedUpdate => self.managed_update(),
             Step::Rotate => self.rotate().await,
             Step::Restart => self.restart().await,
+            Step::FreezeAfterRestart => self.freeze_after_restart().await,
             Step::Days => {
                 // An invocation's timeout would not notice the jump.
                 self.sandbox.settle().await;
@@ -298,8 +331,9 @@ fn deal<'a>(steps: impl IntoIterator<Item = &'a (Step, usize)>) -> Vec<Step> {
     steps.into_iter().flat_map(|(step, weight)| vec![*step; *weight]).collect()
 }
 
-fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
+fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
     let shape = rng.u8(..22) / 2;
+    let width = rng.usize(WIDE..=NUMBERED.len());
     let mut entry = |name, sides: &[&'static str], source| Entry {
         name,
         sides: if sides.is_empty() { vec![name] } else { sides.to_vec() },
@@ -320,7 +354,10 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
         joint: false,
         thaws: None,
     };
-    let entries = match shape {
+    let entries: Vec<_> = match shape {
+        _ if theme == Theme::WideWave => {
+            NUMBERED[..width].iter().map(|name| entry(name, &[], Source::None)).collect()
+        }
         0..4 => vec![entry("shop-prod", &[], Source::Follow)],
         4..6 => vec![entry("shop-api", &["shop-blue", "shop-green"], Source::Follow)],
         6..8 => {
@@ -342,7 +379,11 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
     };
     Requests {
         manifest: File::Missing,
-        max_parallel: rng.usize(1..entries.len().max(2)),
+        max_parallel: match theme {
+            // Either most wait for a turn, or most take the change at once.
+            Theme::WideWave => [4, width - 3, width][rng.usize(..3)],
+            _ => rng.usize(1..entries.len().max(2)),
+        },
         entries,
         process: rng.u8(..8) == 0,
         grace,
@@ -365,7 +406,8 @@ fn first_requests(rng: &mut Rng, grace: u32) -> Requests {
 /// Gives about one history in four some of a team's gates, and returns whether this is one.
 fn add_gates(requests: &mut Requests, rng: &mut Rng) -> bool {
     let promotes = requests.entries.iter().any(|entry| entry.source == Source::Promote);
-    if rng.u8(..4) > u8::from(promotes) {
+    let restarts_a_pair = requests.upkeep && requests.entries[0].sides.len() == 2;
+    if rng.u8(..4) > u8::from(promotes) + 2 * u8::from(restarts_a_pair) {
         return false;
     }
     requests.windows = rng.bool();

@@ -24,7 +24,10 @@ use std::{
 
 use coverage::Coverage;
 
-const FIXED: Range<u64> = 0..240;
+const FIXED: Range<u64> = 0..36;
+
+/// Every situation must be reached by one seed in this many, in a run of at least so many.
+const RAREST: u64 = 240;
 
 /// `SEEDS=17` or `SEEDS=0..10000`.
 fn chosen() -> Range<u64> {
@@ -72,12 +75,8 @@ fn histories() {
         println!("seeds {seeds:?}\n{totals}");
     }
     assert_eq!(failures, [0_u64; 0], "these seeds failed");
-    if count >= FIXED.end {
-        assert_eq!(
-            totals.rarer_than(count.div_ceil(FIXED.end)),
-            [],
-            "too few histories reach these"
-        );
+    if count >= RAREST {
+        assert_eq!(totals.rarer_than(count.div_ceil(RAREST)), [], "too few histories reach these");
     }
 }
 

@@ -15,7 +15,7 @@ use aws_config::Region;
 use beanpole::{
     controller::Controller,
     local,
-    sandbox::{BUCKET, Function, Sandbox, Service, Status, TABLE},
+    sandbox::{BUCKET, Delivery, Durations, Function, Sandbox, Service, Status, TABLE},
 };
 use fastrand::Rng;
 
@@ -24,7 +24,8 @@ use super::{
     checker::{Invariant, Shared},
     coverage::{Coverage, Seen},
     faults,
-    history::History,
+    history::{History, Theme, WIDE},
+    requests::Quality,
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -69,7 +70,8 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
 
     let operator = controller(&sandbox, "operator");
     let mut history =
-        History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator, seed % 6 == 5).await;
+        History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator, Theme::of(seed))
+            .await;
     let blight = Blight::begin(&sandbox, &mut rng).await;
     blight.inspect(|_| checker.lock().coverage.add(Seen::BlightedNeighbour));
     faults::start(&sandbox, &mut rng, checker, blight);
@@ -86,7 +88,7 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     sandbox.settle().await;
     history.retry_after_denials().await;
     if checker.lock().violation.is_none() {
-        converge(&sandbox, checker).await;
+        converge(&mut history).await;
     }
     let calls = sandbox.calls();
     checker.lock().review(&sandbox, &calls);
@@ -101,7 +103,8 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
 }
 
 /// One resync and one cleanup must bring everything about, and the next must find nothing to do.
-async fn converge(sandbox: &Sandbox, checker: &Shared) {
+async fn converge(history: &mut History) {
+    let (sandbox, checker) = (&history.sandbox.clone(), &history.checker.clone());
     // The clock may jump only while no invocation runs. Whatever a crash left standing expires.
     sandbox.settle().await;
     checker.lock().skip(sandbox, 61 * MINUTE);
@@ -110,6 +113,9 @@ async fn converge(sandbox: &Sandbox, checker: &Shared) {
     cleanup(sandbox);
     until_idle(sandbox, checker).await;
     checker.lock().judge_outcome(sandbox);
+    if history.requests.entries.len() >= WIDE {
+        edit_with_no_resync(history).await;
+    }
 
     let before = checker.lock().writes;
     checker.lock().skip(sandbox, 61 * MINUTE);
@@ -119,6 +125,20 @@ async fn converge(sandbox: &Sandbox, checker: &Shared) {
     if checker.lock().writes != before {
         checker.lock().fail(Invariant::StaysAtRest, "more was sent an hour later".into());
     }
+}
+
+/// One more edit, under calls so slow that no one reconcile can reach every environment.
+async fn edit_with_no_resync(history: &mut History) {
+    let (sandbox, checker) = (&history.sandbox.clone(), &history.checker.clone());
+    sandbox.deliveries(
+        |_, payload| if payload["task"] == "resync" { Delivery::Drop } else { Delivery::Normal },
+    );
+    sandbox.pace(|durations| durations.latency = Duration::from_millis(400));
+    history.edit_template(Quality::Good);
+    until_idle(sandbox, checker).await;
+    checker.lock().judge_wave(sandbox);
+    sandbox.pace(|durations| durations.latency = Durations::default().latency);
+    sandbox.deliveries(|_, _| Delivery::Normal);
 }
 
 /// Aborts each deploy that would never end.
@@ -135,21 +155,29 @@ pub fn abort_hanging(sandbox: &Sandbox, checker: &Shared) {
 
 /// Until Beanstalk is not even asked anything, for longer than any soak, drain or closed window.
 async fn until_idle(sandbox: &Sandbox, checker: &Shared) {
-    for _ in 0..30 {
+    let mut calm = 0;
+    let rounds = 30.max(3 * checker.lock().current().entries.len());
+    for _ in 0..rounds {
         sandbox.settle().await;
         let calls = checker.lock().beanstalk_calls;
+        let writes = checker.lock().writes;
         let is_paired = checker.lock().current().entries[0].sides.len() == 2;
         let has_windows = checker.lock().current().windows;
         sandbox.advance(if is_paired || has_windows { 6 } else { 2 } * MINUTE).await;
         abort_hanging(sandbox, checker);
         let steady = |status| matches!(status, Status::Ready | Status::Terminated);
-        if checker.lock().beanstalk_calls == calls
-            && sandbox.eb().environments().iter().all(|env| steady(env.status))
-        {
+        let is_steady = sandbox.eb().environments().iter().all(|env| steady(env.status));
+        let checker = checker.lock();
+        calm = if is_steady && checker.writes == writes { calm + 1 } else { 0 };
+        if is_steady && checker.beanstalk_calls == calls {
+            return;
+        }
+        // The looks at an alarmed source never end, so only the lack of writes can tell.
+        if calm >= 10 && checker.has_alarmed_source() {
             return;
         }
     }
-    checker.lock().fail(Invariant::StaysAtRest, "the tick still has work after an hour".into());
+    checker.lock().fail(Invariant::StaysAtRest, "the tick never runs out of work".into());
 }
 
 pub fn resync(sandbox: &Sandbox) {

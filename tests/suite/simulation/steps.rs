@@ -10,7 +10,7 @@ use beanpole::{
 use serde_json::json;
 
 use super::{
-    checker::{Bundle, Outside},
+    checker::{Bundle, Order, Outside},
     coverage::Seen,
     faults::QUOTA,
     history::{BYSTANDER, History},
@@ -236,8 +236,14 @@ impl History {
             return;
         };
         self.tell(format!("an operator orders {order:?} on {name}"));
+        let kind = match order {
+            OperatorCommand::Deploy(_) | OperatorCommand::Rollback => Order::Hold,
+            OperatorCommand::Revert => Order::Revert,
+            OperatorCommand::Retry => Order::Retry,
+            _ => Order::Resume,
+        };
         for side in entry.sides {
-            self.checker.lock().on_outside(&self.sandbox, side, Outside::Order);
+            self.checker.lock().on_outside(&self.sandbox, side, Outside::Order(kind));
         }
         let hold = ordered.entry.hold.map(|hold| hold.label.to_string());
         let frozen = ordered.entry.settings_hold.is_some();

@@ -27,6 +27,19 @@ impl History {
             self.upload(Quality::Sickens).await;
             self.sandbox.elapse(Duration::from_secs(10)).await;
         }
+        self.freeze_now().await;
+    }
+
+    /// Restarts a pair, and later freezes it while a release is on its idle side.
+    pub async fn freeze_after_restart(&mut self) {
+        self.restart().await;
+        self.sandbox.elapse(Duration::from_secs(12 * 60)).await;
+        self.upload(Quality::Good).await;
+        self.sandbox.elapse(Duration::from_secs(5)).await;
+        self.freeze_now().await;
+    }
+
+    async fn freeze_now(&mut self) {
         let (at, is_brief) = (self.any_entry(), self.rng.bool());
         let length = Duration::from_secs(if is_brief { 200 } else { 300 * 24 * 3600 });
         let thaws: SystemTime = self.sandbox.now() + length;

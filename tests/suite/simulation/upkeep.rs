@@ -4,7 +4,12 @@ use std::time::Duration;
 
 use beanpole::{plan::command::OperatorCommand, sandbox::NewEnvironment};
 
-use super::{checker::Outside, history::History, requests::Quality, run};
+use super::{
+    checker::{Order, Outside},
+    history::History,
+    requests::Quality,
+    run,
+};
 
 const SECRET_ARN: &str = "arn:aws:secretsmanager:us-east-1:123456789012:secret:shop/db-a1B2c3";
 
@@ -59,7 +64,7 @@ impl History {
         let at = self.any_entry();
         if self.give(at, OperatorCommand::Restart).await {
             for side in &self.requests.entries[at].sides {
-                self.checker.lock().on_outside(&self.sandbox, side, Outside::Order);
+                self.checker.lock().on_outside(&self.sandbox, side, Outside::Order(Order::Restart));
             }
             self.checker
                 .lock()

@@ -1,116 +1,17 @@
 //! Every change to an environment answers a request, is sent once, and never goes back to an older one.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Bundle, Checker, Invariant, Looks, harm::Harm, upkeep::Kept};
+use super::{Bundle, Checker, Invariant, Looks, past::Reached};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, File, KEPT, PREFIX, Quality, Requests, SOAK, Source, VARIABLES, number},
 };
 
-const SWAP: Duration = Duration::from_secs(5);
-
-/// What someone other than the functions did to an environment.
-#[derive(Debug)]
-pub enum Outside {
-    Deploy(String),
-    Settings,
-    Swap,
-    Termination,
-    Illness,
-    Platform,
-    Order,
-}
-
-/// What has happened to one environment.
-#[derive(Clone, Default)]
-pub(super) struct Past {
-    /// Each label that it has run, and when that was first seen.
-    pub ran: BTreeMap<String, SystemTime>,
-    /// The labels that it had while it was unhealthy.
-    pub blamed: BTreeSet<String>,
-    pub outside_deploy: Option<(SystemTime, String)>,
-    pub outside_settings: Option<SystemTime>,
-    pub outside_swap: Option<SystemTime>,
-    pub outside_changes: u32,
-    pub order: Option<SystemTime>,
-    /// The last deploy failed, or it has been unhealthy since.
-    pub troubled: bool,
-    /// Since when it has been Red for good, as of when it was last Ready.
-    pub ill_since: Option<SystemTime>,
-    /// When our swap left it idle, while it is.
-    pub left: Option<SystemTime>,
-    /// The last deploy's label, and when the invocation that sent it began.
-    pub deployed: Option<(String, SystemTime)>,
-    /// When each label that fails was last sent.
-    pub tried: BTreeMap<String, SystemTime>,
-    configured: Option<(Value, SystemTime)>,
-    pub revisions: BTreeSet<u32>,
-    pub harm: Harm,
-    pub kept: Kept,
-    /// When its last settings were sent, if they took a turn in a wave.
-    taking: Option<SystemTime>,
-    reached: Reached,
-}
-
-/// The latest request that an environment was sent.
-#[derive(Clone, Copy, Default)]
-struct Reached {
-    requests: usize,
-    /// An entry's rule, and the place in the order of uploads that was reached under it.
-    upload: Option<(u32, usize)>,
-}
-
 impl Checker {
-    pub fn on_outside(&mut self, sandbox: &Sandbox, name: &str, what: Outside) {
-        let now = sandbox.now();
-        self.tell(now, format!("from outside, on {name}: {what:?}"));
-        self.look_at_environments(sandbox);
-        let Some(env) = sandbox.eb().environment(name) else { return };
-        let past = self.pasts.entry(env.id).or_default();
-        past.outside_changes += 1;
-        self.coverage.add(match what {
-            Outside::Deploy(label) => {
-                past.outside_deploy = Some((now, label));
-                Seen::OutsideDeploy
-            }
-            Outside::Settings => {
-                past.outside_settings = Some(now);
-                Seen::OutsideSettings
-            }
-            Outside::Swap => {
-                past.outside_swap = Some(now);
-                Seen::OutsideSwap
-            }
-            Outside::Order => {
-                past.order = Some(now);
-                Seen::Order
-            }
-            Outside::Termination => Seen::Termination,
-            Outside::Illness => Seen::Illness,
-            Outside::Platform => Seen::ManagedUpdate,
-        });
-    }
-
-    /// Runs whenever beanpole could be looking too.
-    pub(super) fn look_at_environments(&mut self, sandbox: &Sandbox) {
-        let now = sandbox.now();
-        for env in sandbox.eb().environments() {
-            let past = self.pasts.entry(env.id.clone()).or_default();
-            if let Some(label) = env.label.as_ref().filter(|l| !past.ran.contains_key(*l)) {
-                past.ran.insert(label.clone(), now);
-            }
-            past.kept.look(&env, now);
-            self.look_at_health(sandbox, &env);
-        }
-    }
-
     pub(super) fn on_update(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
         let env = sandbox.eb().environment(call.param("EnvironmentName").unwrap()).unwrap();
         let launch = call.operation == "CreateEnvironment";
@@ -130,15 +31,17 @@ impl Checker {
         let passes = looks.reverts || rolls_back || self.catches_up(sandbox, &env, call);
         self.judge_gates(&env, call, looks, passes);
         if looks.reverts {
-            return self.on_revert(&env, call);
+            self.on_revert(&env, call, looks);
+        } else {
+            self.judge_drain(&env, call);
+            if let Some(label) = call.param("VersionLabel") {
+                self.on_deploy(sandbox, &env, label, looks);
+            }
+            if launch || call.param("VersionLabel").is_none() {
+                self.on_settings(sandbox, &env, call, looks);
+            }
         }
-        self.judge_drain(&env, call);
-        if let Some(label) = call.param("VersionLabel") {
-            self.on_deploy(sandbox, &env, label, looks);
-        }
-        if launch || call.param("VersionLabel").is_none() {
-            self.on_settings(sandbox, &env, call, looks);
-        }
+        self.note_sent(&env, call);
     }
 
     fn on_deploy(&mut self, sandbox: &Sandbox, env: &Environment, label: &str, looks: Looks) {
@@ -148,7 +51,8 @@ impl Checker {
         let (mirrors, repairs) = match &partner {
             Some(other) => (
                 self.pasts[&other.id].ran.contains_key(label) && env.cname_prefix() != Some(PREFIX),
-                past.outside_deploy.is_some() && past.ran.contains_key(label),
+                past.outside_deploy > past.deployed.as_ref().map(|(_, began)| *began)
+                    && past.ran.contains_key(label),
             ),
             None => (false, false),
         };
@@ -173,15 +77,15 @@ impl Checker {
         }
         let since = |at: Option<SystemTime>, began: SystemTime| at.is_some_and(|at| at >= began);
         let repeated = past.deployed.as_ref().is_some_and(|(last, began)| {
-            let outside = past.outside_deploy.as_ref().map(|(at, _)| *at);
-            last == label && !since(outside.max(past.order), *began)
+            last == label && !since(past.outside_deploy.max(past.order), *began)
         });
         if repeated || past.tried.get(label).is_some_and(|began| !since(past.order, *began)) {
             self.fail(Invariant::SentOnce, format!("{} was sent {label} again", env.name));
         }
-        if let Some(other) = partner.filter(|_| env.cname_prefix() == Some(PREFIX))
+        if partner.is_some()
+            && env.cname_prefix() == Some(PREFIX)
             && env.status != Status::Launching
-            && !(rolls_back || repairs || self.pasts[&other.id].outside_swap.is_some())
+            && !(rolls_back || repairs || self.raced_a_swap(env, looks))
         {
             self.fail(Invariant::SwapOnce, format!("{} was sent {label} while live", env.name));
         }
@@ -189,7 +93,7 @@ impl Checker {
             past.kept.move_on();
         }
         past.troubled = quality.fails();
-        past.harm.deployed = (env.status != Status::Launching).then(|| sandbox.now());
+        past.harm.deployed = (env.status != Status::Launching).then(|| past.change(sandbox.now()));
         if quality.fails() {
             past.tried.insert(label.into(), looks.began);
         }
@@ -218,7 +122,7 @@ impl Checker {
 
     /// The earliest request for this label that the invocation could have read, and that is no older
     /// than the one already reached.
-    fn request_for(
+    pub(super) fn request_for(
         &self,
         sandbox: &Sandbox,
         env: &Environment,
@@ -306,7 +210,7 @@ impl Checker {
             }
             // A first binding, a launch and a repair take no turn.
             let bound = number(env.variable("REVISION")).is_some_and(|held| held < revision);
-            if bound && !self.was_let_go(&env.name) && past.outside_changes == 0 {
+            if bound && !past.revised.is_some_and(|at| self.was_let_go_since(&env.name, at)) {
                 self.check_wave(sandbox, env, revision);
                 self.check_proof(sandbox, env, revision, looks);
                 taking = Some(call.time);
@@ -315,92 +219,7 @@ impl Checker {
         let past = self.pasts.get_mut(&env.id).unwrap();
         (past.configured, past.taking) = (Some((call.params.clone(), looks.began)), taking);
         past.revisions.extend(revision);
-    }
-
-    fn check_wave(&mut self, sandbox: &Sandbox, env: &Environment, revision: u32) {
-        let (requests, envs) = (self.current(), sandbox.eb().environments());
-        if requests.entries.len() == 1 {
-            return;
-        }
-        let others = || envs.iter().filter(|other| other.id != env.id);
-        let busy = others().filter(|other| {
-            other.status == Status::Updating && self.pasts[&other.id].taking == Some(other.updated)
-        });
-        let fails = self.requests.iter().any(|(_, requests)| {
-            requests.template.revision == revision && requests.template.quality == Quality::Fails
-        });
-        let spent = others().filter(|other| {
-            let past = &self.pasts[&other.id];
-            fails
-                && past.taking.is_some()
-                && past.revisions.last() == Some(&revision)
-                && past.outside_changes == 0
-                && !self.was_let_go(&other.name)
-        });
-        let ahead = self.entry_of(&env.name).after
-            && !others().any(|first| {
-                first.name == requests.entries[0].name
-                    && self.pasts[&first.id].revisions.contains(&revision)
-                    && !fails
-            });
-        let (busy, spent) = (busy.count(), spent.count());
-        if ahead || busy.max(spent) >= requests.max_parallel {
-            let (name, why) = (&env.name, format!("{busy} busy, {spent} failed, too soon {ahead}"));
-            self.fail(
-                Invariant::WavesInOrder,
-                format!("{name} was sent revision {revision}: {why}"),
-            );
-        }
-        self.coverage.add(Seen::WaveStep);
-        if self.current().entries.len() > 3 {
-            self.coverage.add(Seen::WideWave);
-        }
-    }
-
-    pub(super) fn on_swap(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
-        let envs = sandbox.eb().environments();
-        let side =
-            |role| envs.iter().find(|env| Some(env.id.as_str()) == call.param(role)).unwrap();
-        let (from, to) = (side("SourceEnvironmentId"), side("DestinationEnvironmentId"));
-        let is_steered =
-            self.requests_since(looks.began).any(|(_, it)| it.steering(&to.name).is_some());
-        if !(is_steered || (self.pasts[&from.id].troubled && self.goes_back_while_broken(looks))) {
-            return self.fail(Invariant::OnlyWhatIsManaged, format!("{} was swapped", to.name));
-        }
-        let sides = [&from.id, &to.id];
-        let [leaving, arriving] = [from, to].map(|env| &self.pasts[&env.id]);
-        // Someone else's swap or update may land between the last look and the call.
-        let window = looks.began - SWAP - self.switches.stale_ready;
-        let raced = arriving.outside_swap.is_some_and(|at| at >= window);
-        let doubled = from.cname_prefix() != Some(PREFIX)
-            || self.last_swap.is_some_and(|at| call.time < at + SWAP);
-        let label = to.label.as_deref().unwrap_or_default();
-        let older = |name| {
-            let [new, old] = [to, from].map(|env| number(env.variable(name)));
-            new.is_some() && new < old
-        };
-        let forward = match to.label == from.label {
-            true => !older("REVISION") && !older("OWN") || arriving.order.is_some(),
-            false => self.request_for(sandbox, to, label, looks.began, leaving.reached).is_some(),
-        };
-        let (is_troubled, side) = (leaving.troubled, to);
-        let (back, to) = (is_troubled && !forward, &to.name);
-        self.judge_platforms(from, side);
-        let is_asked = self.was_asked_to_restart(self.entry_of(to).name, SystemTime::UNIX_EPOCH);
-        self.judge_gates(side, call, looks, is_troubled || is_asked);
-        match () {
-            () if raced => {}
-            () if doubled => {
-                self.fail(Invariant::SwapOnce, format!("the swap to {to} was doubled"))
-            }
-            () if back => self.coverage.add(Seen::SwapBack),
-            () if forward => self.coverage.add(Seen::Swap),
-            () => self.fail(Invariant::SwapOnce, format!("{to} went live with an older request")),
-        }
-        self.last_swap = Some(call.time);
-        for (side, left) in sides.into_iter().zip([Some(call.time), None]) {
-            self.pasts.get_mut(side).unwrap().left = left;
-        }
+        past.revised = revision.and(Some(looks.began)).or(past.revised);
     }
 
     pub(super) fn entry_of(&self, env: &str) -> &Entry {
@@ -420,8 +239,13 @@ impl Checker {
 
     /// Whether it has left the manifest since it first was in it.
     pub(super) fn was_let_go(&self, env: &str) -> bool {
-        let mut requests = self.requests.iter().skip_while(|(_, w)| w.manifest == File::Missing);
-        requests.any(|(_, requests)| {
+        let first = self.requests.iter().find(|(_, requests)| requests.manifest != File::Missing);
+        first.is_some_and(|(at, _)| self.was_let_go_since(env, *at + Duration::from_nanos(1)))
+    }
+
+    /// Whether it was out of the manifest at any moment from this time on.
+    pub(super) fn was_let_go_since(&self, env: &str, time: SystemTime) -> bool {
+        self.requests_since(time).any(|(_, requests)| {
             requests.manifest == File::Missing
                 || requests.entries.iter().any(|entry| entry.sides.contains(&env) && !entry.listed)
         })

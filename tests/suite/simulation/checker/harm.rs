@@ -1,4 +1,4 @@
-//! Harm does not spread, is taken back, and stays only if a person was told why.
+//! Harm does not spread, is taken back, and stays only if there is no way back.
 
 use std::{
     collections::BTreeSet,
@@ -11,19 +11,29 @@ use serde_json::Value;
 use super::{Checker, Invariant, Looks};
 use crate::simulation::{
     coverage::Seen,
-    requests::{File, Quality, number},
+    requests::{File, PREFIX, Quality, number},
 };
 
 /// What we have done to one environment that could have harmed it.
 #[derive(Clone, Default)]
 pub(super) struct Harm {
     /// When it was last sent a version, and a revision of the template. A launch has no way back.
-    pub deployed: Option<SystemTime>,
-    revised: Option<SystemTime>,
+    pub deployed: Option<Change>,
+    revised: Option<Change>,
     /// Each variable that we have changed, with the value that it had before.
     earlier: BTreeSet<(String, Option<String>)>,
     /// When it was sent a rollback of settings, if that was the last of them.
     reverted: Option<SystemTime>,
+    /// When the last invocation began that sent one for an operator.
+    answered: Option<SystemTime>,
+}
+
+/// A change that we sent.
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    pub at: SystemTime,
+    /// Whether the environment was ill before it, so that it is not to blame.
+    pub was_ill: bool,
 }
 
 /// Each variable that an update names, with its new value.
@@ -37,15 +47,16 @@ fn changes(call: &Call) -> impl Iterator<Item = (String, Option<String>)> {
         .map(move |it| (text(&it["OptionName"]).unwrap(), text(&it["Value"])))
 }
 
-/// Each line of an environment's history from this time on: its time, its event and its message.
-fn told(sandbox: &Sandbox, name: &str, since: SystemTime) -> Vec<(SystemTime, String, String)> {
+/// When the environment's history tells of one of these events, about this kind of change or any.
+fn told(sandbox: &Sandbox, name: &str, events: &[&str], change: Option<&str>) -> Vec<SystemTime> {
     let items = sandbox.items().into_iter().filter(|it| it["pk"] == format!("HISTORY#shop/{name}"));
-    let lines = items.map(|item| {
-        let text = |key: &str| item["data"][key].as_str().unwrap().to_owned();
-        let time = text("time").parse::<jiff::Timestamp>().unwrap();
-        (SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs(), text("event"), text("message"))
+    let lines = items.map(|mut item| item["data"].take()).filter(|line| {
+        events.iter().any(|event| line["event"] == *event)
+            && change.is_none_or(|it| line["change"] == it)
     });
-    lines.filter(|(time, ..)| *time >= since).collect()
+    lines
+        .map(|line| line["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().into())
+        .collect()
 }
 
 impl Checker {
@@ -56,23 +67,30 @@ impl Checker {
     }
 
     pub(super) fn note_earlier_values(&mut self, env: &Environment, call: &Call) {
-        let harm = &mut self.pasts.get_mut(&env.id).unwrap().harm;
+        let past = self.pasts.get_mut(&env.id).unwrap();
+        let (change, harm) = (past.change(call.time), &mut past.harm);
         for (name, _) in changes(call) {
-            harm.revised = if name == "REVISION" { Some(call.time) } else { harm.revised };
+            harm.revised = if name == "REVISION" { Some(change) } else { harm.revised };
             harm.earlier.insert((name.clone(), env.variable(&name).map(Into::into)));
         }
         harm.reverted = None;
     }
 
     /// A rollback of settings has a cause, is sent once, and only undoes what we did.
-    pub(super) fn on_revert(&mut self, env: &Environment, call: &Call) {
+    pub(super) fn on_revert(&mut self, env: &Environment, call: &Call, looks: Looks) {
         self.coverage.add(Seen::Revert);
         let is_automatic = self.current().reverts;
         let past = self.pasts.get_mut(&env.id).unwrap();
-        let has_cause = past.order.is_some()
-            || (is_automatic && (!past.blamed.is_empty() || past.outside_changes > 0));
-        self.blamed.extend(past.revisions.last().filter(|_| past.order.is_none()));
-        let is_again = past.harm.reverted.replace(call.time).is_some() && past.order.is_none();
+        let configured = past.configured.as_ref().map(|(_, began)| *began);
+        // A command is answered by one rollback, which may wait for a change that was on its way.
+        let is_asked = past.revert_asked.is_some() && past.revert_asked > past.harm.answered;
+        let has_cause = is_asked || (is_automatic && past.mishaps.last().copied() >= configured);
+        if is_asked {
+            past.harm.answered = Some(looks.began);
+        } else {
+            self.blamed.extend(past.revisions.last());
+        }
+        let is_again = past.harm.reverted.replace(call.time).is_some() && !is_asked;
         let is_ours = changes(call).all(|change| past.harm.earlier.contains(&change));
         if !has_cause || is_again || !is_ours {
             let why = format!("cause {has_cause}, again {is_again}, ours {is_ours}");
@@ -95,16 +113,17 @@ impl Checker {
         let is_harmed = |other: &Environment| {
             let past = &self.pasts[&other.id];
             let first = past.revisions.iter().rev().take_while(|it| !self.ran_well.contains(it));
-            let is_known = |(at, event, _): &(SystemTime, String, String)| {
-                event == "Rollout Failed" && *at + Duration::from_secs(30) < looks.began
-            };
+            let Some(revised) = past.revised else { return false };
+            let is_known =
+                |at: &SystemTime| *at > revised && *at + Duration::from_secs(30) < looks.began;
             first.count() > 0
                 && sandbox.eb().is_ill(other)
                 && other.status != Status::Terminated
-                && past.outside_changes == 0
-                && past.harm.deployed.is_none()
-                && !self.was_let_go(&other.name)
-                && told(sandbox, &other.name, SystemTime::UNIX_EPOCH).iter().any(is_known)
+                && past.retried < Some(revised)
+                && !self.was_let_go_since(&other.name, revised)
+                && told(sandbox, &other.name, &["Rollout Failed"], Some("settings"))
+                    .iter()
+                    .any(is_known)
         };
         let envs = sandbox.eb().environments();
         let Some(harmed) = envs.iter().find(|other| is_harmed(other)) else { return };
@@ -120,8 +139,8 @@ impl Checker {
         self.fail(Invariant::SpreadsOnProof, why);
     }
 
-    /// An environment that still has a version or a revision of ours that harms it has a line in its
-    /// history that says why.
+    /// An environment that still has a version or a revision of ours that harms it has no way back,
+    /// and its history tells of the failure.
     pub(super) fn judge_harm(&mut self, sandbox: &Sandbox, env: &Environment) {
         let past = &self.pasts[&env.id];
         let sickens = |revision: &u32| {
@@ -133,18 +152,40 @@ impl Checker {
         let by_version = past.deployed.as_ref().filter(|(label, _)| {
             env.label.as_ref() == Some(label) && self.quality(label) == Quality::Sickens
         });
-        let since = by_settings.and(past.harm.revised).or(by_version.and(past.harm.deployed));
-        let since = since.or(self.harmful_platform_since(env));
-        let is_ours = past.outside_deploy.is_none() && !self.was_let_go(&env.name);
-        let Some(since) = since.filter(|_| is_ours) else { return };
-        let explains = |(_, event, message): &(SystemTime, String, String)| match event.as_str() {
-            "Rollback Failed" | "Rollout Unproven" => true,
-            "Rollout Failed" => message.contains(" stay"),
-            _ => false,
-        };
-        match told(sandbox, &env.name, since).iter().any(explains) {
-            true => self.coverage.add(Seen::ToldWhyHarmStays),
-            false => self.fail(Invariant::NotLeftHarmed, format!("{} was left Red", env.name)),
+        let has_earlier_version = past.ran.keys().any(|label| {
+            let known = &self.labels[label];
+            known.quality() == Quality::Good
+                && known.deleted.is_none()
+                && !past.blamed.contains(label)
+        });
+        let harms = [
+            (by_settings.and(past.harm.revised), self.current().reverts),
+            (by_version.and(past.harm.deployed), has_earlier_version),
+            (self.harmful_platform(env), true),
+        ];
+        let entry = self.entry_of(&env.name).clone();
+        let is_idle = entry.sides.len() == 2 && env.cname_prefix() != Some(PREFIX);
+        let past = past.clone();
+        for (change, can_go_back) in harms {
+            let Some(Change { at, was_ill }) = change else { continue };
+            // It is no longer ours to answer for.
+            if past.outside_deploy > Some(at) || self.was_let_go_since(&env.name, at) {
+                continue;
+            }
+            let may_stay = !can_go_back
+                || was_ill
+                || is_idle
+                || entry.hold.is_some()
+                || past.disturbed.max(past.held) > Some(at)
+                || self.denials.last() > Some(&at);
+            let failures = ["Rollout Failed", "Rollout Unproven", "Rollback Failed"];
+            let is_told = told(sandbox, &env.name, &failures, None).iter().any(|told| *told >= at);
+            if may_stay && is_told {
+                self.coverage.add(Seen::HarmMustStay);
+            } else {
+                let why = format!("{} was left Red: may stay {may_stay}, told {is_told}", env.name);
+                self.fail(Invariant::NotLeftHarmed, why);
+            }
         }
     }
 
@@ -154,7 +195,7 @@ impl Checker {
         let sides = requests.entries.iter().flat_map(|entry| &entry.sides);
         sides.filter_map(|side| sandbox.eb().environment(side)).any(|env| {
             let past = &self.pasts[&env.id];
-            let is_suspect = past.outside_changes > 0
+            let is_suspect = past.disturbed.max(past.revert_asked) > past.revised
                 || past
                     .revisions
                     .iter()

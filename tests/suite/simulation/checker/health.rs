@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Health, Outcome, Sandbox, Status};
 
-use super::{Checker, Invariant};
+use super::{Checker, Invariant, swaps::SWAP};
 use crate::simulation::{
     coverage::Seen,
     requests::{PREFIX, Quality, number},
@@ -35,7 +35,13 @@ impl Checker {
                 self.coverage.add(Seen::AlarmFired);
             }
         }
+        let hangs = env.moving_to().is_some_and(|label| self.hangs(label));
         let past = self.pasts.get_mut(&env.id).unwrap();
+        // Other people's updates add spells of Red of their own, which may use up the grace.
+        let is_disturbed = past.disturbed > past.last_sent();
+        if is_ill || alarming.is_some() || is_disturbed || hangs {
+            past.mishaps.push(sandbox.now());
+        }
         if is_ill || alarming.is_some() {
             past.troubled = true;
             past.kept.blame(env);
@@ -43,8 +49,7 @@ impl Checker {
             self.blamed.extend(number(env.variable("REVISION")));
         } else if env.health == Health::Red {
             self.coverage.add(Seen::PassingRed);
-            // Other people's updates add spells of their own, which may use up the grace.
-            past.troubled |= past.outside_settings.is_some() || past.outside_deploy.is_some();
+            past.troubled |= is_disturbed;
         }
         if env.status == Status::Ready {
             self.ran_well.extend(number(env.variable("REVISION")).filter(|_| !is_ill));
@@ -70,24 +75,31 @@ impl Checker {
         }
     }
 
-    /// Nothing fails for its health in an entry that was never ill and was left to itself.
+    /// Each failure follows a mishap, an error in Beanstalk's log, or a denied call, since the change.
     pub(super) fn judge_verdicts(&mut self, sandbox: &Sandbox) {
-        let envs = sandbox.eb().environments();
+        let (envs, log) = (sandbox.eb().environments(), sandbox.eb().events());
         for event in sandbox.published().iter().filter(|event| event["source"] == "beanpole") {
             let text = |key: &str| event["detail"][key].as_str().unwrap_or_default();
-            let (name, message) = (text("environment"), text("message"));
             match event["detail-type"].as_str().unwrap() {
                 "Rollout Succeeded" => self.coverage.add(Seen::GoodChange),
-                "Rollout Failed" | "Rollback Failed"
-                    if message.contains("its health") || message.contains("the alarm") =>
-                {
-                    let mut entries = self.current().entries.iter();
-                    let entry =
-                        entries.find(|e| e.name == name || e.sides.contains(&name)).unwrap();
-                    let sides = envs.iter().filter(|env| entry.sides.contains(&&*env.name));
-                    let mut pasts = sides.map(|env| &self.pasts[&env.id]);
-                    if pasts.all(|past| past.blamed.is_empty() && past.outside_changes == 0) {
-                        self.fail(Invariant::GoodStays, format!("{name}: {message}"));
+                "Rollout Failed" | "Rollback Failed" => {
+                    let name = text("environment");
+                    let time = SystemTime::from(text("time").parse::<jiff::Timestamp>().unwrap());
+                    let entry = self.current().entries.iter().find(|entry| entry.name == name);
+                    let sides = entry.map_or(std::slice::from_ref(&name), |entry| &entry.sides);
+                    let has_cause = |env: &Environment| {
+                        let past = &self.pasts[&env.id];
+                        let sent = past.sent.iter().rfind(|sent| **sent < time).copied();
+                        let is_since = |at: SystemTime| Some(at) >= sent && at <= time;
+                        let mut errors = log
+                            .iter()
+                            .filter(|it| it.environment == env.name && it.severity == "ERROR");
+                        past.had_mishap_before(time)
+                            || errors.any(|error| is_since(error.time))
+                            || self.denials.iter().any(|at| is_since(*at))
+                    };
+                    if !envs.iter().filter(|env| sides.contains(&&*env.name)).any(has_cause) {
+                        self.fail(Invariant::GoodStays, format!("{name}: {}", text("message")));
                     }
                 }
                 _ => {}
@@ -98,11 +110,12 @@ impl Checker {
     /// The side that our swap left takes nothing but a rollback until it has drained.
     pub(super) fn judge_drain(&mut self, env: &Environment, call: &Call) {
         let past = &self.pasts[&env.id];
-        let Some(left) =
-            past.left.filter(|_| past.outside_swap.is_none() && past.order < past.left)
-        else {
-            return;
+        // An operator's hold does not wait, and after someone else's swap the other side drains.
+        let stands = |left: &SystemTime| {
+            let swapped = past.outside_swap.map(|at| at + SWAP + self.switches.stale_ready);
+            past.held.max(past.revert_asked).max(swapped) < Some(*left)
         };
+        let Some(left) = past.left.filter(stands) else { return };
         let may_roll_back = call.param("VersionLabel").is_some() && past.troubled;
         match call.time < left + DRAIN && !may_roll_back {
             true => self.fail(Invariant::Drains, format!("{} was sent an update", env.name)),
@@ -121,6 +134,15 @@ impl Checker {
             1..=MOST_REBUFFS => self.coverage.add(Seen::Rebuff),
             count => self.fail(Invariant::BacksOff, format!("{name} was called {count} times")),
         }
+    }
+
+    /// Whether an alarm is firing on an entry that another takes changes from. Its soak starts when the
+    /// alarm stops, which only a look each tick can tell.
+    pub fn has_alarmed_source(&self) -> bool {
+        let requests = self.current();
+        let followers = requests.entries.iter().filter(|entry| entry.listed && entry.after);
+        let mut sources = followers.flat_map(|entry| requests.sources(entry));
+        sources.any(|source| self.firing.contains_key(source.name))
     }
 
     pub fn hangs(&self, label: &str) -> bool {

@@ -7,8 +7,11 @@ mod gates;
 mod harm;
 mod health;
 mod outcome;
+mod past;
+mod swaps;
 mod upkeep;
 mod versions;
+mod waves;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,14 +20,15 @@ use std::{
 };
 
 use beanpole::sandbox::{Call, Fault, Function, Outcome, Sandbox, Service, Setup, Switches};
-pub use environments::Outside;
-use environments::Past;
 pub use gates::Approved;
+use past::Past;
+pub use past::{Order, Outside};
 use serde_json::Value;
 pub use versions::Bundle;
 use versions::Known;
 
 use super::{
+    blight::NEIGHBOUR,
     coverage::{Coverage, Seen},
     requests::{APP, Requests, SECRET},
 };
@@ -60,11 +64,10 @@ pub enum Invariant {
     /// A rollback of settings has a cause, is sent once, and sends only values that the environment
     /// had before we changed them.
     TakesBackOurs,
-    /// After faults stop, no environment is Red from our version or revision, unless its history
-    /// says why that stays.
+    /// After faults stop, no environment is Red from our version, revision or platform, unless there
+    /// was no way back and a person was told of the failure.
     NotLeftHarmed,
-    /// No change fails for its health in an entry that was only ever Red in passing, and that
-    /// nobody else changed.
+    /// No change fails unless something went wrong after it was sent. Red in passing is nothing.
     GoodStays,
     /// Twenty minutes of "Must be Ready" take at most 15 calls.
     BacksOff,
@@ -87,7 +90,10 @@ pub enum Invariant {
     /// version present, and each entry on its version, settings, platform and, unless an event was
     /// lost, secret.
     Converges,
-    /// The tick then stops calling Beanstalk, and the next resync and cleanup change nothing there.
+    /// In a wide wave, one more edit then reaches every environment with no resync.
+    NoneMissed,
+    /// The tick then stops calling Beanstalk, unless an alarm is firing on the source of another entry.
+    /// The next resync and cleanup change nothing there.
     StaysAtRest,
     NoPanic,
 }
@@ -126,6 +132,8 @@ pub struct Checker {
     pub upkeep: upkeep::Causes,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
+    /// When calls were denied.
+    denials: Vec<SystemTime>,
     last_swap: Option<SystemTime>,
     skipped: Option<SystemTime>,
     invocations: BTreeMap<u64, Looks>,
@@ -195,6 +203,9 @@ impl Checker {
         let (looks, done) = (self.note_looks(call), call.outcome == Outcome::Ok);
         if call.service != Service::Beanstalk && tells_secret(&call.params) {
             self.fail(Invariant::NoSecret, format!("it is in a {} call", call.operation));
+        }
+        if call.fault == Some(Fault::Denied) && !call.params.to_string().contains(NEIGHBOUR) {
+            self.denials.push(call.time);
         }
         if call.service == Service::Beanstalk {
             self.beanstalk_calls += 1;

@@ -1,13 +1,13 @@
 //! Once faults have stopped, the world comes to be what the history last asked for.
 
-use std::time::SystemTime;
+use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 
-use super::{Bundle, Checker, Invariant};
+use super::{Bundle, Checker, Invariant, harm::Change};
 use crate::simulation::{
     coverage::Seen,
-    requests::{APP, Entry, File, KEPT, PREFIX, Quality, Source, number},
+    requests::{APP, Entry, File, KEPT, PREFIX, Quality, Requests, Source, number},
 };
 
 impl Checker {
@@ -32,6 +32,21 @@ impl Checker {
             faults.extend(self.judge_entry(sandbox, entry).err());
         }
         faults.into_iter().for_each(|why| self.fail(Invariant::Converges, why));
+    }
+
+    /// Each environment that takes changes has the template's latest revision, or a value of its own.
+    pub fn judge_wave(&mut self, sandbox: &Sandbox) {
+        let requests = self.current().clone();
+        for env in sandbox.eb().environments() {
+            let is_free = requests.steering(&env.name).is_some_and(|entry| {
+                entry.hold.is_none() && !entry.overrides && self.settings_flow(sandbox, entry)
+            });
+            if is_free && number(env.variable("REVISION")) != Some(requests.template.revision) {
+                self.fail(Invariant::NoneMissed, format!("{} lacks the last edit", env.name));
+            } else if is_free {
+                self.coverage.add(Seen::ReachedWithNoResync);
+            }
+        }
     }
 
     /// Whether an upload is no version yet. One that a fault kept unread may give way to the next
@@ -66,18 +81,17 @@ impl Checker {
             let due = entry.create && sides.is_empty() && flowing && request.is_some();
             return if due { Err(format!("{} was never launched", entry.name)) } else { Ok(()) };
         };
-        let pasts: Vec<_> = sides.iter().map(|side| self.pasts[&side.id].clone()).collect();
         let past = self.pasts[&env.id].clone();
-        // A pair changes only by way of a healthy idle side, and an outside swap has the last word.
+        // A pair changes only by way of a healthy idle side.
         let paired = entry.sides.len() == 2;
-        let stuck = paired
-            && (sides.len() < 2
-                || sides.iter().any(|side| side.health == Health::Red)
-                || pasts.iter().any(|past| past.outside_changes > 0 || !past.blamed.is_empty()));
+        let idle = sides.iter().find(|side| side.id != env.id);
+        let stuck = paired && idle.is_none_or(|idle| idle.health == Health::Red);
+        let blamed: BTreeSet<_> =
+            sides.iter().flat_map(|side| self.pasts[&side.id].blamed.clone()).collect();
         // What was changed from outside stands, unless it is repaired or the request is newer.
         let stands = |outside: Option<SystemTime>, requested: SystemTime| {
-            outside
-                .is_some_and(|at| at >= requested && (!entry.repair || past.outside_changes >= 3))
+            let is_repaired = entry.repair && past.drifts < 3;
+            (outside >= Some(requested) && !is_repaired) || past.outside_swap >= Some(requested)
         };
 
         if !stuck {
@@ -91,8 +105,21 @@ impl Checker {
             let wanted = [Some(template.revision), entry.own, template.extra.then_some(0)];
             // Bound again without `takeover`, it keeps what it holds of the template's options.
             let is_rebound = entry.overrides && self.was_let_go(&env.name);
-            let came_first =
-                entry.overrides && past.outside_settings.is_some() && past.revisions.is_empty();
+            // So does one that was edited before any binding stood: a rollback undoes the first.
+            let came_first = entry.overrides
+                && past.revisions_before_edit.as_ref().is_some_and(|sent| {
+                    sent.iter().all(|it| self.blamed.contains(it) || !self.ran_well.contains(it))
+                });
+            // Someone else's swap answers all the settings that were asked for before it.
+            let is_same = |requests: &Requests| {
+                requests.template == template
+                    && requests
+                        .entries
+                        .iter()
+                        .any(|it| it.name == entry.name && it.own == entry.own)
+            };
+            let asked = self.requests.iter().find(|(_, requests)| is_same(requests));
+            let is_answered = past.outside_swap >= asked.map(|(at, _)| *at);
             let excused = [
                 stands(past.outside_settings, edited.unwrap().0) || is_rebound || came_first,
                 wanted[1].is_none() && self.was_let_go(&env.name),
@@ -100,7 +127,7 @@ impl Checker {
                     || env.variable("EXTRA") == Some(KEPT)
                     || is_rebound,
             ];
-            if (0..3).any(|at| held[at] != wanted[at] && !excused[at]) {
+            if !is_answered && (0..3).any(|at| held[at] != wanted[at] && !excused[at]) {
                 return Err(format!("{} holds {held:?} in place of {wanted:?}", env.name));
             }
             self.coverage.add(Seen::ConvergedOnSettings);
@@ -110,15 +137,16 @@ impl Checker {
             self.judge_recovery(env)?;
         }
         let Some((label, since)) = request else { return Ok(()) };
-        if self.labels[&label].quality() != Quality::Good
-            || stands(past.outside_deploy.as_ref().map(|(at, _)| *at), since)
-        {
+        if self.labels[&label].quality() != Quality::Good || stands(past.outside_deploy, since) {
             return Ok(());
         }
-        if stuck || past.blamed.contains(&label) || !(flowing || entry.hold.is_some()) {
+        if stuck || blamed.contains(&label) || !(flowing || entry.hold.is_some()) {
             return Ok(());
         }
         self.coverage.add(Seen::ConvergedOnVersion);
+        if paired && (past.disturbed.is_some() || !blamed.is_empty()) {
+            self.coverage.add(Seen::ConvergedOnDisturbedPair);
+        }
         match env.label.as_ref() == Some(&label) {
             true => Ok(()),
             false => Err(format!("{} runs {:?} in place of {label}", env.name, env.label)),
@@ -129,10 +157,12 @@ impl Checker {
     fn judge_recovery(&mut self, env: &Environment) -> Result<(), String> {
         let past = &self.pasts[&env.id];
         let is_bad = |label: &String| self.labels[label].quality() != Quality::Good;
-        let simple = past.outside_changes == 0
+        let Some(Change { at, .. }) = past.harm.deployed else { return Ok(()) };
+        let simple = past.disturbed.max(past.held) < Some(at)
+            && self.entry_of(&env.name).hold.is_none()
             && past.ran.contains_key("v0")
             && past.blamed.iter().all(is_bad)
-            && !self.was_let_go(&env.name);
+            && !self.was_let_go_since(&env.name, at);
         if !simple || (past.blamed.is_empty() && past.tried.is_empty()) {
             return Ok(());
         }
@@ -198,7 +228,6 @@ impl Checker {
                             && env.health == Health::Green
                             && env.instances.iter().all(|instance| instance.label == source.label)
                             && env.label == source.label
-                            && past.outside_changes == 0
                             && !past.blamed.contains(&label)
                     })
                 };
@@ -211,8 +240,7 @@ impl Checker {
                     && !past.blamed.contains(&label)
                     && self.current().sources(entry)[1..].iter().all(agrees)
                     && source.instances.iter().all(|instance| instance.label == source.label)
-                    && (!entry.manual || self.approved.contains(&label))
-                    && past.outside_changes == 0;
+                    && (!entry.manual || self.approved.contains(&label));
                 proven.then(|| (label.clone(), past.ran[&label]))?
             }
             (None, Source::None) => return None,

@@ -7,7 +7,7 @@ use std::{
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
-use super::{Checker, Invariant, Looks};
+use super::{Checker, Invariant, Looks, harm::Change};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, PREFIX, Quality, SOAK},
@@ -33,6 +33,8 @@ pub(super) struct Kept {
     ran: BTreeMap<String, SystemTime>,
     /// Each that we moved it up to, and when the invocation that did so began.
     sent: BTreeMap<String, SystemTime>,
+    /// The last of those updates.
+    updated: Option<Change>,
     /// The last one that it was ill on. A version that shared that watch goes back first.
     ill_on: Option<String>,
     /// When the invocation of its last restart began, and when it called.
@@ -118,11 +120,12 @@ impl Checker {
                 self.fail(Invariant::NeverBackwards, format!("{name} was sent platform {to}"));
             }
             self.judge_gates(&env, call, looks, true);
+            self.note_sent(&env, call);
             return self.coverage.add(Seen::PlatformRollback);
         }
         self.judge_gates(&env, call, looks, self.catches_up(sandbox, &env, call));
         self.judge_side(&env, call);
-        if past.kept.sent.get(to).is_some_and(|began| past.order < Some(*began)) {
+        if past.kept.sent.get(to).is_some_and(|began| past.retried < Some(*began)) {
             self.fail(Invariant::SentOnce, format!("{name} was sent platform {to} again"));
         }
         let (others, is_bad) =
@@ -130,7 +133,8 @@ impl Checker {
         let has_a_turn = |other: &&Environment| {
             let past = &self.pasts[&other.id];
             let is_under_way = other.status == Status::Updating && !past.kept.ran.contains_key(to);
-            past.kept.sent.contains_key(to) && past.order.is_none() && (is_bad || is_under_way)
+            let sent = past.kept.sent.get(to);
+            sent.is_some_and(|began| is_under_way || (is_bad && past.retried < Some(*began)))
         };
         let taken = others.iter().filter(has_a_turn).count();
         let is_staged = self.entry_of(name).after;
@@ -151,16 +155,17 @@ impl Checker {
             self.fail(Invariant::UpkeepInOrder, why);
         }
         self.coverage.add(if is_staged { Seen::StagedPlatform } else { Seen::PlatformUpdate });
-        self.pasts.get_mut(&env.id).unwrap().kept.sent.insert(to.into(), looks.began);
+        let kept = &mut self.pasts.get_mut(&env.id).unwrap().kept;
+        kept.sent.insert(to.into(), looks.began);
+        kept.updated = Some(past.change(call.time));
+        self.note_sent(&env, call);
     }
 
-    /// A swap brings users no older platform version, unless it is a way back.
-    pub(super) fn judge_platforms(&mut self, from: &Environment, to: &Environment) {
-        let is_calm = |env: &Environment| self.pasts[&env.id].outside_changes == 0;
+    /// A swap brings users no older platform version, unless the live side has only just got its own.
+    pub(super) fn judge_platforms(&mut self, from: &Environment, to: &Environment, looks: Looks) {
+        let arrived = self.pasts[&from.id].kept.ran[version(from)];
         if patch(version(to)) < patch(version(from))
-            && is_calm(from)
-            && is_calm(to)
-            && !self.pasts[&from.id].troubled
+            && arrived < looks.began - self.switches.stale_ready
         {
             self.fail(
                 Invariant::NeverBackwards,
@@ -169,7 +174,34 @@ impl Checker {
         }
     }
 
-    pub(super) fn was_asked_to_restart(&self, entry: &str, since: SystemTime) -> bool {
+    /// Whether an operator has asked for a restart that this side has not had.
+    fn awaits_restart(&self, env: &Environment) -> bool {
+        let restarted = self.pasts[&env.id].kept.restarted.map(|(_, at)| at);
+        self.was_asked_to_restart(
+            self.entry_of(&env.name).name,
+            restarted.unwrap_or(SystemTime::UNIX_EPOCH),
+        )
+    }
+
+    /// Whether a swap brings users the restart that an operator has asked for, and nothing else of ours.
+    pub(super) fn only_restarts(&mut self, from: &Environment, to: &Environment) -> bool {
+        let is_asked = self.awaits_restart(from);
+        if !is_asked
+            && self.was_asked_to_restart(self.entry_of(&to.name).name, SystemTime::UNIX_EPOCH)
+        {
+            self.coverage.add(Seen::SwapAfterRestart);
+        }
+        let is_new_platform =
+            version(to) != version(from) && self.pasts[&to.id].kept.sent.contains_key(version(to));
+        is_asked
+            && !is_new_platform
+            && from.label == to.label
+            && ["REVISION", "OWN", "EXTRA"]
+                .iter()
+                .all(|name| from.variable(name) == to.variable(name))
+    }
+
+    fn was_asked_to_restart(&self, entry: &str, since: SystemTime) -> bool {
         self.upkeep.asked.iter().any(|(at, name)| *name == entry && *at >= since)
     }
 
@@ -180,7 +212,7 @@ impl Checker {
         let live = sides.find(|it| it.id != env.id && it.cname_prefix() == Some(PREFIX));
         let Some(live) = live else { return false };
         let mut options = call.params["OptionSettings"].as_array().into_iter().flatten();
-        self.was_asked_to_restart(entry.name, SystemTime::UNIX_EPOCH)
+        self.awaits_restart(&live)
             && call.param("VersionLabel").is_none_or(|it| live.label.as_deref() == Some(it))
             && call.param("PlatformArn").is_none_or(|it| it.ends_with(version(&live)))
             && options.all(|it| {
@@ -196,7 +228,7 @@ impl Checker {
         // An event tells the time in whole seconds.
         let since = past.kept.restarted.map_or(SystemTime::UNIX_EPOCH, |(began, _)| began - SECOND);
         let is_asked = self.was_asked_to_restart(self.entry_of(name).name, since);
-        let is_retried = past.kept.restarted.is_some() && past.order >= Some(since);
+        let is_retried = past.kept.restarted.is_some() && past.retried >= Some(since);
         let rotated = self.upkeep.rotations.iter().map(|(at, _)| *at).find(|at| *at >= since);
         self.judge_side(&env, call);
         match rotated {
@@ -211,6 +243,7 @@ impl Checker {
         let kept = &mut self.pasts.get_mut(&env.id).unwrap().kept;
         kept.restarted = Some((looks.began, call.time));
         kept.is_poisoned = is_bad && !is_asked && past.ill_since.is_none();
+        self.note_sent(&env, call);
     }
 
     fn judge_rotation(&mut self, sandbox: &Sandbox, env: &Environment, rotated: SystemTime) {
@@ -222,7 +255,8 @@ impl Checker {
         let others = self.others(sandbox, env);
         let is_harmed = |other: &&Environment| {
             let past = &self.pasts[&other.id];
-            past.kept.is_poisoned && past.order.is_none() && sandbox.eb().is_ill(other)
+            let restarted = past.kept.restarted.map(|(began, _)| began);
+            past.kept.is_poisoned && past.retried < restarted && sandbox.eb().is_ill(other)
         };
         let harmed = others.iter().filter(is_harmed).count();
         let is_early = self.entry_of(&env.name).after && !self.is_fresh(&others[0], rotated);
@@ -238,10 +272,11 @@ impl Checker {
             || self.pasts[&env.id].kept.restarted.is_some_and(|(_, at)| at >= since)
     }
 
-    /// When we sent it the platform version that it runs, if that is a harmful one.
-    pub(super) fn harmful_platform_since(&self, env: &Environment) -> Option<SystemTime> {
-        let sent = self.pasts[&env.id].kept.sent.get(version(env)).copied();
-        sent.filter(|_| self.platform_quality(version(env)) == Quality::Sickens)
+    /// Our update to the platform version that it runs, if that is a harmful one.
+    pub(super) fn harmful_platform(&self, env: &Environment) -> Option<Change> {
+        let kept = &self.pasts[&env.id].kept;
+        let is_harmful = self.platform_quality(version(env)) == Quality::Sickens;
+        if is_harmful && kept.sent.contains_key(version(env)) { kept.updated } else { None }
     }
 
     /// Where nothing is in the way, the newest platform version and the last secret arrive.

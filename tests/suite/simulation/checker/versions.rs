@@ -164,8 +164,9 @@ impl Checker {
             if !instances.chain([env.label.as_deref(), env.moving_to()]).any(|l| l == Some(label)) {
                 continue;
             }
-            let outside = self.pasts.get(&env.id).and_then(|past| past.outside_deploy.as_ref());
-            match outside.is_some_and(|(at, deployed)| deployed == label && *at >= listed) {
+            let outside =
+                self.pasts.get(&env.id).filter(|past| past.outside_deploy >= Some(listed));
+            match outside.is_some_and(|past| past.outside_label.as_deref() == Some(label)) {
                 true => self.coverage.add(Seen::DeletedInWindow),
                 false => self.fail(Invariant::NeededStays, format!("{} needs {label}", env.name)),
             }

@@ -1,0 +1,178 @@
+//! What has happened to each environment, as the sandbox and the history tell it.
+//!
+//! Whatever can excuse the controller is kept as a time. An invariant compares that with the change
+//! that it judges, so an excuse ends with the change that it concerns.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::SystemTime,
+};
+
+use beanpole::sandbox::{Call, Environment, Sandbox};
+use serde_json::Value;
+
+use super::{
+    Checker,
+    harm::{Change, Harm},
+    upkeep::Kept,
+};
+use crate::simulation::coverage::Seen;
+
+/// What someone other than the functions did to an environment.
+#[derive(Debug)]
+pub enum Outside {
+    Deploy(String),
+    Settings,
+    Swap,
+    Termination,
+    Illness,
+    Platform,
+    Order(Order),
+}
+
+/// An operator's command.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    /// A deploy, or a rollback of the version.
+    Hold,
+    Revert,
+    Retry,
+    Resume,
+    Restart,
+}
+
+/// What has happened to one environment. A single time is that of the last such event.
+#[derive(Clone, Default)]
+pub(super) struct Past {
+    /// Each label that it has run, and when that was first seen.
+    pub ran: BTreeMap<String, SystemTime>,
+    /// The labels that it had while it was unhealthy.
+    pub blamed: BTreeSet<String>,
+    pub outside_deploy: Option<SystemTime>,
+    /// The version of that deploy.
+    pub outside_label: Option<String>,
+    pub outside_settings: Option<SystemTime>,
+    pub outside_swap: Option<SystemTime>,
+    /// When anything but a command was done to it from outside.
+    pub disturbed: Option<SystemTime>,
+    /// How often someone else has changed its version or its settings.
+    pub drifts: u32,
+    /// The revisions that it had been sent when someone else first changed its settings.
+    pub revisions_before_edit: Option<BTreeSet<u32>>,
+    /// When an operator gave any command, and each of these three.
+    pub order: Option<SystemTime>,
+    pub held: Option<SystemTime>,
+    pub retried: Option<SystemTime>,
+    pub revert_asked: Option<SystemTime>,
+    /// When each update or restart of ours arrived.
+    pub sent: Vec<SystemTime>,
+    /// Each time that it was seen in a state that may fail a change.
+    pub mishaps: Vec<SystemTime>,
+    /// The last deploy failed, or it has been unhealthy since.
+    pub troubled: bool,
+    /// Since when it has been Red for good, as of when it was last Ready.
+    pub ill_since: Option<SystemTime>,
+    /// When our swap left it idle, while it is.
+    pub left: Option<SystemTime>,
+    /// The last deploy's label, and when the invocation that sent it began.
+    pub deployed: Option<(String, SystemTime)>,
+    /// When each label that fails was last sent.
+    pub tried: BTreeMap<String, SystemTime>,
+    /// The last settings that it was sent, and when the invocation that sent them began.
+    pub configured: Option<(Value, SystemTime)>,
+    pub revisions: BTreeSet<u32>,
+    /// When the invocation began that sent it the last of those.
+    pub revised: Option<SystemTime>,
+    pub harm: Harm,
+    pub kept: Kept,
+    /// When its last settings were sent, if they took a turn in a wave.
+    pub taking: Option<SystemTime>,
+    pub reached: Reached,
+}
+
+impl Past {
+    pub fn last_sent(&self) -> Option<SystemTime> {
+        self.sent.last().copied()
+    }
+
+    /// A change that is sent to it now.
+    pub fn change(&self, at: SystemTime) -> Change {
+        Change { at, was_ill: self.ill_since.is_some() }
+    }
+
+    /// Whether it had a mishap between the last change that we sent before `time`, and `time`.
+    pub fn had_mishap_before(&self, time: SystemTime) -> bool {
+        let sent = self.sent.iter().rfind(|sent| **sent < time);
+        self.mishaps.iter().any(|at| Some(at) >= sent && *at <= time)
+    }
+}
+
+/// The latest request that an environment was sent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reached {
+    pub requests: usize,
+    /// An entry's rule, and the place in the order of uploads that was reached under it.
+    pub upload: Option<(u32, usize)>,
+}
+
+impl Checker {
+    pub fn on_outside(&mut self, sandbox: &Sandbox, name: &str, what: Outside) {
+        let now = Some(sandbox.now());
+        self.tell(sandbox.now(), format!("from outside, on {name}: {what:?}"));
+        self.look_at_environments(sandbox);
+        let Some(env) = sandbox.eb().environment(name) else { return };
+        let past = self.pasts.entry(env.id).or_default();
+        if !matches!(what, Outside::Order(_)) {
+            past.disturbed = now;
+        }
+        self.coverage.add(match what {
+            Outside::Deploy(label) => {
+                past.outside_label = Some(label);
+                past.outside_deploy = now;
+                past.drifts += 1;
+                Seen::OutsideDeploy
+            }
+            Outside::Settings => {
+                past.outside_settings = now;
+                past.drifts += 1;
+                past.revisions_before_edit.get_or_insert(past.revisions.clone());
+                Seen::OutsideSettings
+            }
+            Outside::Swap => {
+                past.outside_swap = now;
+                Seen::OutsideSwap
+            }
+            Outside::Order(order) => {
+                past.order = now;
+                match order {
+                    Order::Hold => past.held = now,
+                    Order::Revert => past.revert_asked = now,
+                    Order::Retry => past.retried = now,
+                    Order::Resume | Order::Restart => {}
+                }
+                Seen::Order
+            }
+            Outside::Termination => Seen::Termination,
+            Outside::Illness => Seen::Illness,
+            Outside::Platform => Seen::ManagedUpdate,
+        });
+    }
+
+    /// Runs whenever beanpole could be looking too.
+    pub(super) fn look_at_environments(&mut self, sandbox: &Sandbox) {
+        let now = sandbox.now();
+        for env in sandbox.eb().environments() {
+            let past = self.pasts.entry(env.id.clone()).or_default();
+            if let Some(label) = env.label.as_ref().filter(|l| !past.ran.contains_key(*l)) {
+                past.ran.insert(label.clone(), now);
+            }
+            past.kept.look(&env, now);
+            self.look_at_health(sandbox, &env);
+        }
+    }
+
+    /// Notes an update or a restart of ours, once it has been judged.
+    pub(super) fn note_sent(&mut self, env: &Environment, call: &Call) {
+        self.pasts.get_mut(&env.id).unwrap().sent.push(call.time);
+    }
+}
