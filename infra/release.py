@@ -15,7 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 DIST = ROOT / "target/dist"
 FUNCTIONS = ROOT / "target/functions"
-VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+WORKSPACE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]
+VERSION = WORKSPACE["package"]["version"]
 PARTS = ["functions", "archive", "checksums"]
 SYSTEMS = {
     "Linux": "unknown-linux-musl",

@@ -19,7 +19,8 @@ from typing import Any
 ROOT = Path(__file__).parents[2]
 TARGET = ROOT / "target"
 BEANPOLE = TARGET / "debug/beanpole"
-VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+WORKSPACE = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]
+VERSION = WORKSPACE["package"]["version"]
 BUCKET = "beanpole-sandbox"
 FUNCTIONS = ["beanpole-register", "beanpole-reconcile", "beanpole-cleanup"]
 VARIABLES = "aws:elasticbeanstalk:application:environment"

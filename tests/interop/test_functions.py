@@ -1,4 +1,4 @@
-"""The functions as cargo-lambda builds them, each a process behind the Lambda runtime API."""
+"""The functions from their zips, each a process behind the Lambda runtime API."""
 
 import json
 import os
@@ -113,7 +113,7 @@ def stack(tmp_path: Path, moto: str) -> Iterator[Stack]:
                 AWS_LAMBDA_RUNTIME_API=f"{url}/.rt/{name}",
                 AWS_LAMBDA_FUNCTION_NAME=name,
                 AWS_LAMBDA_FUNCTION_VERSION="$LATEST",
-                AWS_LAMBDA_FUNCTION_MEMORY_SIZE="256",
+                AWS_LAMBDA_FUNCTION_MEMORY_SIZE="512",
             )
             emulator = os.environ.get("EMULATOR", "").split()
             running.enter_context(function.background(name, *emulator, binary))
@@ -130,12 +130,15 @@ def test_a_function_calls_nothing_until_an_event_is_for_it(stack: Stack) -> None
     assert ("beanpole-reconcile", "dynamodb") in stack.bridge.calls
 
 
-def test_a_function_is_one_that_install_takes_and_lambda_can_load(
-    tmp_path: Path,
-) -> None:
+def test_a_function_is_one_that_install_takes(tmp_path: Path) -> None:
+    for name in FUNCTIONS:
+        assert f"beanpole ({VERSION})".encode() in unpack(name, tmp_path).read_bytes()
+
+
+@pytest.mark.skipif("FUNCTIONS" not in os.environ, reason="for a release's functions")
+def test_a_function_is_one_that_lambda_can_load(tmp_path: Path) -> None:
     for name in FUNCTIONS:
         binary = unpack(name, tmp_path).read_bytes()
-        assert f"beanpole ({VERSION})".encode() in binary
         # provided.al2023 has glibc 2.34.
         assert max(map(int, re.findall(rb"GLIBC_2\.(\d+)", binary))) <= 34
 
