@@ -1,17 +1,14 @@
 //! Beanstalk's reads, and its writes that are safe to repeat.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use aws_config::{SdkConfig, retry::RetryConfig};
 use aws_sdk_elasticbeanstalk::types::{
-    ConfigurationDeploymentStatus, EventDescription, InstancesHealthAttribute, S3Location,
-    ValidationMessage, ValidationSeverity,
+    ConfigurationDeploymentStatus, InstancesHealthAttribute, S3Location, ValidationMessage,
+    ValidationSeverity,
 };
 use aws_sdk_elasticbeanstalk::{Client, config::Builder};
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};

@@ -19,6 +19,8 @@ mod setup;
 mod shared;
 mod stack;
 mod tails;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod wire;
 mod world;

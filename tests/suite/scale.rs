@@ -261,6 +261,7 @@ async fn a_throttled_wave_takes_seven_calls_an_environment() {
     let wave = wave(&fleet(1, 60, 1).await, 60).await;
     assert!(wave.throttled > 0 && wave.accepted <= 7 * 60, "{wave:?}");
     assert!(wave.throttled * 20 < wave.accepted, "{wave:?}");
+    assert!(wave.by_operation["DescribeEnvironments"] < 60, "{wave:?}");
 }
 
 #[tokio::test(start_paused = true)]

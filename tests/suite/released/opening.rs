@@ -65,6 +65,13 @@ async fn read(world: &World, pk: &str, sk: &str) -> Value {
 /// What an item stores: its `data`, or the attributes of a tally.
 fn content(item: &Value) -> Value {
     let mut item = unpacked(item);
+    // These two steered a reconcile, and are dropped. The scenes `cursor` and `large` go on without them.
+    if item["pk"] == "APP#" {
+        item["data"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, _| name != "resume" && name != "is_large");
+    }
     if item["sk"] != "tally" {
         return item["data"].take();
     }

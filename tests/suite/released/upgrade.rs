@@ -56,6 +56,21 @@ fn corrected(scene: &str, line: &str) -> String {
     }
 }
 
+/// The standing alerts whose words have changed since the first release. It stored only their
+/// wording, so each may be published once more.
+fn reworded(scene: &str) -> &[&str] {
+    match scene {
+        "broken" => &["File Rejected shop/beanpole.yml"],
+        "drift" => &[
+            "Drift Detected shop-drifted settings aws:elasticbeanstalk:application:environment:A",
+            "Drift Detected shop-fought settings aws:elasticbeanstalk:application:environment:A",
+        ],
+        "files" => &["Change Refused shop-denied", "Template Mismatch"],
+        "overdue" => &["Change Refused shop-theirs"],
+        _ => &[],
+    }
+}
+
 /// It sends and publishes exactly what the release did when nobody replaced it. So nothing is
 /// repeated, what was under way ends, and an alert whose facts change is published.
 async fn goes_on(scene: &str) {
@@ -64,12 +79,13 @@ async fn goes_on(scene: &str) {
             let mut stage = fixture.restore().await;
             let mut extra = outcome::of(&mut stage, steps).await;
             let mut missing = expected.clone();
+            let mut allowed = Vec::new();
             if fixture.path.parent().unwrap().ends_with(FIRST) {
+                allowed.extend(reworded(scene).iter().map(|alert| format!("published {alert}")));
                 missing = expected.iter().map(|line| corrected(scene, line)).collect();
             }
-            missing.retain(|line| {
-                extra.iter().position(|it| it == line).map(|at| extra.remove(at)).is_none()
-            });
+            missing.retain(|line| !take(&mut extra, line));
+            extra.retain(|line| !take(&mut allowed, line));
             assert!(
                 missing.is_empty() && extra.is_empty(),
                 "{}, then {steps:?}\nmissing: {missing:#?}\nunexpected: {extra:#?}",
@@ -78,6 +94,11 @@ async fn goes_on(scene: &str) {
             fields::assert_formats_are_kept(&stage.world);
         }
     }
+}
+
+/// Removes one such line, and says whether there was one.
+fn take(lines: &mut Vec<String>, line: &str) -> bool {
+    lines.iter().position(|it| it == line).map(|at| lines.remove(at)).is_some()
 }
 
 /// The stored digest of the last comparison is recognised, so an event costs no such read, unless

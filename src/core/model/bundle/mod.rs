@@ -8,7 +8,7 @@ mod directory;
 mod form;
 mod format;
 mod survey;
-#[cfg(all(test, feature = "sandbox"))]
+#[cfg(test)]
 mod tests;
 
 use std::ops::Range;

@@ -8,7 +8,7 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Checker, Invariant, Looks};
+use super::{Checker, Invariant, Looks, time_of};
 use crate::simulation::{
     coverage::Seen,
     requests::{File, PREFIX, Quality, number},
@@ -54,9 +54,7 @@ fn told(sandbox: &Sandbox, name: &str, events: &[&str], change: Option<&str>) ->
         events.iter().any(|event| line["event"] == *event)
             && change.is_none_or(|it| line["change"] == it)
     });
-    lines
-        .map(|line| line["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().into())
-        .collect()
+    lines.map(|line| time_of(&line)).collect()
 }
 
 impl Checker {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Health, Outcome, Sandbox, Status};
 
-use super::{Checker, Invariant, swaps::SWAP};
+use super::{Checker, Invariant, swaps::SWAP, time_of};
 use crate::simulation::{
     coverage::Seen,
     requests::{PREFIX, Quality, number},
@@ -84,7 +84,7 @@ impl Checker {
                 "Rollout Succeeded" => self.coverage.add(Seen::GoodChange),
                 "Rollout Failed" | "Rollback Failed" => {
                     let name = text("environment");
-                    let time = SystemTime::from(text("time").parse::<jiff::Timestamp>().unwrap());
+                    let time = time_of(&event["detail"]);
                     let entry = self.current().entries.iter().find(|entry| entry.name == name);
                     let sides = entry.map_or(std::slice::from_ref(&name), |entry| &entry.sides);
                     let has_cause = |env: &Environment| {

@@ -312,6 +312,12 @@ impl Checker {
     }
 }
 
+/// When one of beanpole's events was recorded.
+fn time_of(event: &Value) -> SystemTime {
+    let time: jiff::Timestamp = event["time"].as_str().unwrap().parse().unwrap();
+    SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
+}
+
 fn is_earlier_values(call: &Call) -> bool {
     call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/shop/"))
 }

@@ -48,7 +48,8 @@ impl Checker {
         if !(back || is_held || raced) {
             self.judge_platforms(from, to, looks);
         }
-        self.judge_gates(to, call, looks, back || self.only_restarts(from, to));
+        let passes = back || self.only_restarts(from, to);
+        self.judge_gates(to, call, looks, passes);
         let to = &to.name;
         match () {
             () if raced => {}

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use aws_sdk_elasticbeanstalk::error::ProvideErrorMetadata;
 use aws_smithy_types::retry::RetryConfig;
-use beanpole_sandbox::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
-const TEMPLATE: &str = include_str!("../../../../infra/template.yaml");
+use super::*;
+
+const TEMPLATE: &str = include_str!("../../../infra/template.yaml");
 
 /// A sandbox where `shop-prod` runs `v1` on two instances, and `v2` exists.
 async fn shop() -> Sandbox {
