@@ -564,3 +564,25 @@ async fn an_outside_value_is_an_override_once_the_first_binding_has_been_rolled_
     assert_eq!(world.env("shop-prod").variable("MODE"), Some("theirs"));
     assert_said(&world, "Settings Differ", "Kept as its own until `takeover`");
 }
+
+/// A first binding takes no turn, which the checker allows. Letting go of an environment erases its
+/// failure, so the same template then goes to all at once.
+#[tokio::test(start_paused = true)]
+#[should_panic(expected = "the failed template has spread")]
+async fn known_fault_a_failed_template_stays_stopped_when_the_manifest_is_put_back() {
+    let world = World::new(&["shop-a", "shop-b", "shop-c"]).await;
+    let entry = "{template: web, takeover: true}";
+    let manifest = format!("environments: {{shop-a: {entry}, shop-b: {entry}, shop-c: {entry}}}");
+    world.template("web", &[("MODE", "good")]);
+    world.manifest(&manifest);
+    world.minutes(6).await;
+    world.eb().on_value(VARIABLES, "MODE", "bad", Ending::Fails);
+    world.template("web", &[("MODE", "bad")]);
+    world.minutes(6).await;
+    assert_eq!(world.updates("shop-b").len(), 1);
+    world.delete_object("shop/beanpole.yml");
+    world.minutes(1).await;
+    world.manifest(&manifest);
+    world.minutes(6).await;
+    assert_eq!(world.updates("shop-b").len(), 1, "the failed template has spread");
+}

@@ -208,9 +208,11 @@ impl Checker {
                 let why = format!("{} was sent revision {revision} of the template", env.name);
                 self.fail(Invariant::NeverBackwards, why);
             }
-            // A first binding, a launch and a repair take no turn.
-            let bound = number(env.variable("REVISION")).is_some_and(|held| held < revision);
-            if bound && !past.revised.is_some_and(|at| self.was_let_go_since(&env.name, at)) {
+            // A first binding, a launch and a repair take no turn. It is bound by the revision that it
+            // holds, unless it has left the manifest since.
+            let held = number(env.variable("REVISION")).filter(|held| *held < revision);
+            let bound = held.and_then(|held| past.revised.get(&held));
+            if bound.is_some_and(|since| !self.was_let_go_since(&env.name, *since)) {
                 self.check_wave(sandbox, env, revision);
                 self.check_proof(sandbox, env, revision, looks);
                 taking = Some(call.time);
@@ -219,7 +221,7 @@ impl Checker {
         let past = self.pasts.get_mut(&env.id).unwrap();
         (past.configured, past.taking) = (Some((call.params.clone(), looks.began)), taking);
         past.revisions.extend(revision);
-        past.revised = revision.and(Some(looks.began)).or(past.revised);
+        past.revised.extend(revision.map(|revision| (revision, looks.began)));
     }
 
     pub(super) fn entry_of(&self, env: &str) -> &Entry {

@@ -111,7 +111,7 @@ impl Checker {
         let is_harmed = |other: &Environment| {
             let past = &self.pasts[&other.id];
             let first = past.revisions.iter().rev().take_while(|it| !self.ran_well.contains(it));
-            let Some(revised) = past.revised else { return false };
+            let Some(revised) = past.last_revised() else { return false };
             let is_known =
                 |at: &SystemTime| *at > revised && *at + Duration::from_secs(30) < looks.began;
             first.count() > 0
@@ -193,7 +193,7 @@ impl Checker {
         let sides = requests.entries.iter().flat_map(|entry| &entry.sides);
         sides.filter_map(|side| sandbox.eb().environment(side)).any(|env| {
             let past = &self.pasts[&env.id];
-            let is_suspect = past.disturbed.max(past.revert_asked) > past.revised
+            let is_suspect = past.disturbed.max(past.revert_asked) > past.last_revised()
                 || past
                     .revisions
                     .iter()

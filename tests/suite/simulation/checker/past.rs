@@ -81,8 +81,8 @@ pub(super) struct Past {
     /// The last settings that it was sent, and when the invocation that sent them began.
     pub configured: Option<(Value, SystemTime)>,
     pub revisions: BTreeSet<u32>,
-    /// When the invocation began that sent it the last of those.
-    pub revised: Option<SystemTime>,
+    /// When the invocation began that last sent it each of those.
+    pub revised: BTreeMap<u32, SystemTime>,
     pub harm: Harm,
     pub kept: Kept,
     /// When its last settings were sent, if they took a turn in a wave.
@@ -93,6 +93,10 @@ pub(super) struct Past {
 impl Past {
     pub fn last_sent(&self) -> Option<SystemTime> {
         self.sent.last().copied()
+    }
+
+    pub fn last_revised(&self) -> Option<SystemTime> {
+        self.revised.values().max().copied()
     }
 
     /// A change that is sent to it now.
