@@ -29,7 +29,7 @@ use crate::{
     plan::{self, Backlog, Target},
 };
 
-/// How long a failure takes if a call hung, and after how many of those a reconcile passes over the
+/// How long a target takes if a call hung, and after how many of those a reconcile passes over the
 /// targets that are known to fail.
 const HUNG: SignedDuration = SignedDuration::from_secs(15);
 const MAX_HANGS: usize = 2;
@@ -135,7 +135,12 @@ impl Pass<'_> {
             }
         }
         self.failure.take().map_or(Ok(()), Err)?;
-        Ok(self.faults.iter().all(|(_, error)| error.is_lasting()))
+        Ok(!self.must_repeat())
+    }
+
+    /// Whether some target is neither done nor due, for a reason that may pass.
+    fn must_repeat(&self) -> bool {
+        self.faults.iter().any(|(_, error)| !error.is_lasting())
     }
 
     /// Reconciles the targets of one snapshot, the urgent ones first, and marks the rest due.
@@ -173,7 +178,8 @@ impl Pass<'_> {
         let left = Vec::from_iter(urgent.iter().chain(&others).filter(needs_mark));
         self.mark_due(snapshot, left).await;
         if is_whole {
-            self.failure = reconcile_app_record(cx, snapshot, job).await.err();
+            let is_done = !rest.sequel.wave_changed && !self.must_repeat();
+            self.failure = reconcile_app_record(cx, snapshot, job, is_done).await.err();
             // An apply has overtaken the snapshot.
             if self.failure.take_if(|error| error.is_conflict() && !job.saved_edited).is_some() {
                 (rest.sequel.again, rest.sequel.wave_changed) = (true, true);
@@ -239,16 +245,16 @@ impl Pass<'_> {
                     rest.again.extend(members);
                 }
                 Err(error) => {
-                    let has_hung = error.cause == Cause::Unknown && cx.now() > began + HUNG;
                     if postpone(cx, app, target, &error).await.is_err() {
                         self.faults.push((target.name.to_string(), error));
                     }
-                    // The next tick may hang here too, so this one must get to the others.
-                    if has_hung {
-                        self.hangs += 1;
-                        self.shift_end = cx.clock.deadline;
-                    }
                 }
+            }
+            // The next tick may hang here too, so that time must not come out of the others' shift.
+            let took = cx.now().duration_since(began);
+            if took > HUNG {
+                self.hangs += 1;
+                self.shift_end = self.shift_end.checked_add(took).unwrap_or(Timestamp::MAX);
             }
         }
     }

@@ -17,12 +17,13 @@ use crate::{
     plan::{self, Need},
 };
 
-/// Brings the application's record up to date, once each target of a whole snapshot is done or due.
-/// The tick then has no more reason to reconcile the whole of it.
+/// Brings the application's record up to date, after the targets of a whole snapshot. Unless that
+/// work `is_done`, or is marked due, the tick is to reconcile the whole application again.
 pub async fn reconcile_app_record(
     cx: &Controller,
     snapshot: &mut Snapshot,
     job: &Job,
+    is_done: bool,
 ) -> Result<()> {
     let (app, loaded) = (snapshot.app.clone(), snapshot.loaded.clone());
     for template in loaded.valid().map(Manifest::templates).unwrap_or_default() {
@@ -31,7 +32,8 @@ pub async fn reconcile_app_record(
             fetch(cx, snapshot, Need::Template(template.clone())).await?;
         }
     }
-    let mut record = AppRecord { pending: None, ..snapshot.record.value.clone() };
+    let mut record = snapshot.record.value.clone();
+    record.pending = if is_done { None } else { record.pending.or(Some(cx.now())) };
     let mut notices = plan::file_errors(&mut record, &plan_input(cx, snapshot, false));
     // Under a broken manifest nothing is watched, or one edit would prompt a reconcile every tick.
     record.saved = SavedFiles { bucket: None, etags: snapshot.saved_etags.clone() };

@@ -161,7 +161,7 @@ pub fn apply(
             "An operator asked for a restart".into()
         }
         OperatorCommand::Retry => {
-            retry(entry, members);
+            retry(entry, members, now);
             "An operator asked to try again".into()
         }
         OperatorCommand::Suspend => {
@@ -335,7 +335,7 @@ fn earlier_in_pair(
     Some((earlier.find(|label| Some(*label) != live.versions.running.as_ref())?.clone(), None))
 }
 
-fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
+fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)], now: Timestamp) {
     let (desired, sides) = (entry.version_to_run().map(|desired| desired.label), members.len());
     let mut failed = std::mem::take(&mut entry.pair.failed);
     entry.pair.rebuffs = None;
@@ -344,6 +344,10 @@ fn retry(entry: &mut EntryRecord, members: &mut [(EnvName, EnvRecord)]) {
         failed |= bad || record.settings.failure.is_some();
         record.versions.redo |=
             bad || (entry.is_idle(sides, name) && !record.versions.mixed.is_empty());
+        // Alarms are not read each tick on a version that has failed, so one may have fired until now.
+        if record.versions.is_on_bad() && !record.health.policy.alarms.is_empty() {
+            record.health.alarmed = now;
+        }
         record.versions.bad.clear();
         let restart = record.upkeep.failed_restart.take();
         failed |= restart.is_some() | !std::mem::take(&mut record.upkeep.failed).is_empty();

@@ -45,9 +45,14 @@ impl<'a> Target<'a> {
         sides.chain([&self.name]).cloned().collect()
     }
 
-    /// Whether its last reconcile ended in an error.
+    /// Whether its last reconcile ended in an error, or got no answer about its alarms. The next tick
+    /// tries it again.
     pub fn is_failing(&self, records: &Records) -> bool {
-        records.envs.get(&self.members[0]).is_some_and(|it| it.value.failing_since.is_some())
+        let mut members = self.members.iter().filter_map(|name| records.envs.get(name));
+        members.any(|Stored { value: record, .. }| {
+            let is_blind = record.health.blind_since.is_some() && record.due == Some(EVERY_TICK);
+            record.failing_since.is_some() || is_blind
+        })
     }
 
     /// Whether the tick would plan it now.
@@ -142,7 +147,9 @@ pub fn by_urgency<'a>(
     let is_at_risk = |name: &EnvName| {
         let Some(Stored { value: record, .. }) = records.envs.get(name) else { return false };
         let (rollout, env) = (&record.rollout, envs.get(name));
-        let is_alarmed = !record.health.policy.alarms.is_empty() && !rollout.is_taking();
+        // An update of a wave is judged by its alarms only once it has ended.
+        let is_alarmed = !record.health.policy.alarms.is_empty()
+            && (!rollout.is_taking() || rollout.watch().is_some());
         let is_ill = HealthAssessment::of(env, record).is_harmed() || record.health.is_in_grace();
         rollout.owes()
             || (has_ended(name) && rollout.deploying() != env.and_then(|env| env.label.as_ref()))

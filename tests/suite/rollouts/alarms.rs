@@ -111,6 +111,27 @@ async fn an_alarm_restarts_a_soak() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_version_that_an_alarm_failed_soaks_afresh_after_a_retry() {
+    let world = World::new(&[STAGING, PROD]).await;
+    quiet(&world);
+    let staging = format!("{STAGING}: {{{WATCHED}, rollback: false}}");
+    let prod = format!("{PROD}: {{promote: {STAGING}, soak: 10m}}");
+    start(&world, &format!("environments: {{{staging}, {prod}}}")).await;
+    world.upload("v1");
+    world.minutes(2).await;
+    world.set_alarm("shop-5xx", true);
+    world.minutes(2).await;
+    order(&world, "suspend shop-staging").await;
+    world.minutes(23).await;
+    quiet(&world);
+    order(&world, "retry shop-staging").await;
+    world.minutes(9).await;
+    assert_eq!(world.updates(PROD), NOTHING);
+    world.minutes(3).await;
+    assert_eq!(world.updates(PROD), ["v1"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pairs_alarm_judges_the_swap_and_not_the_idle_side() {
     for (is_swapped, expected) in [(false, "green v1"), (true, "blue v0")] {
         let world = World::new(&[]).await;

@@ -125,6 +125,11 @@ impl EnvVersions {
         self.running.as_ref() == Some(label)
     }
 
+    /// Whether it runs a version that has failed here.
+    pub fn is_on_bad(&self) -> bool {
+        self.running.as_ref().is_some_and(|label| self.bad.contains(label))
+    }
+
     /// Keeps the version from being tried here again until someone asks.
     pub fn mark_bad(&mut self, label: &Label) {
         self.good.retain(|good| good != label);

@@ -162,8 +162,7 @@ impl<'a> EnvPlanner<'a> {
         let manifest = self.cx.input.manifest.ok()??;
         let Target { name, entry, .. } = Target::named(manifest, self.cx.name)?;
         let source = entry?;
-        let versions = &self.record.versions;
-        let may_prove_version = versions.running.iter().any(|label| !versions.bad.contains(label));
+        let may_prove_version = !self.record.versions.is_on_bad();
         let takes_version =
             |it: &Entry| may_prove_version && it.source.promoted_from().contains(&name);
         let takes_template = |it: &Entry| {
