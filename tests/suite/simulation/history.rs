@@ -208,8 +208,8 @@ impl History {
         if self.has_gates {
             deck.extend([Step::Freeze, Step::UploadExcluded, Step::UploadBad].repeat(5));
         }
-        if self.has_gates && self.requests.upkeep && self.requests.entries[0].sides.len() == 2 {
-            deck.extend([Step::FreezeAfterRestart; 12]);
+        if self.requests.upkeep && self.requests.entries[0].sides.len() == 2 {
+            deck.extend([Step::FreezeAfterRestart; 16]);
         }
         if self.requests.entries.iter().any(|entry| entry.always) {
             self.approve_change().await;
@@ -406,8 +406,7 @@ fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
 /// Gives about one history in four some of a team's gates, and returns whether this is one.
 fn add_gates(requests: &mut Requests, rng: &mut Rng) -> bool {
     let promotes = requests.entries.iter().any(|entry| entry.source == Source::Promote);
-    let restarts_a_pair = requests.upkeep && requests.entries[0].sides.len() == 2;
-    if rng.u8(..4) > u8::from(promotes) + 2 * u8::from(restarts_a_pair) {
+    if rng.u8(..4) > u8::from(promotes) {
         return false;
     }
     requests.windows = rng.bool();

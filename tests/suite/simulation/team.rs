@@ -30,13 +30,15 @@ impl History {
         self.freeze_now().await;
     }
 
-    /// Restarts a pair, and later freezes it while a release is on its idle side.
+    /// Restarts a pair, and later may freeze it while a release is on its idle side.
     pub async fn freeze_after_restart(&mut self) {
         self.restart().await;
         self.sandbox.elapse(Duration::from_secs(12 * 60)).await;
         self.upload(Quality::Good).await;
         self.sandbox.elapse(Duration::from_secs(5)).await;
-        self.freeze_now().await;
+        if self.rng.bool() {
+            self.freeze_now().await;
+        }
     }
 
     async fn freeze_now(&mut self) {

@@ -221,6 +221,8 @@ impl Checker {
         let past = self.pasts.get_mut(&env.id).unwrap();
         (past.configured, past.taking) = (Some((call.params.clone(), looks.began)), taking);
         past.revisions.extend(revision);
+        let names = listed("OptionSettings").filter_map(|option| option["OptionName"].as_str());
+        past.variables_sent.extend(names.map(|name| (name.into(), looks.began)));
         past.revised.extend(revision.map(|revision| (revision, looks.began)));
     }
 
@@ -239,10 +241,10 @@ impl Checker {
         templates.filter(|template| template.file == File::Valid).any(|template| !template.extra)
     }
 
-    /// Whether it has left the manifest since it first was in it.
-    pub(super) fn was_let_go(&self, env: &str) -> bool {
+    /// The moment after the manifest was first written.
+    pub(super) fn first_managed(&self) -> SystemTime {
         let first = self.requests.iter().find(|(_, requests)| requests.manifest != File::Missing);
-        first.is_some_and(|(at, _)| self.was_let_go_since(env, *at + Duration::from_nanos(1)))
+        first.expect("a history writes its manifest").0 + Duration::from_nanos(1)
     }
 
     /// Whether it was out of the manifest at any moment from this time on.

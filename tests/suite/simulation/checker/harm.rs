@@ -48,7 +48,12 @@ fn changes(call: &Call) -> impl Iterator<Item = (String, Option<String>)> {
 }
 
 /// When the environment's history tells of one of these events, about this kind of change or any.
-fn told(sandbox: &Sandbox, name: &str, events: &[&str], change: Option<&str>) -> Vec<SystemTime> {
+pub(super) fn told(
+    sandbox: &Sandbox,
+    name: &str,
+    events: &[&str],
+    change: Option<&str>,
+) -> Vec<SystemTime> {
     let items = sandbox.items().into_iter().filter(|it| it["pk"] == format!("HISTORY#shop/{name}"));
     let lines = items.map(|mut item| item["data"].take()).filter(|line| {
         events.iter().any(|event| line["event"] == *event)
@@ -174,8 +179,7 @@ impl Checker {
                 || was_ill
                 || is_idle
                 || entry.hold.is_some()
-                || past.disturbed.max(past.held) > Some(at)
-                || self.denials.last() > Some(&at);
+                || past.disturbed.max(past.held).max(past.denied) > Some(at);
             let failures = ["Rollout Failed", "Rollout Unproven", "Rollback Failed"];
             let is_told = told(sandbox, &env.name, &failures, None).iter().any(|told| *told >= at);
             if may_stay && is_told {

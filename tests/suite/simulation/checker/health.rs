@@ -75,7 +75,7 @@ impl Checker {
         }
     }
 
-    /// Each failure follows a mishap, an error in Beanstalk's log, or a denied call, since the change.
+    /// Each failure follows a mishap or an error in Beanstalk's log, since the change.
     pub(super) fn judge_verdicts(&mut self, sandbox: &Sandbox) {
         let (envs, log) = (sandbox.eb().environments(), sandbox.eb().events());
         for event in sandbox.published().iter().filter(|event| event["source"] == "beanpole") {
@@ -94,9 +94,7 @@ impl Checker {
                         let mut errors = log
                             .iter()
                             .filter(|it| it.environment == env.name && it.severity == "ERROR");
-                        past.had_mishap_before(time)
-                            || errors.any(|error| is_since(error.time))
-                            || self.denials.iter().any(|at| is_since(*at))
+                        past.had_mishap_before(time) || errors.any(|error| is_since(error.time))
                     };
                     if !envs.iter().filter(|env| sides.contains(&&*env.name)).any(has_cause) {
                         self.fail(Invariant::GoodStays, format!("{name}: {}", text("message")));

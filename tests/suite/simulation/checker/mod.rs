@@ -28,7 +28,6 @@ pub use versions::Bundle;
 use versions::Known;
 
 use super::{
-    blight::NEIGHBOUR,
     coverage::{Coverage, Seen},
     requests::{APP, Requests, SECRET},
 };
@@ -132,8 +131,6 @@ pub struct Checker {
     pub upkeep: upkeep::Causes,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
-    /// When calls were denied.
-    denials: Vec<SystemTime>,
     last_swap: Option<SystemTime>,
     skipped: Option<SystemTime>,
     invocations: BTreeMap<u64, Looks>,
@@ -204,8 +201,9 @@ impl Checker {
         if call.service != Service::Beanstalk && tells_secret(&call.params) {
             self.fail(Invariant::NoSecret, format!("it is in a {} call", call.operation));
         }
-        if call.fault == Some(Fault::Denied) && !call.params.to_string().contains(NEIGHBOUR) {
-            self.denials.push(call.time);
+        let is_change = call.service == Service::Beanstalk && !call.is_read();
+        if call.fault == Some(Fault::Denied) && (is_change || is_earlier_values(call)) {
+            self.note_denial(sandbox, call);
         }
         if call.service == Service::Beanstalk {
             self.beanstalk_calls += 1;

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 
-use super::{Bundle, Checker, Invariant, harm::Change};
+use super::{
+    Bundle, Checker, Invariant,
+    harm::{Change, told},
+};
 use crate::simulation::{
     coverage::Seen,
     requests::{APP, Entry, File, KEPT, PREFIX, Quality, Requests, Source, number},
@@ -103,8 +106,13 @@ impl Checker {
                 self.requests.iter().find(|(_, w)| w.template.revision == template.revision);
             let held = ["REVISION", "OWN", "EXTRA"].map(|name| number(env.variable(name)));
             let wanted = [Some(template.revision), entry.own, template.extra.then_some(0)];
+            // A value that it held when it left the manifest is no longer ours to remove.
+            let is_left = |name: &str| {
+                let sent = past.variables_sent.get(name).copied();
+                self.was_let_go_since(&env.name, sent.unwrap_or(self.first_managed()))
+            };
             // Bound again without `takeover`, it keeps what it holds of the template's options.
-            let is_rebound = entry.overrides && self.was_let_go(&env.name);
+            let is_rebound = |name| entry.overrides && is_left(name);
             // So does one that was edited before any binding stood: a rollback undoes the first.
             let came_first = entry.overrides
                 && past.revisions_before_edit.as_ref().is_some_and(|sent| {
@@ -121,11 +129,13 @@ impl Checker {
             let asked = self.requests.iter().find(|(_, requests)| is_same(requests));
             let is_answered = past.outside_swap >= asked.map(|(at, _)| *at);
             let excused = [
-                stands(past.outside_settings, edited.unwrap().0) || is_rebound || came_first,
-                wanted[1].is_none() && self.was_let_go(&env.name),
-                (wanted[2].is_none() && self.was_let_go(&env.name))
+                stands(past.outside_settings, edited.unwrap().0)
+                    || is_rebound("REVISION")
+                    || came_first,
+                wanted[1].is_none() && is_left("OWN"),
+                (wanted[2].is_none() && is_left("EXTRA"))
                     || env.variable("EXTRA") == Some(KEPT)
-                    || is_rebound,
+                    || is_rebound("EXTRA"),
             ];
             if !is_answered && (0..3).any(|at| held[at] != wanted[at] && !excused[at]) {
                 return Err(format!("{} holds {held:?} in place of {wanted:?}", env.name));
@@ -188,9 +198,14 @@ impl Checker {
             }) && (sandbox.eb().environment(first))
                 .is_some_and(|env| is_ready(&env) && env.health == Health::Green)
                 && !self.firing.contains_key(first));
-        // A termination fails the update under way, which stops the wave.
-        let interrupted = requests.entries.len() > 1
-            && sandbox.eb().environments().iter().any(|env| env.status == Status::Terminated);
+        // A termination keeps a change from its verdict, and later ones wait for proof from there.
+        let is_cut_short = |env: &Environment| {
+            let successes = || told(sandbox, &env.name, &["Rollout Succeeded"], Some("settings"));
+            env.status == Status::Terminated
+                && successes().into_iter().max() < self.pasts[&env.id].last_revised()
+        };
+        let interrupted =
+            requests.entries.len() > 1 && sandbox.eb().environments().iter().any(is_cut_short);
         led && !interrupted
             && !entry.frozen
             && !self.waits_for_good(sandbox, entry)

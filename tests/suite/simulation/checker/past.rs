@@ -55,7 +55,7 @@ pub(super) struct Past {
     pub outside_swap: Option<SystemTime>,
     /// When anything but a command was done to it from outside.
     pub disturbed: Option<SystemTime>,
-    /// How often someone else has changed its version or its settings.
+    /// How often someone else has changed its version or its settings, since any `retry`.
     pub drifts: u32,
     /// The revisions that it had been sent when someone else first changed its settings.
     pub revisions_before_edit: Option<BTreeSet<u32>>,
@@ -68,6 +68,8 @@ pub(super) struct Past {
     pub sent: Vec<SystemTime>,
     /// Each time that it was seen in a state that may fail a change.
     pub mishaps: Vec<SystemTime>,
+    /// When a call was denied that would have changed it, or read its earlier values.
+    pub denied: Option<SystemTime>,
     /// The last deploy failed, or it has been unhealthy since.
     pub troubled: bool,
     /// Since when it has been Red for good, as of when it was last Ready.
@@ -83,6 +85,8 @@ pub(super) struct Past {
     pub revisions: BTreeSet<u32>,
     /// When the invocation began that last sent it each of those.
     pub revised: BTreeMap<u32, SystemTime>,
+    /// The same for each variable.
+    pub variables_sent: BTreeMap<String, SystemTime>,
     pub harm: Harm,
     pub kept: Kept,
     /// When its last settings were sent, if they took a turn in a wave.
@@ -151,7 +155,7 @@ impl Checker {
                 match order {
                     Order::Hold => past.held = now,
                     Order::Revert => past.revert_asked = now,
-                    Order::Retry => past.retried = now,
+                    Order::Retry => (past.retried, past.drifts) = (now, 0),
                     Order::Resume | Order::Restart => {}
                 }
                 Seen::Order
@@ -172,6 +176,17 @@ impl Checker {
             }
             past.kept.look(&env, now);
             self.look_at_health(sandbox, &env);
+        }
+    }
+
+    pub(super) fn note_denial(&mut self, sandbox: &Sandbox, call: &Call) {
+        let params = call.params.to_string();
+        for env in sandbox.eb().environments() {
+            if params.contains(&env.name) || params.contains(&env.id) {
+                let past = self.pasts.entry(env.id).or_default();
+                past.denied = Some(call.time);
+                past.mishaps.push(call.time);
+            }
         }
     }
 
