@@ -88,7 +88,7 @@ def cold(
             AWS_LAMBDA_RUNTIME_API=f"127.0.0.1:{port}",
             AWS_LAMBDA_FUNCTION_NAME="benchmark",
             AWS_LAMBDA_FUNCTION_VERSION="$LATEST",
-            AWS_LAMBDA_FUNCTION_MEMORY_SIZE="256",
+            AWS_LAMBDA_FUNCTION_MEMORY_SIZE="512",
         ).environment()
         began = time.perf_counter()
         with subprocess.Popen(
