@@ -565,6 +565,21 @@ async fn an_outside_value_is_an_override_once_the_first_binding_has_been_rolled_
     assert_said(&world, "Settings Differ", "Kept as its own until `takeover`");
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_update_that_was_never_sent_does_not_fail_when_its_environment_is_terminated() {
+    let world = World::new(&["shop-east", "shop-west"]).await;
+    world.template("web", &[("MODE", "a")]);
+    world.manifest("environments: {shop-east: {template: web}, shop-west: {template: web}}");
+    world.minutes(6).await;
+    world.fault_once(Fault::CrashBefore, |call| call.operation == "UpdateEnvironment");
+    world.template("web", &[("MODE", "b")]);
+    world.elapse(Duration::from_secs(10)).await;
+    world.eb().call("TerminateEnvironment", json!({ "EnvironmentName": "shop-east" })).unwrap();
+    world.minutes(12).await;
+    assert!(world.said("Rollout Failed").is_empty());
+    assert_eq!(world.env("shop-west").variable("MODE"), Some("b"));
+}
+
 /// A first binding takes no turn, which the checker allows. Letting go of an environment erases its
 /// failure, so the same template then goes to all at once.
 #[tokio::test(start_paused = true)]

@@ -41,6 +41,11 @@ pub fn judge(cx: EnvInput, record: &EnvRecord, op: &Operation) -> Result<Judgeme
         op.change.is_launch() && record.identity.gone.is_some_and(|gone| gone <= op.at);
     let verdict = match (cx.env.filter(|env| env.is_alive() || !is_earlier), &op.call) {
         (Some(env), _) if env.is_ready() => return judge_by_events(cx, &record.rollout, op),
+        (Some(env), Call::Intended { .. })
+            if !env.is_alive() && left_no_trace(cx, &record.rollout, op)? =>
+        {
+            if cx.now > op.at + EVENT_LAG { Verdict::NotTaken } else { Verdict::Open }
+        }
         (Some(env), _) if !env.is_alive() => {
             // Beanstalk itself ends some launches that fail, and has said why.
             let events =
@@ -60,6 +65,13 @@ pub fn judge(cx: EnvInput, record: &EnvRecord, op: &Operation) -> Result<Judgeme
         _ => Verdict::Open,
     };
     Ok(Judgement { verdict, request: record.rollout.last_request().cloned(), overtaken: false })
+}
+
+/// Whether Beanstalk's events show nothing of an update that had no answer.
+fn left_no_trace(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<bool> {
+    let events = cx.input.events(cx.name, op.at - SKEW)?;
+    Ok(!op.change.is_launch()
+        && likely_request(events, &op.change, rollout.last_request()).is_none())
 }
 
 fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Judgement> {
