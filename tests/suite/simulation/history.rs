@@ -100,6 +100,8 @@ enum Step {
     Rotate,
     Restart,
     FreezeAfterRestart,
+    EditAfterHold,
+    OutsideAlarm,
 }
 
 /// Each history leaves out about a third of these, so that the rest meet each other more often.
@@ -238,11 +240,13 @@ impl History {
             deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
         }
         if self.requests.entries.len() > 1 {
-            deck.extend([Step::EditTemplateBadlyTwice; 3]);
+            deck.extend([Step::EditTemplateBadlyTwice, Step::EditAfterHold].repeat(3));
+        }
+        if self.requests.alarms {
+            deck.extend([Step::OutsideAlarm; 2]);
         }
         if self.requests.entries.len() > 3 {
             deck.extend([Step::EditTemplate; 12]);
-            deck.extend([Step::Order; 4]);
         }
         deck
     }
@@ -299,6 +303,8 @@ impl History {
                 let label = self.any_label();
                 self.outside_deploy(&label);
             }
+            Step::EditAfterHold => self.edit_after_hold().await,
+            Step::OutsideAlarm => self.outside_alarm().await,
             Step::OutsideSettings => self.outside_settings(),
             Step::OutsideSwap => self.outside_swap().await,
             Step::Illness => self.illness().await,

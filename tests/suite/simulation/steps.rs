@@ -14,7 +14,7 @@ use super::{
     coverage::Seen,
     faults::QUOTA,
     history::{BYSTANDER, History},
-    requests::{APP, File, PREFIX, Quality, Requests, Source, VARIABLES, number, secret},
+    requests::{APP, EXCLUDED, File, PREFIX, Quality, Requests, Source, VARIABLES, number, secret},
     run,
 };
 
@@ -195,6 +195,15 @@ impl History {
         self.order(at, order).await;
     }
 
+    /// An operator holds an entry and lets it go again, and then the template is edited.
+    pub async fn edit_after_hold(&mut self) {
+        let (at, label) = (self.any_entry(), self.any_label());
+        self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await;
+        self.sandbox.elapse(Duration::from_secs(self.rng.u64(..150))).await;
+        self.order(at, OperatorCommand::Resume).await;
+        self.edit_template(Quality::Good);
+    }
+
     /// Approves the newest upload for an entry that needs that.
     pub async fn approve(&mut self) {
         let Some(at) = self.requests.entries.iter().position(|entry| entry.manual) else { return };
@@ -259,6 +268,15 @@ impl History {
         if let Some(env) = tries.iter().find(|env| self.sandbox.eb().deploy(env, label).is_ok()) {
             self.checker.lock().on_outside(&self.sandbox, env, Outside::Deploy(label.into()));
         }
+    }
+
+    /// Someone else deploys a version that fires an alarm, which is not ours to take back.
+    pub async fn outside_alarm(&mut self) {
+        let serial = self.next_serial();
+        let label = format!("{EXCLUDED}{serial}");
+        self.put(Bundle::new(label.clone(), serial, Quality::Alarms)).await;
+        self.sandbox.elapse(Duration::from_secs(10)).await;
+        self.outside_deploy(&label);
     }
 
     pub fn outside_settings(&mut self) {
