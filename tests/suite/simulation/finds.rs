@@ -579,25 +579,3 @@ async fn an_update_that_was_never_sent_does_not_fail_when_its_environment_is_ter
     assert!(world.said("Rollout Failed").is_empty());
     assert_eq!(world.env("shop-west").variable("MODE"), Some("b"));
 }
-
-/// A first binding takes no turn, which the checker allows. Letting go of an environment erases its
-/// failure, so the same template then goes to all at once.
-#[tokio::test(start_paused = true)]
-#[should_panic(expected = "the failed template has spread")]
-async fn known_fault_a_failed_template_stays_stopped_when_the_manifest_is_put_back() {
-    let world = World::new(&["shop-a", "shop-b", "shop-c"]).await;
-    let entry = "{template: web, takeover: true}";
-    let manifest = format!("environments: {{shop-a: {entry}, shop-b: {entry}, shop-c: {entry}}}");
-    world.template("web", &[("MODE", "good")]);
-    world.manifest(&manifest);
-    world.minutes(6).await;
-    world.eb().on_value(VARIABLES, "MODE", "bad", Ending::Fails);
-    world.template("web", &[("MODE", "bad")]);
-    world.minutes(6).await;
-    assert_eq!(world.updates("shop-b").len(), 1);
-    world.delete_object("shop/beanpole.yml");
-    world.minutes(1).await;
-    world.manifest(&manifest);
-    world.minutes(6).await;
-    assert_eq!(world.updates("shop-b").len(), 1, "the failed template has spread");
-}

@@ -6,6 +6,7 @@ mod coverage;
 mod faults;
 mod finds;
 mod history;
+mod known_faults;
 mod requests;
 mod run;
 mod steps;

@@ -33,7 +33,8 @@ impl History {
     /// Restarts a pair, and later may freeze it while a release is on its idle side.
     pub async fn freeze_after_restart(&mut self) {
         self.restart().await;
-        self.sandbox.elapse(Duration::from_secs(12 * 60)).await;
+        // Long enough for the idle side to catch up and go live, and for the other to drain.
+        self.sandbox.elapse(Duration::from_secs(25 * 60)).await;
         self.upload(Quality::Good).await;
         self.sandbox.elapse(Duration::from_secs(5)).await;
         if self.rng.bool() {

@@ -53,6 +53,8 @@ impl Checker {
         }
         if env.status == Status::Ready {
             self.ran_well.extend(number(env.variable("REVISION")).filter(|_| !is_ill));
+            past.is_unwell =
+                is_ill || (env.health == Health::Red && (is_disturbed || past.is_unwell));
             past.ill_since = is_ill.then(|| past.ill_since.unwrap_or(env.updated));
         }
     }

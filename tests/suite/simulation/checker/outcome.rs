@@ -167,8 +167,9 @@ impl Checker {
     fn judge_recovery(&mut self, env: &Environment) -> Result<(), String> {
         let past = &self.pasts[&env.id];
         let is_bad = |label: &String| self.labels[label].quality() != Quality::Good;
-        let Some(Change { at, .. }) = past.harm.deployed else { return Ok(()) };
+        let Some(Change { at, was_ill }) = past.harm.deployed else { return Ok(()) };
         let simple = past.disturbed.max(past.held) < Some(at)
+            && !(was_ill && past.disturbed.is_some())
             && self.entry_of(&env.name).hold.is_none()
             && past.ran.contains_key("v0")
             && past.blamed.iter().all(is_bad)

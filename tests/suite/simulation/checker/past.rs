@@ -74,6 +74,8 @@ pub(super) struct Past {
     pub troubled: bool,
     /// Since when it has been Red for good, as of when it was last Ready.
     pub ill_since: Option<SystemTime>,
+    /// Whether it has been ill, or Red after someone else's change, since it was last Ready and Green.
+    pub is_unwell: bool,
     /// When our swap left it idle, while it is.
     pub left: Option<SystemTime>,
     /// The last deploy's label, and when the invocation that sent it began.
@@ -105,7 +107,7 @@ impl Past {
 
     /// A change that is sent to it now.
     pub fn change(&self, at: SystemTime) -> Change {
-        Change { at, was_ill: self.ill_since.is_some() }
+        Change { at, was_ill: self.is_unwell }
     }
 
     /// Whether it had a mishap between the last change that we sent before `time`, and `time`.
