@@ -40,7 +40,7 @@ impl Checker {
     /// Each environment that takes changes has the template's latest revision, or a value of its own.
     pub fn judge_wave(&mut self, sandbox: &Sandbox) {
         let requests = self.current().clone();
-        for env in sandbox.eb().environments() {
+        for env in sandbox.eb().environments().into_iter().filter(is_ready) {
             let is_free = requests.steering(&env.name).is_some_and(|entry| {
                 entry.hold.is_none() && !entry.overrides && self.settings_flow(sandbox, entry)
             });
