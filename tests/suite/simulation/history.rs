@@ -42,6 +42,8 @@ pub enum Theme {
     Upkeep,
     /// A template that many entries share.
     WideWave,
+    /// A template that has harmed every entry from the start, and whose fix fails.
+    FailedFix,
 }
 
 impl Theme {
@@ -49,6 +51,7 @@ impl Theme {
         match (seed % 6, seed % 60) {
             (5, _) => Self::Upkeep,
             (_, 7) => Self::WideWave,
+            (_, 31) => Self::FailedFix,
             _ => Self::Any,
         }
     }
@@ -191,8 +194,20 @@ impl History {
             history.upload(Quality::Good).await;
         }
         history.sandbox.settle().await;
-        history.edit_template(Quality::Good);
+        if theme == Theme::FailedFix {
+            history.harm_all().await;
+        } else {
+            history.edit_template(Quality::Good);
+        }
         history
+    }
+
+    /// Binds every entry to a harmful template, so that none waits for another's proof of the next edit.
+    async fn harm_all(&mut self) {
+        self.edit_template(Quality::Sickens);
+        self.publish(|requests| requests.manifest = File::Valid);
+        self.sandbox.elapse(Duration::from_secs(240 + u64::from(self.requests.grace))).await;
+        self.edit_template(Quality::Fails);
     }
 
     pub async fn unfold(&mut self) {
@@ -338,7 +353,7 @@ fn deal<'a>(steps: impl IntoIterator<Item = &'a (Step, usize)>) -> Vec<Step> {
 }
 
 fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
-    let shape = rng.u8(..22) / 2;
+    let shape = if theme == Theme::FailedFix { 9 } else { rng.u8(..22) / 2 };
     let width = rng.usize(WIDE..=NUMBERED.len());
     let mut entry = |name, sides: &[&'static str], source| Entry {
         name,
@@ -393,7 +408,7 @@ fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
         entries,
         process: rng.u8(..8) == 0,
         grace,
-        reverts: rng.u8(..3) > 0,
+        reverts: rng.u8(..3) > 0 && theme != Theme::FailedFix,
         alarms: rng.u8(..3) == 0,
         layered: rng.u8(..5) == 0,
         windows: false,
