@@ -113,7 +113,8 @@ impl Error {
 
     /// An alert about it, which AWS's own words identify.
     pub fn alert(&self, notice: Notice) -> Alert {
-        Alert::new(notice, (self.call, &self.code, self.words()))
+        let alert = Alert::new(notice, (self.call, &self.code, self.words()));
+        if self.instead.is_some() { alert.by_facts_alone() } else { alert }
     }
 
     /// AWS's message, made safe to pass on. Beanstalk's may quote a value.

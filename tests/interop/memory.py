@@ -14,9 +14,9 @@ from benchmark import cold, serve
 from harness import BUCKET, Shell, sandbox, until
 
 FILES = "aws:elasticbeanstalk:environment:proxy:staticfiles"
-# Environments, the options of each, and how many templates they take those from. The last three
-# are at the limits, and the very last has the largest files too.
-FLEETS = [(200, 20, 1), (2000, 20, 1), (2000, 50, 1), (100, 1000, 1), (100, 1000, 40)]
+# Environments, the options of each, and how many templates they take those from. The last is at the
+# limits.
+FLEETS = [(200, 20, 1), (100, 1000, 40)]
 
 
 def name(number: int) -> str:

@@ -262,7 +262,8 @@ async fn a_throttled_wave_takes_seven_calls_an_environment() {
     let wave = wave(&fleet(1, 60, 1).await, 60).await;
     assert!(wave.throttled > 0 && wave.accepted <= 7 * 60, "{wave:?}");
     assert!(wave.throttled * 20 < wave.accepted, "{wave:?}");
-    assert!(wave.by_operation["DescribeEnvironments"] < 60, "{wave:?}");
+    let reads = wave.by_operation["DescribeConfigurationSettings"];
+    assert!(reads < 3 * 60, "two reconciles went down the list together: {wave:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -34,6 +34,12 @@ impl Alert {
         let facts = serde_json::json!([notice.event, notice.label, notice.key, facts]);
         Self { wording: short(&notice.message), facts: short(&facts.to_string()), notice }
     }
+
+    /// Makes any change of its facts news. It is for a message that keeps some of them secret, and so
+    /// reads the same when they change.
+    pub fn by_facts_alone(self) -> Self {
+        Self { wording: self.facts.clone(), ..self }
+    }
 }
 
 fn short(text: &str) -> String {
@@ -78,10 +84,13 @@ mod tests {
         let mut current = Reported::default();
         current.news("t", alert("old words", 1));
         let format_1 = Reported([("t".into(), short("old words"))].into());
+        let secretive = |facts| alert("old words", facts).map(Alert::by_facts_alone);
         for (situation, reported, alert, is_news) in [
             ("nothing stood", &Reported::default(), alert("old words", 1), true),
             ("the same again", &current, alert("old words", 1), false),
             ("reworded", &current, alert("new words", 1), false),
+            ("the same secret facts", &current, secretive(1), false),
+            ("other secret facts", &current, secretive(2), true),
             ("other facts", &current, alert("new words", 2), true),
             ("stored in format 1", &format_1, alert("old words", 1), false),
             ("changed during the upgrade", &format_1, alert("new words", 2), true),

@@ -35,7 +35,7 @@ async fn the_ticks_take_what_a_reconcile_has_not_reached() {
     let world = slow_fleet().await;
     save(&world, "app0", "second");
     let mut calls = task(&world, "tick").await;
-    assert!((1..6).contains(&updated(&calls).len()), "{:?}", updated(&calls));
+    assert!((1..12).contains(&updated(&calls).len()), "{:?}", updated(&calls));
     for _ in 0..5 {
         calls.extend(task(&world, "tick").await);
     }

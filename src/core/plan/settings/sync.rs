@@ -247,7 +247,8 @@ fn report(entry: &Entry, EnvRecord { settings, reported, .. }: &mut EnvRecord, o
             let (texts, facts): (Vec<_>, Vec<_>) = group.iter().cloned().unzip();
             let notice = Notice::new(kind, format!("{lead}: {}", texts.join(", ")));
             let keys = facts.iter().map(|(key, _)| key);
-            Alert::new(notice.change(Subject::Settings).options(keys), &facts)
+            let alert = Alert::new(notice.change(Subject::Settings).options(keys), &facts);
+            if topic == topic::DRIFT { alert.by_facts_alone() } else { alert }
         });
         out.notices.extend(reported.news(topic, alert));
     }
