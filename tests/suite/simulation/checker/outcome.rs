@@ -182,7 +182,8 @@ impl Checker {
             .instances
             .iter()
             .filter_map(|instance| instance.label.as_ref())
-            .find(|l| is_bad(l))
+            // A rollback may lead to what someone else had deployed, which is not ours to judge.
+            .find(|l| is_bad(l) && past.outside_label.as_ref() != Some(*l))
         {
             Some(bad) => Err(format!("{} was left on {bad}, which is bad", env.name)),
             None => Ok(()),
