@@ -15,7 +15,9 @@ use aws_config::Region;
 use beanpole::{
     controller::Controller,
     local,
-    sandbox::{BUCKET, Delivery, Durations, Function, Sandbox, Service, Status, TABLE},
+    sandbox::{
+        BUCKET, Call, Delivery, Durations, Fault, Function, Sandbox, Service, Status, TABLE,
+    },
 };
 use fastrand::Rng;
 
@@ -112,6 +114,16 @@ async fn converge(history: &mut History) {
     until_idle(sandbox, checker).await;
     cleanup(sandbox);
     until_idle(sandbox, checker).await;
+    // A restore that crashed takes one cleanup to be recorded, and its version goes with the next.
+    let is_cut_short = |call: &Call| {
+        call.operation == "CreateApplicationVersion"
+            && call.caller != "register"
+            && call.fault == Some(Fault::CrashAfter)
+    };
+    if sandbox.calls().iter().any(is_cut_short) {
+        cleanup(sandbox);
+        until_idle(sandbox, checker).await;
+    }
     checker.lock().judge_outcome(sandbox);
     if history.requests.entries.len() >= WIDE {
         edit_with_no_resync(history).await;
