@@ -1,7 +1,7 @@
 //! Reconciling one application.
 //!
 //! A reconcile works through the targets of one snapshot while that is fresh, and marks the rest due.
-//! It goes on with them on a new snapshot until its shift ends, and then the ticks do.
+//! The same reconcile takes those on new snapshots until its shift ends, and then the ticks do.
 
 use std::collections::BTreeSet;
 

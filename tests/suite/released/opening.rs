@@ -65,7 +65,7 @@ async fn read(world: &World, pk: &str, sk: &str) -> Value {
 /// What an item stores: its `data`, or the attributes of a tally.
 fn content(item: &Value) -> Value {
     let mut item = unpacked(item);
-    // These two steered a reconcile, and are dropped. The scenes `cursor` and `large` go on without them.
+    // The retired fields are dropped on reading. The scenes `cursor` and `large` go on without them.
     if item["pk"] == "APP#" {
         item["data"]
             .as_object_mut()

@@ -29,7 +29,7 @@ pub struct AppRecord {
 impl Record for AppRecord {
     const KIND: &str = "APP";
 
-    /// These only steered how a reconcile was scheduled. `pending` says all that is still owed.
+    /// Both fields only steered how a reconcile was scheduled. `pending` says all that is still owed.
     const RETIRED: &[&str] = &["is_large", "resume"];
 
     fn due(&self, _: &str, app: &str) -> Option<Due> {

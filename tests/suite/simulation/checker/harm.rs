@@ -171,7 +171,7 @@ impl Checker {
         let past = past.clone();
         for (change, can_go_back) in harms {
             let Some(Change { at, was_ill }) = change else { continue };
-            // It is no longer ours to answer for.
+            // The harm is no longer ours after someone else's deploy, or once the entry was let go.
             if past.outside_deploy > Some(at) || self.was_let_go_since(&env.name, at) {
                 continue;
             }
