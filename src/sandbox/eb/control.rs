@@ -105,6 +105,21 @@ impl Eb<'_> {
         self.0.with(|world| world.eb.script.platforms.insert(version.into(), ending));
     }
 
+    /// Sends users to a CNAME prefix, whichever environment holds it.
+    pub fn visit(&self, prefix: &str) {
+        self.0.with(|world| world.eb.script.visited.insert(prefix.into()));
+    }
+
+    /// Makes each change of settings fail for as long as this version runs.
+    pub fn break_start(&self, label: &str) {
+        self.0.with(|world| world.eb.script.unstartable.insert(label.into()));
+    }
+
+    /// Makes a version Red wherever this variable is not set.
+    pub fn require_variable(&self, label: &str, name: &str) {
+        self.0.with(|world| world.eb.script.needs.insert(label.into(), name.into()));
+    }
+
     /// Decides every restart from now on, as the value of a secret would.
     pub fn on_restart(&self, ending: Ending) {
         self.0.with(|world| world.eb.script.restarts = Some(ending));

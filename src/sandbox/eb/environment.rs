@@ -110,6 +110,11 @@ pub enum Ending {
     Fails,
     /// It succeeds, and takes this health this long afterwards. With zero it is never Green.
     Turns(Health, Duration),
+    /// It succeeds, and turns Red this long after users reach it: see `Eb::visit`. Without users it
+    /// is Green.
+    TurnsUnderTraffic(Duration),
+    /// A change of settings ends with an error, and its values stay. It is Red while it has them.
+    AppliedWithErrors,
     /// It succeeds, and is then Green and Red by turns, each for this long. It ends Red.
     Flaps(Duration),
     /// It stays busy until it is aborted, or until `Eb::finish`.

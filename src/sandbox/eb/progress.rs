@@ -259,6 +259,12 @@ fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -
         closing.iter().for_each(|message| info(world, at, message));
         info(world, at, "New application version was deployed to running EC2 instances.");
     }
+    if op.ending == Ending::AppliedWithErrors {
+        let message = "Update environment operation is complete, but with errors. For more \
+            information, see troubleshooting documentation.";
+        error(world, at, message);
+        return Some(Health::Red);
+    }
     info(world, at, "Environment update completed successfully.");
     Some(Health::Green)
 }
@@ -355,6 +361,24 @@ fn finish_swap(world: &mut World, pair: [usize; 2], request_id: &str) {
         log(world, at, "INFO", &message, Some(request_id));
     }
     log(world, pair[0], "INFO", &done, Some(request_id));
+    pair.into_iter().for_each(|at| move_traffic(world, at));
+}
+
+/// Sickens or heals an environment that fails only under traffic, now that its CNAME has changed.
+fn move_traffic(world: &mut World, at: usize) {
+    let env = &world.eb.environments[at];
+    let is_updating = env.work().is_some_and(|work| !matches!(work, Work::Swap));
+    if is_updating || !world.eb.script.minds_traffic(env) {
+        return;
+    }
+    let (epoch, lasting) = (env.epoch, world.eb.script.lasting(env));
+    world.eb.timers.retain(|_, step| !matches!(step, Step::Turn(of, ..) if *of == at));
+    match lasting {
+        Some(Ending::Turns(health, after)) => {
+            world.eb.schedule(world.now + after, Step::Turn(at, epoch, health))
+        }
+        _ => turn(world, at, Health::Green),
+    }
 }
 
 fn finish_processing(world: &mut World, key: &(String, String)) {

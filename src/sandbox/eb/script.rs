@@ -1,9 +1,10 @@
 //! What a test has decided: how Beanstalk's operations end, and what it shows.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use super::environment::{Work, version_of};
-use super::{Ending, Environment, OptionKey, Options};
+use super::{Ending, Environment, Health, OptionKey, Options};
 
 /// Listings leave out what is hidden, as they silently do for a caller who may not see it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +28,12 @@ pub struct Script {
     /// The environments that refuse every operation, whatever their status.
     pub jammed: BTreeSet<String>,
     pub rewrite: Option<Rewrite>,
+    /// The CNAME prefixes at which users arrive.
+    pub visited: BTreeSet<String>,
+    /// The versions that cannot start, so that each change of settings fails while they run.
+    pub unstartable: BTreeSet<String>,
+    /// The variable that a version is Red without.
+    pub needs: BTreeMap<String, String>,
 }
 
 impl Script {
@@ -36,7 +43,11 @@ impl Script {
             Work::Update(change) => {
                 let options = change.options.as_ref().unwrap_or(&env.options);
                 let platform = self.for_platform(change.solution_stack.as_deref());
-                self.for_parts(change.label.as_ref(), options, Some(&env.options))
+                let label = change.label.as_ref().or(env.label.as_ref());
+                let cannot_start = change.options.is_some()
+                    && label.is_some_and(|label| self.unstartable.contains(label));
+                (cannot_start.then_some(Ending::Fails).into_iter())
+                    .chain(self.for_parts(change.label.as_ref(), options, Some(&env.options)))
                     .chain(platform)
                     .next()
             }
@@ -49,9 +60,28 @@ impl Script {
 
     /// Returns the effect on health of what an environment now runs.
     pub fn lasting(&self, env: &Environment) -> Option<Ending> {
+        let red = |after| Ending::Turns(Health::Red, after);
+        let needed = env.label.as_ref().and_then(|label| self.needs.get(label));
+        if needed.is_some_and(|name| env.variable(name).is_none()) {
+            return Some(red(Duration::ZERO));
+        }
+        let has_users = env.cname_prefix().is_some_and(|prefix| self.visited.contains(prefix));
+        self.for_running(env).find_map(|ending| match ending {
+            Ending::Turns(..) | Ending::Flaps(_) => Some(ending),
+            Ending::TurnsUnderTraffic(after) if has_users => Some(red(after)),
+            Ending::AppliedWithErrors => Some(red(Duration::ZERO)),
+            _ => None,
+        })
+    }
+
+    /// Says whether an environment's health depends on whether it has users.
+    pub fn minds_traffic(&self, env: &Environment) -> bool {
+        self.for_running(env).any(|ending| matches!(ending, Ending::TurnsUnderTraffic(_)))
+    }
+
+    fn for_running(&self, env: &Environment) -> impl Iterator<Item = Ending> {
         self.for_parts(env.label.as_ref(), &env.options, None)
             .chain(self.for_platform(env.solution_stack.as_deref()))
-            .find(|ending| matches!(ending, Ending::Turns(..) | Ending::Flaps(_)))
     }
 
     fn for_platform(&self, stack: Option<&str>) -> Option<Ending> {
