@@ -93,6 +93,11 @@ Resources:
             Prefix: .beanpole/settings/
             ExpirationInDays: 30
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          # Cleanup deletes these once no kept release names them.
+          - Id: release-values
+            Status: Enabled
+            Prefix: .beanpole/releases/
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -657,6 +662,7 @@ Resources:
                 Resource:
                   - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
                   - Fn::Sub: ${Bucket.Arn}/.beanpole/settings/*
+                  - Fn::Sub: ${Bucket.Arn}/.beanpole/releases/*
               - Sid: OnlyItsOwnItems
                 Effect: Deny
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
@@ -717,7 +723,9 @@ Resources:
               - Sid: KeepEarlierSettings
                 Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
-                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}
+                Resource:
+                  - Fn::Sub: ${Bucket.Arn}/.beanpole/settings/*
+                  - Fn::Sub: ${Bucket.Arn}/.beanpole/releases/*
               - Sid: ReadPinnedBundles
                 Effect: Allow
                 Action: s3:Get*
@@ -1125,6 +1133,9 @@ Resources:
           - Effect: Deny
             Action: s3:*
             Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}
+          - Effect: Deny
+            Action: s3:Get*
+            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*"}
           # For `beanpole cleanup`.
           - Effect: Allow
             Action: s3:DeleteObjectVersion

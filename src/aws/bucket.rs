@@ -105,14 +105,18 @@ impl Bucket {
             }
         };
         let mut bytes = Vec::new();
-        while bytes.len() <= crate::model::config::MAX_FILE_BYTES
+        while bytes.len() <= crate::model::config::MAX_FILE_BYTES + super::UNFINISHED.len()
             && let Some(chunk) = output.body.next().await
         {
             bytes.extend(chunk.map_err(|cut| Error::new(CALL, Cause::Unknown, cut.to_string()))?);
         }
+        let metadata = Metadata::read(output.metadata());
+        if metadata.is_unfinished && bytes.ends_with(super::UNFINISHED) {
+            bytes.truncate(bytes.len() - super::UNFINISHED.len());
+        }
         Ok(Fetched::Found(File {
             bytes,
-            metadata: Metadata::read(output.metadata()),
+            metadata,
             modified: time(output.last_modified()),
             etag: output.e_tag.unwrap_or_default(),
             version: output.version_id.filter(|id| id != "null"),

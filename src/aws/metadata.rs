@@ -16,7 +16,13 @@ pub struct Metadata {
     pub apply: Option<String>,
     /// Whether it stands for the file's removal.
     pub is_removal: bool,
+    /// Whether it ends with [`UNFINISHED`], which is no part of its content.
+    pub is_unfinished: bool,
 }
+
+/// The last line of a file that `beanpole apply` has yet to put in force. It gives the file another
+/// size than its content has, so that `aws s3 sync` does not take it for that content.
+pub const UNFINISHED: &[u8] = b"\n# `beanpole apply` had not finished when it wrote this file.\n";
 
 impl Metadata {
     pub(super) fn read(headers: Option<&HashMap<String, String>>) -> Self {
@@ -27,6 +33,7 @@ impl Metadata {
                 .map(|it| Author::new(&it, text("beanpole-reason").as_deref())),
             apply: text("beanpole-apply"),
             is_removal: text("beanpole-removed").is_some(),
+            is_unfinished: text("beanpole-unfinished").is_some(),
         }
     }
 
@@ -38,6 +45,7 @@ impl Metadata {
             ("beanpole-reason", self.author.as_ref().and_then(|author| author.reason.clone())),
             ("beanpole-apply", self.apply.clone()),
             ("beanpole-removed", self.is_removal.then(|| "true".into())),
+            ("beanpole-unfinished", self.is_unfinished.then(|| "true".into())),
         ];
         Some(
             texts

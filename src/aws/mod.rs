@@ -24,6 +24,7 @@ pub mod stack;
 pub mod update;
 #[cfg(feature = "cli")]
 pub mod upload;
+pub mod values;
 pub mod wording;
 
 pub use beanstalk::{Beanstalk, Filter, Repeat};
@@ -33,4 +34,4 @@ pub use clock::{Clock, Pace};
 pub use cloudwatch::CloudWatch;
 pub use config::{AGENT, configure, loader};
 pub use error::{Cause, Error, Result};
-pub use metadata::Metadata;
+pub use metadata::{Metadata, UNFINISHED};

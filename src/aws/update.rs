@@ -26,6 +26,7 @@ pub async fn configure(
     env: &EnvName,
     id: &str,
     layer: &Layer,
+    label: Option<&Label>,
 ) -> Answer {
     let (mut set, mut remove, mut description) = (Vec::new(), Vec::new(), None);
     for (key, value) in layer {
@@ -42,6 +43,7 @@ pub async fn configure(
         }
     }
     let request = update(eb, app, env, id)
+        .set_version_label(label.map(ToString::to_string))
         .set_description(description.map(Into::into))
         .set_option_settings(some(set))
         .set_options_to_remove(some(remove));

@@ -66,6 +66,22 @@ pub async fn copy(
     versioned(request.send().await.map_err(Error::of("s3:CopyObject"))?.version_id)
 }
 
+/// Writes a small file, unless it no longer has this ETag.
+pub async fn replace(
+    bucket: &Bucket,
+    key: &str,
+    etag: &str,
+    bytes: &[u8],
+    metadata: &Metadata,
+) -> Result<()> {
+    let request = bucket.s3.put_object().bucket(&*bucket.name).key(key).if_match(etag);
+    let request = request.set_metadata(metadata.headers()).body(bytes.to_vec().into());
+    match request.send().await.map_err(Error::of(CALL)) {
+        Err(Error { cause: Cause::Refused(404 | 409 | 412), .. }) => Ok(()),
+        replaced => replaced.map(drop),
+    }
+}
+
 /// Leaves a delete marker over a file, unless it no longer has this ETag.
 pub async fn remove(bucket: &Bucket, key: &str, etag: &str) -> Result<()> {
     let request = bucket.s3.delete_object().bucket(&*bucket.name).key(key).if_match(etag);

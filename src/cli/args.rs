@@ -190,7 +190,12 @@ pub enum Remote {
     /// Deploy a version now, and hold it until `resume`
     Deploy {
         env: String,
-        label: Label,
+        /// The version [with --settings, default: the one that runs]
+        #[arg(required_unless_present = "settings")]
+        label: Option<Label>,
+        /// Send the desired settings too, past every gate, to this environment alone
+        #[arg(long)]
+        settings: bool,
         #[command(flatten)]
         follow: Follow,
     },
@@ -200,9 +205,14 @@ pub enum Remote {
         /// Put back the last change of settings instead
         #[arg(long)]
         settings: bool,
+        /// Bring back this release whole: its version, settings and platform
+        #[arg(long, value_name = "N", conflicts_with = "settings")]
+        to: Option<u32>,
         #[command(flatten)]
         follow: Follow,
     },
+    /// List an environment's releases, newest first
+    Releases { env: String },
     /// Show the promotion or change that waits for approval, and let it go ahead
     Approve(ApproveArgs),
     /// Apply the template now and in full, past `after` and kept overrides
@@ -236,7 +246,7 @@ pub enum Remote {
         #[arg(long, value_name = "TIME")]
         until: Option<Moment>,
     },
-    /// End a suspension, a freeze, or the hold of `deploy` and `rollback`
+    /// End one stop: the later of a suspension and a hold, or else a freeze
     Resume(NameOrApp),
     /// List an application's versions, and who needs each
     Versions { app: App },
@@ -266,7 +276,7 @@ impl Remote {
     pub fn has_author(&self) -> bool {
         use Remote::*;
         !matches!(self, Import { .. } | Export { .. } | Plan(_) | Status { .. } | History { .. })
-            && !matches!(self, Logs(_) | Wait { .. } | Versions { .. } | Doctor)
+            && !matches!(self, Logs(_) | Wait { .. } | Versions { .. } | Releases { .. } | Doctor)
     }
 }
 

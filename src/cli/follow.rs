@@ -16,8 +16,8 @@ use crate::{
     },
     model::{App, EntryRecord, EnvName, Label, Notice, VersionRecord, id_at},
     plan::{
-        Target, Wait,
-        progress::{Ending, Evidence, Followed, Stage, Verdict},
+        Target,
+        progress::{Company, Ending, Followed, Stage, Trace, Verdict},
         report::Detail,
     },
 };
@@ -51,11 +51,11 @@ impl<'a> Trail<'a> {
     }
 
     /// Reads what has been published, and shows what is new there and in Beanstalk's events.
-    async fn update(&mut self, evidence: &mut Evidence, busy: bool) -> Result<(), Stop> {
+    async fn update(&mut self, trace: &mut Trace, busy: bool) -> Result<(), Stop> {
         let (Session { cx, out, .. }, mut lines) = (self.session, Vec::new());
-        evidence.history =
+        trace.history =
             cx.ledger.history(self.app, &self.target.names(), &id_at(self.since)).await?;
-        let news = evidence.history.iter().any(|notice| !self.shown.contains(&notice.id));
+        let news = trace.history.iter().any(|notice| !self.shown.contains(&notice.id));
         if news || (busy && cx.now() >= self.events_at + EVENTS_EVERY) {
             self.events_at = cx.now();
             for name in &self.target.members {
@@ -68,7 +68,7 @@ impl<'a> Trail<'a> {
                 }
             }
         }
-        for Notice { id, time, event, message, environment, .. } in &evidence.history {
+        for Notice { id, time, event, message, environment, .. } in &trace.history {
             let name = environment.as_ref().unwrap_or(&self.target.name);
             lines.push((*time, id.clone(), format!("{name}: [{}] {message}", event.name())));
         }
@@ -84,38 +84,31 @@ impl<'a> Trail<'a> {
     /// The verdict, if the rollout has ended or patience since `began` has. If not, shows why.
     fn verdict(&mut self, stage: Stage, began: Timestamp, patience: Patience) -> Option<Verdict> {
         let Session { cx, out, .. } = self.session;
-        let (environment, now) = (self.target.name.clone(), cx.now());
-        let (outcome, message, timed_out) = match stage {
-            Stage::Ended(outcome, message) => (outcome, message, false),
-            Stage::Gated(opens, waiting) if opens > began + patience.timeout => {
-                (Ending::Waiting, waiting, false)
-            }
-            Stage::Open(waiting) | Stage::Gated(_, waiting) => {
-                if !waiting.is_empty() && self.shown.insert(waiting.clone()) {
-                    out.progress(format!("{} {environment}: {waiting}", now.strftime("%T")));
-                }
-                let message =
-                    format!("no verdict after {:#}; the rollout goes on", patience.timeout);
-                (now > began + patience.timeout).then_some((Ending::Failed, message, true))?
-            }
-        };
-        Some(Verdict { environment, outcome, message, timed_out })
+        let (name, now) = (&self.target.name, cx.now());
+        let verdict = Verdict::of(name, &stage, now, began + patience.timeout, patience.timeout);
+        if let (Stage::Open(waiting) | Stage::Gated(_, waiting), None) = (stage, &verdict)
+            && !waiting.is_empty()
+            && self.shown.insert(waiting.clone())
+        {
+            out.progress(format!("{} {name}: {waiting}", now.strftime("%T")));
+        }
+        verdict
     }
 
     async fn stage_of(&mut self, followed: &Followed) -> Result<Stage, Stop> {
         let (ledger, app) = (&self.session.cx.ledger, self.app);
         let entry = ledger.get::<EntryRecord>(app, &self.target.name).await?.value;
-        let mut evidence = Evidence { entry, members: Vec::new(), history: Vec::new() };
+        let mut trace = Trace { entry, members: Vec::new(), history: Vec::new() };
         for name in &self.target.members {
-            evidence.members.push((name.clone(), ledger.get(app, name).await?.value));
+            trace.members.push((name.clone(), ledger.get(app, name).await?.value));
         }
-        let busy = evidence.is_in_flight();
-        self.update(&mut evidence, busy).await?;
-        let theirs = match evidence.entry.version_to_run() {
+        let busy = trace.is_in_flight();
+        self.update(&mut trace, busy).await?;
+        let theirs = match trace.entry.version_to_run() {
             Some(desired) => ledger.get(app, &desired.label).await?.value,
             None => VersionRecord::default(),
         };
-        Ok(evidence.of_version(followed, &theirs))
+        Ok(trace.of_version(followed, &theirs))
     }
 }
 
@@ -144,14 +137,12 @@ pub async fn rollouts(
         let current = if is_upload { files.manifest(app).await?.manifest } else { Ok(None) };
         let current = current.map_err(CommandError::Manifest)?;
         for mut trail in std::mem::take(&mut open) {
-            let environment = trail.target.name.clone();
-            let entry = current.as_ref().and_then(|manifest| manifest.entries.get(&environment));
+            let entry = current.as_ref().and_then(|it| it.entries.get(&trail.target.name));
             let sources = entry.map_or(&[][..], |entry| entry.source.promoted_from());
-            if let Some(verdict) = Verdict::behind(&verdicts, sources, environment) {
-                verdicts.push(verdict);
-                continue;
-            }
-            let stage = trail.stage_of(followed).await?;
+            let stage = match Stage::behind(&verdicts, sources) {
+                Some(stage) => stage,
+                None => trail.stage_of(followed).await?,
+            };
             match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
                 None => open.push(trail),
@@ -168,17 +159,19 @@ pub async fn rollouts(
 pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
     let (app, name) = session.environment(env).await?;
     let (label, verdicts) =
-        entries(session, &app, &[name].into(), session.cx.now(), patience).await?;
+        entries(session, &app, &[name].into(), session.cx.now(), patience, false).await?;
     Ok(conclude(&session.out, label.as_ref(), &verdicts))
 }
 
-/// Follows entries until nothing is pending. Also returns the first version seen rolling out.
+/// Follows entries until nothing is pending. Also returns the first version seen rolling out. A
+/// change that `is_of_files` is still pending under a hold or a suspension.
 pub async fn entries(
     session @ Session { cx, .. }: &Session,
     app: &App,
     names: &BTreeSet<EnvName>,
     began: Timestamp,
     patience: Patience,
+    is_of_files: bool,
 ) -> Result<(Option<Label>, Vec<Verdict>), Stop> {
     let (loaded, mut open) = (cx.files.manifest_in_force(app).await?, Vec::new());
     for name in names {
@@ -198,27 +191,21 @@ pub async fn entries(
             let Target { name, members, entry: keys, .. } = trail.target.clone();
             let members = members.iter().map(|name| (name.clone(), records.env(name).value));
             let entry = records.entry(&name).value;
-            let mut evidence = Evidence { entry, members: members.collect(), history: Vec::new() };
-            let (label, busy) = (label.or(evidence.rolling_out()), !evidence.is_at_rest());
+            let mut trace = Trace { entry, members: members.collect(), history: Vec::new() };
+            let (label, busy) = (label.or(trace.rolling_out()), !trace.is_at_rest());
             first = first.or(label.clone());
-            trail.update(&mut evidence, busy).await?;
+            trail.update(&mut trace, busy).await?;
             let envs =
                 Vec::from_iter(report.environments.iter().filter(|env| env.belongs_to(&name)));
-            let mut sources = keys.iter().flat_map(|keys| keys.source.promoted_from());
-            let stage =
-                match evidence.of_entry(&envs, report.observe_only, label.as_ref(), &uploads) {
-                    // A promotion may yet follow.
-                    Stage::Ended(Ending::Fine, _) if sources.any(|it| unended.contains(it)) => {
-                        Stage::Open(String::new())
-                    }
-                    stage => stage,
-                };
-            let is_after =
-                envs.iter().any(|env| env.waits_for(|it| matches!(it, Wait::After { .. })));
-            let earlier = keys.and_then(|keys| keys.after.as_ref()).filter(|_| is_after && !busy);
-            let behind =
-                Verdict::behind(&verdicts, Vec::from_iter(earlier.cloned()).as_slice(), name);
-            match behind.or_else(|| trail.verdict(stage, began, patience)) {
+            let company = Company {
+                observe_only: report.observe_only,
+                uploads: &uploads,
+                ended: &verdicts,
+                unended: &unended,
+                is_of_files,
+            };
+            let stage = trace.of_entry(keys, &envs, label.as_ref(), &company);
+            match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
                 None => open.push((trail, label)),
             }

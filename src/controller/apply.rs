@@ -7,7 +7,7 @@ use super::{
     staging::Staging,
 };
 use crate::{
-    aws::{Error, Fetched, Metadata, upload},
+    aws::{Error, Fetched, Metadata, UNFINISHED, upload},
     model::{
         App, ApplyRecord, Author, FileError, Kind, Notice, Stored, list, manifest_stem, printable,
         template_name,
@@ -82,8 +82,8 @@ pub async fn read(cx: &Controller, app: &App) -> Result<Current, ApplyError> {
                 continue;
             }
             let top = cx.bucket.file(&cx.bucket.name, &key, None).await?;
-            let is_covered =
-                matches!(&top, Fetched::Found(it) if staging.is_void(it) || it.metadata.is_removal);
+            let is_covered = matches!(&top, Fetched::Found(it)
+                if staging.is_void(it) || it.metadata.is_removal || it.metadata.is_unfinished);
             files.push((path, staging.resolve(&cx.bucket, &key, top).await?, is_covered));
         }
         staging.confirm(&cx.ledger, app).await.map(|()| (staging, files))
@@ -147,9 +147,11 @@ async fn put_in(
             author,
             apply: Some(id.clone()),
             is_removal: bytes.is_none(),
+            is_unfinished: bytes.is_some(),
             description: None,
         };
-        let (key, bytes) = (format!("{app}/{path}"), bytes.unwrap_or(&removal));
+        let key = format!("{app}/{path}");
+        let bytes = bytes.map_or(removal.clone(), |bytes| [bytes, UNFINISHED].concat());
         let written =
             upload::upload(&cx.bucket, &key, &bytes[..], bytes.len() as u64, &metadata).await;
         written.map_err(ApplyError::Unfinished)?;
@@ -164,17 +166,26 @@ async fn put_in(
             return Err(overtaken_or(error, ApplyError::Unconfirmed));
         }
     }
-    // A removal counts as no file, so one that is left does no harm, and the next apply clears it.
-    for key in
-        paths.iter().filter(|path| !new.contains_key(**path)).map(|path| format!("{app}/{path}"))
-    {
-        if let Ok(Fetched::Found(file)) = cx.bucket.file(&cx.bucket.name, &key, None).await
-            && file.bytes == removal
-        {
-            _ = upload::remove(&cx.bucket, &key, &file.etag).await;
-        }
+    // The apply is in force. A file that stays as it is does no harm, and the next apply clears it.
+    for path in paths {
+        _ = tidy(cx, &format!("{app}/{path}"), &id).await;
     }
     Ok(())
+}
+
+/// Leaves a file of the apply `id` as plain content, or as none, unless another has come on top.
+async fn tidy(cx: &Controller, key: &str, id: &str) -> Result<(), Error> {
+    let Fetched::Found(file) = cx.bucket.file(&cx.bucket.name, key, None).await? else {
+        return Ok(());
+    };
+    if file.metadata.apply.as_deref() != Some(id) {
+        Ok(())
+    } else if file.metadata.is_removal {
+        upload::remove(&cx.bucket, key, &file.etag).await
+    } else {
+        let metadata = Metadata { is_unfinished: false, ..file.metadata };
+        upload::replace(&cx.bucket, key, &file.etag, &file.bytes, &metadata).await
+    }
 }
 
 fn overtaken_or(error: Error, other: fn(Error) -> ApplyError) -> ApplyError {

@@ -1,9 +1,9 @@
 //! Recording an operator's command. The reconcile function carries it out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    context::{Controller, again_if},
+    context::{Controller, again_if, until_settled},
     files::LoadedManifest,
     reconcile::due::mark_application,
     register::version::restore,
@@ -13,11 +13,13 @@ use crate::{
     aws::{Error, Result},
     model::{
         App, AppRecord, EntryRecord, EnvName, EnvRecord, FileError, Kind, Label, Notice, ROOT,
-        VersionRecord, list,
+        Stored, VersionRecord, list,
     },
     plan::{
-        self, Target,
-        command::{OperatorCommand, Refusal, apply_to_all, can_deploy},
+        Target,
+        command::{
+            OperatorCommand, Outcome, Refusal, Setting, Subject, apply, apply_to_all, can_deploy,
+        },
     },
 };
 
@@ -32,8 +34,6 @@ pub enum CommandError {
     Manifest(FileError),
     #[error("{0}/beanpole.yml does not name {1}, and beanpole touches only what it names: add it")]
     Unmanaged(App, EnvName),
-    #[error("{0} has no usable version {1}: see `beanpole versions`, or `beanpole restore` it")]
-    NoVersion(App, Label),
     #[error("{0} begins several labels: choose from {1}")]
     Ambiguous(Label, String),
     #[error(transparent)]
@@ -45,8 +45,7 @@ pub struct Recorded {
     /// The entry's name, which for one side of a pair is the pair's.
     pub name: EnvName,
     pub entry: EntryRecord,
-    pub message: String,
-    pub caveat: Option<&'static str>,
+    pub outcome: Outcome,
 }
 
 /// The target that a name belongs to, in the manifest that is in force.
@@ -62,6 +61,77 @@ pub fn target_of<'a>(
     }
 }
 
+/// A command that has been applied to copies of its records, and is yet to be recorded.
+pub struct Draft {
+    pub name: EnvName,
+    pub subject: Subject,
+    pub outcome: Outcome,
+    /// The records as they were read.
+    entry: Stored<EntryRecord>,
+    members: Vec<Stored<EnvRecord>>,
+    is_managed: bool,
+}
+
+/// Finds out what a command would do, and changes nothing.
+pub async fn draft(
+    cx: &Controller,
+    app: &App,
+    name: &EnvName,
+    command: &OperatorCommand,
+) -> Result<Draft, CommandError> {
+    let loaded = cx.files.manifest_in_force(app).await?;
+    let (name, keys, names) = match target_of(&loaded, app, name) {
+        Ok(target) => (target.name, target.entry, target.members),
+        Err(CommandError::Manifest(_))
+            if command.is_a_stop() && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
+        {
+            (name.clone(), None, Vec::new())
+        }
+        // A failure outlives the entry, and so must the way to end it.
+        Err(CommandError::Unmanaged(..))
+            if matches!(command, OperatorCommand::Retry)
+                && cx.ledger.counters(app).await?.stops.contains_key(name) =>
+        {
+            (name.clone(), None, vec![name.clone()])
+        }
+        Err(error) => return Err(error),
+    };
+    let entry = cx.ledger.get::<EntryRecord>(app, &name).await?;
+    let mut members = Vec::new();
+    for member in &names {
+        members.push(cx.ledger.get::<EnvRecord>(app, member).await?);
+    }
+    let records = members.iter().map(|member| member.value.clone());
+    let before =
+        Subject { entry: entry.value.clone(), members: names.into_iter().zip(records).collect() };
+    // Only what the operator is told depends on it, so a damaged one must not stop a rollback.
+    let whole = cx.ledger.get::<AppRecord>(ROOT, app).await.unwrap_or_default().value;
+    let mut deployable = BTreeMap::new();
+    loop {
+        let setting = Setting {
+            now: cx.now(),
+            app,
+            whole: &whole,
+            manifest: loaded.in_force(),
+            is_broken: loaded.manifest.is_err(),
+            name: &name,
+            entry: keys,
+            deployable: &deployable,
+        };
+        let mut subject = before.clone();
+        match apply(command, &setting, &mut subject) {
+            Err(Refusal::LookUp(label)) => {
+                let is_deployable = is_deployable(cx, app, &label).await?;
+                deployable.insert(label, is_deployable);
+            }
+            outcome => {
+                let is_managed = keys.is_some() || members.is_empty();
+                return Ok(Draft { name, subject, outcome: outcome?, entry, members, is_managed });
+            }
+        }
+    }
+}
+
 pub async fn record(
     cx: &Controller,
     app: &App,
@@ -70,70 +140,30 @@ pub async fn record(
 ) -> Result<Recorded, CommandError> {
     let lost = |error: &_| matches!(error, CommandError::Aws(error) if error.is_conflict());
     again_if(lost, || async {
-        let loaded = cx.files.manifest_in_force(app).await?;
-        let target = match target_of(&loaded, app, name) {
-            // Stopping things must work while someone is still fixing the manifest.
-            Err(CommandError::Manifest(_))
-                if matches!(command, OperatorCommand::Suspend | OperatorCommand::Freeze(_))
-                    && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
-            {
-                let mut target = Target::unmanaged(name);
-                target.members.clear();
-                target
-            }
-            target => target?,
-        };
-        let old = cx.ledger.get::<EntryRecord>(app, &target.name).await?;
-        let (mut entry, mut stored, mut members) = (old.value.clone(), Vec::new(), Vec::new());
-        for member in &target.members {
-            let record = cx.ledger.get::<EnvRecord>(app, member).await?;
-            members.push((member.clone(), record.value.clone()));
-            stored.push(record);
-        }
-        // A rollback passes over the good versions that are gone.
-        let (mut gone, before) = (None, members.clone());
-        let (message, label) = loop {
-            let (mut new, mut changed) = (entry.clone(), members.clone());
-            let message = match plan::command::apply(command, &mut new, &mut changed, cx.now()) {
-                Err(refusal) => return Err(gone.unwrap_or(refusal.into())),
-                Ok(message) => message,
-            };
-            match command.label(&new) {
-                Some(label) if !is_deployable(cx, app, &label).await? => {
-                    let error = CommandError::NoVersion(app.clone(), label.clone());
-                    let is_good = members.iter().any(|(_, it)| it.versions.good.contains(&label));
-                    if !matches!(command, OperatorCommand::Rollback) || !is_good {
-                        return Err(error);
-                    }
-                    members
-                        .iter_mut()
-                        .for_each(|(_, it)| it.versions.good.retain(|good| *good != label));
-                    entry.pair.once_live.retain(|once| *once != label);
-                    gone = Some(error);
-                }
-                label => {
-                    (entry, members) = (new, changed);
-                    break (message, label);
-                }
-            }
-        };
-        let caveat = plan::command::caveat(command, target.entry, &entry, &before);
+        let Draft { name, subject, outcome, entry: old, members, is_managed } =
+            draft(cx, app, name, command).await?;
+        let mut entry = subject.entry;
         if command.is_a_cause() {
             entry.asker = Some(cx.ledger.author.clone());
         }
         let mut transaction = cx.ledger.transaction(app);
-        for ((name, record), old) in members.into_iter().zip(&stored) {
-            transaction.put_env(&name, old, record);
+        for ((name, record), old) in subject.members.into_iter().zip(&members) {
+            let stored = transaction.put_env(&name, old, record);
+            if matches!(command, OperatorCommand::Retry) {
+                transaction.index(&name, &stored.value);
+            }
         }
-        transaction.put_entry(&target.name, &old, entry.clone());
-        let notice = Notice::new(Kind::ChangeRequested, &message).environment(&target.name);
-        transaction.say([Notice { label, ..notice }]);
+        if is_managed {
+            transaction.put_entry(&name, &old, entry.clone());
+        }
+        let notice = Notice::new(Kind::ChangeRequested, &outcome.message).environment(&name);
+        transaction.say([Notice { label: outcome.label.clone(), ..notice }]);
         // Environments that a failure had stopped are not due, and must be looked at again.
         if transaction.changes_wave() {
             mark_application(cx, app).await?;
         }
         cx.commit(transaction).await?;
-        Ok(Recorded { name: target.name, entry, message, caveat })
+        Ok(Recorded { name, entry, outcome })
     })
     .await
 }
@@ -166,12 +196,16 @@ pub async fn record_for_all(
     app: &App,
     command: &OperatorCommand,
 ) -> Result<String> {
-    let change = |record: &mut AppRecord| {
-        record.pending = Some(cx.now());
-        vec![Notice::new(Kind::ChangeRequested, apply_to_all(command, app, record)).app(app)]
-    };
-    let mut record = cx.amend(ROOT, app, change).await?.value;
-    Ok(apply_to_all(command, app, &mut record))
+    until_settled(|| async {
+        let old = cx.ledger.get::<AppRecord>(ROOT, app).await?;
+        let mut record = AppRecord { pending: Some(cx.now()), ..old.value.clone() };
+        let message = apply_to_all(command, app, &mut record, cx.now());
+        let mut transaction = cx.ledger.transaction(ROOT);
+        transaction.put(app, &old, record);
+        transaction.say([Notice::new(Kind::ChangeRequested, &message).app(app)]);
+        cx.commit(transaction).await.map(|()| message)
+    })
+    .await
 }
 
 /// The label that a command means: this one, or else the only one that begins with it.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use futures_util::future::try_join;
+use jiff::Timestamp;
 
 use super::staging::Staging;
 use crate::{
@@ -168,6 +169,16 @@ impl Files {
         Ok(None)
     }
 
+    /// When the manifest or any file under `templates/` was last written or deleted.
+    pub async fn last_write(&self, app: &App) -> Result<Timestamp> {
+        let (templates, manifest) =
+            (format!("{app}/templates/"), format!("{}.y", manifest_stem(app)));
+        let listings =
+            try_join(self.bucket.objects(&templates), self.bucket.objects(&manifest)).await?;
+        let versions = listings.0.values().chain(listings.1.values()).flatten();
+        Ok(versions.map(|version| version.time).max().unwrap_or_default())
+    }
+
     pub async fn template(
         &self,
         app: &App,
@@ -263,7 +274,7 @@ fn revision(key: &str, file: &File) -> Result<Revision, FileError> {
 fn written(file: &File) -> Written {
     let (subject, author) =
         (file.version.clone().unwrap_or_default(), file.metadata.author.clone());
-    Written { at: file.modified, subject, author }
+    Written { at: file.modified, subject, author, apply: file.metadata.apply.clone() }
 }
 
 fn problem(file: String, content: &str, cause: &str) -> FileError {

@@ -15,8 +15,9 @@ use crate::{
     model::{App, EnvName, EnvRecord, Environment, Manifest, ROOT, RunRecord, TemplateRef, topic},
     plan::{
         self, Need, Plan, PlanInput, Secrets, Target, Wait,
+        command::Subject,
         foresight::{Foresight, foresee},
-        report::{AppReport, Detail, RetentionChange, env_report},
+        report::{AppReport, Detail, EnvReport, RetentionChange, env_report},
         review::{self, Findings},
     },
 };
@@ -54,6 +55,27 @@ pub async fn secrets_of(cx: &Controller, app: &App, env: &EnvName) -> Secrets {
 pub async fn report(cx: &Controller, snapshot: Snapshot, detail: Detail) -> Result<AppReport> {
     let (report, errors) = report_what_can_be_read(cx, snapshot, detail).await;
     errors.into_iter().next().map_or(Ok(report), |(_, error)| Err(error))
+}
+
+/// The reports of one entry's environments. A `draft` of a command counts as if it had been recorded.
+pub async fn of_entry(
+    cx: &Controller,
+    app: &App,
+    name: &EnvName,
+    draft: Option<Subject>,
+    detail: Detail,
+) -> Result<Vec<EnvReport>> {
+    let mut snapshot =
+        look(cx, app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
+    if let Some(Subject { entry, members }) = draft {
+        snapshot.records.entries.entry(name.clone()).or_default().value = entry;
+        for (name, record) in members {
+            snapshot.records.envs.entry(name).or_default().value = record;
+        }
+    }
+    let mut envs = report(cx, snapshot, detail).await?.environments;
+    envs.retain(|env| env.belongs_to(name));
+    Ok(envs)
 }
 
 /// As `report`, without the targets that cannot be planned, which come with their errors.

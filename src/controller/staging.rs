@@ -3,6 +3,9 @@
 //! An apply enters its id in the ledger as void, writes each file with that id, and then takes the id
 //! out again. A reader passes over the contents of void applies. It reads the ledger before any file,
 //! and starts afresh if that has changed since. So it sees all of an apply or none of it.
+//!
+//! Until then each file has an extra last line, which readers drop. The apply writes it again without
+//! that line once it is in force, so no file ever looks applied and is not.
 
 use crate::{
     aws::{Bucket, Cause, Error, Fetched, File, Result},

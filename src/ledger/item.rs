@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The format of the items that this release writes, and the latest that it reads.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// Data that is longer than this as JSON is stored compressed. An item holds at most 400 kB.
 const PACK_FROM: usize = 100_000;
@@ -79,8 +79,12 @@ pub fn open_record<T: Record>(mut item: Item) -> Result<Stored<T>> {
         let data: serde_json::Value = serde_json::from_reader(json).map_err(unreadable)?;
         item.insert("data".into(), serde_dynamo::to_attribute_value(data).map_err(unreadable)?);
     }
-    if let Some(AttributeValue::M(data)) = item.get_mut("data") {
-        data.retain(|field, _| !T::RETIRED.contains(&field.as_str()));
+    if format(&item).is_none_or(|format| format < FORMAT)
+        && let Some(data) = item.remove("data")
+    {
+        let mut data = serde_dynamo::from_attribute_value(data).map_err(unreadable)?;
+        T::migrate(&mut data);
+        item.insert("data".into(), serde_dynamo::to_attribute_value(data).map_err(unreadable)?);
     }
     let stored = item.get("data").cloned();
     let Envelope { rev, written, data } = open::<T>(item)?;
@@ -115,12 +119,15 @@ pub fn named<T>(item: Item, open: fn(Item) -> Result<T>) -> (String, Result<T>) 
 pub fn open_counters(item: Item) -> Result<AppCounters> {
     check_format(&item)?;
     let count = |name| item.get(name).cloned().map_or(Ok(0), serde_dynamo::from_attribute_value);
-    let [uploads, taking, stopped] =
-        ["uploads", "taking", "stopped"].map(|name| count(name).map_err(unreadable));
-    let mut counters = AppCounters::default();
     // A count that a repair has left below nothing still counts no turn.
-    let [uploads, taking, stopped] = [uploads?, taking?, stopped?].map(|n: i64| n.max(0) as u64);
-    (counters.uploads, counters.taking, counters.stopped) = (uploads, taking, stopped);
+    let count = |name| count(name).map(|n: i64| n.max(0) as u64).map_err(unreadable);
+    let mut counters = AppCounters {
+        uploads: count("uploads")?,
+        taking: count("taking")?,
+        turns: count("turns")?,
+        stopped: count("stopped")?,
+        ..AppCounters::default()
+    };
     for (name, value) in item {
         if let Some(env) = name.strip_prefix(STOP) {
             let marks = serde_dynamo::from_attribute_value(value).map_err(unreadable)?;

@@ -117,6 +117,26 @@ impl Transaction {
         self.put(label, old, new)
     }
 
+    /// Writes an environment's marks to the index, even if its record has not changed. The record
+    /// that they came from may have been lost.
+    pub fn index(&mut self, name: &EnvName, record: &EnvRecord) {
+        self.stops.retain(|(other, _)| other != name);
+        self.stops.push((name.clone(), record.marks()));
+    }
+
+    /// Sets the count of turns, on the condition that none has been taken or given up since `seen`.
+    pub fn recount(&mut self, taking: u64, seen: &AppCounters) {
+        let update = (Update::builder().table_name(&self.table))
+            .set_key(Some(counters_key(&self.app)))
+            .update_expression("SET v = :v, taking = :taking")
+            .condition_expression("attribute_not_exists(turns) OR turns = :seen")
+            .expression_attribute_values(":v", number(FORMAT))
+            .expression_attribute_values(":taking", number(taking))
+            .expression_attribute_values(":seen", number(seen.turns));
+        let update = update.build().map_err(unreadable);
+        self.writes.push(update.map(|update| TransactWriteItem::builder().update(update).build()));
+    }
+
     /// Makes any turn that this transaction takes depend on the wave still having room.
     pub fn limit_turns(&mut self, max_parallel: usize, counters: &AppCounters) {
         self.turn = Some((max_parallel, counters.stopped));
@@ -219,6 +239,7 @@ impl Transaction {
             .expression_attribute_values(":v", number(FORMAT))
             .expression_attribute_values(":uploads", number(u8::from(self.uploads)))
             .expression_attribute_values(":taking", number(self.taking))
+            .expression_attribute_values(":turns", number(u8::from(self.taking != 0)))
             .expression_attribute_values(":stopped", number(u8::from(stopped)));
         let (mut set, mut remove) = ("SET v = :v".to_owned(), String::new());
         for (at, (env, stops)) in self.stops.iter().enumerate() {
@@ -238,7 +259,7 @@ impl Transaction {
                     "attribute_not_exists(taking) OR (taking < :most AND stopped = :seen)",
                 );
         }
-        let add = "ADD uploads :uploads, taking :taking, stopped :stopped";
+        let add = "ADD uploads :uploads, taking :taking, turns :turns, stopped :stopped";
         let update = update.update_expression(format!("{set}{remove} {add}"));
         Ok(TransactWriteItem::builder().update(update.build().map_err(unreadable)?).build())
     }

@@ -6,6 +6,7 @@ mod iam;
 mod payloads;
 mod privilege;
 mod released;
+mod releases;
 mod rollouts;
 mod scale;
 mod settings;

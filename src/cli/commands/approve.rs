@@ -3,13 +3,12 @@
 use super::{operate::give, plan::show};
 use crate::{
     cli::{Exited, Session, Stop, args::ApproveArgs},
-    controller::{
-        LocalFiles, Scope,
-        command::target_of,
-        preview::{self, look},
-    },
+    controller::{command::target_of, preview},
     model::Approval,
-    plan::{Wait, command::OperatorCommand, report::Detail},
+    plan::{
+        command::OperatorCommand,
+        report::{Detail, EnvReport},
+    },
 };
 
 pub async fn run(session @ Session { cx, out, .. }: &Session, args: &ApproveArgs) -> Exited {
@@ -25,24 +24,13 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, args: &ApproveArgs
         return give(session, app, name, &OperatorCommand::Approve(label.clone())).await;
     }
 
-    let snapshot =
-        look(cx, app, &Scope::Only([name.clone()].into()), &LocalFiles::default()).await?;
-    let mut envs =
-        preview::report(cx, snapshot, Detail::full(args.show_values)).await?.environments;
-    envs.retain(|env| env.belongs_to(&target.name));
+    let envs =
+        preview::of_entry(cx, app, &target.name, None, Detail::full(args.show_values)).await?;
     envs.iter().for_each(|env| show(out, env, false));
-    let gates = envs.iter().filter(|env| env.pending).flat_map(|env| &env.gates);
-    let waiting =
-        envs.iter().flat_map(|env| &env.waiting).chain(gates).find_map(|it| match &it.wait {
-            Wait::Approval { label } => Some((OperatorCommand::Approve(label.clone()), None)),
-            Wait::Unapproved { change: Some(id) } => {
-                Some((OperatorCommand::ApproveChange(id.clone()), Some(id)))
-            }
-            _ => None,
-        });
-    let Some((command, id)) = waiting else {
+    let Some(command) = envs.iter().find_map(EnvReport::awaited_approval) else {
         return Err(Stop::failed(format!("nothing waits for approval on {name}")));
     };
+    let id = if let OperatorCommand::ApproveChange(id) = &command { Some(id) } else { None };
     if args.change.as_ref().is_some_and(|asked| Some(asked) != id)
         || label.is_some_and(|label| envs.iter().all(|env| env.wanted.as_ref() != Some(&label)))
     {

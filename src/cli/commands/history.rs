@@ -64,12 +64,16 @@ pub async fn run(
             Vec::from_iter(app.into_iter().chain(notice.environment.as_deref().filter(|_| envs)));
         let colon = if place.is_empty() { "" } else { ": " };
         let text = format!("{}{colon}{}", place.join("/"), sentence(notice));
-        // The end of an ARN is what tells people apart.
-        let actor = notice.actor.splitn(6, ':').nth(5).unwrap_or(&notice.actor);
+        let actor = short_actor(&notice.actor);
         [format!("{:.0}", notice.time), notice.event.name().into(), actor.into(), text]
     };
     out.table(["TIME", "EVENT", "WHO", "WHAT AND WHY"], notices.iter().map(row));
     Ok(Exit::Fine)
+}
+
+/// The end of an ARN, which is what tells people apart.
+pub fn short_actor(actor: &str) -> &str {
+    actor.splitn(6, ':').nth(5).unwrap_or(actor)
 }
 
 /// Where an application's history is kept: under no name, and under each that has a record.

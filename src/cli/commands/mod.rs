@@ -10,6 +10,7 @@ mod logs;
 mod operate;
 mod plan;
 mod push;
+mod releases;
 mod status;
 mod versions;
 
@@ -31,12 +32,15 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Logs(args) => logs::run(session, &args).await,
         Remote::Push(args) => push::run(session, &args).await,
         Remote::Wait { env, patience } => follow::wait(session, &env, patience).await,
-        Remote::Deploy { env, label, follow } => {
-            operate::hold(session, &env, Deploy(label), follow).await
+        Remote::Deploy { env, label, settings, follow } => {
+            operate::deploy(session, &env, label, settings, follow).await
         }
-        Remote::Rollback { env, settings, follow } => {
-            operate::hold(session, &env, if settings { Revert } else { Rollback }, follow).await
+        Remote::Rollback { env, settings, to, follow } => {
+            let command = to.map_or(if settings { Revert } else { Rollback }, RollbackTo);
+            let (app, name) = session.environment(&env).await?;
+            operate::hold(session, &app, &name, &command, follow).await
         }
+        Remote::Releases { env } => releases::run(session, &env).await,
         Remote::Approve(args) => approve::run(session, &args).await,
         Remote::Reload { env, yes, show_values } => {
             operate::reload(session, &env, yes, show_values).await

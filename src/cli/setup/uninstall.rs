@@ -107,7 +107,7 @@ async fn under_way(Controller { ledger, .. }: &Controller) -> Result<Vec<EnvName
         let envs = ledger.all::<_, EnvRecord>(&app, EnvName::known).await?.into_iter();
         names.extend(envs.filter(|(_, it)| !it.value.rollout.is_at_rest()).map(|(name, _)| name));
         let pairs = ledger.all::<_, EntryRecord>(&app, EnvName::known).await?.into_iter();
-        names.extend(pairs.filter(|(_, it)| it.value.pair.swap.is_some()).map(|(name, _)| name));
+        names.extend(pairs.filter(|(_, it)| !it.value.pair.is_at_rest()).map(|(name, _)| name));
     }
     Ok(names)
 }

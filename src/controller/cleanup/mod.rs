@@ -20,7 +20,7 @@ use crate::{
     aws::{Error, Result},
     model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
     plan::{
-        gates,
+        is_application_suspended,
         versions::{deletion::Deletion, quota, retention::Decision},
     },
     trigger::Hint,
@@ -141,9 +141,9 @@ async fn clean_application(
     }
     if let Asker::Function = asker
         && let record = cx.ledger.get::<AppRecord>(ROOT, &result.application).await?.value
-        && let Some(wait) = gates::application(loaded.valid(), &record)
+        && is_application_suspended(loaded.valid(), &record)
     {
-        result.stopped = Some(format!("it is {wait}"));
+        result.stopped = Some("it is suspended".into());
         return Ok(());
     }
     if survey.decide().iter().any(|decision| decision.delete) {

@@ -12,7 +12,7 @@ use super::{
     app_record::{note_witnesses, reconcile_app_record},
     due::{mark_application, mark_environment},
     job::Job,
-    queue::Queue,
+    queue::{Queue, recount},
     snapshot::{FEW, FRESH, Scope, Snapshot, View, observe},
     target::{Sequel, reconcile_target},
 };
@@ -178,6 +178,7 @@ impl Pass<'_> {
         let left = Vec::from_iter(urgent.iter().chain(&others).filter(needs_mark));
         self.mark_due(snapshot, left).await;
         if is_whole {
+            rest.sequel.freed_turn |= recount(cx, snapshot).await?;
             let is_done = !rest.sequel.wave_changed && !self.must_repeat();
             self.failure = reconcile_app_record(cx, snapshot, job, is_done).await.err();
             // An apply has overtaken the snapshot.

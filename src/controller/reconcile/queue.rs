@@ -1,10 +1,12 @@
 //! Who is to take the free turns in a wave. Those that wait for one are planned only when it comes.
 
-use super::snapshot::FEW;
+use std::collections::BTreeMap;
+
+use super::snapshot::{FEW, Snapshot};
 use crate::{
-    aws::Result,
+    aws::{Error, Result},
     controller::{context::Controller, files::LoadedManifest},
-    model::{App, EnvName},
+    model::{App, EnvName, EnvRecord, Stored},
 };
 
 /// The most that are taken from the queue for one snapshot. With those that they wait for they are
@@ -47,4 +49,26 @@ impl Queue {
         (self.is_open, self.last) = (!names.is_empty(), names.last().cloned());
         Ok(names)
     }
+}
+
+/// Counts the turns of a whole snapshot again, if its records do not add up to the count. A record
+/// that was lost in a wave would otherwise keep its turn for ever. Returns whether it set the count.
+pub async fn recount(cx: &Controller, snapshot: &Snapshot) -> Result<bool> {
+    let count = |records: &BTreeMap<EnvName, Stored<EnvRecord>>| {
+        records.values().filter(|record| record.value.rollout.is_taking()).count() as u64
+    };
+    let is_whole = snapshot.damaged.is_empty() && snapshot.uncounted.is_none();
+    if !is_whole || count(&snapshot.records.envs) == snapshot.records.counters.taking {
+        return Ok(false);
+    }
+    // The snapshot read the count after the records, so a turn may have moved in between.
+    let seen = cx.ledger.counters(&snapshot.app).await?;
+    let taking = count(&cx.ledger.all(&snapshot.app, EnvName::known).await?);
+    if taking == seen.taking {
+        return Ok(false);
+    }
+    let mut transaction = cx.ledger.transaction(&snapshot.app);
+    transaction.recount(taking, &seen);
+    cx.commit(transaction).await.or_else(Error::unless_conflict)?;
+    Ok(true)
 }

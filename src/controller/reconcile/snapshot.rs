@@ -13,14 +13,14 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
 use crate::{
-    aws::{Cause, Error, Filter, Result, platforms},
+    aws::{Cause, Error, Filter, Result, platforms, values},
     controller::{branches, context::Controller, files::LoadedManifest, uploads::newer_upload},
     ledger::Listing,
     model::{
-        App, AppRecord, Entry, EnvName, Environment, Label, ROOT, Record, Stored, TemplateName,
-        TemplateRef, VersionRecord, WitnessRecord, saved_bucket,
+        App, AppRecord, Digest, Entry, EnvName, Environment, Label, ROOT, Record, Stored,
+        TemplateName, TemplateRef, VersionRecord, WitnessRecord, saved_bucket,
     },
-    plan::{self, Need, PlanInput, Reads, Records, Secrets, Target, Wait},
+    plan::{self, Need, NoValues, PlanInput, Reads, Records, Secrets, Target, Wait},
 };
 
 /// So many environments are always read by name, and at once.
@@ -68,6 +68,8 @@ pub struct Snapshot {
     pub uncounted: Option<Error>,
     /// Whether it is only shown, and so nothing may be written for it.
     pub is_preview: bool,
+    /// The ids of the settings whose values its plans have saved.
+    pub saved_values: BTreeSet<Digest>,
 }
 
 impl Snapshot {
@@ -133,6 +135,7 @@ pub async fn read_ledger(
         damaged,
         uncounted,
         is_preview: false,
+        saved_values: BTreeSet::new(),
     })
 }
 
@@ -314,6 +317,23 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
         Need::Entry(name) => {
             let record = cx.ledger.get(app, &name).await?.value;
             snapshot.reads.entries.insert(name, record);
+        }
+        Need::Values(id) if snapshot.is_preview => {
+            snapshot.reads.values.insert(id, Err(NoValues::Secret));
+        }
+        Need::Values(id) => {
+            let values = match values::load(&cx.bucket, app, &id).await {
+                Err(error) if error.is_lasting() => Err(NoValues::Lost(error.to_string())),
+                values => Ok(values?),
+            };
+            snapshot.reads.values.insert(id, values);
+        }
+        Need::LastWrite => snapshot.reads.last_write = Some(cx.files.last_write(app).await?),
+        Need::Other(name) => {
+            let record = cx.ledger.get(app, &name).await?.value;
+            let filter = Filter { names: vec![name.clone()], ..Filter::app(app) };
+            let env = eb.environments(&filter).await?.into_iter().find(Environment::is_alive);
+            snapshot.reads.others.insert(name, (env, record));
         }
         Need::Version(label) => {
             let version = eb.version(app, &label).await?;

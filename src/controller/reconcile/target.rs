@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::snapshot::{Snapshot, fetch, plan_input, secrets};
 use crate::{
-    aws::{Error, Filter, Result, earlier, update},
+    aws::{Error, Filter, Result, earlier, update, values},
     controller::{
         context::{Controller, until_settled},
         register::version::restore,
@@ -67,7 +67,7 @@ pub async fn reconcile_target(
     outcome.map(|()| sequel)
 }
 
-/// The plan and its time, with any earlier values saved, unless another reconcile has overtaken this.
+/// The plan and its time, with the values that it names saved, unless another reconcile has overtaken this.
 async fn plan_target(
     cx: &Controller,
     snapshot: &mut Snapshot,
@@ -83,7 +83,14 @@ async fn plan_target(
                         earlier::save(&cx.bucket, &snapshot.app, env, file, values).await?;
                     }
                 }
-                return Ok(Some((plan, input.now)));
+                let at = input.now;
+                for values in &plan.values {
+                    if !snapshot.saved_values.contains(&values.id) {
+                        values::save(&cx.bucket, &snapshot.app, values).await?;
+                        snapshot.saved_values.insert(values.id.clone());
+                    }
+                }
+                return Ok(Some((plan, at)));
             }
             Err(Need::Settings(env) | Need::Events { env, .. })
                 if is_stale(cx, snapshot, &env).await? =>
@@ -103,7 +110,7 @@ fn is_held_up(cx: &Controller, snapshot: &Snapshot, target: &Target<'_>, error: 
         || members().any(|it| it.failing_since.is_some_and(|since| cx.now() > since + PATIENCE));
     lasts
         && (entry.is_held()
-            || entry.pair.swap.is_some()
+            || !entry.pair.is_at_rest()
             || members().any(|it| !it.rollout.is_at_rest()))
 }
 
@@ -131,7 +138,7 @@ async fn write(
         if (acts || old.value != *new) && !phantom {
             let gives_up_turn = old.value.rollout.is_taking() && !new.rollout.is_taking();
             sequel.freed_turn |= gives_up_turn && counters.taking >= most as u64;
-            sequel.wave_changed |= plan::gates::may_open(counters, &old.value, new);
+            sequel.wave_changed |= plan::may_open(counters, &old.value, new);
             let stored = transaction.put_env(&member.name, &old, new.clone());
             envs.push((member.name.clone(), stored));
         }
@@ -164,7 +171,9 @@ async fn act(
     let (env, answer, label, sent) = match action {
         Action::Revert { env, id, files } => match earlier::load(&cx.bucket, app, env, files).await
         {
-            Ok(values) => (env, update::configure(eb, app, env, id, &values).await, None, values),
+            Ok(values) => {
+                (env, update::configure(eb, app, env, id, &values, None).await, None, values)
+            }
             Err(error) if error.is_lasting() => {
                 let why = Message::new(format!("the earlier values cannot be read: {error}"));
                 (env, Answer::Refused(why), None, Layer::new())
@@ -174,8 +183,9 @@ async fn act(
         Action::Deploy { env, id, label } => {
             (env, update::deploy(eb, app, env, id, label).await, Some(label), Layer::new())
         }
-        Action::Configure { env, id, changes, .. } => {
-            (env, update::configure(eb, app, env, id, changes).await, None, changes.clone())
+        Action::Configure { env, id, changes, label, .. } => {
+            let answer = update::configure(eb, app, env, id, changes, label.as_ref()).await;
+            (env, answer, label.as_ref(), changes.clone())
         }
         Action::Upkeep { env, id, task } => {
             (env, update::upkeep(eb, app, env, id, task).await, None, Layer::new())
@@ -193,8 +203,8 @@ async fn act(
                 _ => Secrets::default(),
             };
             let note = |entry: &mut EntryRecord| {
-                let notice = plan::record_swap_answer(entry, at, &answer, &secrets, cx.now());
-                notice.map(|notice| notice.environment(&target.name)).into_iter().collect()
+                let notices = plan::record_swap_answer(entry, at, &answer, &secrets, cx.now());
+                notices.into_iter().map(|notice| notice.environment(&target.name)).collect()
             };
             let entry = cx.amend(app, &target.name, note).await?;
             snapshot.records.entries.insert(target.name.clone(), entry);
@@ -226,10 +236,12 @@ async fn act(
     });
     let stored = stored.await?;
     snapshot.records.envs.insert(env.clone(), stored);
-    if let (Answer::NoSuchVersion, Some(label)) = (answer, label) {
+    if let (Answer::NoSuchVersion, Some(label)) = (&answer, label) {
         restore(cx, app, label, false).await?;
     }
-    Ok(false)
+    // A version and settings that were refused together go one by one.
+    let is_both = matches!(action, Action::Configure { label: Some(_), .. });
+    Ok(is_both && matches!(answer, Answer::Refused(_)))
 }
 
 /// Swaps only if a last look shows the CNAMEs as they were planned on.

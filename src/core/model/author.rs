@@ -39,6 +39,9 @@ impl Default for Author {
 pub struct Origin {
     pub rollout: String,
     pub author: Author,
+    /// The number of the release that the change leads to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<u32>,
 }
 
 /// How a file came to be as it is.
@@ -49,6 +52,9 @@ pub struct Written {
     pub subject: String,
     /// The author that the file itself names.
     pub author: Option<Author>,
+    /// The id of the `beanpole apply` that wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub apply: Option<String>,
 }
 
 /// What an S3 or CloudTrail event told of who did something.

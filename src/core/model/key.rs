@@ -1,12 +1,15 @@
 //! What an object's key means, and the labels and copies that follow from it.
 
-use super::{App, Label, TemplateName, bundle::Form, sha256};
+use super::{App, Digest, Label, TemplateName, bundle::Form, sha256};
 
 /// Where beanpole keeps its own copies of bundles.
 pub const BUNDLES: &str = ".beanpole/bundles/";
 
 /// Where beanpole keeps the values that options had before it changed them.
 pub const EARLIER: &str = ".beanpole/settings/";
+
+/// Where beanpole keeps the values of releases' settings.
+pub const RELEASES: &str = ".beanpole/releases/";
 
 /// Where Beanstalk keeps saved configurations, in its own bucket.
 pub const SAVED: &str = "resources/templates/";
@@ -63,6 +66,11 @@ pub fn template_stem(app: &App, name: &TemplateName) -> String {
 /// The template that a file of this name holds.
 pub fn template_name(file: &str) -> Option<TemplateName> {
     file.strip_suffix(".cfg.yml").or(file.strip_suffix(".cfg.yaml"))?.parse().ok()
+}
+
+/// The key of the values of the settings with this id.
+pub fn values_key(app: &App, id: &Digest) -> String {
+    format!("{RELEASES}{app}/{}.json", id.as_ref())
 }
 
 pub fn saved_key(app: &App, name: &TemplateName) -> String {

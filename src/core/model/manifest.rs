@@ -18,6 +18,8 @@ pub struct Manifest {
     pub suspend: bool,
     pub entries: BTreeMap<EnvName, Entry>,
     pub retention: Option<Retention>,
+    /// The windows of the entries that have none of their own.
+    pub windows: Arc<[Window]>,
 }
 
 impl Manifest {
@@ -53,6 +55,13 @@ pub struct Entry {
     pub windows: Arc<[Window]>,
 }
 
+impl Entry {
+    /// The names of its environments, given its own.
+    pub fn members<'a>(&'a self, name: &'a EnvName) -> &'a [EnvName] {
+        self.pair.as_ref().map_or(std::slice::from_ref(name), |pair| pair)
+    }
+}
+
 /// Where an entry's version comes from.
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -76,6 +85,16 @@ impl Source {
 pub enum TemplateRef {
     File(TemplateName),
     Saved(TemplateName),
+}
+
+impl TemplateRef {
+    /// The template that is displayed with this name.
+    pub fn known(name: &str) -> Self {
+        match name.strip_prefix("saved:") {
+            Some(name) => Self::Saved(TemplateName::known(name)),
+            None => Self::File(TemplateName::known(name)),
+        }
+    }
 }
 
 impl fmt::Display for TemplateRef {

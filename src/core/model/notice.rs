@@ -137,6 +137,9 @@ pub struct Notice {
     /// The id of the rollout that it belongs to, or takes back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<String>,
+    /// The number of the release that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<u32>,
 }
 
 fn unknown() -> String {
@@ -163,6 +166,7 @@ impl Notice {
             actor: String::new(),
             reason: None,
             rollout: None,
+            release: None,
         }
     }
 
@@ -201,9 +205,10 @@ impl Notice {
     }
 
     pub fn origin(mut self, origin: Option<&Origin>) -> Self {
-        if let Some(Origin { rollout, author }) = origin {
+        if let Some(Origin { rollout, author, release }) = origin {
             self.sign(author);
             self.rollout = Some(rollout.clone());
+            self.release = *release;
         }
         self
     }

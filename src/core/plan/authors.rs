@@ -17,11 +17,10 @@ const SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 /// The origin of a change that is about to start. An automatic rollback is beanpole's own, and part
 /// of the rollout that it takes back.
-pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change) -> Result<Origin> {
-    let is_asked = change.is_revert() && record.rollout.pending_revert().is_some_and(|it| it.asked);
+pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change, is_asked: bool) -> Result<Origin> {
     let author = match change {
         _ if is_asked => asker(cx, record),
-        _ if change.is_rollback() => return Ok(sequel(cx, record.origin.as_ref(), None)),
+        _ if change.is_rollback() => return Ok(following(cx, record.origin.as_ref(), None)),
         Change::Deploy(deploy) if deploy.purpose == Purpose::Repair => None,
         Change::Deploy(deploy) => of_version(cx, record, &deploy.version)?,
         Change::Settings(update) if update.repair => None,
@@ -37,15 +36,17 @@ pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change) -> Result<Origi
         }
         Change::Upkeep(_) => of_file(cx.input, &written(cx, record, Part::Platform))?,
         Change::Launch { .. } => of_file(cx.input, &written(cx, record, Part::Settings))?,
+        Change::Swap(_) => None,
     };
-    Ok(sequel(cx, None, author))
+    Ok(following(cx, None, author))
 }
 
 /// An origin that carries on an `earlier` rollout, or else begins one.
-pub fn sequel(cx: EnvInput, earlier: Option<&Origin>, author: Option<Author>) -> Origin {
+pub fn following(cx: EnvInput, earlier: Option<&Origin>, author: Option<Author>) -> Origin {
     let fresh = || sha256(format!("{} {}", cx.name, cx.now))[..12].into();
     let rollout = earlier.map_or_else(fresh, |earlier| earlier.rollout.clone());
-    Origin { rollout, author: author.unwrap_or_default() }
+    let release = earlier.and_then(|earlier| earlier.release);
+    Origin { rollout, author: author.unwrap_or_default(), release }
 }
 
 pub fn of_version(
@@ -64,16 +65,21 @@ pub fn of_version(
 /// Puts a change from outside down to whoever last called Beanstalk about one of these environments.
 pub fn sign_outside(input: &PlanInput, subjects: &[&str], notice: &mut Notice) -> Result<()> {
     if matches!(notice.event, Kind::OutsideChange | Kind::DriftDetected)
-        && let Some(author) = witnessed(input, subjects, input.now - OUTSIDE_CALL)?
+        && let Some(author) = of_outside(input, subjects)?
     {
         notice.sign(&author);
     }
     Ok(())
 }
 
+/// Whoever last called Beanstalk about one of these environments, as far as events have told.
+pub fn of_outside(input: &PlanInput, subjects: &[&str]) -> Result<Option<Author>> {
+    witnessed(input, subjects, input.now - OUTSIDE_CALL)
+}
+
 /// A part of an entry that can cause a change.
 #[derive(Clone, Copy)]
-enum Part {
+pub enum Part {
     Version,
     Settings,
     Platform,
@@ -110,7 +116,8 @@ pub fn credit(input: &PlanInput, entry: &Entry, record: &mut EntryRecord) {
     }
 }
 
-fn written(cx: EnvInput, record: &EnvRecord, part: Part) -> Written {
+/// The manifest that first had this part of the entry as it is.
+pub fn written(cx: EnvInput, record: &EnvRecord, part: Part) -> Written {
     let credited = || {
         let entry = cx.input.records.entries.get(record.identity.entry.as_ref()?)?;
         entry.value.credits.get(&part.digest(cx.input, cx.entry?)?)

@@ -1,206 +1,218 @@
-//! Planning one entry: which version it asks for (the newest upload, a pin, or a promotion).
+//! Planning one entry of the manifest: the order in which judge, choose and converge take their turns.
 
 use super::{
     authors,
+    choose::{self, Aim, UpkeepGoal},
+    converge::{self, Goal, Standing},
     env::EnvPlanner,
     gates,
-    input::{Goal, PlanInput, Reach, Result, UpkeepGoal},
-    messages::describe_task,
-    output::{Output, Plan},
-    permits,
-    promotion::Promotion,
-    upkeep,
-    versions::supply::{end_of_copy, is_from_another_stack, newest},
+    input::{PlanInput, Result},
+    judge,
+    output::{Action, Output, Plan},
+    pair, releases,
     wait::{Wait, summary},
 };
 use crate::model::{
-    Alert, DesiredVersion, Entry, EntryRecord, EnvName, Kind, Label, Notice, Reason, Selection,
-    Source, list,
+    DesiredVersion, EVERY_TICK, Entry, EntryRecord, EnvName, Hold, Purpose, Request,
 };
 
 /// One entry of the manifest while it is being planned.
 pub struct EntryPlanner<'a> {
     pub input: &'a PlanInput<'a>,
-    name: &'a EnvName,
+    pub name: &'a EnvName,
     pub entry: &'a Entry,
     pub record: EntryRecord,
-    /// The gates that keep every change but a rollback back.
-    pub shut: Vec<Wait>,
     pub upkeep: UpkeepGoal,
+    /// The approval that its change lacks, under `approval: always`.
+    pub unapproved: Option<Wait>,
+    /// Whether promotions wait for an approved change to arrive.
+    pub is_promotion_waiting: bool,
     pub out: Output,
+}
+
+/// The environment that an entry's users reach: its only one, or the live side of its pair.
+pub fn serving<'a, 'b>(members: &'b [EnvPlanner<'a>]) -> Option<&'b EnvPlanner<'a>> {
+    members.iter().find(|member| !member.cx.is_idle())
 }
 
 impl<'a> EntryPlanner<'a> {
     pub fn new(input: &'a PlanInput<'a>, name: &'a EnvName, entry: &'a Entry) -> Self {
-        let record = input.records.entry(name).value;
         Self {
             input,
             name,
             entry,
-            record,
-            shut: Vec::new(),
+            record: input.records.entry(name).value,
             upkeep: UpkeepGoal::default(),
+            unapproved: None,
+            is_promotion_waiting: false,
             out: Output::default(),
         }
     }
 
-    /// Takes over the holds and the swaps of any other entry that its environments belonged to.
-    pub fn adopt(&mut self, members: &mut [EnvPlanner]) -> Result<()> {
+    /// Plans the entry, whose environments have each been judged, and adds it to the plan.
+    pub fn plan(mut self, members: &mut [EnvPlanner<'a>], plan: &mut Plan) -> Result<()> {
+        self.adopt(members)?;
+        judge::judge_entry(&mut self, members)?;
+        choose::choose(&mut self, members)?;
+        match members {
+            [blue, green] => pair::plan_pair(&mut self, [blue, green])?,
+            [only] => self.plan_lone(only)?,
+            _ => {}
+        }
+        releases::conclude(&mut self, members);
+        choose::note_approval(&mut self, members);
+        choose::note_late_secret(&mut self, members);
+        plan.shut = gates::of_team(&self, &members[0])?;
+        self.finish(plan);
+        Ok(())
+    }
+
+    /// Takes over the holds, releases and swaps of any other entry that its environments belonged to.
+    fn adopt(&mut self, members: &mut [EnvPlanner]) -> Result<()> {
         let names: Vec<_> = members.iter().map(|member| member.cx.name.clone()).collect();
         let is_new_here = |it: &EnvPlanner| it.record.identity.entry.as_ref() != Some(self.name);
         let has_past = members.iter().any(|member| member.record.identity.entry.is_some());
-        // What this name was left with went along with them then, unless a command has just come.
+        // An entry that once had this name handed its stops on with its environments. They are stale,
+        // unless a command has just come.
         if has_past && members.iter().all(is_new_here) && self.record.due.is_none() {
-            self.record.release();
+            self.record.end_holds();
+            self.record.end_suspension();
+            self.record.freeze = None;
+            self.record.served = Request::default();
         }
-        for member in members {
+        for member in members.iter_mut() {
             let former = member.record.identity.entry.replace(self.name.clone());
             if let Some(former) = former.filter(|former| former != self.name) {
                 self.record.adopt(self.input.former_entry(&former)?, &names);
             }
         }
+        if self.entry.pair.is_none() {
+            self.record.pair = Default::default();
+            members[0].record.rollout.has_swap_turn = false;
+        }
+        members.iter_mut().for_each(|member| self.take_in(member));
         Ok(())
     }
 
-    pub fn choose_version(&mut self, members: &[EnvPlanner]) -> Result<()> {
-        let (record, waits) = (&self.record, &mut self.out.waits);
-        waits.extend(self.input.broken.map(|error| Wait::BrokenFile { error: error.to_string() }));
-        waits.extend(record.hold.iter().map(|hold| Wait::Held { label: hold.label.clone() }));
-        waits.extend(record.settings_hold.map(|_| Wait::SettingsHeld));
-        if self.input.broken.is_some() {
-            return Ok(());
+    /// Takes in what an environment's record holds for its entry.
+    fn take_in(&mut self, member: &mut EnvPlanner) {
+        let was_let_go = std::mem::take(&mut member.record.identity.is_let_go);
+        let unmigrated = member.record.versions.unmigrated.take();
+        if member.cx.is_idle() {
+            return;
         }
-        let is_single = members.len() == 1;
-        let here =
-            members.iter().find(|side| is_single || side.cx.is_live()).map(|side| &side.record);
-        let running = here.and_then(|record| record.versions.running.as_ref());
-        let rule = match &self.entry.source {
-            Source::Unmanaged => String::new(),
-            Source::Follow(glob) => format!("follow {glob}"),
-            Source::Pin(label) => format!("version {label}"),
-            Source::Promote(sources) => format!("promote {}", list(sources)),
-        };
-        let record = &mut self.record;
-        if record.rule != rule {
-            let is_new = record.rule.is_empty() && matches!(self.entry.source, Source::Follow(_));
-            let is_inherited = is_new && is_from_another_stack(self.input, running)?;
-            record.inherited = is_inherited.then_some(self.input.now);
-            record.rule = rule;
-            (record.desired, record.scanned, record.proven, record.proven_by) = Default::default();
+        match unmigrated {
+            Some(met) if self.entry.pair.is_none() => self.record.serve(&met),
+            Some(met) => self.record.expected = Some(met.label),
+            None => {}
         }
-        match &self.entry.source {
-            Source::Unmanaged => {}
-            Source::Follow(glob) => self.follow(glob, running)?,
-            Source::Pin(label) => {
-                record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
-            }
-            Source::Promote(_) => {
-                let (input, entry) = (self.input, self.entry);
-                Promotion { input, entry, here, record, out: &mut self.out }.run()?;
-            }
+        // A hold means "stay as you are". It must not undo what people did while beanpole was away.
+        let versions = &member.record.versions;
+        if let (Some(hold), Some(running)) = (&mut self.record.hold, &versions.running)
+            && was_let_go
+            && versions.since > hold.at
+            && *running != hold.label
+        {
+            *hold = Hold::new(running.clone(), hold.at);
         }
-        Ok(())
-    }
-
-    pub fn choose_upkeep(&mut self, members: &mut [EnvPlanner]) -> Result<()> {
-        self.upkeep =
-            upkeep::choose(self.input, self.entry, &mut self.record, members, &mut self.out)?;
-        Ok(())
-    }
-
-    pub fn check_gates(&mut self, members: &[EnvPlanner]) -> Result<()> {
-        self.shut = permits::shut(self.input, self.entry, &mut self.record, &self.upkeep, members)?;
-        Ok(())
     }
 
     /// Takes the next step for an entry of one environment.
-    pub fn plan_single(&self, member: &mut EnvPlanner) -> Result<()> {
-        let reach =
-            match (gates::suspension(self.input, self.entry, &self.record), &self.record.hold) {
-                (Some(wait), _) => {
-                    member.out.waits.push(wait);
-                    return Ok(());
-                }
-                _ if gates::standstill(self.input, &self.record) => Reach::Rollback,
-                _ if member.is_missing() && self.input.broken.is_none() => {
-                    Reach::Launch(self.entry.cname_prefix.as_deref())
-                }
-                (_, Some(_)) => Reach::Version,
-                (_, None) => Reach::All,
-            };
-        let version = self.record.version_to_run();
-        member
-            .pursue(Goal { upkeep: Some(&self.upkeep), ..self.goal(version.as_ref(), reach) })
-            .map(drop)
-    }
-
-    pub fn goal<'b>(&'b self, version: Option<&'b DesiredVersion>, reach: Reach<'b>) -> Goal<'b> {
-        Goal { entry: self.entry, version, reach, shut: &self.shut, upkeep: None }
-    }
-
-    /// Chooses the newest matching upload. It never goes to an older one, even if that is deleted.
-    fn follow(&mut self, glob: &Selection, running: Option<&Label>) -> Result<()> {
-        let (record, uploads) = (&mut self.record, Some(self.input.records.counters.uploads));
-        if record.scanned != uploads
-            && let all = self.input.all_records()?
-            && let Some((label, own)) = newest(all.iter(), glob)
-            && (record.inherited).is_none_or(|seen| {
-                Some(label) == running || own.stamp.time > end_of_copy(seen, all.values())
-            })
-            && !matches!(&record.desired,
-                Some(DesiredVersion { reason: Reason::Upload(stamp), .. }) if *stamp >= own.stamp)
-        {
-            let reason = Reason::Upload(own.stamp.clone());
-            record.desired = Some(DesiredVersion { label: label.clone(), reason });
-        }
-        record.scanned = uploads.filter(|_| !self.input.reads.lacks_records);
-        if record.desired.is_none() {
-            let none = Wait::NoUpload { pattern: glob.to_string() };
-            self.out.waits.push(record.inherited.map_or(none, |_| Wait::Inherited));
+    fn plan_lone(&mut self, only: &mut EnvPlanner<'a>) -> Result<()> {
+        if let Some(wait) = gates::of_everything(self, only)? {
+            only.out.waits.push(wait);
+        } else if only.is_missing() && self.input.broken.is_none() && self.may_change() {
+            let version = self.record.version_to_run();
+            self.launch(only, version.as_ref(), self.entry.cname_prefix.as_deref())?;
+        } else if converge::is_free(only) {
+            let aim = choose::aim_of_lone(self, only);
+            self.drive(only, &aim)?;
         }
         Ok(())
     }
 
-    /// Asks for the approval that a change waits for, and ends one whose change has arrived.
-    pub fn note_approval(&mut self, members: &[EnvPlanner]) {
-        let serving = members.iter().find(|side| members.len() == 1 || side.cx.is_live());
-        if serving.is_some_and(|it| it.out.is_settled) && self.record.pair.aim.is_none() {
-            self.record.approve(None);
+    /// Whether anything but a way back may be sent. Nothing new starts while an operator holds its
+    /// earlier settings, or while the manifest is broken, unless it is held on a version.
+    pub fn may_change(&self) -> bool {
+        self.record.hold.is_some()
+            || (self.record.settings_hold.is_none() && self.input.broken.is_none())
+    }
+
+    pub fn launch(
+        &mut self,
+        side: &mut EnvPlanner,
+        version: Option<&DesiredVersion>,
+        prefix: Option<&str>,
+    ) -> Result<()> {
+        if let Some(launch) = choose::admit_launch(self, side, version, prefix)? {
+            converge::launch(side, launch)?;
+            releases::number_launch(self, side);
         }
-        let id = self.shut.iter().find_map(|wait| match wait {
-            Wait::Unapproved { change } => Some((wait, change.as_ref()?)),
-            _ => None,
-        });
-        let waits = members.iter().flat_map(|member| &member.out.waits).chain(&self.out.waits);
-        let ask = id.filter(|(wait, _)| waits.into_iter().any(|it| it == *wait)).map(|(_, id)| {
-            let (name, desired) = (self.name, self.record.desired.as_ref().map(|it| &it.label));
-            let label =
-                desired.filter(|label| !serving.is_some_and(|it| it.record.versions.runs(label)));
-            let what = match (label, members.iter().find_map(|member| member.out.task.as_ref())) {
-                (Some(label), _) => format!("A change to {label}"),
-                (None, Some(task)) => format!("A change with {}", describe_task(task)),
-                (None, None) => "A change of settings".into(),
-            };
-            let message = format!(
-                "{what} waits. `beanpole approve {name} --change {id}` shows and approves it"
-            );
-            Alert::new(
-                Notice { label: label.cloned(), ..Notice::new(Kind::ApprovalNeeded, message) },
-                id,
-            )
-        });
-        // One that is only busy for now has still been asked for.
-        if ask.is_some() || id.is_none() || serving.is_some_and(|it| it.out.is_settled) {
-            self.out.notices.extend(self.record.reported.news("approval of a change", ask));
+        Ok(())
+    }
+
+    /// Takes a free environment one step: along its way back if it has one, or else towards its aim.
+    pub fn drive(&mut self, side: &mut EnvPlanner<'a>, aim: &Aim<'_>) -> Result<Standing> {
+        while let Some(back) = choose::way_back(side)? {
+            if back.may_be_overtaken() && self.overtake(side, aim)? {
+                return Ok(Standing::default());
+            }
+            let steps = side.record.rollout.steps_back().len();
+            converge::converge(side, &back)?;
+            self.note_call(side, &back);
+            if side.record.rollout.steps_back().len() == steps {
+                return Ok(Standing::default());
+            }
         }
+        let goal = choose::admit(self, side, aim)?;
+        let standing = converge::converge(side, &goal)?;
+        self.note_call(side, &goal);
+        Ok(standing)
+    }
+
+    /// Sends a fix in place of the way back, if its version can go this very moment.
+    fn overtake(&mut self, side: &mut EnvPlanner<'a>, aim: &Aim) -> Result<bool> {
+        if aim.version.is_none() {
+            return Ok(false);
+        }
+        let mut trial = side.clone();
+        let goal = choose::admit(self, &mut trial, aim)?;
+        converge::converge(&mut trial, &goal)?;
+        let is_sent = trial.record.rollout.deploying().is_some()
+            && matches!(trial.out.action, Some(Action::Deploy { .. } | Action::Configure { .. }));
+        if is_sent {
+            *side = trial;
+            self.note_call(side, &goal);
+        }
+        Ok(is_sent)
+    }
+
+    /// Notes in the entry's record any call that has just been decided for an environment.
+    fn note_call(&mut self, side: &mut EnvPlanner, goal: &Goal) {
+        let Some(op) = side.record.rollout.operation() else { return };
+        if op.change.label().is_some()
+            && op.change.purpose() != Purpose::Repair
+            && !side.cx.is_idle()
+        {
+            self.record.expected = None;
+            if self.entry.pair.is_none() {
+                self.record.served.version = None;
+            }
+        }
+        releases::number(self, side, goal);
     }
 
     /// Adds its record and output to the plan.
-    pub fn finish(mut self, plan: &mut Plan) {
+    fn finish(mut self, plan: &mut Plan) {
         authors::credit(self.input, self.entry, &mut self.record);
         (self.record.waiting, self.record.due) = summary(&self.out.waits);
+        if self.is_promotion_waiting && self.record.approved_change.is_none() {
+            self.record.due = Some(EVERY_TICK);
+        }
         plan.notices.extend(self.out.notices.into_iter().map(|news| news.environment(self.name)));
         plan.actions.extend(self.out.action);
-        (plan.waits, plan.shut, plan.entry) = (self.out.waits, self.shut, Some(self.record));
+        plan.values.extend(self.out.values);
+        plan.waits = self.out.waits;
+        plan.entry = Some(self.record);
     }
 }

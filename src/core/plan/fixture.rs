@@ -116,7 +116,7 @@ impl Situation {
         {
             new.reads.newer.insert((at, glob.into()), None);
         }
-        new.reads.witnesses = Some(Vec::new());
+        (new.reads.witnesses, new.reads.last_write) = (Some(Vec::new()), Some(minute(-100)));
         let versions = ["4.6.0", "4.7.0", "4.7.1"].map(String::from).into();
         let branch = Branch { state: None, recommended: Some("4.7.1".into()), versions };
         new.reads.branches.insert("Python".into(), Some(branch));
@@ -190,7 +190,7 @@ impl Situation {
         };
         self.reads
             .events
-            .insert((prod(), minute(-10) - env::SKEW), kinds.iter().map(event).collect());
+            .insert((prod(), minute(-10) - judge::SKEW), kinds.iter().map(event).collect());
     }
 
     /// Has Beanstalk accept a deploy of `v2`, and log events of these kinds.
@@ -216,8 +216,52 @@ impl Situation {
     /// Has `v2` fail its watch, with a rollback to `v1` pending.
     pub fn failed(&mut self) {
         self.watching(0);
-        self.record().versions.mark_bad(&label("v2"));
-        self.record().rollout.fail_watch("it is Red", Some(label("v1")));
+        self.record().fail_version(&label("v2"));
+        self.record().rollout.end_watch(Phase::Failed("it is Red".into()));
+        let step = StepBack::Version { to: label("v1"), failed: label("v2") };
+        self.record().rollout.owe(step, Baseline::Healthy);
+    }
+
+    /// Has a change of `MODE` from `a` to `b` arrive, with a watch that runs until now.
+    pub fn reconfigured(&mut self) {
+        self.entry("");
+        self.settle();
+        self.template("b");
+        self.settle();
+        let update = self.record().rollout.operation().unwrap().settings().unwrap().clone();
+        self.reads.settings.insert(prod(), [(mode(), Value::new("b"))].into());
+        *self.record() = self.with(|cx, record| {
+            settings::remember(cx, record, &update, false).unwrap();
+            record.rollout.complete(minute(0));
+            record.clone()
+        });
+    }
+
+    /// Has an environment run a version since this minute.
+    pub fn runs(&mut self, name: &str, version: &str, since: i64) {
+        self.envs.get_mut(name).unwrap().label = Some(label(version));
+        let versions = &mut self.record_of(name).versions;
+        (versions.running, versions.since) = (Some(label(version)), minute(since));
+    }
+
+    /// Notes a finding about a version on an environment.
+    pub fn find(&mut self, name: &str, version: &str, finding: Finding) {
+        self.record_of(name).evidence.note(Part::Version(label(version)), finding);
+    }
+
+    pub fn hold(&mut self, version: &str) {
+        self.entry_record().hold = Some(Hold::new(label(version), minute(0)));
+    }
+
+    /// Has `shop-early` and `shop-prod`, which has these keys, share the template and both take it.
+    pub fn two(&mut self, keys: &str) {
+        self.add("shop-early");
+        self.manifest(&format!(
+            "environments: {{shop-early: {{template: web}}, shop-prod: {{template: web, {keys}}}}}"
+        ));
+        self.now = minute(-50);
+        self.settle();
+        self.now = minute(0);
     }
 
     /// Plans every target, and stores the records.
@@ -269,6 +313,23 @@ pub fn check(cases: &[(&str, Given, &str)], result: impl Fn(&mut Situation) -> S
     });
     let wrong: Vec<_> = wrong.collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// The calls and the waits of `shop-prod`'s plan.
+pub fn outline(s: &mut Situation) -> String {
+    let plan = s.plan(&prod());
+    let calls = plan.actions.iter().map(|action| match action {
+        Action::Deploy { env, label, .. } => format!("deploy {label} to {env}"),
+        Action::Configure { env, label: Some(label), .. } => {
+            format!("configure {env} with {label}")
+        }
+        Action::Configure { env, .. } => format!("configure {env}"),
+        Action::Upkeep { task, .. } => messages::describe_task(task),
+        Action::Swap { to, .. } => format!("swap to {to}"),
+        other => variant(other),
+    });
+    let waits = plan.waits.iter().chain(plan.members.iter().flat_map(|env| &env.out.waits));
+    list(calls.chain(waits.filter(|wait| !matches!(wait, Wait::InFlight { .. })).map(variant)))
 }
 
 /// The names of the variants of several values.

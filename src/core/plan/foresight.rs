@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    env::compose_launch,
+    converge::compose_launch,
     input::{EnvInput, Result},
     output::{Action, Edit, EditSource, EnvPlan},
-    settings::{Comparison, DesiredSettings, Digests, changed_layers, desired_settings, objection},
+    settings::{Comparison, DesiredSettings, Digests, changes, desired_settings, objection},
 };
 use crate::model::{
     Entry, EnvRecord, Launch, Layer, OptionKey, Platform, Status, Tier, config::nearest, printable,
@@ -49,10 +49,20 @@ pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<For
     {
         return Ok(Foresight::default());
     }
-    let (held, changed) = (&cx.held()?, &changed_layers(entry, desired, record));
+    let (held, changed) = (&cx.held()?, &changes(cx, entry, &record.layers, &desired.layers));
     let digests = Digests(&cx.input.app.salt);
-    let comparison =
-        Comparison { digests, env, entry, desired, held, record, changed, deferred: &[] };
+    let comparison = Comparison {
+        digests,
+        env,
+        entry,
+        desired,
+        held,
+        record,
+        changed,
+        deferred: &[],
+        tied: None,
+        live: None,
+    };
     let edits = comparison.run().edits;
     let changes: Layer =
         edits.iter().map(|(key, edit)| (key.clone(), edit.value.clone())).collect();

@@ -1,17 +1,27 @@
-//! Gates: what may keep a change back. Each is a small function that returns a [`Wait`] or nothing.
+//! The gates: everything that can keep a change back, as one ordered list.
+//!
+//! Each row of [`GATES`] says which steps it applies to, who passes it, and the [`Wait`] that it gives.
+//! A way back meets only the rows for `Anything`, and [`of_call`].
+
+#[cfg(test)]
+mod tests;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    alarms::AlarmReading,
-    health::HealthAssessment,
-    input::{EnvInput, PlanInput, Result},
+    authors::{self, Part},
+    entry::EntryPlanner,
+    env::EnvPlanner,
+    evidence::{self, Claim},
+    input::{PlanInput, Result},
+    settings::{Content, ContentKind},
     target::{Target, chain},
+    versions::supply::{Supply, supply},
     wait::Wait,
 };
 use crate::model::{
-    AppCounters, AppRecord, Approval, Change, Digest, Entry, EntryRecord, EnvName, EnvRecord,
-    Label, Manifest, Reason, Rebuffs, SettingsRecord, Source, TemplateRef,
+    AppRecord, Approval, DesiredVersion, Digest, Freeze, Label, Manifest, Opening, PlatformArn,
+    Reason, Rebuffs, Restart, Source, Task, Written, opening,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -21,33 +31,441 @@ const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 /// How long a resolver may keep a CNAME's old target. AWS gives no figure.
 const DRAIN: SignedDuration = SignedDuration::from_mins(5);
 
-/// A template, and the digest of its content.
-pub type Content<'a> = (&'a TemplateRef, &'a Digest);
+/// How long files must be still before a removal goes. S3 tells their times in whole seconds.
+const STILLNESS: SignedDuration = SignedDuration::from_secs(61);
 
-/// Keeps every change from a suspended entry, unless an operator holds it.
-pub fn suspension(input: &PlanInput, entry: &Entry, record: &EntryRecord) -> Option<Wait> {
-    let own = (entry.suspend || record.suspended).then_some(Wait::Suspended);
-    if record.is_held() {
-        None
-    } else {
-        own.or(application(input.manifest.ok().flatten(), input.app))
+/// What is about to happen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    /// Any work on the entry, a way back included.
+    Anything,
+    /// A promotion, a platform version or a rotation is to become part of the entry's next release.
+    Candidate,
+    Launch,
+    Version,
+    /// An edit of the entry's own `settings`.
+    Own,
+    Templates,
+    Repair,
+    Upkeep,
+    Swap,
+    /// Any change, for the gates that `plan` and `status` show whether or not one waits.
+    Shown,
+}
+
+/// Whoever may pass some gates.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pass {
+    /// An operator's hold, or an operator's restart.
+    Hold,
+    Restart,
+    Reload,
+    /// The rest of a release that users have begun to meet.
+    Begun,
+}
+
+/// What a step brings to the environment, or to the users of a pair.
+#[derive(Clone, Copy, Default)]
+pub struct Brings<'a> {
+    pub version: Option<&'a DesiredVersion>,
+    /// A version that is proven, and is yet to be desired.
+    pub promotion: Option<&'a Label>,
+    pub contents: &'a [Content<'a>],
+    pub removes_an_option: bool,
+    /// A newer platform version, or one that is pinned.
+    pub platform: Option<&'a PlatformArn>,
+    /// A restart for rotated secrets.
+    pub rotation: Option<&'a Restart>,
+}
+
+impl<'a> Brings<'a> {
+    pub fn of_task(task: &'a Task) -> Self {
+        match task {
+            Task::Platform { to, .. } => Self { platform: Some(to), ..Self::default() },
+            Task::Restart(restart) if !restart.is_asked => {
+                Self { rotation: Some(restart), ..Self::default() }
+            }
+            Task::Restart(_) | Task::PlatformRollback { .. } => Self::default(),
+        }
     }
 }
 
-/// Keeps every change from a suspended application, and the scheduled cleanup too.
-pub fn application(manifest: Option<&Manifest>, record: &AppRecord) -> Option<Wait> {
-    (record.suspended || manifest.is_some_and(|it| it.suspend)).then_some(Wait::Suspended)
+/// One question to the gates.
+struct Ask<'a> {
+    entry: &'a EntryPlanner<'a>,
+    side: &'a EnvPlanner<'a>,
+    input: &'a PlanInput<'a>,
+    step: Step,
+    brings: Brings<'a>,
 }
 
-/// Keeps all but rollbacks from an entry whose settings an operator holds, and from any entry while
-/// the manifest is broken. A hold on a version passes.
-pub fn standstill(input: &PlanInput, record: &EntryRecord) -> bool {
-    record.hold.is_none() && (record.settings_hold.is_some() || input.broken.is_some())
+struct Gate {
+    applies_to: &'static [Step],
+    passed_by: &'static [Pass],
+    listing: Listing,
+    wait: fn(&Ask) -> Result<Option<Wait>>,
 }
 
-/// The gates that every call passes last, when nothing else is in its way.
-pub fn before_call(input: &PlanInput, rebuffs: Option<Rebuffs>) -> Option<Wait> {
+/// How a gate is named beside others that are shut.
+#[derive(PartialEq)]
+enum Listing {
+    /// A team has set it, and each such gate is named.
+    Each,
+    /// Nothing after it is named.
+    First,
+    /// It is asked only when nothing before it is shut.
+    Alone,
+}
+
+const CHANGES: &[Step] = {
+    use Step::*;
+    &[Launch, Version, Own, Templates, Repair, Upkeep, Swap, Shown]
+};
+const UPDATES: &[Step] = {
+    use Step::*;
+    &[Version, Own, Templates, Repair, Upkeep]
+};
+
+#[rustfmt::skip]
+const GATES: &[Gate] = {
+    use {Listing::*, Pass::*, Step::*};
+    &[
+        Gate { wait: suspension, applies_to: &[Anything], passed_by: &[Hold], listing: First },
+        Gate { wait: version_missing, applies_to: &[Launch, Version], passed_by: &[], listing: First },
+        Gate { wait: approval, applies_to: CHANGES, passed_by: &[Hold, Restart], listing: Each },
+        Gate { wait: freeze, applies_to: CHANGES, passed_by: &[Hold, Restart], listing: Each },
+        Gate { wait: window, applies_to: CHANGES, passed_by: &[Hold, Restart, Begun], listing: Each },
+        Gate { wait: promotion_approval, applies_to: &[Candidate], passed_by: &[], listing: First },
+        Gate { wait: failed_elsewhere, applies_to: &[Launch], passed_by: &[], listing: First },
+        Gate { wait: failed_elsewhere, applies_to: &[Candidate, Templates, Swap], passed_by: &[Hold, Reload], listing: First },
+        Gate { wait: in_doubt, applies_to: &[Launch], passed_by: &[], listing: First },
+        Gate { wait: in_doubt, applies_to: &[Templates, Swap], passed_by: &[Hold, Reload], listing: First },
+        Gate { wait: templates_after, applies_to: &[Templates, Swap], passed_by: &[Hold, Reload], listing: First },
+        Gate { wait: rotation_after, applies_to: &[Candidate], passed_by: &[], listing: First },
+        Gate { wait: pinned_with, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
+        Gate { wait: files_changing, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
+        Gate { wait: unwell, applies_to: &[Upkeep], passed_by: &[Hold], listing: Alone },
+        Gate { wait: drain, applies_to: UPDATES, passed_by: &[], listing: Alone },
+        Gate { wait: last_swap, applies_to: UPDATES, passed_by: &[Hold], listing: Alone },
+        Gate { wait: last_swap, applies_to: &[Swap], passed_by: &[Hold], listing: Alone },
+        Gate { wait: turn, applies_to: &[Templates, Upkeep, Swap], passed_by: &[Hold, Reload], listing: Alone },
+        Gate { wait: newer_upload, applies_to: &[Launch, Version], passed_by: &[], listing: Alone },
+    ]
+};
+
+/// The gates that keep a step back. A hold and a reload are known from the records; `also` is any
+/// other pass that the step has.
+pub fn shut(
+    entry: &EntryPlanner,
+    side: &EnvPlanner,
+    step: Step,
+    brings: Brings,
+    also: &[Pass],
+) -> Result<Vec<Wait>> {
+    let has = |pass: &Pass| match pass {
+        Pass::Hold => entry.record.is_held(),
+        Pass::Reload => side.record.settings.is_reloading() || also.contains(pass),
+        Pass::Restart | Pass::Begun => also.contains(pass),
+    };
+    let ask = Ask { entry, side, input: entry.input, step, brings };
+    let mut shut = Vec::new();
+    for gate in GATES.iter().filter(|gate| gate.applies_to.contains(&step)) {
+        if gate.passed_by.iter().any(has) || (gate.listing == Listing::Alone && !shut.is_empty()) {
+            continue;
+        }
+        if let Some(wait) = (gate.wait)(&ask)? {
+            shut.push(wait);
+            if gate.listing != Listing::Each {
+                break;
+            }
+        }
+    }
+    Ok(shut)
+}
+
+/// The gate that keeps everything from an entry, if one is shut.
+pub fn of_everything(entry: &EntryPlanner, side: &EnvPlanner) -> Result<Option<Wait>> {
+    Ok(shut(entry, side, Step::Anything, Brings::default(), &[])?.pop())
+}
+
+/// The gate that keeps a part out of the entry's next release, if one is shut.
+pub fn of_candidate(
+    entry: &EntryPlanner,
+    side: &EnvPlanner,
+    brings: Brings,
+) -> Result<Option<Wait>> {
+    Ok(shut(entry, side, Step::Candidate, brings, &[])?.pop())
+}
+
+/// The gates of a team's that are shut, whether or not a change waits at them.
+pub fn of_team(entry: &EntryPlanner, side: &EnvPlanner) -> Result<Vec<Wait>> {
+    if entry.input.broken.is_some() {
+        return Ok(Vec::new());
+    }
+    shut(entry, side, Step::Shown, Brings::default(), &[])
+}
+
+/// The two gates that every call meets last. Nobody passes them.
+pub fn of_call(input: &PlanInput, rebuffs: Option<Rebuffs>) -> Option<Wait> {
     input.observe_only.then_some(Wait::ObserveOnly).or_else(|| rebuffed(input.now, rebuffs))
+}
+
+/// Whether a whole application is suspended, which stops its scheduled cleanup too.
+pub fn is_application_suspended(manifest: Option<&Manifest>, record: &AppRecord) -> bool {
+    record.suspended || manifest.is_some_and(|manifest| manifest.suspend)
+}
+
+fn suspension(Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let is_suspended = entry.entry.suspend
+        || entry.record.suspended
+        || is_application_suspended(input.manifest.ok().flatten(), input.app);
+    Ok(is_suspended.then_some(Wait::Suspended))
+}
+
+fn version_missing(ask: &Ask) -> Result<Option<Wait>> {
+    let Some(version) = ask.brings.version else { return Ok(None) };
+    let supply = supply(ask.input, &version.label)?;
+    Ok((supply != Supply::Usable).then(|| supply.wait(&version.label)))
+}
+
+/// `approval: always`. `choose/approval.rs` decides what an approval covers.
+fn approval(ask: &Ask) -> Result<Option<Wait>> {
+    Ok(ask.entry.unapproved.clone())
+}
+
+fn freeze(Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let freeze = Freeze::longest([input.app.freeze, entry.record.freeze]);
+    let standing = freeze.filter(|freeze| input.now < freeze.end());
+    Ok(standing.map(|freeze| Wait::Frozen { until: freeze.until }))
+}
+
+fn window(Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
+    Ok(match opening(&entry.entry.windows, input.now) {
+        Opening::Now => None,
+        Opening::At(time) => Some(Wait::Window { until: Some(time) }),
+        Opening::OutOfSight => Some(Wait::Window { until: None }),
+    })
+}
+
+/// `approval: manual`.
+fn promotion_approval(Ask { entry, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    let Some(label) = brings.promotion else { return Ok(None) };
+    let waits = entry.entry.approval == Approval::Manual && !entry.record.approved.contains(label);
+    Ok(waits.then(|| Wait::Approval { label: label.clone() }))
+}
+
+/// Keeps back a content, a platform version or a secret that did harm on another environment.
+fn failed_elsewhere(Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    // If it failed here too, it is this one's own failure that counts, or two that failed would wait
+    // for each other.
+    let contents = brings.contents.iter().map(|content| content.digest.clone());
+    let untried = Vec::from_iter(contents.filter(|it| !evidence::stops(&side.record, it)));
+    if let Some(by) = evidence::marked(input, &untried).find(|by| *by != side.cx.name) {
+        return Ok(Some(Wait::WaveStopped { by: by.clone() }));
+    }
+    let ours = entry.entry.members(entry.name);
+    let stopped = |change: &str, what: Vec<&str>| {
+        let marks = Vec::from_iter(what.into_iter().map(Digest::upkeep_stop));
+        let by = evidence::marked(input, &marks).find(|by| !ours.contains(by))?.clone();
+        Some(Wait::UpkeepStopped { change: change.into(), by })
+    };
+    let platform = brings.platform.and_then(|arn| stopped(PLATFORM_UPDATE, vec![arn.as_str()]));
+    let has_failed_here =
+        ours.iter().any(|name| input.records.env(name).value.upkeep.failed_restart.is_some());
+    let secrets = brings.rotation.iter().flat_map(|restart| &restart.secrets);
+    let rotation = if has_failed_here {
+        None
+    } else {
+        stopped(ROTATION, secrets.map(AsRef::as_ref).collect())
+    };
+    Ok(platform.or(rotation))
+}
+
+pub const PLATFORM_UPDATE: &str = "the platform update";
+const ROTATION: &str = "the restart for a rotated secret";
+
+/// Whether a change goes to where its template is in doubt.
+fn is_for_a_doubt(ask: &Ask) -> bool {
+    let mut templates = ask.brings.contents.iter().filter_map(Content::template);
+    templates
+        .any(|template| ask.side.record.evidence.doubts().any(|it| *it == template.to_string()))
+}
+
+/// Keeps back a content that has run well nowhere, while its template is in doubt somewhere else.
+fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
+    if ask.step != Step::Launch && is_for_a_doubt(ask) {
+        return Ok(None);
+    }
+    for content in ask.brings.contents {
+        let Some(template) = content.template() else { continue };
+        if evidence::has_run_well(input, &content.digest) {
+            continue;
+        }
+        // An environment that no longer has the template can give no proof.
+        let mark = [Digest::suspect(&template.to_string())];
+        let doubted = evidence::marked(input, &mark).filter_map(|name| {
+            let target = Target::named(manifest, name)?;
+            let has_it = target.entry?.templates.contains(template);
+            (has_it && target.name != *entry.name).then_some((name, target))
+        });
+        let doubted = Vec::from_iter(doubted);
+        for (name, _) in &doubted {
+            if evidence::is_harmed(input, name)? {
+                return Ok(Some(Wait::NoProof { on: (*name).clone() }));
+            }
+        }
+        // One that comes after this, and is well again, waits for this one as it always does.
+        let follows = |(_, target): &(_, Target)| {
+            target.earlier(manifest).iter().any(|it| it.members.contains(side.cx.name))
+        };
+        if let Some((name, _)) = doubted.first().filter(|_| !doubted.iter().any(follows)) {
+            return Ok(Some(Wait::NoProof { on: (*name).clone() }));
+        }
+    }
+    Ok(None)
+}
+
+/// Keeps a content back until the nearest earlier entry with that template has proven it.
+fn templates_after(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
+    // A fix goes first to where the harm is.
+    if is_for_a_doubt(ask) && side.health().is_harmed() {
+        return Ok(None);
+    }
+    for content in ask.brings.contents {
+        let (ours, claim) = match content.kind {
+            ContentKind::Edit(template) => {
+                (std::slice::from_ref(template), Claim::Content(template, &content.digest))
+            }
+            ContentKind::List => (&entry.entry.templates[..], Claim::List),
+        };
+        let mut earlier = chain(manifest, entry.entry);
+        let nearest = earlier.find(|(_, it)| it.templates.iter().any(|it| ours.contains(it)));
+        if let Some((name, _)) = nearest
+            && let Some(wait) = evidence::proven(input, name, claim, entry.entry.soak)?
+        {
+            return Ok(Some(wait));
+        }
+    }
+    Ok(None)
+}
+
+/// Keeps a restart back until each earlier entry with one of those secrets has passed its own.
+fn rotation_after(Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    let (Some(restart), Some(ours)) = (brings.rotation, &entry.record.rotations) else {
+        return Ok(None);
+    };
+    let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
+    let earlier = chain(manifest, entry.entry).map(|(name, _)| name);
+    for name in earlier.chain(entry.entry.source.promoted_from()) {
+        let Some(theirs) = input.records.entry(name).value.rotations else { continue };
+        let Some((env, record)) = input.site(name) else { continue };
+        let mut named = record.upkeep.inspection.iter().flat_map(|it| &it.secrets);
+        let is_ours = |secret: &Digest| restart.secrets.contains(secret);
+        if !named.any(is_ours) && !theirs.secrets.iter().any(is_ours) && theirs.last != ours.last {
+            continue;
+        }
+        if record.upkeep.failed_restart.as_ref().is_some_and(|it| !it.is_asked) {
+            return Ok(Some(Wait::UpkeepStopped { change: ROTATION.into(), by: env.name.clone() }));
+        }
+        // While rotations never pause, nobody has the latest value for long enough to prove it.
+        let since = if ours.is_bursting(input.now) {
+            ours.first.max(side.record.upkeep.refreshed)
+        } else {
+            theirs.last.min(ours.last)
+        };
+        if let Some(wait) =
+            evidence::proven(input, name, Claim::Secret(since), SignedDuration::ZERO)?
+        {
+            return Ok(Some(wait));
+        }
+    }
+    Ok(None)
+}
+
+/// The files that an entry's settings come from.
+fn files_of(Ask { entry, side, input, .. }: &Ask) -> Vec<Written> {
+    let templates = entry.entry.templates.iter().filter_map(|it| input.reads.templates.get(it));
+    let templates = templates.flatten().map(|revision| revision.written.clone());
+    templates.chain([authors::written(side.cx, &side.record, Part::Settings)]).collect()
+}
+
+/// The pinned version that came in one `apply` with the settings that an environment is to take.
+pub fn pinned_version<'a>(entry: &EntryPlanner<'a>, side: &EnvPlanner) -> Option<&'a Label> {
+    let Source::Pin(label) = &entry.entry.source else { return None };
+    let apply = authors::written(side.cx, &side.record, Part::Version).apply?;
+    let is_served = entry.record.desired.as_ref().is_some_and(|it| entry.record.has_served(it));
+    let ask = Ask { entry, side, input: entry.input, step: Step::Own, brings: Brings::default() };
+    let is_together = files_of(&ask).iter().any(|file| file.apply.as_ref() == Some(&apply));
+    (is_together && !is_served && !side.record.versions.runs(label)).then_some(label)
+}
+
+/// Keeps settings back while a version that was pinned with them cannot follow.
+fn pinned_with(Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let Some(label) = pinned_version(entry, side) else { return Ok(None) };
+    if let Some(wait) = evidence::against_version(&side.record, label) {
+        return Ok(Some(wait));
+    }
+    let supply = supply(input, label)?;
+    Ok((supply != Supply::Usable).then(|| supply.wait(label)))
+}
+
+/// Keeps a removal back while files are being written one by one: the option may be on its way to
+/// another of them.
+fn files_changing(ask @ Ask { input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    if !brings.removes_an_option {
+        return Ok(None);
+    }
+    let newest = files_of(ask).into_iter().chain([input.reads.manifest.clone()]);
+    let Some(Written { at, apply: None, .. }) = newest.max_by_key(|file| file.at) else {
+        return Ok(None);
+    };
+    let until = at.max(input.last_write()?) + STILLNESS;
+    Ok((input.now < until).then_some(Wait::FilesChanging { until }))
+}
+
+/// Keeps a newer platform version from an environment in bad health, which could not judge it.
+fn unwell(Ask { side, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    let running = side.cx.env.and_then(|env| env.platform_arn());
+    let is_newer = brings.platform.zip(running).is_some_and(|(to, from)| to.rank() > from.rank());
+    Ok((is_newer && side.health().is_harmed()).then_some(Wait::Unwell))
+}
+
+/// Keeps a change from a pair's old side while DNS may still send users there.
+fn drain(Ask { side, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let until = side.record.identity.idle_since.map(|since| since + DRAIN);
+    Ok(until.filter(|until| input.now < *until).map(|until| Wait::Draining { until }))
+}
+
+/// Keeps a pair's old side as the way back, until the last swap has its verdict.
+fn last_swap(Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+    let Some(watch) = entry.record.pair.rollout.watch() else { return Ok(None) };
+    let live = input.site(entry.name).map(|(_, record)| &record.health);
+    let until = live.map_or(watch.until, |health| health.watch_end(watch.until));
+    Ok(side.cx.is_idle().then_some(Wait::Watching { until }))
+}
+
+/// Whether a step counts against `max_parallel`.
+pub fn is_in_a_wave(brings: Brings) -> bool {
+    !brings.contents.is_empty() || brings.platform.is_some() || brings.rotation.is_some()
+}
+
+/// Keeps a wave to `max_parallel`.
+fn turn(Ask { side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
+    let own = u64::from(input.records.env(side.cx.name).value.rollout.is_taking());
+    let is_full = input.records.counters.taking.saturating_sub(own) >= manifest.max_parallel as u64;
+    Ok((is_in_a_wave(*brings) && is_full).then_some(Wait::Turn))
+}
+
+/// Keeps an upload back while a newer one in the bucket is yet to be registered or rejected.
+fn newer_upload(Ask { entry, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    let reason = brings.version.map(|version| &version.reason);
+    let (Some(Reason::Upload(stamp)), Source::Follow(glob)) = (reason, &entry.entry.source) else {
+        return Ok(None);
+    };
+    Ok(input.newer_upload(stamp, glob)?.map(|key| Wait::NewerUpload { key: key.clone() }))
 }
 
 /// Keeps a call back for ever longer while Beanstalk answers "Must be Ready". In the end it is
@@ -64,179 +482,4 @@ fn rebuffed(now: Timestamp, rebuffs: Option<Rebuffs>) -> Option<Wait> {
 /// The wait of an environment that has answered "Must be Ready" for too long.
 pub fn never_ready(rebuffs: Option<Rebuffs>) -> Option<Wait> {
     rebuffs.filter(|it| it.last >= it.first + PATIENCE).map(|_| Wait::NeverReady)
-}
-
-/// Keeps a change from a pair's old side while DNS may still send users there.
-pub fn drain(now: Timestamp, record: &EnvRecord, change: &Change) -> Option<Wait> {
-    let until = record.identity.idle_since? + DRAIN;
-    (now < until && !change.is_rollback() && !change.is_launch())
-        .then_some(Wait::Draining { until })
-}
-
-/// Keeps an upload back while a newer one in the bucket is yet to be registered or rejected.
-pub fn superseded(cx: EnvInput, change: &Change) -> Result<Option<Wait>> {
-    let version = match change {
-        Change::Deploy(deploy) => Some(&deploy.version),
-        Change::Launch { version, .. } => version.as_ref(),
-        Change::Settings(_) | Change::Upkeep(_) => None,
-    };
-    let (Some(Reason::Upload(stamp)), Some(Source::Follow(glob))) =
-        (version.map(|it| &it.reason), cx.entry.map(|it| &it.source))
-    else {
-        return Ok(None);
-    };
-    Ok(cx.input.newer_upload(stamp, glob)?.map(|key| Wait::NewerUpload { key: key.clone() }))
-}
-
-/// Keeps a promotion back until an operator has approved it.
-pub fn approval(entry: &Entry, record: &EntryRecord, label: &Label) -> Option<Wait> {
-    let waits = entry.approval == Approval::Manual && !record.approved.contains(label);
-    waits.then(|| Wait::Approval { label: label.clone() })
-}
-
-/// Keeps a change back until `source` has run it well, with quiet alarms, for `period` since it
-/// `changed`. `unwell` is the wait while the source is not healthy.
-pub fn soak(
-    input: &PlanInput,
-    source: &EnvName,
-    changed: Timestamp,
-    period: SignedDuration,
-    unwell: Wait,
-) -> Result<Option<Wait>> {
-    let Some((env, record)) = input.site(source) else { return Ok(Some(unwell)) };
-    let look = HealthAssessment::of(Some(env), record);
-    let quiet = if record.health.blind_since.is_some() { input.now } else { record.health.alarmed };
-    let Some(until) = look.proven_at(changed.max(quiet), period) else {
-        return Ok(Some(unwell));
-    };
-    let names = input.entry(source).map(|entry| entry.health.alarms.as_slice());
-    let (alarms, source) = (AlarmReading::of(input, names.unwrap_or_default())?, source.clone());
-    Ok(match alarms.firing {
-        Some((name, _)) => Some(Wait::Firing { source, name }),
-        None => alarms.doubt.or((input.now < until).then_some(Wait::Soaking { source, until })),
-    })
-}
-
-/// The gates that new template contents pass, one environment after another. A reload passes none.
-pub fn wave(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Result<Option<Wait>> {
-    if new.is_empty() || record.is_reloading() {
-        return Ok(None);
-    }
-    let is_suspect =
-        new.iter().any(|(template, _)| record.suspects.contains(&template.to_string()));
-    let (is_bound, mut wait) = (!record.layers.is_empty(), stopped(cx, record, new));
-    // A fix goes first to where the harm is.
-    let is_urgent = is_suspect && is_harmed(cx.input, cx.name);
-    for content in new {
-        if wait.is_none() && !is_urgent {
-            wait = if is_suspect { None } else { proof(cx, *content) };
-            wait = if wait.is_none() { after(cx, *content, is_bound)? } else { wait };
-        }
-    }
-    Ok(wait.or_else(|| turn(cx, is_bound)))
-}
-
-/// Keeps a launch from bringing a content that failed elsewhere, or is in doubt, to one more place.
-pub fn launch(cx: EnvInput, record: &SettingsRecord, all: &[Content]) -> Option<Wait> {
-    stopped(cx, record, all).or_else(|| all.iter().find_map(|content| proof(cx, *content)))
-}
-
-/// Keeps back a content that failed on another environment. If it failed here too, it is this one's
-/// own failure that counts, or two that failed would wait for each other.
-fn stopped(cx: EnvInput, record: &SettingsRecord, new: &[Content]) -> Option<Wait> {
-    let untried = || new.iter().filter(|(_, content)| !record.stops.contains(content));
-    let mut others = cx.input.records.counters.stops.iter().filter(|(by, _)| *by != cx.name);
-    let (by, _) = others.find(|(_, stops)| untried().any(|(_, new)| stops.contains(new)))?;
-    Some(Wait::WaveStopped { by: by.clone() })
-}
-
-/// Keeps back a content that has run well nowhere, while its template is suspect somewhere else.
-fn proof(cx: EnvInput, (template, content): Content) -> Option<Wait> {
-    let (marks, manifest) = (&cx.input.records.counters.stops, cx.input.manifest.ok()??);
-    let is_ours = |name| {
-        cx.name == name || cx.entry.iter().flat_map(|it| &it.pair).any(|pair| pair.contains(name))
-    };
-    let follows = |name: &EnvName| {
-        let earlier = Target::named(manifest, name).map(|target| target.earlier(manifest));
-        earlier.iter().flatten().any(|it| it.members.contains(cx.name))
-    };
-    let suspect = Digest::suspect(&template.to_string());
-    let others = marks.iter().filter(|(name, marks)| marks.contains(&suspect) && !is_ours(*name));
-    let mut suspects = others.map(|(name, _)| name);
-    let on = match suspects.clone().find(|name| is_harmed(cx.input, name)) {
-        Some(harmed) => harmed,
-        // One that comes after this, and is well again, waits for this one as it always does.
-        None if suspects.clone().any(follows) => return None,
-        None => suspects.next()?,
-    };
-    (!is_proven(cx.input, content)).then(|| Wait::NoProof { on: on.clone() })
-}
-
-/// Whether some environment has run this content of a template well.
-pub fn is_proven(input: &PlanInput, content: &Digest) -> bool {
-    input.records.counters.stops.values().any(|marks| marks.contains(&content.proof()))
-}
-
-/// Whether a change to one environment's record may let others go on, which are not due.
-pub fn may_open(counters: &AppCounters, old: &EnvRecord, new: &EnvRecord) -> bool {
-    if old.upkeep.marks().any(|mark| new.upkeep.marks().all(|other| other != mark)) {
-        return true;
-    }
-    let (old, new) = (&old.settings, &new.settings);
-    let is_suspect =
-        |name: &String| counters.stops.values().any(|it| it.contains(&Digest::suspect(name)));
-    old.stops.iter().any(|stop| !new.stops.contains(stop))
-        || !old.suspects.is_subset(&new.suspects)
-        || (new.proofs.iter().any(|it| !old.proofs.contains(it))
-            && new.layers.keys().any(is_suspect))
-}
-
-fn is_harmed(input: &PlanInput, name: &EnvName) -> bool {
-    HealthAssessment::of(input.envs.get(name), &input.records.env(name).value).is_harmed()
-}
-
-/// Keeps a content back until the nearest earlier entry with that template has shown it to be safe.
-fn after(cx: EnvInput, (template, content): Content, is_bound: bool) -> Result<Option<Wait>> {
-    let (Ok(Some(manifest)), Some(entry)) = (cx.input.manifest, cx.entry) else { return Ok(None) };
-    let earlier = chain(manifest, entry).find(|(_, e)| e.templates.contains(template));
-    let Some((earlier, _)) = earlier else { return Ok(None) };
-    let not_yet = Wait::After { earlier: earlier.clone() };
-    let Some((env, record)) = cx.input.site(earlier) else { return Ok(Some(not_yet)) };
-    let EnvRecord { settings, rollout, .. } = record;
-    let taken = settings.layers.get(&template.to_string()).is_some_and(|l| l.digest == *content);
-    if !taken && settings.failure.is_some() {
-        return Ok(Some(Wait::WaveStopped { by: env.name.clone() }));
-    }
-    let trying = rollout.pending_revert().is_some()
-        || rollout.watch().is_some_and(|watch| watch.settings.is_some())
-        || rollout
-            .operation()
-            .is_some_and(|op| !matches!(op.change, Change::Deploy(_) | Change::Upkeep(_)));
-    if !taken || trying || cx.input.is_mid_swap(earlier, env) {
-        return Ok(Some(not_yet));
-    }
-    if !is_bound {
-        return Ok(None);
-    }
-    soak(cx.input, earlier, settings.taken, entry.soak, not_yet)
-}
-
-/// Keeps a wave to `max_parallel`. A first binding is no change to the template, and takes no turn.
-pub fn turn(cx: EnvInput, is_bound: bool) -> Option<Wait> {
-    let (records, most) = (cx.input.records, cx.input.manifest.ok()??.max_parallel);
-    let own = u64::from(records.env(cx.name).value.rollout.is_taking());
-    (is_bound && records.counters.taking.saturating_sub(own) >= most as u64).then_some(Wait::Turn)
-}
-
-/// Keeps back upkeep for a platform version or for secrets that have harmed an environment elsewhere.
-pub fn upkeep_stopped(
-    input: &PlanInput,
-    ours: &[&EnvName],
-    change: &str,
-    what: &[&str],
-) -> Option<Wait> {
-    let stops = Vec::from_iter(what.iter().map(|what| Digest::upkeep_stop(what)));
-    let mut others = input.records.counters.stops.iter().filter(|(by, _)| !ours.contains(by));
-    let (by, _) = others.find(|(_, marks)| stops.iter().any(|stop| marks.contains(stop)))?;
-    Some(Wait::UpkeepStopped { change: change.into(), by: by.clone() })
 }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::wait::Wait;
 use crate::model::{
-    Alarm, AppCounters, AppRecord, Branch, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord,
+    Alarm, AppCounters, AppRecord, Branch, Digest, Entry, EntryRecord, EnvName, EnvRecord,
     Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options,
-    PlatformArn, Problem, Restart, Selection, Stamp, Stored, Task, Template, TemplateRef, Version,
+    PlatformArn, Problem, ReleaseValues, Selection, Stamp, Stored, Template, TemplateRef, Version,
     VersionRecord, Witness, Written, options,
 };
 
@@ -86,6 +86,12 @@ pub enum Need {
     Branch(PlatformArn),
     /// The images that a platform version comes with.
     Images(PlatformArn),
+    /// The values of a release's settings.
+    Values(Digest),
+    /// When the application's manifest or any of its templates was last written.
+    LastWrite,
+    /// An environment that the snapshot does not cover, and its record.
+    Other(EnvName),
 }
 
 /// A decision, or the fact that it needs first.
@@ -119,8 +125,19 @@ pub struct Reads {
     pub newer: BTreeMap<(Stamp, String), Option<String>>,
     pub bundles: BTreeMap<Location, bool>,
     pub entries: BTreeMap<EnvName, EntryRecord>,
+    pub values: BTreeMap<Digest, Result<ReleaseValues, NoValues>>,
+    pub last_write: Option<Timestamp>,
+    pub others: BTreeMap<EnvName, (Option<Environment>, EnvRecord)>,
     /// Why templates or settings cannot be read for now. The plan must then do without both.
     pub outage: Option<FileError>,
+}
+
+/// Why a release's values are not at hand.
+#[derive(Clone, Debug)]
+pub enum NoValues {
+    /// Only the functions may read them, and this plan is only shown.
+    Secret,
+    Lost(String),
 }
 
 /// The alarms that exist among some names, or why they could not be read.
@@ -160,7 +177,7 @@ impl<'a> PlanInput<'a> {
     /// Whether the entry is a pair whose latest swap, by anyone, is yet to be recorded or proven.
     pub fn is_mid_swap(&self, name: &EnvName, site: &Environment) -> bool {
         let pair = self.records.entry(name).value.pair;
-        site.name != *name && (pair.swap.is_some() || pair.live.as_ref() != Some(&site.name))
+        site.name != *name && (!pair.is_at_rest() || pair.live.as_ref() != Some(&site.name))
     }
 
     pub fn witnesses(&self) -> Result<&'a [Witness]> {
@@ -232,6 +249,23 @@ impl<'a> PlanInput<'a> {
         self.reads.bundles.get(at).copied().ok_or_else(|| Need::Bundle(at.clone()))
     }
 
+    pub fn values(&self, id: &Digest) -> Result<&'a Result<ReleaseValues, NoValues>> {
+        self.reads.values.get(id).ok_or_else(|| Need::Values(id.clone()))
+    }
+
+    pub fn last_write(&self) -> Result<Timestamp> {
+        self.reads.last_write.ok_or(Need::LastWrite)
+    }
+
+    /// Any environment of the application, and its record. One that was not read is not missing.
+    pub fn any_env(&self, name: &EnvName) -> Result<(Option<&'a Environment>, &'a EnvRecord)> {
+        if let Some((env, record)) = self.envs.get(name).zip(self.records.envs.get(name)) {
+            return Ok((Some(env), &record.value));
+        }
+        let (env, record) = self.reads.others.get(name).ok_or_else(|| Need::Other(name.clone()))?;
+        Ok((env.as_ref(), record))
+    }
+
     pub fn former_entry(&self, name: &EnvName) -> Result<&'a EntryRecord> {
         self.reads.entries.get(name).ok_or_else(|| Need::Entry(name.clone()))
     }
@@ -271,6 +305,11 @@ impl<'a> EnvInput<'a> {
         self.env.zip(prefix).is_some_and(|(env, prefix)| env.holds(prefix))
     }
 
+    /// Whether it is the side of a pair that has no users.
+    pub fn is_idle(&self) -> bool {
+        self.entry.is_some_and(|entry| entry.pair.is_some()) && !self.is_live()
+    }
+
     /// Whether Beanstalk shows this label on it.
     pub fn shows(&self, label: &Label) -> bool {
         self.env.is_some_and(|env| env.label.as_ref() == Some(label))
@@ -289,66 +328,4 @@ impl<'a> EnvInput<'a> {
     pub fn held_if_known(&self) -> Result<Option<Options>> {
         self.input.reads.outage.is_none().then(|| self.held()).transpose()
     }
-}
-
-/// What an entry asks of one of its environments.
-#[derive(Clone, Copy)]
-pub struct Goal<'a> {
-    pub entry: &'a Entry,
-    pub version: Option<&'a DesiredVersion>,
-    pub reach: Reach<'a>,
-    /// The entry's gates that are shut.
-    pub shut: &'a [Wait],
-    pub upkeep: Option<&'a UpkeepGoal>,
-}
-
-/// The platform version and the restart that an entry asks for.
-#[derive(Clone, Debug, Default)]
-pub struct UpkeepGoal {
-    pub platform: Option<DesiredPlatform>,
-    pub restart: Option<Restart>,
-}
-
-#[derive(Clone, Debug)]
-pub struct DesiredPlatform {
-    pub arn: PlatformArn,
-    /// Whether a newer version is to give way to it.
-    pub is_pinned: bool,
-}
-
-impl DesiredPlatform {
-    pub fn is_lacked_by(&self, env: &Environment) -> bool {
-        let is_off =
-            |own: PlatformArn| own != self.arn && (self.is_pinned || own.rank() < self.arn.rank());
-        env.platform_arn().is_some_and(is_off)
-    }
-}
-
-impl UpkeepGoal {
-    /// The first task that an environment lacks. New instances need no restart for a secret, but a
-    /// platform update waits for good health, and the secret may be the cure.
-    pub fn next(&self, env: &Environment, record: &EnvRecord) -> Option<Task> {
-        let restart = self.restart.clone().filter(|restart| record.upkeep.lacks(restart));
-        let platform = self.platform.as_ref().filter(|platform| platform.is_lacked_by(env));
-        let is_well = record.health.policy.accept.contains(&env.health);
-        match (restart, platform.zip(env.platform_arn())) {
-            (Some(restart), platform) if restart.is_asked || platform.is_none() || !is_well => {
-                Some(Task::Restart(restart))
-            }
-            (_, platform) => platform.map(|(to, from)| Task::Platform { from, to: to.arn.clone() }),
-        }
-    }
-}
-
-/// The changes that an environment may take. A living one may always take its rollbacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach<'a> {
-    All,
-    /// The version, and repairs of drift: for the side of a pair that is not being prepared.
-    Repairs,
-    /// The version only: for a hold, which leaves settings as they are.
-    Version,
-    Rollback,
-    /// The launch of a missing environment, with this CNAME prefix.
-    Launch(Option<&'a str>),
 }

@@ -2,8 +2,8 @@
 
 use super::wait::Wait;
 use crate::model::{
-    Alert, Change, Kind, Notice, Phase, RolloutEvent, SettingsRollout, SettingsUpdate, Subject,
-    Swap, Task, list,
+    Alert, Change, EnvName, Kind, Notice, Phase, RolloutEvent, SettingsRollout, SettingsUpdate,
+    StepBack, Subject, Task, list,
 };
 
 const REPLACED: &str = "A newer change followed before it was proven";
@@ -11,16 +11,17 @@ const REPLACED: &str = "A newer change followed before it was proven";
 /// A change, as the subject of a sentence.
 pub fn describe(change: &Change) -> String {
     match change {
-        Change::Deploy(to) if change.is_rollback() => {
+        Change::Deploy(to) if change.goes_back() => {
             format!("the rollback to {}", to.version.label)
         }
         Change::Deploy(deploy) => format!("the deploy of {}", deploy.version.label),
-        Change::Settings(update) if update.rollout.reverts => {
+        Change::Settings(update) if change.goes_back() => {
             format!("the rollback of {}", list(&update.rollout.options))
         }
         Change::Settings(update) => format!("the change of {}", list(&update.rollout.options)),
         Change::Launch { .. } => "the launch".into(),
         Change::Upkeep(upkeep) => describe_task(&upkeep.task),
+        Change::Swap(swap) => format!("the swap to {}", swap.to),
     }
 }
 
@@ -40,6 +41,18 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
     let subject = what[..1].to_uppercase() + &what[1..];
     let message = match (&phase, &change) {
         (Phase::Started, _) => format!("{subject} has started"),
+        (Phase::Replaced, _) => REPLACED.into(),
+        (Phase::Refused(why), Change::Swap(_)) => format!("Beanstalk refused the swap: {why}"),
+        (Phase::Overdue, Change::Swap(swap)) => {
+            format!("The swap was sent, but {} is not live", swap.to)
+        }
+        // The reason says which side is live.
+        (Phase::Failed(why), Change::Swap(_)) => why.clone(),
+        (Phase::Overtaken, Change::Swap(swap)) => {
+            format!("{} stopped being live before it was proven", swap.to)
+        }
+        (Phase::Unproven(why), Change::Swap(swap)) => format!("{} is live, but {why}", swap.to),
+        (Phase::Succeeded, Change::Swap(swap)) => format!("{} is live and healthy", swap.to),
         (Phase::Refused(why), _) if change.is_revert() => format!("{subject} did not start: {why}"),
         (Phase::Refused(why), _) => format!("Beanstalk refused {what}: {why}"),
         (Phase::Overdue, _) => format!(
@@ -54,14 +67,15 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
             };
             format!("{subject} failed: {}.{next}", why.trim_end_matches('.'))
         }
-        (Phase::Replaced, _) => REPLACED.into(),
         (Phase::Overtaken, _) => "Someone else's deploy followed before it was proven".into(),
         (Phase::Unproven(why), _) => format!("{subject} completed, but {why}"),
         (Phase::Succeeded, Change::Launch { .. }) => "The environment was launched".into(),
         (Phase::Succeeded, _) => format!("{subject} succeeded"),
     };
-    let refused = matches!(phase, Phase::Refused(_)) && !change.is_rollback();
-    let kind = if refused { Kind::ChangeRefused } else { kind(&phase, change.is_rollback()) };
+    let refused = matches!(phase, Phase::Refused(_))
+        && !change.goes_back()
+        && !matches!(change, Change::Swap(_));
+    let kind = if refused { Kind::ChangeRefused } else { kind(&phase, change.goes_back()) };
     about(&change, kind, message)
 }
 
@@ -81,26 +95,10 @@ pub fn about(change: &Change, kind: Kind, message: impl AsRef<str>) -> Notice {
         Change::Launch { update, .. } => {
             notice.change(Subject::Launch).cause(&update.rollout.cause)
         }
+        Change::Swap(swap) => {
+            Notice { label: swap.label.clone(), ..notice.change(Subject::Swap).cause(&swap.cause) }
+        }
     }
-}
-
-/// The notice of a swap's event. A failure's reason is the whole message.
-pub fn announce_swap(swap: &Swap, phase: Phase) -> Notice {
-    let to = &swap.to;
-    let message = match &phase {
-        Phase::Started => format!("The swap to {to} has started"),
-        Phase::Refused(why) => format!("Beanstalk refused the swap: {why}"),
-        Phase::Overdue => format!("The swap was sent, but {to} is not live"),
-        Phase::Failed(why) => why.clone(),
-        Phase::Replaced => REPLACED.into(),
-        Phase::Overtaken => format!("{to} stopped being live before it was proven"),
-        Phase::Unproven(why) => format!("{to} is live, but {why}"),
-        Phase::Succeeded => format!("{to} is live and healthy"),
-    };
-    let notice = Notice::new(kind(&phase, swap.back), message)
-        .change(Subject::Swap)
-        .origin(swap.origin.as_ref());
-    Notice { label: swap.label.clone(), ..notice.cause(&swap.cause) }
 }
 
 fn kind(phase: &Phase, is_rollback: bool) -> Kind {
@@ -112,6 +110,14 @@ fn kind(phase: &Phase, is_rollback: bool) -> Kind {
         _ => (Kind::RolloutFailed, Kind::RollbackFailed),
     };
     if is_rollback { back } else { forward }
+}
+
+/// The notice that a swap back is given up, since the `idle` side has this obstacle.
+pub fn no_swap_back(step: &StepBack, idle: &EnvName, obstacle: &str) -> Notice {
+    let notice =
+        Notice::new(Kind::RollbackFailed, format!("There is no swap back: {idle} {obstacle}"));
+    let origin = if let StepBack::Swap { origin, .. } = step { origin.as_ref() } else { None };
+    notice.change(Subject::Swap).cause(&step.cause()).origin(origin)
 }
 
 /// A sentence to append, naming the template revisions from before a change.

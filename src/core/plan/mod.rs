@@ -1,28 +1,34 @@
 //! The planner. Each decision is a pure function of what is desired, what was observed, what the
-//! ledger remembers, and the time.
+//! ledger remembers, and the time. It has three parts:
+//!
+//! ```text
+//! judge      events and health over time     ─▶ verdicts, evidence and any way back
+//! choose     files, uploads, evidence, holds ─▶ a goal for each environment, with the gates that are shut
+//! converge   one environment and its goal    ─▶ the next call, or none
+//! ```
 //!
 //! The planner cannot read. When it lacks a fact it returns a [`Need`]; the controller fetches that
 //! and asks again. So a reconcile reads only what its decision depends on.
 
 pub mod adoption;
-mod alarms;
 mod authors;
+mod choose;
 pub mod command;
+mod converge;
 mod entry;
 mod env;
+mod evidence;
 #[cfg(test)]
 mod fixture;
 pub mod foresight;
-pub mod gates;
-mod health;
+mod gates;
 mod input;
-mod limit;
+mod judge;
 mod messages;
 mod output;
 mod pair;
-mod permits;
 pub mod progress;
-mod promotion;
+mod releases;
 pub mod report;
 pub mod review;
 mod secrets;
@@ -30,14 +36,14 @@ mod settings;
 mod target;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 pub mod versions;
 mod wait;
 
-pub use env::{EVENT_LAG, record_answer};
-pub use input::{Need, PlanInput, Reads, Records, Revision};
+pub use evidence::may_open;
+pub use gates::is_application_suspended;
+pub use input::{Need, NoValues, PlanInput, Reads, Records, Revision};
+pub use judge::{EVENT_LAG, record_answer, record_swap_answer};
 pub use output::{Action, Plan};
-pub use pair::record_swap_answer;
 pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};
 pub use target::{Backlog, Target, by_age, by_urgency, involved, targets};
@@ -47,25 +53,14 @@ use self::{entry::EntryPlanner, env::EnvPlanner, input::Result};
 
 /// Plans one target: an entry of the manifest, or an environment that it does not name.
 pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
-    let synced = target.members.iter().map(|name| EnvPlanner::sync(input, name, target.entry));
-    let mut members = synced.collect::<Result<Vec<_>, _>>()?;
+    let judged = target.members.iter().map(|name| EnvPlanner::judged(input, name, target.entry));
+    let mut members = judged.collect::<Result<Vec<_>, _>>()?;
     let mut plan = Plan::new(&target.name);
     if let Some(entry) = target.entry {
-        let mut planner = EntryPlanner::new(input, &target.name, entry);
-        planner.adopt(&mut members)?;
-        planner.choose_version(&members)?;
-        planner.choose_upkeep(&mut members)?;
-        planner.check_gates(&members)?;
-        match members.as_mut_slice() {
-            [blue, green] => pair::plan_pair(&mut planner, [blue, green])?,
-            [member, ..] => planner.plan_single(member)?,
-            [] => {}
-        }
-        planner.note_approval(&members);
-        planner.finish(&mut plan);
+        EntryPlanner::new(input, &target.name, entry).plan(&mut members, &mut plan)?;
     }
     for mut member in members {
-        upkeep::note_currency(&mut member)?;
+        choose::note_currency(&mut member)?;
         member.finish(&mut plan)?;
     }
     let ids = target.members.iter().filter_map(|name| Some(&*input.envs.get(name)?.id));

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::wait::Wait;
 use crate::model::{
-    AppliedOption, Currency, Digest, EntryRecord, EnvName, EnvRecord, Label, Launch, Layer, Notice,
-    OptionKey, Task, Value,
+    AppliedOption, Currency, DesiredVersion, Digest, EntryRecord, EnvName, EnvRecord, Label,
+    Launch, Layer, Notice, OptionKey, ReleaseValues, Task, Value,
 };
 
 /// What to record and do for one target.
@@ -21,12 +21,14 @@ pub struct Plan {
     pub members: Vec<EnvPlan>,
     pub actions: Vec<Action>,
     pub notices: Vec<Notice>,
+    /// The values of settings that the records name for the first time. They must be saved first.
+    pub values: Vec<ReleaseValues>,
 }
 
 impl Plan {
     pub fn new(name: &EnvName) -> Self {
-        let (entry, waits, shut, members, actions, notices) = Default::default();
-        Self { name: name.clone(), entry, waits, shut, members, actions, notices }
+        let (entry, waits, shut, members, actions, notices, values) = Default::default();
+        Self { name: name.clone(), entry, waits, shut, members, actions, notices, values }
     }
 }
 
@@ -49,6 +51,10 @@ pub struct Output {
     pub is_gated: bool,
     /// Whether the settings that it holds have just failed their watch.
     pub has_bad_settings: bool,
+    /// The version that a deploy or a launch of ours has just put there.
+    pub deployed: Option<DesiredVersion>,
+    /// The values of the settings that it has just been found to have, or is being sent.
+    pub values: Option<ReleaseValues>,
     /// The upkeep that it lacks.
     pub task: Option<Task>,
     pub currency: Option<Currency>,
@@ -78,6 +84,8 @@ pub enum Action {
         id: String,
         changes: Layer,
         earlier: (Digest, Layer),
+        /// A version to deploy in the same call.
+        label: Option<Label>,
     },
     /// Puts each option back to its value in a saved file.
     Revert {

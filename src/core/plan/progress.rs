@@ -1,12 +1,14 @@
 //! How far a rollout has got, for the commands that follow one.
 
-use jiff::Timestamp;
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{report::EnvReport, wait::Wait};
 use crate::model::{
-    DesiredVersion, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason, Stamp,
-    Subject, Unhandled, UploadWait, VersionRecord, list, topic,
+    DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason,
+    Stamp, Subject, Unhandled, UploadWait, VersionRecord, list, topic,
 };
 
 /// How a rollout ended, from best to worst.
@@ -27,6 +29,8 @@ pub enum Stage {
     Open(String),
     /// It cannot start before this time, for these reasons.
     Gated(Timestamp, String),
+    /// The wait for an entry before it has run out.
+    TimedOut(String),
 }
 
 /// How one entry's rollout ended.
@@ -40,14 +44,42 @@ pub struct Verdict {
     pub timed_out: bool,
 }
 
-impl Verdict {
-    /// The verdict on an entry that waits for one of those that have `ended`, and not well.
-    pub fn behind(ended: &[Self], sources: &[EnvName], environment: EnvName) -> Option<Self> {
+impl Stage {
+    /// The end of an entry that waits for one of those that have `ended`, and not well.
+    pub fn behind(ended: &[Verdict], sources: &[EnvName]) -> Option<Self> {
         let is_stopped =
-            |it: &&Self| it.outcome != Ending::Fine && sources.contains(&it.environment);
+            |it: &&Verdict| it.outcome != Ending::Fine && sources.contains(&it.environment);
         let stopped = ended.iter().find(is_stopped)?;
         let message = format!("it did not get past {}", stopped.environment);
-        Some(Self { environment, message, ..*stopped })
+        Some(if stopped.timed_out {
+            Self::TimedOut(message)
+        } else {
+            Self::Ended(stopped.outcome, message)
+        })
+    }
+}
+
+impl Verdict {
+    /// The verdict, if the rollout has ended or cannot before the `deadline` of a wait of this length.
+    pub fn of(
+        environment: &EnvName,
+        stage: &Stage,
+        now: Timestamp,
+        deadline: Timestamp,
+        timeout: SignedDuration,
+    ) -> Option<Self> {
+        let (outcome, message, timed_out) = match stage {
+            Stage::Ended(outcome, message) => (*outcome, message.clone(), false),
+            Stage::Gated(opens, waiting) if *opens > deadline => {
+                (Ending::Waiting, waiting.clone(), false)
+            }
+            Stage::TimedOut(message) => (Ending::Failed, message.clone(), true),
+            _ if now > deadline => {
+                (Ending::Failed, format!("no verdict after {timeout:#}; the rollout goes on"), true)
+            }
+            Stage::Open(_) | Stage::Gated(..) => return None,
+        };
+        Some(Self { environment: environment.clone(), outcome, message, timed_out })
     }
 }
 
@@ -57,17 +89,40 @@ pub enum Followed {
     Hold(Hold),
     /// A rollback of settings, asked for at this time.
     Revert(Timestamp),
+    /// A hold on a whole release, asked for at this time. It is over when nothing is pending.
+    Release(Timestamp),
+}
+
+impl Followed {
+    /// When an operator asked for it.
+    pub fn asked_at(&self) -> Option<Timestamp> {
+        match self {
+            Self::Upload(..) => None,
+            Self::Hold(Hold { at, .. }) | Self::Revert(at) | Self::Release(at) => Some(*at),
+        }
+    }
+}
+
+/// What is known of the other entries that are being followed, and of uploads.
+pub struct Company<'a> {
+    pub observe_only: bool,
+    /// The uploads that are not versions yet.
+    pub uploads: &'a Unhandled,
+    pub ended: &'a [Verdict],
+    pub unended: &'a BTreeSet<EnvName>,
+    /// Whether a change of the files is followed, which a hold or a suspension keeps back.
+    pub is_of_files: bool,
 }
 
 /// What the ledger holds of one entry.
-pub struct Evidence {
+pub struct Trace {
     pub entry: EntryRecord,
     pub members: Vec<(EnvName, EnvRecord)>,
     /// What was published of it since the command began.
     pub history: Vec<Notice>,
 }
 
-impl Evidence {
+impl Trace {
     fn records(&self) -> impl Iterator<Item = &EnvRecord> {
         self.members.iter().map(|(_, record)| record)
     }
@@ -77,7 +132,7 @@ impl Evidence {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        self.entry.pair.swap.is_none() && self.records().all(|record| record.rollout.is_at_rest())
+        self.entry.pair.is_at_rest() && self.records().all(|record| record.rollout.is_at_rest())
     }
 
     /// The version that is being deployed or watched.
@@ -92,12 +147,14 @@ impl Evidence {
     pub fn of_version(&self, followed: &Followed, theirs: &VersionRecord) -> Stage {
         let label = match followed {
             Followed::Upload(label, _) | Followed::Hold(Hold { label, .. }) => label,
-            Followed::Revert(at) => return self.of_revert(*at),
+            Followed::Revert(at) | Followed::Release(at) => return self.of_revert(*at),
         };
         let (entry, desired) = (&self.entry, self.entry.version_to_run());
         // A swap back may end the watch of the same label on the other side, which is not its verdict.
         let is_swap_back = matches!(followed, Followed::Hold(Hold { side: Some(_), .. }));
-        let earlier = |notice: &&Notice| is_swap_back && notice.event != Kind::RolloutStarted;
+        let earlier = |notice: &&Notice| {
+            is_swap_back && !matches!(notice.event, Kind::RolloutStarted | Kind::RollbackStarted)
+        };
         let own = &self.history[self.history.iter().take_while(earlier).count()..];
         if let Some(ended) = self.ending(own, Some(label)) {
             return ended;
@@ -106,7 +163,7 @@ impl Evidence {
             rollout.deploying() == Some(label)
                 || (rollout.watch().is_some() && versions.runs(label))
         };
-        let is_swapping = entry.pair.swap.iter().any(|swap| swap.label.as_ref() == Some(label));
+        let is_swapping = entry.pair.swap().iter().any(|swap| swap.label.as_ref() == Some(label));
         if is_swapping || self.records().any(is_under_way) {
             return Stage::Open(String::new());
         }
@@ -118,7 +175,7 @@ impl Evidence {
             (Followed::Hold(hold), _) => {
                 (entry.hold.as_ref() == Some(hold), entry.hold.as_ref() != Some(hold))
             }
-            (Followed::Revert(_), _) | (_, None) => (false, false),
+            (Followed::Revert(_) | Followed::Release(_), _) | (_, None) => (false, false),
             (_, Some(Reason::Hold(_))) if !is_ours => return Stage::Ended(Ending::Failed, reasons),
             (Followed::Upload(_, ours), Some(Reason::Upload(at))) => {
                 (is_ours && at >= ours, !is_ours && at > ours)
@@ -130,7 +187,7 @@ impl Evidence {
         // A pin's failure from before the upload is only that the version was missing.
         let unheard = matches!((followed, reason), (Followed::Upload(..), Some(Reason::Pin)))
             && self.records().any(|record| record.reported.has(topic::VERSION));
-        let has_failed = self.records().any(|record| record.versions.bad.contains(label));
+        let has_failed = self.records().any(|record| record.evidence.bars_version(label));
         let blocked = waiting().any(|waiting| waiting.blocked)
             && self.records().all(|record| record.rollout.is_at_rest());
         if overtaken {
@@ -171,22 +228,41 @@ impl Evidence {
                 Stage::Ended(Ending::Superseded, "a newer request took its place".into())
             }
             None if self.is_at_rest() => {
-                Stage::Ended(Ending::Fine, "the change that was under way never arrived".into())
+                Stage::Ended(Ending::Fine, "the last change of settings is not in place".into())
             }
             _ if self.records().any(is_blocked) => Stage::Ended(Ending::Failed, reasons),
             _ => Stage::Open(reasons),
         }
     }
 
-    /// Whether the planner has anything left to do, whatever the change was. `label` is the first
-    /// version that was seen rolling out, and `uploads` are those that are not versions yet.
+    /// How far an entry with these `keys` has got, given the others that are followed with it. `label`
+    /// is the first version that was seen rolling out.
     pub fn of_entry(
         &self,
+        keys: Option<&Entry>,
         envs: &[&EnvReport],
-        observe_only: bool,
         label: Option<&Label>,
-        uploads: &Unhandled,
+        company: &Company,
     ) -> Stage {
+        let is_after = envs.iter().any(|env| env.waits_for(|it| matches!(it, Wait::After { .. })));
+        let earlier =
+            keys.and_then(|keys| keys.after.clone()).filter(|_| is_after && self.is_at_rest());
+        if let Some(stage) = Stage::behind(company.ended, earlier.as_slice()) {
+            return stage;
+        }
+        let mut sources = keys.iter().flat_map(|keys| keys.source.promoted_from());
+        match self.of_plan(envs, label, company) {
+            // A promotion may yet follow.
+            Stage::Ended(Ending::Fine, _) if sources.any(|it| company.unended.contains(it)) => {
+                Stage::Open(String::new())
+            }
+            stage => stage,
+        }
+    }
+
+    /// Whether the planner has anything left to do, whatever the change was.
+    fn of_plan(&self, envs: &[&EnvReport], label: Option<&Label>, company: &Company) -> Stage {
+        let Company { observe_only, uploads, .. } = *company;
         let is_bad = |ended: &Stage| !matches!(ended, Stage::Ended(Ending::Fine, _));
         let ending = |label| self.ending(&self.history, label);
         if let Some(ended) = ending(None).or(ending(label).filter(is_bad)) {
@@ -217,6 +293,9 @@ impl Evidence {
                 envs().flat_map(|env| &env.waiting).filter_map(|it| it.wait.opens()).max()
         {
             Stage::Gated(opens, text)
+        } else if company.is_of_files && envs().any(|env| env.waits_for(Wait::is_an_operators_stop))
+        {
+            Stage::Gated(Timestamp::MAX, text)
         } else if registering || envs().any(is_moving) {
             Stage::Open(text)
         } else if envs().any(|env| env.is_troubled() || env.pending) {
@@ -231,18 +310,22 @@ impl Evidence {
         let single = if let [(_, record)] = self.members.as_slice() { Some(record) } else { None };
         let mut serving =
             self.members.iter().filter(|(name, _)| !self.entry.is_idle(self.members.len(), name));
-        self.entry.has_met(desired, single)
+        self.entry.has_served(desired)
             && serving.any(|(_, record)| record.versions.runs(label))
-            && single.is_none_or(|env| !env.versions.redo && !env.versions.bad.contains(label))
+            && single.is_none_or(|env| env.evidence.of_version(label).is_none())
     }
 
     /// The published verdict on `label`, or any failure. For a pair only the swap is success.
     fn ending(&self, history: &[Notice], label: Option<&Label>) -> Option<Stage> {
         let about_it = |notice: &&Notice| label.is_none() || notice.label.as_ref() == label;
+        let is_by_hand = self.entry.hold.as_ref().is_some_and(|hold| hold.is_rollback);
         history.iter().filter(about_it).find_map(|notice| {
             let is_last_step = self.members.len() == 1 || notice.change == Some(Subject::Swap);
             let ending = match notice.event {
                 Kind::RolloutSucceeded if is_last_step && label.is_some() => Ending::Fine,
+                Kind::RollbackSucceeded if is_last_step && label.is_some() && is_by_hand => {
+                    Ending::Fine
+                }
                 Kind::RolloutSuperseded if label.is_some() => Ending::Superseded,
                 Kind::RolloutFailed | Kind::RolloutUnproven | Kind::RollbackFailed => {
                     Ending::Failed

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    command::OperatorCommand,
     foresight::Foresight,
     messages::describe_task,
     output::{Action, Edit, EnvPlan, Plan},
@@ -12,8 +14,9 @@ use super::{
     wait::{Wait, distinct},
 };
 use crate::model::{
-    App, Currency, Entry, EntryRecord, EnvName, Environment, Health, Label, Manifest, OptionKey,
-    OptionStatus, Status, Task, Value, list, options, topic,
+    App, Currency, Digest, Entry, EntryRecord, EnvName, Environment, Finding, Health, Label,
+    Manifest, OptionKey, OptionStatus, Release, ReleaseVerdict, Releases, Source, Status, Task,
+    Value, list, options, topic,
 };
 
 /// What must be said before a restart of an environment that has users.
@@ -82,6 +85,9 @@ pub struct EnvReport {
     pub notes: Vec<String>,
     /// The layer that each desired option comes from.
     pub origins: BTreeMap<String, String>,
+    /// Whether a hold keeps the manifest's `version` back.
+    #[serde(skip)]
+    pub is_pin_held_back: bool,
 }
 
 #[derive(Serialize)]
@@ -114,6 +120,41 @@ pub enum Verb {
     Add,
     Change,
     Remove,
+}
+
+/// One of an entry's releases, as `releases` shows it.
+#[derive(Serialize)]
+pub struct ReleaseReport {
+    pub number: u32,
+    pub version: Option<Label>,
+    pub platform: Option<String>,
+    /// An id that two releases share if they have the same settings.
+    pub settings: Option<Digest>,
+    pub verdict: ReleaseVerdict,
+    /// Whether users have it now.
+    pub current: bool,
+    pub time: Timestamp,
+    pub actor: String,
+    pub reason: Option<String>,
+}
+
+/// An entry's releases, newest first.
+pub fn release_reports(releases: &Releases) -> Vec<ReleaseReport> {
+    let report = |release: &Release| {
+        let Release { number, parts, verdict, time, author } = release.clone();
+        ReleaseReport {
+            number,
+            version: parts.version,
+            platform: parts.platform.map(|arn| arn.version().into()),
+            settings: parts.settings,
+            verdict,
+            current: releases.serving().is_some_and(|serving| serving.number == number),
+            time,
+            actor: author.actor,
+            reason: author.reason,
+        }
+    };
+    releases.newest_first().map(report).collect()
 }
 
 /// What a change of `retention` does to the next cleanup.
@@ -176,6 +217,35 @@ impl EnvReport {
         self.notes.extend(foresight.note);
     }
 
+    /// Whether the files ask for something that it lacks.
+    pub fn lacks_files(&self) -> bool {
+        self.managed && (self.pending || self.is_pin_held_back)
+    }
+
+    /// The approval that would let a change go that this report shows, if one is needed.
+    pub fn awaited_approval(&self) -> Option<OperatorCommand> {
+        let is_shown =
+            (self.wanted.is_some() && self.wanted != self.version && self.live != Some(false))
+                || !self.changes.is_empty()
+                || self.upkeep.is_some();
+        let gates = self.gates.iter().filter(|_| self.pending && is_shown);
+        self.waiting.iter().chain(gates).find_map(|reason| match &reason.wait {
+            Wait::Approval { label } => Some(OperatorCommand::Approve(label.clone())),
+            Wait::Unapproved { change: Some(id) } => {
+                Some(OperatorCommand::ApproveChange(id.clone()))
+            }
+            _ => None,
+        })
+    }
+
+    /// What happens to it next, or why nothing does, unless there is nothing to say.
+    pub fn outlook(&self) -> Option<String> {
+        let reasons = self.waiting.iter().filter(|reason| reason.wait != Wait::Idle);
+        let reasons = Vec::from_iter(reasons.map(|reason| reason.message.as_str())).join("; ");
+        let next = self.next.as_ref().map(|next| format!("next, {next}"));
+        next.or((!reasons.is_empty()).then_some(reasons))
+    }
+
     pub fn belongs_to(&self, name: &EnvName) -> bool {
         self.name == *name || self.pair.as_ref() == Some(name)
     }
@@ -198,14 +268,19 @@ pub fn env_report(
     let mut waits = if out.waits.contains(&Wait::Idle) { Vec::new() } else { plan.waits.clone() };
     waits.extend(out.waits.clone());
     // What is only planned is not under way.
-    waits.retain(|wait| next.is_none() || !matches!(wait, Wait::InFlight { .. }));
+    let is_planned =
+        next.is_some() || plan.actions.iter().any(|it| matches!(it, Action::Swap { .. }));
+    waits.retain(|wait| !is_planned || !matches!(wait, Wait::InFlight { .. }));
     let waits = distinct(waits);
     let versions = &record.versions;
     let lacks = match (&plan.entry, &pair) {
         (Some(entry), Some(_)) => entry.pair.aim.is_some(),
-        _ => desired
-            .iter()
-            .any(|new| versions.met.as_ref() != Some(new) && !versions.runs(&new.label)),
+        (Some(entry), None) => desired.iter().any(|new| {
+            !entry.has_served(new)
+                && !versions.runs(&new.label)
+                && record.evidence.of_version(&new.label) != Some(Finding::Withdrawn)
+        }),
+        (None, _) => false,
     };
     // The side of a pair that is at rest takes no changes, however it differs.
     let resting = live.is_some_and(|live| live || !lacks);
@@ -239,12 +314,17 @@ pub fn env_report(
             }
         }
     }
-    if let Some(EntryRecord { hold: Some(hold), desired: Some(desired), .. }) = &plan.entry
-        && hold.label != desired.label
-        && live != Some(false)
-    {
-        notes.push(format!("{} waits for `beanpole resume`", desired.label));
+    let behind_hold = plan.entry.as_ref().and_then(|entry| {
+        let desired = &entry.desired.as_ref()?.label;
+        let is_other =
+            entry.hold.as_ref().map_or(!versions.runs(desired), |it| it.label != *desired);
+        (entry.is_held() && is_other && live != Some(false)).then_some(desired)
+    });
+    if let Some(label) = behind_hold {
+        let command = if record.evidence.bars_version(label) { "retry" } else { "resume" };
+        notes.push(format!("{label} waits for `beanpole {command}`"));
     }
+    let is_pinned = entry.is_some_and(|entry| matches!(entry.source, Source::Pin(_)));
     if let (Some(prefix), Some(env), None) = (prefix, env, &pair)
         && env.cname.is_some()
         && !env.holds(prefix)
@@ -281,6 +361,7 @@ pub fn env_report(
         drift,
         overrides,
         notes,
+        is_pin_held_back: is_pinned && behind_hold.is_some(),
     }
 }
 
@@ -308,6 +389,9 @@ fn option_change(key: &OptionKey, edit: &Edit, detail: Detail) -> OptionChange {
 fn next(action: &Action, name: &EnvName) -> Option<String> {
     Some(match action {
         Action::Deploy { env, label, .. } if env == name => format!("deploy {label}"),
+        Action::Configure { env, label: Some(label), .. } if env == name => {
+            format!("change settings, and deploy {label}")
+        }
         Action::Configure { env, .. } if env == name => "change settings".into(),
         Action::Revert { env, .. } if env == name => "roll back settings".into(),
         Action::Upkeep { env, task, .. } if env == name => match task.platform() {

@@ -60,6 +60,11 @@ pub fn of_manifest(manifest: &Manifest, templates: &BTreeMap<TemplateRef, &Templ
         let excess = options::Size::of_layers(layers, manifest.entries.len()).err();
         let mut own = Findings { errors: Vec::from_iter(excess), warnings: Vec::new() };
         own.add_layer(&entry.settings);
+        if manifest.windows.iter().any(|shared| !shared.allows && !entry.windows.contains(shared)) {
+            let warning = "its own `windows` replace the manifest's, so the `deny` there does not \
+                           apply to it: repeat that in its own";
+            own.warnings.push(warning.into());
+        }
         findings.add(&format!("`{name}`"), own);
     }
     for name in &named {
@@ -105,7 +110,7 @@ pub fn of_template(
     let entries = manifest.iter().flat_map(|manifest| &manifest.entries);
     let unmoved =
         entries.filter(|(_, entry)| entry.templates.contains(name)).flat_map(|(own, entry)| {
-            let members = entry.pair.as_ref().map_or(std::slice::from_ref(own), |pair| pair);
+            let members = entry.members(own);
             members.iter().filter(move |member| match envs {
                 Some(envs) => envs
                     .get(*member)

@@ -5,7 +5,7 @@ use std::iter;
 
 use jiff::Timestamp;
 
-use super::{health::HealthAssessment, input::Records};
+use super::{input::Records, judge::HealthAssessment};
 use crate::model::{
     EVERY_TICK, Entry, EntryRecord, EnvName, Environment, Manifest, Stored, sha256,
 };
@@ -22,7 +22,7 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     fn of(name: &EnvName, entry: &'a Entry) -> Self {
-        let members = entry.pair.clone().map_or_else(|| vec![name.clone()], Vec::from);
+        let members = entry.members(name).to_vec();
         Self { name: name.clone(), entry: Some(entry), members, depth: 0 }
     }
 
@@ -82,7 +82,7 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
         for earlier in entry.after.iter().chain(entry.source.promoted_from()) {
             later.entry(earlier).or_default().push((name, entry, 0));
         }
-        let members = entry.pair.as_ref().map_or(std::slice::from_ref(name), |pair| pair);
+        let members = entry.members(name);
         managed.extend(members);
         if names.contains(name) || members.iter().any(|member| names.contains(member)) {
             queue.push((name, entry, 0));
@@ -156,7 +156,7 @@ pub fn by_urgency<'a>(
             || (!rollout.is_at_rest() && (is_ill || is_alarmed))
     };
     let is_asked = |entry: &Stored<EntryRecord>| {
-        entry.value.pair.swap.is_some() || (entry.value.is_held() && entry.value.due.is_some())
+        !entry.value.pair.is_at_rest() || (entry.value.is_held() && entry.value.due.is_some())
     };
     let is_pressing = |it: &Target| {
         it.members.iter().any(is_at_risk) || records.entries.get(&it.name).is_some_and(is_asked)

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{EVERY_TICK, EnvName, IN_TURN, Label, Waiting, printable};
+use crate::model::{EVERY_TICK, EnvName, Failure, IN_TURN, Label, Waiting, list, printable};
 
 /// A reason to leave something alone. Its JSON form is released, and its text below says what it means.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,6 +43,7 @@ pub enum Wait {
     VersionNotReady { label: Label },
     VersionFailed { label: Label },
     VersionDrift { label: Label },
+    VersionWithdrawn { label: Label },
     BehindSettings { label: Label },
     Unproven { source: EnvName },
     Soaking { source: EnvName, until: Timestamp },
@@ -56,6 +57,9 @@ pub enum Wait {
     NoProof { on: EnvName },
     SettingsFailed { error: String },
     RepairStopped,
+    SettingsWithdrawn,
+    FilesChanging { until: Timestamp },
+    HeldSettingsDue,
 
     NoRecommendation,
     PlatformRefused { why: String },
@@ -71,9 +75,19 @@ pub enum Wait {
     IdleNotReady { side: EnvName },
     IdleUnhealthy { side: EnvName },
     SwapFailed,
+    SwapWouldLose { options: Vec<String> },
 }
 
 impl Wait {
+    /// The wait of settings that have failed, or were rolled back by hand.
+    pub fn of_failure(failure: &Failure) -> Self {
+        if failure.is_withdrawn {
+            Self::SettingsWithdrawn
+        } else {
+            Self::SettingsFailed { error: failure.message.clone() }
+        }
+    }
+
     /// When to look again, for the waits that no event is sure to end.
     pub fn due(&self) -> Option<Timestamp> {
         match self {
@@ -83,12 +97,14 @@ impl Wait {
             | Self::VersionNotReady { .. }
             | Self::NewerUpload { .. }
             | Self::Firing { .. }
+            | Self::HeldSettingsDue
             | Self::AlarmsUnread => Some(EVERY_TICK),
             Self::Turn => Some(IN_TURN),
             Self::Frozen { until } | Self::Window { until } => *until,
             Self::Soaking { until, .. }
             | Self::NotReady { until }
             | Self::Draining { until }
+            | Self::FilesChanging { until }
             | Self::Rotating { until } => Some(*until),
             _ => None,
         }
@@ -111,6 +127,7 @@ impl Wait {
         use Wait::*;
         self.is_trouble()
             || matches!(self, Suspended | ObserveOnly | Terminated | VersionDrift { .. })
+            || matches!(self, VersionWithdrawn { .. } | SettingsWithdrawn)
     }
 
     /// Whether something is wrong.
@@ -121,8 +138,18 @@ impl Wait {
             || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. } | Failing { .. })
             || matches!(self, PlatformRefused { .. } | PlatformFailed { .. })
-            || matches!(self, RestartFailed | UpkeepStopped { .. })
+            || matches!(self, RestartFailed | UpkeepStopped { .. } | SwapWouldLose { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
+    }
+
+    /// Whether it keeps a change back because that, or an earlier one, did harm elsewhere.
+    pub fn is_stop(&self) -> bool {
+        matches!(self, Self::WaveStopped { .. } | Self::NoProof { .. })
+    }
+
+    /// Whether it keeps every change of the files back until a person ends it.
+    pub fn is_an_operators_stop(&self) -> bool {
+        matches!(self, Self::Held { .. } | Self::SettingsHeld | Self::Suspended)
     }
 
     /// Whether it is for Beanstalk to stop answering "Must be Ready".
@@ -214,6 +241,9 @@ impl fmt::Display for Wait {
             }
             Self::VersionNotReady { label } => write!(f, "version {label} is not ready yet"),
             Self::VersionFailed { label } => write!(f, "{label} failed here; {RETRY}"),
+            Self::VersionWithdrawn { label } => {
+                write!(f, "{label} was rolled back by hand; `beanpole retry` lets it go out again")
+            }
             Self::VersionDrift { label } => write!(f, "deployed from outside, in place of {label}"),
             Self::BehindSettings { label } => write!(f, "{label} waits behind the settings"),
             Self::Unproven { source } => write!(f, "{source} has not proven its version"),
@@ -224,13 +254,24 @@ impl fmt::Display for Wait {
             }
             Self::After { earlier } => write!(f, "the change must first succeed on {earlier}"),
             Self::Turn => f.write_str("the change waits its turn (`max_parallel`)"),
-            Self::WaveStopped { by } => write!(f, "the template change failed on {by}"),
+            Self::WaveStopped { by } => write!(
+                f,
+                "the template change failed on {by}, or was rolled back there; correct it, or \
+                 `beanpole retry {by}`"
+            ),
+            Self::FilesChanging { until } => {
+                write!(f, "a removal waits until {until:.0}, in case more files are on their way")
+            }
+            Self::HeldSettingsDue => f.write_str("it is yet to take the settings that are held"),
             Self::NoProof { on } => write!(
                 f,
                 "the template must first run well on {on}, where its last change did not; \
                  `beanpole retry {on}` lets it go on"
             ),
             Self::SettingsFailed { error } => write!(f, "{error} After a fix elsewhere, {RETRY}"),
+            Self::SettingsWithdrawn => f.write_str(
+                "its settings were rolled back by hand; `beanpole retry` lets them go out again",
+            ),
             Self::RepairStopped => write!(f, "repairs keep being undone; {RETRY}"),
             Self::NoRecommendation => {
                 f.write_str("no recommended version of its platform is known")
@@ -256,6 +297,12 @@ impl fmt::Display for Wait {
                 write!(f, "there is no swap until {side} is healthy and runs one version")
             }
             Self::SwapFailed => write!(f, "the swap failed; {RETRY}"),
+            Self::SwapWouldLose { options } => write!(
+                f,
+                "a swap would lose the live side's values of {}: put them in the files, or give \
+                 them up with `beanpole reload`",
+                list(options)
+            ),
         }
     }
 }

@@ -43,9 +43,12 @@ pub fn is_write(call: &Call) -> bool {
         && call.caller != "stage"
 }
 
-/// Whether it is a write that a user would notice. Saving earlier values is not.
+/// Whether it is a write that a user would notice. Saving the values of settings is not.
 fn is_change(call: &Call) -> bool {
-    is_write(call) && !call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/"))
+    let is_values = |key: &str| {
+        [".beanpole/settings/", ".beanpole/releases/"].iter().any(|it| key.starts_with(it))
+    };
+    is_write(call) && !call.param("Key").is_some_and(is_values)
 }
 
 fn describe(call: &Call) -> String {

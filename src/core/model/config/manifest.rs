@@ -36,6 +36,7 @@ pub(super) fn read(root: Node) -> Result<Manifest> {
         fields.read("windows", |it| shared.windows.read(it))?.unwrap_or_default();
 
     Ok(Manifest {
+        windows: shared.default_windows.clone(),
         max_parallel: fields.read("max_parallel", |it| it.number(1..=MAX_COUNT))?.unwrap_or(1),
         process: fields.flag("process")?.unwrap_or(false),
         suspend: fields.flag("suspend")?.unwrap_or(false),

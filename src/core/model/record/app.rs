@@ -29,8 +29,13 @@ pub struct AppRecord {
 impl Record for AppRecord {
     const KIND: &str = "APP";
 
-    /// Both fields only steered how a reconcile was scheduled. `pending` says all that is still owed.
-    const RETIRED: &[&str] = &["is_large", "resume"];
+    /// Drops two fields that only steered how a reconcile was scheduled. `pending` says all that is
+    /// still owed.
+    fn migrate(data: &mut serde_json::Value) {
+        if let Some(fields) = data.as_object_mut() {
+            fields.retain(|name, _| name != "is_large" && name != "resume");
+        }
+    }
 
     fn due(&self, _: &str, app: &str) -> Option<Due> {
         (self.pending.is_some() || !self.saved.etags.is_empty()).then(|| Due::Application {
@@ -48,7 +53,9 @@ pub struct AppCounters {
     pub uploads: u64,
     /// How many environments are taking a template change.
     pub taking: u64,
-    /// Each environment's marks: the template contents that failed there, its suspects and its proofs.
+    /// Rises whenever a turn is taken or given up.
+    pub turns: u64,
+    /// The index of the application's evidence: each environment's marks.
     pub stops: BTreeMap<EnvName, Vec<Digest>>,
     /// Rises whenever a stop is added.
     pub stopped: u64,

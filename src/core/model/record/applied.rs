@@ -9,6 +9,9 @@ use crate::model::Digest;
 pub struct LayerMark {
     pub digest: Digest,
     pub revision: String,
+    /// Its place in the entry's list of templates, if that was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<usize>,
 }
 
 /// One option: digests of what we asked for, and of what Beanstalk then held.
@@ -43,6 +46,11 @@ pub enum OptionStatus {
 }
 
 impl AppliedOption {
+    /// Whether the environment holds someone else's value in place of the desired one.
+    pub fn is_by_hand(&self) -> bool {
+        matches!(self.status, OptionStatus::Drifted(_) | OptionStatus::Override)
+    }
+
     /// Whether the value is ours, and so ours to remove.
     pub fn is_ours(&self) -> bool {
         use OptionStatus::*;

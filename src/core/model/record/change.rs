@@ -11,7 +11,7 @@ use super::{
     upkeep::{Task, Upkeep},
     version::Stamp,
 };
-use crate::model::{Digest, Label, OptionKey, Origin};
+use crate::model::{Digest, EnvName, Label, OptionKey, Origin};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
@@ -24,6 +24,7 @@ pub enum Change {
         update: SettingsUpdate,
     },
     Upkeep(Upkeep),
+    Swap(Swap),
 }
 
 impl Change {
@@ -32,15 +33,15 @@ impl Change {
         match self {
             Self::Deploy(deploy) => Some(&deploy.version.label),
             Self::Launch { version, .. } => version.as_ref().map(|version| &version.label),
-            Self::Settings(_) | Self::Upkeep(_) => None,
+            Self::Settings(_) | Self::Upkeep(_) | Self::Swap(_) => None,
         }
     }
 
     pub fn origin(&self) -> Option<&Origin> {
         match self {
-            Self::Deploy(Deploy { origin, .. }) | Self::Upkeep(Upkeep { origin, .. }) => {
-                origin.as_ref()
-            }
+            Self::Deploy(Deploy { origin, .. })
+            | Self::Upkeep(Upkeep { origin, .. })
+            | Self::Swap(Swap { origin, .. }) => origin.as_ref(),
             Self::Settings(update) | Self::Launch { update, .. } => update.rollout.origin.as_ref(),
         }
     }
@@ -49,6 +50,7 @@ impl Change {
         match self {
             Self::Deploy(deploy) => deploy.origin = Some(origin),
             Self::Upkeep(upkeep) => upkeep.origin = Some(origin),
+            Self::Swap(swap) => swap.origin = Some(origin),
             Self::Settings(update) | Self::Launch { update, .. } => {
                 update.rollout.origin = Some(origin)
             }
@@ -59,19 +61,30 @@ impl Change {
         matches!(self, Self::Launch { .. })
     }
 
+    pub fn purpose(&self) -> Purpose {
+        match self {
+            Self::Deploy(Deploy { purpose, .. }) | Self::Swap(Swap { purpose, .. }) => *purpose,
+            Self::Settings(update) if update.rollout.reverts => Purpose::Rollback,
+            Self::Settings(update) if update.rollout.is_by_hand => Purpose::RollbackByHand,
+            Self::Settings(update) if update.repair => Purpose::Repair,
+            Self::Upkeep(Upkeep { task: Task::PlatformRollback { .. }, .. }) => Purpose::Rollback,
+            Self::Upkeep(Upkeep { is_by_hand: true, .. }) => Purpose::RollbackByHand,
+            Self::Settings(_) | Self::Upkeep(_) | Self::Launch { .. } => Purpose::Release,
+        }
+    }
+
+    /// Whether it is a step of a way back, which is never blamed or taken back itself.
     pub fn is_rollback(&self) -> bool {
-        self.is_revert()
-            || matches!(self, Self::Deploy(Deploy { purpose: Purpose::Rollback, .. }))
-            || matches!(self.task(), Some(Task::PlatformRollback { .. }))
+        self.purpose() == Purpose::Rollback
+    }
+
+    /// Whether it is published as a rollback.
+    pub fn goes_back(&self) -> bool {
+        matches!(self.purpose(), Purpose::Rollback | Purpose::RollbackByHand)
     }
 
     pub fn task(&self) -> Option<&Task> {
         if let Self::Upkeep(upkeep) = self { Some(&upkeep.task) } else { None }
-    }
-
-    /// Whether it passes an approval, a freeze and a window: a rollback, or an operator's restart.
-    pub fn passes_gates(&self) -> bool {
-        self.is_rollback() || self.task().is_some_and(|task| !task.is_in_a_wave())
     }
 
     /// Whether it is a rollback of settings.
@@ -95,7 +108,24 @@ pub struct Deploy {
 pub enum Purpose {
     Release,
     Repair,
+    /// A step of the way back from a failure.
     Rollback,
+    /// An earlier release that an operator has asked for. It is judged as a release is.
+    RollbackByHand,
+}
+
+/// A swap of a pair's CNAMEs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Swap {
+    /// The side that it makes live, and the version that runs there.
+    pub to: EnvName,
+    pub label: Option<Label>,
+    pub purpose: Purpose,
+    pub cause: String,
+    pub origin: Option<Origin>,
+    /// Whether it takes a turn in a wave.
+    #[serde(default)]
+    pub slot: bool,
 }
 
 /// A version that should run. The same label for a new reason is desired anew.
@@ -113,7 +143,7 @@ pub enum Reason {
     /// From these entries.
     Promotion(String),
     Hold(Timestamp),
-    /// The idle side of a pair runs what the live side does, to take a settings change.
+    /// It is the version of the release that serves.
     Mirror,
 }
 
@@ -149,6 +179,9 @@ pub struct SettingsUpdate {
     /// How to put it back, once it has been applied.
     #[serde(default)]
     pub undo: Option<Box<Undo>>,
+    /// The id of the settings that it leads to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Digest>,
 }
 
 /// What is needed to report a settings change, and to stop its wave.
@@ -170,6 +203,12 @@ pub struct SettingsRollout {
     /// Whether it puts an earlier change back.
     #[serde(default)]
     pub reverts: bool,
+    /// Whether it is part of an earlier release that an operator has asked for.
+    #[serde(default)]
+    pub is_by_hand: bool,
+    /// Whether it was asked for along with a version, and so goes back if that fails.
+    #[serde(default)]
+    pub is_with_version: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
 }

@@ -1,4 +1,4 @@
-//! What is remembered of a manifest's entry: its desired version, and what operators asked of it.
+//! What is remembered of a manifest's entry: its releases, and what operators asked of it.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     change::{DesiredVersion, Reason},
-    environment::EnvRecord,
-    rollout::Rebuffs,
+    migration,
+    pair::Pair,
+    release::Releases,
     stored::{Due, Freeze, Record, Waiting},
     upkeep::Rotations,
 };
-use crate::model::{App, Author, Digest, EnvName, Label, Origin, PlatformArn, Reported, Written};
+use crate::model::{App, Author, Digest, EnvName, Label, PlatformArn, Reported, Written};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +22,11 @@ pub struct EntryRecord {
     pub rule: String,
     #[serde(rename = "wish")]
     pub desired: Option<DesiredVersion>,
+    /// The request that was last answered. While it is still what is asked, no release follows.
+    pub served: Request,
+    /// The version that beanpole left its users with. Another one after that is drift.
+    pub expected: Option<Label>,
+    pub releases: Releases,
     /// The count of uploads when `follow` last searched them.
     pub scanned: Option<u64>,
     /// What all the sources of a promotion have proven, oldest first.
@@ -57,6 +63,9 @@ pub struct EntryRecord {
     /// When it was first seen, if it then ran a version of another stack's.
     pub inherited: Option<Timestamp>,
     pub suspended: bool,
+    /// When an operator suspended it, if that was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended_at: Option<Timestamp>,
     pub pair: Pair,
     pub waiting: Option<Waiting>,
     pub due: Option<Timestamp>,
@@ -67,22 +76,36 @@ pub struct EntryRecord {
 impl Record for EntryRecord {
     const KIND: &str = "COURSE";
 
+    fn migrate(data: &mut serde_json::Value) {
+        migration::entry(data);
+    }
+
     fn due(&self, app: &str, id: &str) -> Option<Due> {
         Some(Due::Environment { app: App::known(app), name: EnvName::known(id), at: self.due? })
     }
 }
 
 impl EntryRecord {
-    /// What outlives the entry, in case it comes back: an operator's commands, and a swap's state.
+    /// What outlives the entry, in case it comes back: an operator's commands, its releases, and a
+    /// swap's state.
     pub fn let_go(&self) -> Option<Self> {
-        let Self { hold, settings_hold, suspended, freeze, pair, .. } = self.clone();
-        Some(Self { hold, settings_hold, suspended, freeze, pair, ..Self::default() })
-            .filter(|kept| *kept != Self::default())
+        let Self { hold, settings_hold, suspended, suspended_at, freeze, pair, releases, .. } =
+            self.clone();
+        let mut kept = Self { hold, settings_hold, suspended, suspended_at, ..Self::default() };
+        (kept.freeze, kept.pair, kept.releases) = (freeze, pair, releases);
+        // A swap by hand stands until the request changes.
+        if kept.pair.live.is_some() {
+            kept.served = self.served.clone();
+        }
+        (kept != Self::default()).then_some(kept)
     }
 
-    /// Ends its holds, and an operator's suspension or freeze.
-    pub fn release(&mut self) {
-        (self.suspended, self.freeze, self.hold, self.settings_hold) = Default::default();
+    pub fn end_holds(&mut self) {
+        (self.hold, self.settings_hold) = (None, None);
+    }
+
+    pub fn end_suspension(&mut self) {
+        (self.suspended, self.suspended_at) = (false, None);
     }
 
     /// Approves the change with this id, or none.
@@ -102,9 +125,17 @@ impl EntryRecord {
             holds.max_by_key(|hold| hold.at).map(|it| Hold { side: it.side.filter(is_side), ..it });
         self.settings_hold = self.settings_hold.max(former.settings_hold);
         self.suspended |= former.suspended;
+        self.suspended_at = self.suspended_at.max(former.suspended_at);
         self.freeze = Freeze::longest([self.freeze, former.freeze]);
         if former.pair.live.as_ref().is_some_and(is_side) {
             self.pair = former.pair.clone();
+        }
+        if self.served == Request::default() {
+            self.served = former.served.clone();
+            self.expected = former.expected.clone();
+        }
+        if self.releases.newest().map(|it| it.time) < former.releases.newest().map(|it| it.time) {
+            self.releases = former.releases.clone();
         }
     }
 
@@ -113,10 +144,15 @@ impl EntryRecord {
         sides > 1 && self.pair.live.as_ref() != Some(name)
     }
 
-    /// Whether a desired version has been met: by the pair, or else by the one environment.
-    pub fn has_met(&self, desired: &DesiredVersion, single: Option<&EnvRecord>) -> bool {
-        let served = self.pair.served.as_ref().and_then(|served| served.version.as_ref());
-        single.map_or(served, |record| record.versions.met.as_ref()) == Some(desired)
+    /// Whether a request for a version has been answered.
+    pub fn has_served(&self, desired: &DesiredVersion) -> bool {
+        self.served.version.as_ref() == Some(desired)
+    }
+
+    /// Notes that its users have the version that was asked for.
+    pub fn serve(&mut self, desired: &DesiredVersion) {
+        self.served.version = Some(desired.clone());
+        self.expected = Some(desired.label.clone());
     }
 
     /// The version to run: an operator's hold beats the manifest.
@@ -129,7 +165,7 @@ impl EntryRecord {
     }
 }
 
-/// An operator's request to run a version, whatever the manifest says.
+/// An operator's request to run a release, whatever the manifest says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub label: Label,
@@ -138,74 +174,53 @@ pub struct Hold {
     pub side: Option<EnvName>,
     /// What rollbacks in a row have moved away from.
     pub left: Vec<Label>,
+    #[serde(default)]
+    pub settings: HeldSettings,
+    /// The platform version to go to. Without one, the platform stays as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<PlatformArn>,
+    #[serde(default)]
+    pub is_rollback: bool,
+    /// Whether the version goes before the settings, if they cannot go in one call.
+    #[serde(default)]
+    pub is_version_first: bool,
 }
 
-/// The state of a blue/green pair.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Pair {
-    /// Who was last seen holding the prefix.
-    pub live: Option<EnvName>,
-    /// What was live before that.
-    pub previous: Option<Label>,
-    /// Every version that a swap has moved away from, newest first.
-    pub once_live: Vec<Label>,
-    /// The idle side has changed since it was live, so a swap would not go back.
-    pub idle_changed: bool,
-    /// The desired state that was last met. While it is still desired, nothing is swapped.
-    pub served: Option<Served>,
-    /// The desired state that the idle side is taking.
-    pub aim: Option<Served>,
-    /// A swap was refused or had no effect. None is sent until a new `aim` or `beanpole retry`.
-    pub failed: bool,
-    pub swap: Option<Swap>,
-    /// The id of the last accepted swap, whose events must not be taken for the next one's.
-    pub last_request: Option<String>,
-    pub rebuffs: Option<Rebuffs>,
-}
-
-impl Pair {
-    /// Whether the CNAMEs may change at any moment.
-    pub fn is_swapping(&self) -> bool {
-        let stage = self.swap.as_ref().map(|swap| &swap.stage);
-        matches!(stage, Some(SwapStage::Intended { .. } | SwapStage::Accepted))
+impl Hold {
+    /// A hold on the release that runs, with this version.
+    pub fn new(label: Label, at: Timestamp) -> Self {
+        Self {
+            label,
+            at,
+            side: None,
+            left: Vec::new(),
+            settings: HeldSettings::Current,
+            platform: None,
+            is_rollback: false,
+            is_version_first: false,
+        }
     }
 }
 
-/// A pair's desired state: a version, a digest of the settings, and its upkeep.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Served {
+/// The settings of a release that an operator holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum HeldSettings {
+    /// Those that its users have now.
+    #[default]
+    Current,
+    /// Those that the files ask for. The next plan saves them, so that no later edit counts.
+    Desired,
+    /// Those with this id.
+    Saved(Digest),
+}
+
+/// What an entry asks for: a version, a digest of the settings, and its upkeep.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
     pub version: Option<DesiredVersion>,
     pub settings: Option<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub platform: Option<PlatformArn>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart: Option<Timestamp>,
-}
-
-/// A swap of a pair's CNAMEs, from its intent to the end of its watch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Swap {
-    pub to: EnvName,
-    pub label: Option<Label>,
-    pub serves: Served,
-    pub back: bool,
-    pub cause: String,
-    pub at: Timestamp,
-    pub stage: SwapStage,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<Origin>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum SwapStage {
-    Intended {
-        until: Timestamp,
-    },
-    Accepted,
-    Watching {
-        until: Timestamp,
-    },
-    /// The new side failed its watch, and the swap back is yet to be sent.
-    Unhealthy,
 }

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     change::DesiredVersion,
+    evidence::{Finding, Findings, Part},
     health::HealthRecord,
+    migration,
     rollout::Rollout,
     settings::{Repairs, SettingsRecord},
-    stored::{Due, Record, Waiting, push_newest},
-    upkeep::UpkeepRecord,
+    stored::{Due, Record, Waiting},
+    upkeep::{Task, UpkeepRecord},
 };
 use crate::model::{App, Digest, EnvName, Label, Origin, Reported};
-
-const MAX_BAD: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +28,7 @@ pub struct EnvRecord {
     pub health: HealthRecord,
     #[serde(flatten)]
     pub rollout: Rollout,
+    pub evidence: Findings,
     pub settings: SettingsRecord,
     #[serde(skip_serializing_if = "UpkeepRecord::is_blank")]
     pub upkeep: UpkeepRecord,
@@ -45,6 +46,10 @@ pub struct EnvRecord {
 impl Record for EnvRecord {
     const KIND: &str = "ENV";
 
+    fn migrate(data: &mut serde_json::Value) {
+        migration::environment(data);
+    }
+
     fn due(&self, app: &str, id: &str) -> Option<Due> {
         Some(Due::Environment { app: App::known(app), name: EnvName::known(id), at: self.due? })
     }
@@ -53,7 +58,7 @@ impl Record for EnvRecord {
 impl EnvRecord {
     /// What the other environments must know of this one's part in any wave.
     pub fn marks(&self) -> Vec<Digest> {
-        self.settings.marks().into_iter().chain(self.upkeep.marks()).collect()
+        self.evidence.marks().chain(self.upkeep.marks()).collect()
     }
 
     /// Every version that its instances may run.
@@ -62,15 +67,31 @@ impl EnvRecord {
         running.iter().chain(moving_to).chain(self.rollout.deploying()).chain(mixed)
     }
 
-    /// Whether the desired version asks for a deploy, were nothing in its way.
-    pub fn lacks(&self, desired: &DesiredVersion) -> bool {
-        let versions = &self.versions;
-        // After a failure the label says nothing about what the instances run.
-        let mended = self.rollout.pending_rollback().is_some_and(|back| back.to == desired.label);
-        let unsound = !versions.mixed.is_empty() && !versions.bad.is_empty() && !mended;
-        !versions.runs(&desired.label)
-            || versions.redo
-            || (unsound && versions.met.as_ref() != Some(desired))
+    /// Whether it runs a version that has failed here.
+    pub fn is_on_bad(&self) -> bool {
+        self.versions.running.as_ref().is_some_and(|label| self.evidence.bars_version(label))
+    }
+
+    /// The versions that ran well here and may run again, newest first.
+    pub fn good_versions(&self) -> impl Iterator<Item = &Label> {
+        self.versions.good.iter().filter(|good| !self.evidence.bars_version(good))
+    }
+
+    /// Keeps a version that did harm from being tried here again until someone asks.
+    pub fn fail_version(&mut self, label: &Label) {
+        self.versions.good.retain(|good| good != label);
+        self.evidence.note(Part::Version(label.clone()), Finding::Failed);
+    }
+
+    /// Keeps a task from being tried again here, or anywhere else, until someone asks.
+    pub fn fail_task(&mut self, task: &Task) {
+        match task {
+            Task::Platform { to, .. } => {
+                self.evidence.note(Part::Platform(to.clone()), Finding::Failed)
+            }
+            Task::Restart(restart) => self.upkeep.failed_restart = Some(restart.clone()),
+            Task::PlatformRollback { .. } => {}
+        }
     }
 }
 
@@ -89,6 +110,8 @@ pub struct Identity {
     pub idle_since: Option<Timestamp>,
     /// The entry that it last belonged to.
     pub entry: Option<EnvName>,
+    /// Whether it has been out of the manifest since that entry was last planned.
+    pub is_let_go: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,52 +120,30 @@ pub struct Retired {
     pub at: Timestamp,
 }
 
-/// The versions that an environment runs, has run, and has failed to run.
+/// The versions that an environment runs, and has run well.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EnvVersions {
     /// The label last seen while Ready, and since when.
     pub running: Option<Label>,
     pub since: Timestamp,
+    /// Whether someone else put that version there, so that it had no watch.
+    pub is_unwatched: bool,
     /// Another label seen during an update that is not ours.
     pub moving_to: Option<Label>,
     /// The versions that ran well here, newest first.
     pub good: Vec<Label>,
     /// Versions that a failed deploy may have left on instances.
     pub mixed: BTreeSet<Label>,
-    /// Versions that failed here, oldest first.
-    pub bad: Vec<Label>,
-    /// The desired version that was last met. Another version after that is drift.
-    #[serde(rename = "done")]
-    pub met: Option<DesiredVersion>,
-    /// Whether someone asked for a deploy, even of the label that is running.
-    pub redo: bool,
+    /// The request that it last answered, as formats 1 and 2 stored it. Its first plan moves that to
+    /// the entry's record.
+    #[serde(rename = "done", skip_serializing_if = "Option::is_none")]
+    pub unmigrated: Option<DesiredVersion>,
     pub repairs: Repairs,
 }
 
 impl EnvVersions {
     pub fn runs(&self, label: &Label) -> bool {
         self.running.as_ref() == Some(label)
-    }
-
-    /// Whether it runs a version that has failed here.
-    pub fn is_on_bad(&self) -> bool {
-        self.running.as_ref().is_some_and(|label| self.bad.contains(label))
-    }
-
-    /// Keeps the version from being tried here again until someone asks.
-    pub fn mark_bad(&mut self, label: &Label) {
-        self.good.retain(|good| good != label);
-        self.refuse(label);
-    }
-
-    /// As `mark_bad`, for a version that never reached an instance and so stays good if it was.
-    pub fn refuse(&mut self, label: &Label) {
-        push_newest(&mut self.bad, label.clone(), MAX_BAD);
-    }
-
-    /// The newest good version other than `label`.
-    pub fn good_before(&self, label: Option<&Label>) -> Option<&Label> {
-        self.good.iter().find(|good| Some(*good) != label && !self.bad.contains(good))
     }
 }

@@ -6,10 +6,13 @@ mod applied;
 mod change;
 mod entry;
 mod environment;
+mod evidence;
 mod fault;
 mod files;
 mod health;
-mod pending;
+mod migration;
+mod pair;
+mod release;
 mod rollout;
 mod settings;
 mod stored;
@@ -17,9 +20,8 @@ mod undo;
 mod upkeep;
 mod upload;
 mod version;
+mod way_back;
 
-pub use {app::*, applied::*, change::*, entry::*, environment::*, health::*, rollout::*};
-pub use {
-    fault::*, files::*, pending::*, settings::*, stored::*, undo::*, upkeep::*, upload::*,
-    version::*,
-};
+pub use {app::*, applied::*, change::*, entry::*, environment::*, evidence::*, fault::*};
+pub use {files::*, health::*, pair::*, release::*, rollout::*, settings::*, stored::*};
+pub use {undo::*, upkeep::*, upload::*, version::*, way_back::*};

@@ -1,11 +1,11 @@
-//! An environment's rollout: the one life cycle that every kind of change goes through.
+//! A rollout: the one life cycle that every kind of change goes through, a pair's swap included.
 //!
 //! ```text
 //!        intend             accept              complete           end_watch
 //! at rest ───▶ intended ──────────▶ accepted ───────────▶ watched ───────────▶ at rest
 //!              │ withdraw, refuse   │ fail                │ fail_watch
 //!              ▼                    ▼                     ▼
-//!           at rest          at rest, or with a rollback pending, which is intended in turn
+//!           at rest          at rest, or with a way back, whose steps are intended in turn
 //! ```
 //!
 //! A change may be intended while an earlier one is watched, and then inherits its baseline.
@@ -14,13 +14,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    change::{Change, Deploy, SettingsRollout, SettingsUpdate},
-    pending::{Baseline, PendingPlatform, PendingRevert, PendingRollback},
+    change::{Change, Deploy, SettingsRollout, SettingsUpdate, Swap},
     upkeep::{Task, Upkeep},
+    way_back::{Baseline, StepBack, WayBack},
 };
-use crate::model::{LASTING, Label, RollbackPolicy};
+use crate::model::{LASTING, Label, Origin, RollbackPolicy};
 
-/// The operation under way, the watch and the pending rollback. They change only through the
+/// The operation under way, the watch and the way back. They change only through the
 /// transitions below, which return any event that they cause.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,14 +29,14 @@ pub struct Rollout {
     /// Beanstalk's id for the last operation, whose events must not be taken for the next one's.
     last_request: Option<String>,
     watch: Option<Watch>,
-    #[serde(rename = "owed")]
-    rollback: Option<PendingRollback>,
-    revert: Option<PendingRevert>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    platform_rollback: Option<PendingPlatform>,
+    way_back: Option<WayBack>,
     rebuffs: Option<Rebuffs>,
     /// Since when no call for it has been answered.
     unanswered: Option<Timestamp>,
+    /// Whether it holds a turn in a wave for its pair's swap.
+    pub has_swap_turn: bool,
+    /// Whether Beanstalk has refused a version and settings in one call.
+    pub needs_two_calls: bool,
 }
 
 /// A change, and the point that it has reached.
@@ -69,21 +69,26 @@ impl Rollout {
         self.watch.as_ref()
     }
 
-    pub fn pending_rollback(&self) -> Option<&PendingRollback> {
-        self.rollback.as_ref()
+    /// The steps of the way back that are yet to be sent, in order.
+    pub fn steps_back(&self) -> &[StepBack] {
+        self.way_back.as_ref().map_or(&[], |way_back| &way_back.steps)
     }
 
-    pub fn pending_revert(&self) -> Option<&PendingRevert> {
-        self.revert.as_ref()
+    /// The version that the way back leads to, if that is yet to be sent.
+    pub fn version_back(&self) -> Option<&Label> {
+        self.steps_back().iter().find_map(|step| match step {
+            StepBack::Version { to, .. } => Some(to),
+            _ => None,
+        })
     }
 
-    pub fn pending_platform(&self) -> Option<&PendingPlatform> {
-        self.platform_rollback.as_ref()
+    pub fn owes_settings(&self) -> bool {
+        self.steps_back().iter().any(StepBack::is_settings)
     }
 
-    /// Whether a rollback of any kind is yet to be sent.
+    /// Whether a step back of any kind is yet to be sent.
     pub fn owes(&self) -> bool {
-        self.rollback.is_some() || self.revert.is_some() || self.platform_rollback.is_some()
+        self.way_back.is_some()
     }
 
     pub fn rebuffs(&self) -> Option<Rebuffs> {
@@ -105,7 +110,8 @@ impl Rollout {
 
     /// Whether it counts against `max_parallel`.
     pub fn is_taking(&self) -> bool {
-        matches!(&self.op, Some(Operation { change: Change::Settings(new), .. }) if new.rollout.slot)
+        self.has_swap_turn
+            || matches!(&self.op, Some(Operation { change: Change::Settings(new), .. }) if new.rollout.slot)
             || self.watch.iter().flat_map(|watch| &watch.settings).any(|settings| settings.slot)
             || self.tasks().any(Task::is_in_a_wave)
     }
@@ -119,9 +125,7 @@ impl Rollout {
     /// Records the intent to call Beanstalk before `until`. A change that follows an unproven or
     /// failed one is judged from before that one.
     pub fn intend(&mut self, change: Change, at: Timestamp, until: Timestamp, unhealthy: bool) {
-        let earlier = self.rollback.as_ref().map(|rollback| rollback.before);
-        let earlier = earlier.or(self.revert.as_ref().map(|revert| revert.before));
-        let earlier = earlier.or(self.platform_rollback.as_ref().map(|rollback| rollback.before));
+        let earlier = self.way_back.as_ref().map(|way_back| way_back.before);
         let before = match (earlier.or(self.watch.as_ref().map(|watch| watch.before)), unhealthy) {
             (None, false) => Baseline::Healthy,
             (None, true) => Baseline::Unhealthy,
@@ -129,7 +133,20 @@ impl Rollout {
             (Some(earlier), _) => earlier,
         };
         let call = Call::Intended { until };
-        self.op = Some(Operation { change, at, call, before, overdue: false });
+        self.op = Some(Operation { change, along: None, at, call, before, overdue: false });
+    }
+
+    /// Has the deploy that is intended carry these settings too.
+    pub fn send_along(&mut self, update: SettingsUpdate) {
+        self.op.iter_mut().for_each(|op| op.along = Some(Change::Settings(update.clone()).into()));
+    }
+
+    /// Says who is behind the operation, and which release it leads to.
+    pub fn set_origin(&mut self, origin: &Origin) {
+        if let Some(op) = &mut self.op {
+            op.change.set_origin(origin.clone());
+            op.along.iter_mut().for_each(|along| along.set_origin(origin.clone()));
+        }
     }
 
     /// Keeps an intent whose reply was lost, for as long as its call might still arrive.
@@ -142,7 +159,7 @@ impl Rollout {
     pub fn withdraw(&mut self) {
         // A rollback that was asked for meanwhile would take back the change before this one.
         if let Some(Change::Settings(update)) = self.op.take().map(|op| op.change) {
-            self.revert.take_if(|_| !update.rollout.reverts);
+            self.give_up(|step| step.is_settings() && !update.rollout.reverts);
         }
     }
 
@@ -164,7 +181,7 @@ impl Rollout {
     }
 
     /// Notes that the bad health before a change was only passing.
-    pub fn acquit(&mut self) {
+    pub fn clear_baseline(&mut self) {
         let of_watch = self.watch.iter_mut().map(|watch| &mut watch.before);
         let baselines = self.op.iter_mut().map(|op| &mut op.before).chain(of_watch);
         for before in baselines.filter(|before| **before == Baseline::Unhealthy) {
@@ -175,34 +192,51 @@ impl Rollout {
     /// Drops an intent that Beanstalk refused. A refused rollback is not tried again.
     pub fn refuse(&mut self, why: String) -> Option<RolloutEvent> {
         let change = self.op.take()?.change;
-        self.rollback.take_if(|_| change.is_rollback() && change.label().is_some());
-        self.platform_rollback.take_if(|_| change.task().is_some());
-        self.revert.take_if(|_| matches!(change, Change::Settings(_)));
+        match &change {
+            Change::Deploy(_) if change.is_rollback() => self.give_up(StepBack::is_version),
+            Change::Upkeep(_) => self.give_up(StepBack::is_platform),
+            Change::Settings(_) => self.give_up(StepBack::is_settings),
+            Change::Swap(_) => self.give_up(StepBack::is_swap),
+            Change::Deploy(_) | Change::Launch { .. } => {}
+        }
         Some((change, Phase::Refused(why)))
     }
 
-    /// Notes that Beanstalk took the call. A deploy ends the watch on the one before it, and does
-    /// the job of any pending rollback.
+    /// Notes that Beanstalk took the call. A change ends the watch on an earlier one that it
+    /// replaces, and does the job of any step back of its kind.
     pub fn accept(&mut self, request: Option<String>) -> Vec<RolloutEvent> {
         self.unanswered = None;
         let Some(op) = &mut self.op else { return Vec::new() };
         (op.call, self.rebuffs) = (Call::Accepted { request }, None);
         let mut events = Vec::new();
-        if let Change::Deploy(_) = op.change {
-            self.rollback = None;
-            let earlier = self.watch.as_mut().and_then(|watch| watch.deploy.take());
-            events.extend(earlier.map(|deploy| (Change::Deploy(deploy), Phase::Replaced)));
+        for change in Vec::from_iter(op.changes().cloned()) {
+            events.extend(self.make_room(&change).map(|earlier| (earlier, Phase::Replaced)));
+            events.push((change, Phase::Started));
         }
-        if let Change::Settings(update) = &op.change
-            && update.rollout.reverts
-        {
-            self.revert.take_if(|_| !update.partial);
-            let earlier = self.watch.as_mut().and_then(|watch| watch.settings.take());
-            events.extend(earlier.map(|settings| (settings.into(), Phase::Replaced)));
-        }
-        self.platform_rollback.take_if(|_| op.change.task().is_some());
-        events.push((op.change.clone(), Phase::Started));
         events
+    }
+
+    /// Drops what a change that has started makes pointless, and returns any watched change.
+    fn make_room(&mut self, change: &Change) -> Option<Change> {
+        match change {
+            Change::Deploy(_) => {
+                self.give_up(StepBack::is_version);
+                self.watch.as_mut()?.deploy.take().map(Change::Deploy)
+            }
+            Change::Settings(update) if update.rollout.reverts => {
+                self.give_up(|step| step.is_settings() && !update.partial);
+                self.watch.as_mut()?.settings.take().map(Change::from)
+            }
+            Change::Upkeep(_) => {
+                self.give_up(StepBack::is_platform);
+                None
+            }
+            Change::Swap(_) => {
+                self.give_up(StepBack::is_swap);
+                self.watch.take()?.swap.map(Change::Swap)
+            }
+            Change::Settings(_) | Change::Launch { .. } => None,
+        }
     }
 
     /// Notes which request the operation was judged by.
@@ -219,29 +253,21 @@ impl Rollout {
 
     /// Ends the operation well, and watches health until `until`. A launch gets no watch.
     pub fn complete(&mut self, until: Timestamp) -> Option<RolloutEvent> {
-        let Operation { change, before, .. } = self.op.take()?;
-        let blank = Watch { until, before, deploy: None, settings: None, upkeep: None };
-        let (mut watch, mut replaced) =
-            (Watch { until, before, ..self.watch.take().unwrap_or(blank) }, None);
-        match change {
-            Change::Launch { .. } => return Some((change, Phase::Succeeded)),
-            Change::Deploy(deploy) => watch.deploy = Some(deploy),
-            Change::Upkeep(upkeep) => watch.upkeep = Some(upkeep),
-            Change::Settings(SettingsUpdate { rollout: mut new, .. }) => {
-                // It inherits what the earlier settings had yet to prove.
-                replaced = watch.settings.take();
-                let is_left = |it: &SettingsRollout| {
-                    new.layers.is_empty()
-                        || it.templates.iter().any(|it| !new.templates.contains(it))
-                };
-                if let Some(earlier) = replaced.clone().filter(is_left) {
-                    new.layers.extend(earlier.layers);
-                    new.back.extend(earlier.back);
-                    new.templates.retain(|it| !earlier.templates.contains(it));
-                    new.templates.extend(earlier.templates);
-                    new.slot |= earlier.slot;
-                }
-                watch.settings = Some(new);
+        let op = self.op.take()?;
+        if op.change.is_launch() {
+            return Some((op.change, Phase::Succeeded));
+        }
+        let before = op.before;
+        let blank = Watch { until, before, deploy: None, settings: None, upkeep: None, swap: None };
+        let mut watch = Watch { until, before, ..self.watch.take().unwrap_or(blank) };
+        let mut replaced = None;
+        for change in op.changes().cloned() {
+            match change {
+                Change::Deploy(deploy) => watch.deploy = Some(deploy),
+                Change::Upkeep(upkeep) => watch.upkeep = Some(upkeep),
+                Change::Swap(swap) => watch.swap = Some(swap),
+                Change::Settings(update) => replaced = watch.add_settings(update.rollout),
+                Change::Launch { .. } => {}
             }
         }
         self.watch = Some(watch);
@@ -249,11 +275,13 @@ impl Rollout {
     }
 
     /// Ends the operation badly. One that was overdue has been reported as failed already.
-    pub fn fail(&mut self, why: &str, back_to: Option<Label>) -> Option<RolloutEvent> {
-        let Operation { change, before, overdue, .. } = self.op.take()?;
-        self.revert.take_if(|_| matches!(change, Change::Settings(_)));
-        let event = self.failed(change, before, why, back_to);
-        (!overdue).then_some(event)
+    pub fn fail(&mut self, why: &str) -> Vec<RolloutEvent> {
+        let Some(op) = self.op.take() else { return Vec::new() };
+        if op.settings().is_some() {
+            self.give_up(StepBack::is_settings);
+        }
+        let failed = op.changes().map(|change| (change.clone(), Phase::Failed(why.into())));
+        if op.overdue { Vec::new() } else { failed.collect() }
     }
 
     /// Stops watching a deploy whose version is no longer the one that runs.
@@ -277,54 +305,44 @@ impl Rollout {
         changes.map(|change| (change, phase.clone())).collect()
     }
 
-    /// Ends the watch, and fails each of its changes.
-    pub fn fail_watch(&mut self, why: &str, back_to: Option<Label>) -> Vec<RolloutEvent> {
-        let Some(watch) = self.watch.take() else { return Vec::new() };
-        let fail = |change| self.failed(change, watch.before, why, back_to.clone());
-        watch.changes().map(fail).collect()
+    /// Takes a platform update or a restart out of the watch, so that it is judged by itself.
+    pub fn spare_upkeep(&mut self) -> Option<Watch> {
+        let watch = self.watch.as_mut()?;
+        let upkeep = Some(watch.upkeep.take()?);
+        Some(Watch { deploy: None, settings: None, upkeep, ..watch.clone() })
     }
 
-    /// Has the last change of settings put back, for this reason or else because an operator asked.
-    pub fn owe_revert(&mut self, cause: Option<String>, before: Baseline) {
-        let (asked, cause) = (cause.is_none(), cause.unwrap_or("an operator's request".into()));
-        self.revert = Some(PendingRevert { cause, before, asked });
+    pub fn resume_watch(&mut self, watch: Watch) {
+        self.watch = Some(watch);
     }
 
-    /// Has the platform go back, or with `None` gives that up.
-    pub fn owe_platform(&mut self, rollback: Option<PendingPlatform>) {
-        self.platform_rollback = rollback;
+    /// Adds a step to the way back, in place of any of its kind. `before` is the health before
+    /// whatever failed first.
+    pub fn owe(&mut self, step: StepBack, before: Baseline) {
+        self.give_up(|other| other.place() == step.place());
+        let way_back = self.way_back.get_or_insert(WayBack { before, steps: Vec::new() });
+        way_back.steps.push(step);
+        way_back.steps.sort_by_key(StepBack::place);
     }
 
-    pub fn cancel_revert(&mut self) -> Option<PendingRevert> {
-        self.revert.take()
+    /// Takes these steps off the way back.
+    pub fn give_up(&mut self, is_one: impl Fn(&StepBack) -> bool) {
+        self.way_back.iter_mut().for_each(|way_back| way_back.steps.retain(|step| !is_one(step)));
+        self.way_back.take_if(|way_back| way_back.steps.is_empty());
     }
 
-    /// Gives up the pending rollbacks that nobody asked for and the policy does not cover.
+    /// Gives up the steps back that nobody asked for and the policy does not cover.
     pub fn keep_to(&mut self, policy: RollbackPolicy) {
-        self.rollback.take_if(|_| policy == RollbackPolicy::Off);
-        self.platform_rollback.take_if(|_| policy == RollbackPolicy::Off);
-        self.revert.take_if(|revert| policy != RollbackPolicy::All && !revert.asked);
-    }
-
-    /// Gives up a pending rollback of the version.
-    pub fn cancel_rollback(&mut self) {
-        self.rollback = None;
+        self.give_up(|step| match policy {
+            RollbackPolicy::All => false,
+            RollbackPolicy::Version => step.is_settings() && !step.is_asked(),
+            RollbackPolicy::Off => !step.is_asked(),
+        });
     }
 
     /// Takes out a launch, as the rollout that the new environment begins with.
     pub fn take_launch(&mut self) -> Self {
         Self { op: self.op.take_if(|op| op.change.is_launch()), ..Self::default() }
-    }
-
-    fn failed(&mut self, of: Change, was: Baseline, why: &str, to: Option<Label>) -> RolloutEvent {
-        if let Change::Deploy(Deploy { version, .. }) = &of {
-            let failed = version.label.clone();
-            self.rollback = to.map(|to| PendingRollback { to, failed, before: was });
-        }
-        if let Some(Task::Platform { from, to }) = of.task().cloned() {
-            self.platform_rollback = Some(PendingPlatform { to: from, failed: to, before: was });
-        }
-        (of, Phase::Failed(why.into()))
     }
 }
 
@@ -332,6 +350,9 @@ impl Rollout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
     pub change: Change,
+    /// The settings that a deploy carries in the same call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub along: Option<Box<Change>>,
     pub at: Timestamp,
     pub call: Call,
     #[serde(rename = "was_healthy")]
@@ -341,6 +362,19 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// What it changes, with any settings first.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.along.as_deref().into_iter().chain([&self.change])
+    }
+
+    /// The settings that it sends, unless it is a launch.
+    pub fn settings(&self) -> Option<&SettingsUpdate> {
+        self.changes().find_map(|change| match change {
+            Change::Settings(update) => Some(update),
+            _ => None,
+        })
+    }
+
     /// Beanstalk's id for it, if it was accepted with one.
     pub fn request(&self) -> Option<&String> {
         if let Call::Accepted { request } = &self.call { request.as_ref() } else { None }
@@ -368,14 +402,38 @@ pub struct Watch {
     pub settings: Option<SettingsRollout>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upkeep: Option<Upkeep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub swap: Option<Swap>,
 }
 
 impl Watch {
-    fn changes(&self) -> impl DoubleEndedIterator<Item = Change> + use<> {
-        let Self { deploy, settings, upkeep, .. } = self.clone();
-        [deploy.map(Change::Deploy), settings.map(Change::from), upkeep.map(Change::Upkeep)]
-            .into_iter()
-            .flatten()
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = Change> + use<> {
+        let Self { deploy, settings, upkeep, swap, .. } = self.clone();
+        let changes = [
+            deploy.map(Change::Deploy),
+            settings.map(Change::from),
+            upkeep.map(Change::Upkeep),
+            swap.map(Change::Swap),
+        ];
+        changes.into_iter().flatten()
+    }
+
+    /// Watches new settings in place of the earlier ones, which it returns. The new ones inherit
+    /// what those had yet to prove.
+    fn add_settings(&mut self, mut new: SettingsRollout) -> Option<SettingsRollout> {
+        let replaced = self.settings.take();
+        let is_left = |earlier: &SettingsRollout| {
+            new.layers.is_empty() || earlier.templates.iter().any(|it| !new.templates.contains(it))
+        };
+        if let Some(earlier) = replaced.clone().filter(is_left) {
+            new.layers.extend(earlier.layers);
+            new.back.extend(earlier.back);
+            new.templates.retain(|it| !earlier.templates.contains(it));
+            new.templates.extend(earlier.templates);
+            new.slot |= earlier.slot;
+        }
+        self.settings = Some(new);
+        replaced
     }
 }
 

@@ -1,12 +1,13 @@
 //! What is remembered of an environment's settings: names and salted digests, never values.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
     applied::{AppliedOption, LayerMark},
+    stored::push_newest,
     undo::Undo,
 };
 use crate::model::{Digest, Label, OptionKey, options};
@@ -15,9 +16,14 @@ use crate::model::{Digest, Label, OptionKey, options};
 const MAX_UNDO: usize = 5;
 const MAX_UNDO_OPTIONS: usize = 200;
 
+const MAX_PAST_FAILURES: usize = 10;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SettingsRecord {
+    /// The id of the settings that it was last brought to. Their values are in the bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Digest>,
     /// The templates as they were last taken in full. Empty until the environment is bound.
     pub layers: BTreeMap<String, LayerMark>,
     pub taken: Timestamp,
@@ -27,14 +33,13 @@ pub struct SettingsRecord {
     pub seen: Option<(Digest, SettingsSync)>,
     /// The environment's `DateUpdated` when its settings were last read.
     pub read_at: Timestamp,
+    /// The failure of the settings that it is now to have.
     pub failure: Option<Failure>,
-    /// Template contents that failed here, and so go nowhere else.
-    pub stops: Vec<Digest>,
-    /// The templates whose last change here failed or was not proven. No content of theirs goes
-    /// elsewhere until it is proven.
-    pub suspects: BTreeSet<String>,
-    /// The template contents that ran well here before they had anywhere else.
-    pub proofs: Vec<Digest>,
+    /// The failures of other settings, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub past_failures: Vec<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tied: Option<Tied>,
     /// The changes that can be put back, oldest first.
     pub undo: Vec<Undo>,
     /// The desired settings that are stuck, and the version that was waiting behind them then.
@@ -56,15 +61,42 @@ impl SettingsRecord {
         self.reload || (self.reload_rest.is_some() && options::replaces_instances(key))
     }
 
-    /// What the other environments must know of this one's part in a wave.
-    pub fn marks(&self) -> Vec<Digest> {
-        let suspects = self.suspects.iter().map(|name| Digest::suspect(name));
-        self.stops
-            .iter()
-            .cloned()
-            .chain(suspects)
-            .chain(self.proofs.iter().map(Digest::proof))
-            .collect()
+    /// The failure of the settings with this digest, if they have failed here.
+    pub fn failure_of(&self, digest: &Digest) -> Option<&Failure> {
+        self.failure.iter().chain(&self.past_failures).find(|failure| failure.desired == *digest)
+    }
+
+    /// Makes `failure` that of the settings with this digest, and keeps any other for later.
+    pub fn aim_at(&mut self, digest: &Digest) {
+        if let Some(other) = self.failure.take_if(|failure| failure.desired != *digest) {
+            push_newest(&mut self.past_failures, other, MAX_PAST_FAILURES);
+        }
+        let known = self.past_failures.extract_if(.., |failure| failure.desired == *digest).last();
+        self.failure = self.failure.take().or(known);
+    }
+
+    pub fn fail(&mut self, failure: Failure) {
+        self.aim_at(&failure.desired);
+        self.failure = Some(failure);
+    }
+
+    pub fn forget_failures(&mut self, is_over: impl Fn(&Failure) -> bool) {
+        self.failure.take_if(|failure| is_over(failure));
+        self.past_failures.retain(|failure| !is_over(failure));
+    }
+
+    /// Notes that the environment now holds the settings with this digest, and so none other that
+    /// have failed.
+    pub fn leave_failures(&mut self, held: &Digest) {
+        for failure in self.failure.iter_mut().chain(&mut self.past_failures) {
+            failure.applied &= failure.desired == *held;
+        }
+    }
+
+    /// What outlives the environment's binding to its templates.
+    pub fn unbound(&self) -> Self {
+        let Self { failure, past_failures, .. } = self.clone();
+        Self { failure, past_failures, ..Self::default() }
     }
 
     /// Remembers how to put a change back: along with the last, if that `is_unproven`.
@@ -80,18 +112,15 @@ impl SettingsRecord {
             self.undo.remove(0);
         }
     }
+}
 
-    /// Keeps these template contents from going on to others.
-    pub fn stop_wave(&mut self, layers: &[Digest]) {
-        self.stops.retain(|stop| !layers.contains(stop));
-        self.stops.extend_from_slice(layers);
-    }
-
-    /// Lets the template contents that the environment has taken go on to others.
-    pub fn lift_stops(&mut self) {
-        let layers = &self.layers;
-        self.stops.retain(|stop| !layers.values().any(|layer| layer.digest == *stop));
-    }
+/// The edits of an entry's own `settings` that came with a change of its templates, and wait for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tied {
+    /// A digest of the template contents that wait.
+    pub to: Digest,
+    /// A digest of each option's new value.
+    pub options: BTreeMap<OptionKey, Digest>,
 }
 
 /// Why no settings are being sent.
@@ -104,14 +133,31 @@ pub enum SettingsSync {
     Stuck,
 }
 
-/// Settings that were refused or failed, and are not sent again while they are desired.
+/// Settings that were refused or failed, and are not sent again until someone asks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     #[serde(rename = "wish")]
     pub desired: Digest,
     pub message: String,
+    /// Whether they were refused before anything started. That is forgotten once they change.
+    #[serde(default)]
+    pub is_refusal: bool,
+    /// Whether an operator rolled them back, and they did not fail.
+    #[serde(default)]
+    pub is_withdrawn: bool,
     /// Beanstalk applied it, and the environment then turned unhealthy.
     pub applied: bool,
+}
+
+impl Failure {
+    /// Settings that Beanstalk took and that failed. They are `applied` if it still holds them.
+    pub fn new(desired: Digest, message: String, applied: bool) -> Self {
+        Self { desired, message, applied, is_refusal: false, is_withdrawn: false }
+    }
+
+    pub fn refusal(desired: Digest, message: String) -> Self {
+        Self { is_refusal: true, ..Self::new(desired, message, false) }
+    }
 }
 
 /// Repairs of drift in a row, each within three days of the last.

@@ -25,8 +25,8 @@ pub trait Record: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     /// Whether an item may exist with nothing but a revision.
     const MAY_BE_BARE: bool = false;
 
-    /// The fields that an earlier release stored, and that are dropped on reading.
-    const RETIRED: &[&str] = &[];
+    /// Rewrites the `data` of an item of an earlier format, as this release would have stored it.
+    fn migrate(_data: &mut serde_json::Value) {}
 
     /// What the tick should do for this record. The ledger writes both in one transaction.
     fn due(&self, _app: &str, _id: &str) -> Option<Due> {

@@ -21,6 +21,9 @@ pub struct Undo {
     pub layers: BTreeMap<String, LayerMark>,
     /// Whether updates were immutable, before it or after.
     pub immutable: bool,
+    /// The id of the settings before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Digest>,
 }
 
 /// One option before a change.

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::stored::{Record, push_newest};
 use crate::model::{Branch, Digest, Origin, PlatformArn, Salt};
 
-const MAX_FAILED: usize = 10;
 const MAX_ROTATED: usize = 50;
 
 /// The pause that ends a burst of rotations, and the longest that a burst may put a restart off.
@@ -18,6 +17,9 @@ pub struct Upkeep {
     pub task: Task,
     pub cause: String,
     pub origin: Option<Origin>,
+    /// Whether it is part of an earlier release that an operator has asked for.
+    #[serde(default)]
+    pub is_by_hand: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +30,7 @@ pub enum Task {
 }
 
 impl Task {
-    /// Whether it takes a turn in a wave, and waits at the entry's gates.
+    /// Whether it takes a turn in a wave.
     pub fn is_in_a_wave(&self) -> bool {
         matches!(self, Self::Platform { .. } | Self::Restart(Restart { is_asked: false, .. }))
     }
@@ -56,8 +58,6 @@ pub struct Restart {
 pub struct UpkeepRecord {
     /// The platform version last seen while Ready, and since when.
     pub platform: Option<(PlatformArn, Timestamp)>,
-    /// The platform versions that failed here or were not proven, and so go nowhere else.
-    pub failed: Vec<PlatformArn>,
     /// When the last restart that completed began.
     pub restarted: Timestamp,
     /// The same, of any change after which its instances fetch their secrets.
@@ -89,20 +89,10 @@ impl UpkeepRecord {
         restart.since > if restart.is_asked { self.restarted } else { self.refreshed }
     }
 
-    /// Keeps a task from being tried again here, or anywhere else, until someone asks.
-    pub fn fail(&mut self, task: &Task) {
-        match task {
-            Task::Platform { to, .. } => push_newest(&mut self.failed, to.clone(), MAX_FAILED),
-            Task::Restart(restart) => self.failed_restart = Some(restart.clone()),
-            Task::PlatformRollback { .. } => {}
-        }
-    }
-
-    /// What the other environments must know of this one's part in a wave.
+    /// What the other environments must know of a restart that failed here.
     pub fn marks(&self) -> impl Iterator<Item = Digest> {
         let secrets = self.failed_restart.iter().flat_map(|restart| &restart.secrets);
-        let failed = self.failed.iter().map(PlatformArn::as_str).chain(secrets.map(AsRef::as_ref));
-        failed.map(Digest::upkeep_stop)
+        secrets.map(|secret| Digest::upkeep_stop(secret.as_ref()))
     }
 }
 
@@ -123,6 +113,11 @@ impl Rotations {
         }
         self.last = self.last.max(at);
         push_newest(&mut self.secrets, secret.clone(), MAX_ROTATED);
+    }
+
+    /// Whether a new rotation may yet belong to the latest burst.
+    pub fn is_bursting(&self, now: Timestamp) -> bool {
+        now < self.last + QUIET
     }
 
     /// When the burst counts as over, for an environment that last fetched its secrets then.

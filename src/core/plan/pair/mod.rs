@@ -1,72 +1,228 @@
-//! Blue/green: a change goes to the idle side, and the CNAMEs swap once it is proven there.
+//! Blue/green: a release goes to the idle side, and the CNAMEs swap once it is proven there.
+//!
+//! Each side converges as any environment does, and a swap has the life cycle of any change. This
+//! module only names the state that the pair is in, and gives each side its aim.
 
+mod prepare;
 mod sides;
 mod swap;
+#[cfg(test)]
+mod tests;
 
-pub use sides::lead;
-pub use swap::record_swap_answer;
+pub use sides::{differing, layers_unlike, only_upkeep};
 
-use self::{
-    sides::{differing, has_its_settings, mirror, settings_cause},
-    swap::{swap_back, swap_forward, swap_wait, sync_swap},
-};
 use super::{
-    authors,
+    choose::{self, Aim, SettingsAim},
+    converge,
     entry::EntryPlanner,
-    env::EnvPlanner,
+    env::{EnvPlanner, note_rebuffs},
+    evidence::against_version,
     gates,
-    input::{Goal, Reach, Result, UpkeepGoal},
-    messages::{describe_task, refusal},
+    input::Result,
+    messages::{describe, refusal},
     settings::desired_digest,
     wait::Wait,
 };
-use crate::model::{DesiredVersion, EntryRecord, Served, SettingsSync, Task};
+use crate::model::{DesiredVersion, HeldSettings, Reason, Request, SettingsSync, Task};
 
 /// The topic of the alert for what keeps a swap from being sent.
 const OBSTACLE: &str = "pair";
 
+#[derive(Debug)]
+enum State {
+    Suspended(Wait),
+    /// A swap has been sent, and the CNAMEs may change at any moment.
+    Swapping,
+    /// The live side failed its watch, and the swap back is yet to be sent.
+    GoingBack,
+    NoLiveSide,
+    /// The live side is busy, or nothing new may start. Only ways back go on.
+    Paused,
+    /// The live side runs what is asked.
+    Resting(Request, Option<DesiredVersion>),
+    /// The idle side is to take this, and then to go live.
+    Preparing(Lack),
+}
+
+/// What the live side lacks of what is asked.
+#[derive(Debug)]
+struct Lack {
+    request: Request,
+    /// A version that is asked for, and has been neither served nor failed.
+    version: Option<DesiredVersion>,
+    /// Whether users are to get that version, other settings, and which upkeep.
+    is_of_version: bool,
+    is_of_settings: bool,
+    task: Option<Task>,
+    /// How the live side's settings stand against the files.
+    settings: SettingsSync,
+}
+
 /// Takes the next step for both sides of a pair, and for its swap.
 pub fn plan_pair<'a>(
-    pair: &mut EntryPlanner,
+    pair: &mut EntryPlanner<'a>,
     [blue, green]: [&mut EnvPlanner<'a>; 2],
 ) -> Result<()> {
     let (live, idle) = if green.cx.is_live() { (green, blue) } else { (blue, green) };
-    sync_swap(pair, live, idle)?;
-    if let Some(wait) = gates::suspension(pair.input, pair.entry, &pair.record) {
-        // A side's alert of a failure says why it is not rolled back.
-        for side in [&mut *live, &mut *idle].into_iter().filter(|it| it.record.rollout.owes()) {
-            side.out.waits.push(wait.clone());
-        }
-        pair.out.waits.push(wait);
-    } else if gates::standstill(pair.input, &pair.record) {
-        if !pair.record.pair.is_swapping() && !swap_back(pair, live, idle) {
-            for side in [&mut *live, &mut *idle] {
-                side.pursue(pair.goal(None, Reach::Rollback))?;
+    match state(pair, live, idle)? {
+        State::Suspended(wait) => {
+            // A side's alert of a failure says why it is not rolled back.
+            for side in [&mut *live, &mut *idle].into_iter().filter(|it| it.record.rollout.owes()) {
+                side.out.waits.push(wait.clone());
             }
+            pair.out.waits.push(wait);
         }
-    } else if !pair.record.pair.is_swapping() {
-        let obstacle =
-            if live.cx.is_live() { serve(pair, live, idle)? } else { launch(pair, [live, idle])? };
-        pair.out.notices.extend(pair.record.reported.news(OBSTACLE, refusal(obstacle.as_ref())));
-        pair.out.waits.extend(obstacle);
+        State::Swapping => {}
+        State::GoingBack => swap::go_back(pair, live, idle),
+        State::NoLiveSide => {
+            let obstacle = launch(pair, [live, idle])?;
+            note_obstacle(pair, obstacle);
+        }
+        State::Paused => _ = maintain(pair, idle)?,
+        State::Resting(request, version) => {
+            launch_idle(pair, live, idle, version.clone())?;
+            if let Some(version) = version {
+                pair.record.expected = Some(version.label);
+            }
+            pair.record.served = request;
+            (pair.record.pair.aim, pair.record.pair.failed) = (None, false);
+            idle.out.waits.push(Wait::Idle);
+            maintain(pair, idle)?;
+            note_obstacle(pair, None);
+        }
+        State::Preparing(lack) => {
+            launch_idle(pair, live, idle, lack.version.clone())?;
+            let obstacle = prepare::prepare(pair, live, idle, lack)?;
+            note_obstacle(pair, obstacle);
+        }
     }
-    let EntryRecord { pair: state, reported, .. } = &mut pair.record;
-    if state.swap.is_none() && !pair.out.waits.iter().any(Wait::is_rebuff) {
-        state.rebuffs = None;
-    }
-    let stuck = gates::never_ready(state.rebuffs);
-    pair.out.notices.extend(reported.news("not ready", refusal(stuck.as_ref())));
-    pair.record.pair.idle_changed |= idle.record.rollout.is_in_flight();
-    pair.out.waits.extend(pair.record.pair.swap.as_ref().map(|swap| swap_wait(swap, live)));
+    finish(pair, live, idle);
     Ok(())
+}
+
+/// Names the pair's state. If nothing else is in the way, the live side is first given its repairs,
+/// since only comparing its settings tells whether it lacks any.
+fn state<'a>(
+    pair: &mut EntryPlanner<'a>,
+    live: &mut EnvPlanner<'a>,
+    idle: &EnvPlanner,
+) -> Result<State> {
+    if let Some(wait) = gates::of_everything(pair, live)? {
+        return Ok(State::Suspended(wait));
+    }
+    if pair.record.pair.swapping().is_some() {
+        return Ok(State::Swapping);
+    }
+    if swap::can_go_back(pair, idle) {
+        return Ok(State::GoingBack);
+    }
+    if !live.cx.is_live() && pair.may_change() {
+        return Ok(State::NoLiveSide);
+    }
+    let settings = maintain(pair, live)?;
+    let Some(settings) = settings.filter(|_| pair.may_change()) else { return Ok(State::Paused) };
+    let digest = match pair.record.hold.as_ref().map(|hold| &hold.settings) {
+        // The settings are looked at afresh when the hold ends.
+        Some(HeldSettings::Current) => None,
+        Some(HeldSettings::Saved(id)) => Some(id.clone()),
+        Some(HeldSettings::Desired) | None => match desired_digest(live.cx)? {
+            None => return Ok(State::Paused),
+            digest => digest,
+        },
+    };
+    let request = Request {
+        version: pair.record.version_to_run(),
+        settings: digest,
+        platform: pair.upkeep.platform.as_ref().map(|platform| platform.arn.clone()),
+        restart: pair.upkeep.restart.as_ref().map(|restart| restart.since),
+    };
+    let version = new_version(pair, &request, [live, idle]);
+    let is_asked_side =
+        pair.record.hold.iter().flat_map(|hold| &hold.side).all(|it| it == live.cx.name);
+    let is_of_version = version
+        .as_ref()
+        .is_some_and(|new| !live.record.versions.runs(&new.label) || !is_asked_side);
+    let is_of_settings = lacks_settings(pair, &request, [live, idle], settings);
+    let task = lacking_upkeep(pair, &request, live);
+    Ok(if is_of_version || is_of_settings || task.is_some() {
+        State::Preparing(Lack { request, version, is_of_version, is_of_settings, task, settings })
+    } else {
+        State::Resting(request, version)
+    })
+}
+
+/// Gives a side that is not being prepared its way back and, unless it is held, its repairs.
+/// Returns where its settings stand, if it is free and nothing is being sent.
+fn maintain<'a>(
+    pair: &mut EntryPlanner<'a>,
+    side: &mut EnvPlanner<'a>,
+) -> Result<Option<SettingsSync>> {
+    if !converge::is_free(side) {
+        return Ok(None);
+    }
+    let mut aim = Aim::of(SettingsAim::Leave);
+    if pair.may_change() && pair.record.hold.is_none() {
+        aim.settings = SettingsAim::Repairs;
+        aim.version = if side.cx.is_live() { choose::repair(pair, side) } else { None };
+    }
+    Ok(pair.drive(side, &aim)?.settings)
+}
+
+/// The version to leave the live side for. One that has been served, or has failed, is no reason to.
+fn new_version(
+    pair: &mut EntryPlanner,
+    request: &Request,
+    sides: [&EnvPlanner; 2],
+) -> Option<DesiredVersion> {
+    let desired = request.version.as_ref()?;
+    if let Some(wait) = sides.iter().find_map(|side| against_version(&side.record, &desired.label))
+    {
+        pair.out.waits.push(wait);
+        return None;
+    }
+    (!pair.record.has_served(desired)).then(|| desired.clone())
+}
+
+/// Whether users lack the settings that are asked for. Those that have been served, or have failed
+/// before users, are no reason to leave the live side.
+fn lacks_settings(
+    pair: &EntryPlanner,
+    request: &Request,
+    [live, idle]: [&EnvPlanner; 2],
+    sync: SettingsSync,
+) -> bool {
+    let Some(digest) = &request.settings else { return false };
+    if pair.record.served.settings == request.settings || live.bars_settings(digest) {
+        return false;
+    }
+    match &pair.record.hold {
+        Some(hold) => {
+            let is_sound = [live, idle].iter().all(|it| choose::held_settings(hold, it).is_some());
+            is_sound && live.record.settings.id.as_ref() != Some(digest)
+        }
+        None => sync != SettingsSync::Met,
+    }
+}
+
+/// The upkeep to leave the live side for. What has been served is no reason to.
+fn lacking_upkeep(pair: &EntryPlanner, request: &Request, live: &EnvPlanner) -> Option<Task> {
+    let (mut goal, served) = (pair.upkeep.clone(), &pair.record.served);
+    goal.platform.take_if(|_| served.platform == request.platform);
+    goal.restart.take_if(|_| served.restart == request.restart);
+    goal.next(live.cx.env?, &live.record)
+}
+
+/// The live side's version, as one that is desired.
+fn mirror(live: &EnvPlanner) -> Option<DesiredVersion> {
+    Some(DesiredVersion { label: live.record.versions.running.clone()?, reason: Reason::Mirror })
 }
 
 /// Launches the side that takes the prefix. The other follows once that one is live.
 fn launch<'a>(
-    pair: &EntryPlanner,
+    pair: &mut EntryPlanner,
     [blue, green]: [&mut EnvPlanner<'a>; 2],
 ) -> Result<Option<Wait>> {
-    let (version, prefix) = (pair.record.version_to_run(), pair.entry.cname_prefix.as_deref());
+    let prefix = pair.entry.cname_prefix.as_deref();
     if blue.record.rollout.is_in_flight() || green.record.rollout.is_in_flight() {
         return Ok(None);
     }
@@ -79,176 +235,45 @@ fn launch<'a>(
         _ if may_launch(green) => green,
         _ => return Ok(Some(Wait::NoLiveSide { prefix: prefix.unwrap_or_default().into() })),
     };
-    side.pursue(pair.goal(version.as_ref(), Reach::Launch(prefix))).map(|_| None)
+    pair.launch(side, pair.record.version_to_run().as_ref(), prefix)?;
+    Ok(None)
 }
 
-/// Brings the desired state to whichever side is live. Returns what keeps a swap from being sent.
-fn serve(
+/// Launches an idle side that is missing, on the new version or else on the live one.
+fn launch_idle(
     pair: &mut EntryPlanner,
-    live: &mut EnvPlanner,
-    idle: &mut EnvPlanner,
-) -> Result<Option<Wait>> {
-    if swap_back(pair, live, idle) {
-        return Ok(None);
-    }
-    let Some(settings) = maintain(pair, live, live.record.versions.met.clone())? else {
-        return Ok(None);
-    };
-    // A hold asks for no settings, so they are looked at afresh when it ends.
-    let is_held = pair.record.hold.is_some();
-    let digest = if is_held { None } else { desired_digest(live.cx)? };
-    if !is_held && digest.is_none() {
-        return maintain(pair, idle, None).map(|_| None);
-    }
-    let UpkeepGoal { platform, restart } = &pair.upkeep;
-    let (platform, restart) =
-        (platform.as_ref().map(|it| it.arn.clone()), restart.as_ref().map(|it| it.since));
-    let aim = Served { version: pair.record.version_to_run(), settings: digest, platform, restart };
-    let task = lacking(pair, &aim, live);
-    let release = new_version(pair, &aim, [live, idle]);
-    if idle.is_missing() {
-        let sound = mirror(live).filter(|same| !live.record.versions.bad.contains(&same.label));
-        idle.pursue(pair.goal(release.clone().or(sound).as_ref(), Reach::Launch(None)))?;
-    }
-    let will_do = live_will_do(&pair.record, &aim, release.as_ref(), live, settings);
-    if task.is_none() && will_do {
-        live.record.versions.met = release.or(live.record.versions.met.take());
-        let state = &mut pair.record.pair;
-        (state.served, state.aim, state.failed) = (Some(aim), None, false);
-        idle.out.waits.push(Wait::Idle);
-        return maintain(pair, idle, None).map(|_| None);
-    }
-    // Upkeep leaves the way back alone until the last swap has its verdict.
-    if will_do && pair.record.pair.swap.is_some() {
-        return maintain(pair, idle, None).map(|_| None);
-    }
-    // An operator's restart passes the gates, if the swap brings nothing that the live side lacks.
-    let mut platform = pair.upkeep.platform.iter().zip(live.cx.env);
-    if pair.record.restart.is_some()
-        && will_do
-        && settings == SettingsSync::Met
-        && !platform.any(|(platform, env)| platform.is_lacked_by(env))
-    {
-        pair.shut.clear();
-    }
-    if pair.record.pair.aim.replace(aim.clone()).as_ref() != Some(&aim) {
-        (pair.record.pair.failed, idle.record.versions.met) = (false, None);
-    }
-    if !prepare(pair, release.clone().or_else(|| mirror(live)).as_ref(), live, idle)? {
-        return Ok(Some(Wait::IdleNotReady { side: idle.cx.name.clone() }));
-    }
-    let unproven = unproven(pair, live, idle);
-    if unproven.is_none() {
-        let prepared = idle.record.origin.as_ref().filter(|_| pair.record.pair.idle_changed);
-        let (cause, author) = match &release {
-            Some(release) => {
-                (release.cause(), authors::of_version(idle.cx, &idle.record, release)?)
-            }
-            None => (
-                task.as_ref().map_or_else(|| settings_cause(idle, live), describe_task),
-                prepared.map(|origin| origin.author.clone()),
-            ),
-        };
-        let origin = authors::sequel(idle.cx, prepared, author);
-        swap_forward(pair, live, idle, aim, (cause, origin));
-    }
-    Ok(unproven)
-}
-
-/// Gives a side that is not being prepared its rollback and, unless held, its repairs.
-/// Returns where its settings stand, if it is free.
-fn maintain(
-    pair: &EntryPlanner,
-    side: &mut EnvPlanner,
-    keep: Option<DesiredVersion>,
-) -> Result<Option<SettingsSync>> {
-    side.record.versions.redo = false;
-    let reach = if pair.record.hold.is_some() { Reach::Rollback } else { Reach::Repairs };
-    let settings =
-        side.pursue(pair.goal(pair.record.desired.as_ref().and(keep.as_ref()), reach))?;
-    Ok(if side.record.rollout.is_in_flight() { None } else { settings })
-}
-
-/// The version to leave the live side for. One that has been served, or has failed, is no reason to.
-fn new_version(
-    pair: &mut EntryPlanner,
-    aim: &Served,
-    sides: [&EnvPlanner; 2],
-) -> Option<DesiredVersion> {
-    let desired = aim.version.as_ref()?;
-    if sides.iter().any(|side| side.record.versions.bad.contains(&desired.label)) {
-        pair.out.waits.push(Wait::VersionFailed { label: desired.label.clone() });
-        return None;
-    }
-    (!pair.record.has_met(desired, None)).then(|| desired.clone())
-}
-
-/// The upkeep to leave the live side for. What has been served is no reason to.
-fn lacking(pair: &EntryPlanner, aim: &Served, live: &EnvPlanner) -> Option<Task> {
-    let (mut goal, served) = (pair.upkeep.clone(), pair.record.pair.served.as_ref());
-    goal.platform.take_if(|_| served.is_some_and(|it| it.platform == aim.platform));
-    goal.restart.take_if(|_| served.is_some_and(|it| it.restart == aim.restart));
-    goal.next(live.cx.env?, &live.record)
-}
-
-fn live_will_do(
-    record: &EntryRecord,
-    aim: &Served,
-    new: Option<&DesiredVersion>,
-    live: &EnvPlanner,
-    settings: SettingsSync,
-) -> bool {
-    let is_asked_for =
-        record.hold.iter().flat_map(|hold| &hold.side).all(|side| side == live.cx.name);
-    let was_served = record.pair.served.as_ref().is_some_and(|old| old.settings == aim.settings);
-    new.is_none_or(|new| live.record.versions.runs(&new.label) && is_asked_for)
-        && (settings == SettingsSync::Met || was_served)
-}
-
-/// Takes the idle side a step towards the desired state, and returns whether it has arrived.
-fn prepare(
-    pair: &EntryPlanner,
-    version: Option<&DesiredVersion>,
     live: &EnvPlanner,
     idle: &mut EnvPlanner,
-) -> Result<bool> {
-    // Under a hold the idle side takes only settings that the live side has already.
-    let frozen = match &pair.record.hold {
-        Some(hold) => {
-            hold.side.is_some() || !has_its_settings(pair.goal(None, Reach::Repairs), live)?
-        }
-        None => false,
-    };
-    let goal = pair.goal(version, if frozen { Reach::Version } else { Reach::All });
-    let settings = idle.pursue(Goal { upkeep: Some(&pair.upkeep), ..goal })?;
-    // Stuck settings do not keep a later release back, if the swap would change no setting.
-    let passable = version.map(|version| &version.label) != live.record.versions.running.as_ref()
-        && differing(&idle.record, &live.record).is_empty();
-    let record = &idle.record;
-    Ok((settings == Some(SettingsSync::Met) || (settings == Some(SettingsSync::Stuck) && passable))
-        && record.rollout.is_at_rest()
-        && idle.out.task.is_none()
-        && version.is_none_or(|v| !record.lacks(v) && !record.versions.bad.contains(&v.label)))
+    version: Option<DesiredVersion>,
+) -> Result<()> {
+    if !idle.is_missing() {
+        return Ok(());
+    }
+    let sound = if live.record.is_on_bad() { None } else { mirror(live) };
+    pair.launch(idle, version.or(sound).as_ref(), None)
 }
 
-/// Why a side that is prepared may not go live yet. An operator's hold needs only one look.
-fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option<Wait> {
-    let [ours, theirs] = [idle, live].map(|side| side.cx.env.and_then(|env| env.platform_arn()));
-    if let Some(arn) =
-        ours.filter(|arn| idle.record.upkeep.failed.contains(arn) && Some(arn) != theirs.as_ref())
-        && pair.record.hold.is_none()
-    {
-        return Some(Wait::PlatformFailed { version: arn.version().into() });
+fn note_obstacle(pair: &mut EntryPlanner, obstacle: Option<Wait>) {
+    pair.out.notices.extend(pair.record.reported.news(OBSTACLE, refusal(obstacle.as_ref())));
+    pair.out.waits.extend(obstacle);
+}
+
+/// Records what the pair's state means for its sides, and what it waits for.
+fn finish<'a>(pair: &mut EntryPlanner, live: &mut EnvPlanner<'a>, idle: &mut EnvPlanner<'a>) {
+    let EntryPlanner { record, out, .. } = pair;
+    note_rebuffs(&mut record.pair.rollout, &mut record.reported, out);
+    record.pair.idle_changed |= idle.record.rollout.is_in_flight();
+    for side in [&mut *live, &mut *idle] {
+        let swap = record.pair.swap();
+        side.record.rollout.has_swap_turn =
+            swap.is_some_and(|it| it.slot && it.to == *side.cx.name);
     }
-    let (health, watch) = (&idle.record.health, pair.entry.health.watch);
-    // A side that has been reported as unhealthy gets no fresh grace.
-    if health.is_in_grace() && !pair.record.reported.has(OBSTACLE) {
-        return Some(Wait::Watching { until: health.watch_end(pair.input.now) });
-    }
-    match idle.health().proven_at(idle.record.versions.since.max(health.spells.ended), watch) {
-        Some(until) if idle.record.versions.mixed.is_empty() => (pair.record.hold.is_none()
-            && pair.input.now < until)
-            .then_some(Wait::Watching { until }),
-        _ => Some(Wait::IdleUnhealthy { side: idle.cx.name.clone() }),
+    let rollout = &record.pair.rollout;
+    if let Some(op) = rollout.operation() {
+        out.waits.push(Wait::InFlight { change: describe(&op.change) });
+    } else if let Some(watch) = rollout.watch() {
+        out.waits.push(Wait::Watching { until: live.record.health.watch_end(watch.until) });
+    } else if rollout.owes() {
+        out.waits.push(Wait::InFlight { change: "the swap back".into() });
     }
 }

@@ -2,31 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    model::{DesiredVersion, EnvRecord, LayerMark, Reason, SettingsSync, Subject, list},
-    plan::{
-        env::EnvPlanner,
-        input::{Goal, Result},
-        output::Output,
-        settings::sync_settings,
-    },
-};
-
-/// Whether a side holds the desired settings. Asking changes nothing.
-pub fn has_its_settings(goal: Goal, side: &EnvPlanner) -> Result<bool> {
-    let Some(env) = side.cx.env else { return Ok(false) };
-    let state =
-        sync_settings(side.cx, env, goal, &mut side.record.clone(), &mut Output::default())?;
-    Ok(state.resting() == Some(SettingsSync::Met))
-}
+use crate::model::{AppliedOption, EnvRecord, LayerMark, OptionKey, OptionStatus, Subject, list};
 
 /// The templates as one side has taken them, where the other has not.
-pub fn layers_unlike<'a>(one: &'a EnvPlanner, other: &EnvPlanner) -> Vec<&'a LayerMark> {
-    let (ours, theirs) = (&one.record.settings.layers, &other.record.settings.layers);
-    let unlike = ours
-        .iter()
-        .filter(|(name, mark)| theirs.get(*name).is_none_or(|m| m.digest != mark.digest));
-    unlike.map(|(_, mark)| mark).collect()
+pub fn layers_unlike<'a>(
+    one: &'a EnvRecord,
+    other: &EnvRecord,
+) -> impl Iterator<Item = (&'a String, &'a LayerMark)> {
+    let theirs = &other.settings.layers;
+    let ours = one.settings.layers.iter();
+    ours.filter(|(name, mark)| theirs.get(*name).is_none_or(|it| it.digest != mark.digest))
 }
 
 /// The options for which the two sides were last given different values.
@@ -37,29 +22,38 @@ pub fn differing(one: &EnvRecord, other: &EnvRecord) -> Vec<String> {
     keys.iter().map(ToString::to_string).collect()
 }
 
+/// The options whose values someone set on the live side, and that users would lose by a swap.
+pub fn lost_by_a_swap(live: &EnvRecord, idle: &EnvRecord) -> Vec<String> {
+    let is_lost = |(key, ours): &(&OptionKey, &AppliedOption)| {
+        let Some(theirs) = idle.settings.applied.get(*key) else { return false };
+        match &ours.status {
+            // Each side may have an override of its own.
+            OptionStatus::Override => !theirs.is_by_hand() && theirs.echo != ours.echo,
+            // A new desired value replaces drift, as it does on any environment.
+            OptionStatus::Drifted(_) => {
+                theirs.desired == ours.desired && theirs.status != ours.status
+            }
+            _ => false,
+        }
+    };
+    live.settings.applied.iter().filter(is_lost).map(|(key, _)| key.to_string()).collect()
+}
+
 /// The upkeep that the live side has had, if that is all that tells it from the idle one.
-pub fn lead(live: &EnvRecord, idle: &EnvRecord) -> Option<Subject> {
-    let [ours, theirs] = [live, idle].map(|EnvRecord { upkeep, .. }| {
-        (upkeep.platform.as_ref().map(|(arn, _)| arn), upkeep.restarted.max(upkeep.refreshed))
-    });
+pub fn only_upkeep(live: &EnvRecord, idle: &EnvRecord) -> Option<Subject> {
+    let platform = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.clone());
+    let started = |side: &EnvRecord| side.upkeep.restarted.max(side.upkeep.refreshed);
     if live.versions.running != idle.versions.running || !differing(live, idle).is_empty() {
         None
-    } else if ours.0 != theirs.0 {
+    } else if platform(live) != platform(idle) {
         Some(Subject::Platform)
     } else {
-        (ours.1 > theirs.1).then_some(Subject::Restart)
+        (started(live) > started(idle)).then_some(Subject::Restart)
     }
 }
 
 /// The cause of a swap that changes only settings.
-pub fn settings_cause(idle: &EnvPlanner, live: &EnvPlanner) -> String {
-    match layers_unlike(idle, live).as_slice() {
-        [] => "the manifest".into(),
-        marks => list(marks.iter().map(|mark| &mark.revision)),
-    }
-}
-
-/// The live side's version, as one that is desired.
-pub fn mirror(live: &EnvPlanner) -> Option<DesiredVersion> {
-    Some(DesiredVersion { label: live.record.versions.running.clone()?, reason: Reason::Mirror })
+pub fn settings_cause(idle: &EnvRecord, live: &EnvRecord) -> String {
+    let revisions = list(layers_unlike(idle, live).map(|(_, mark)| &mark.revision));
+    if revisions.is_empty() { "the manifest".into() } else { revisions }
 }

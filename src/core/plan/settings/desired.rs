@@ -6,7 +6,7 @@ use super::digests::Digests;
 use crate::{
     model::{
         AppliedOption, Digest, Entry, FileError, LayerMark, OptionKey, OptionStatus, Options,
-        Template, TemplateRef, Value, options,
+        ReleaseValues, SettingsRecord, Template, TemplateRef, Value, options,
     },
     plan::input::{EnvInput, PlanInput, Result, Revision},
 };
@@ -23,7 +23,30 @@ pub struct DesiredSettings<'a> {
     pub digest: Digest,
 }
 
-impl DesiredSettings<'_> {
+impl<'a> DesiredSettings<'a> {
+    /// The settings of an earlier release, less what the entry has come to ignore.
+    pub fn of_values(values: &'a ReleaseValues, entry: &Entry) -> Self {
+        let option = |(key, (value, layer)): (&OptionKey, &'a (Value, Option<TemplateRef>))| {
+            (key.clone(), DesiredOption { value: value.clone(), layer: layer.as_ref() })
+        };
+        let (ignored, options) =
+            values.options.iter().map(option).partition(|(key, _)| is_ignored(entry, key));
+        let (layers, digest) = (values.layers.clone(), values.id.clone());
+        Self { options, ignored, layers, digest, ..Self::default() }
+    }
+
+    /// Its values, as a release keeps them.
+    pub fn values(&self) -> ReleaseValues {
+        let options = self.options.iter();
+        ReleaseValues {
+            id: self.digest.clone(),
+            options: options
+                .map(|(key, it)| (key.clone(), (it.value.clone(), it.layer.cloned())))
+                .collect(),
+            layers: self.layers.clone(),
+        }
+    }
+
     /// The values to keep out of messages.
     pub fn secrets(&self) -> impl Iterator<Item = &Value> {
         let all = self.options.iter().chain(&self.ignored);
@@ -89,13 +112,14 @@ pub fn desired_settings<'a>(
     }
     let digests = Digests(&input.app.salt);
     let (mut desired, mut layers) = (DesiredSettings::default(), Vec::new());
-    for name in &entry.templates {
+    for (place, name) in entry.templates.iter().enumerate() {
         let Revision { template, id, .. } = match input.template(name)? {
             Ok(revision) => revision,
             Err(error) => return Ok(Err(error.clone())),
         };
         let digest = digests.of_layer(template.options.iter().map(|(k, v)| (k, v.as_ref())));
-        desired.layers.insert(name.to_string(), LayerMark { digest, revision: id.clone() });
+        let mark = LayerMark { digest, revision: id.clone(), place: Some(place) };
+        desired.layers.insert(name.to_string(), mark);
         desired.templates.push(template);
         layers.push((Some(name), &template.options));
     }
@@ -132,6 +156,17 @@ pub fn desired_settings<'a>(
 pub fn desired_digest(cx: EnvInput) -> Result<Option<Digest>> {
     let Some(entry) = cx.entry else { return Ok(None) };
     Ok(desired_settings(cx.input, entry)?.ok().map(|desired| desired.digest))
+}
+
+/// Whether some option that we have set there is no longer desired.
+pub fn removes_an_option(
+    entry: &Entry,
+    desired: &DesiredSettings,
+    record: &SettingsRecord,
+) -> bool {
+    record.applied.iter().any(|(key, applied)| {
+        applied.is_ours() && !desired.options.contains_key(key) && !is_ignored(entry, key)
+    })
 }
 
 pub fn is_ignored(entry: &Entry, key: &OptionKey) -> bool {

@@ -6,22 +6,21 @@
 use std::collections::BTreeMap;
 
 use super::{
+    contents::Content,
     desired::{DesiredOption, DesiredSettings, is_ignored},
     digests::Digests,
 };
 use crate::{
     model::{
-        AppliedOption, DriftPolicy, Entry, Environment, OptionKey, OptionStatus, Options,
+        AppliedOption, Digest, DriftPolicy, Entry, Environment, OptionKey, OptionStatus, Options,
         SettingsRecord, Value,
         options::{self, Context},
     },
-    plan::{
-        gates::Content,
-        output::{Edit, EditSource},
-    },
+    plan::output::{Edit, EditSource},
 };
 
 /// What one comparison goes by.
+#[derive(Clone, Copy)]
 pub struct Comparison<'a> {
     pub digests: Digests<'a>,
     pub env: &'a Environment,
@@ -33,6 +32,20 @@ pub struct Comparison<'a> {
     pub changed: &'a [Content<'a>],
     /// The sources of change that must wait.
     pub deferred: &'a [EditSource],
+    /// The edits of the entry's own `settings` that wait with the templates, by their values' digests.
+    pub tied: Option<&'a BTreeMap<OptionKey, Digest>>,
+    /// The record of the live side, if this environment is to replace that.
+    pub live: Option<&'a SettingsRecord>,
+}
+
+/// Whether an option of an idle side was set by hand, and the `live` side has no such value.
+pub fn is_only_here(status: &OptionStatus, live: Option<&AppliedOption>) -> bool {
+    match status {
+        OptionStatus::Override => !live.is_some_and(AppliedOption::is_by_hand),
+        OptionStatus::Drifted(_) => !live
+            .is_some_and(|live| live.status == *status || live.status == OptionStatus::Override),
+        _ => false,
+    }
 }
 
 #[derive(Default)]
@@ -155,8 +168,9 @@ impl Comparison<'_> {
         let (stands, source) = match (status, known) {
             (None, _) => (known.cloned(), Some(self.source(option.layer.is_some()))),
             (Some(status @ OptionStatus::Drifted(_)), Some(known)) => {
-                let repair =
-                    self.entry.drift == DriftPolicy::Repair && !self.record.repairs.exhausted();
+                let repair = self.is_new_to_users(key, &status)
+                    || (self.entry.drift == DriftPolicy::Repair
+                        && !self.record.repairs.exhausted());
                 let drifted = AppliedOption { status, echo: known.echo.clone(), ..applied.clone() };
                 (Some(drifted), repair.then_some(EditSource::Repair))
             }
@@ -253,7 +267,8 @@ impl Comparison<'_> {
     fn setting(&self, key: &OptionKey, option: &DesiredOption, source: EditSource) -> Edit {
         let applied = Some(option.record(self.digests, key, self.held.get(key)));
         let (value, origin) = (Some(option.value.clone()), option.origin());
-        Edit { value, origin, applied, ..self.removal(key, source) }
+        let deferred = self.is_deferred(key, value.as_ref(), source);
+        Edit { value, origin, applied, deferred, ..self.removal(key, source) }
     }
 
     fn removal(&self, key: &OptionKey, source: EditSource) -> Edit {
@@ -261,10 +276,20 @@ impl Comparison<'_> {
             held: self.held.get(key).cloned(),
             value: None,
             origin: "no longer desired".into(),
-            deferred: self.deferred.contains(&source),
+            deferred: self.is_deferred(key, None, source),
             source,
             applied: None,
         }
+    }
+
+    fn is_deferred(&self, key: &OptionKey, value: Option<&Value>, source: EditSource) -> bool {
+        let tie = self.tied.and_then(|tied| tied.get(key));
+        self.deferred.contains(&source) || tie.is_some_and(|it| *it == self.digests.of(key, value))
+    }
+
+    /// Whether a swap would bring users a value that someone has set on the idle side alone.
+    fn is_new_to_users(&self, key: &OptionKey, status: &OptionStatus) -> bool {
+        self.live.is_some_and(|live| is_only_here(status, live.applied.get(key)))
     }
 
     /// Where an edit comes from. One layer's edit can uncover another's value, so any counts.
@@ -288,6 +313,7 @@ impl Comparison<'_> {
             && option.layer.is_some()
             && !self.entry.takeover
             && !self.record.reloads(key)
+            && !self.is_new_to_users(key, &OptionStatus::Override)
     }
 
     /// Whether it is a subnet or group from a layer that names another VPC, and so would fail here.

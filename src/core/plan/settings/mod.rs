@@ -1,17 +1,24 @@
 //! Settings: what is desired, how it differs from what Beanstalk holds, and the update to send.
 
+mod contents;
+mod copy;
 mod desired;
 mod diff;
 mod digests;
 mod files;
+mod report;
 mod revert;
 mod sync;
 mod update;
 
-pub use desired::{DesiredSettings, desired_digest, desired_settings};
+pub use contents::{Content, ContentKind, changes, has_list, list_changes};
+pub use copy::copy_settings;
+pub use desired::{
+    DesiredSettings, TOO_LARGE, desired_digest, desired_settings, removes_an_option,
+};
 pub use diff::Comparison;
 pub use digests::Digests;
 pub use files::{file_errors, mismatch};
-pub use revert::{Revert, compose_revert, disown, earlier_values};
-pub use sync::{SettingsState, changed_layers, prove, sync_settings};
+pub use revert::{Revert, compose_revert, disown, disown_layers, earlier_values};
+pub use sync::{Scope, SettingsState, SettingsTarget, sync_settings};
 pub use update::{objection, remember};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::digests::Digests;
 use crate::{
     model::{
-        Digest, Earlier, Layer, OptionKey, OptionStatus, Options, SettingsRecord, SettingsRollout,
-        SettingsUpdate, Undo, VARIABLES, list, options,
+        Digest, Earlier, EnvRecord, Finding, Layer, LayerMark, OptionKey, OptionStatus, Options,
+        Part, SettingsRecord, SettingsRollout, SettingsUpdate, Undo, VARIABLES, list, options,
     },
     plan::input::{EnvInput, Result},
 };
@@ -31,6 +31,7 @@ pub fn prepare_undo(
         options: back.into_iter().map(|key| (key.clone(), earlier(key))).collect(),
         stays: stays.iter().map(ToString::to_string).collect(),
         layers: record.layers.clone(),
+        id: record.id.clone(),
         immutable: values.any(|(key, value)| options::makes_immutable(key, value)),
         ..Undo::default()
     }
@@ -84,6 +85,7 @@ pub fn compose_revert(cx: EnvInput, record: &SettingsRecord, cause: &str) -> Res
         layers: Some(undo.layers.clone()),
         before: held.map(|held| digests.of_held(ours.keys().copied(), &held)).unwrap_or_default(),
         partial,
+        id: undo.id.clone(),
         ..SettingsUpdate::default()
     };
     let rest = [
@@ -126,17 +128,24 @@ pub fn remember_undo(
             .into_iter()
             .for_each(|undo| undo.options.retain(|key, _| !update.applied.contains_key(key)));
         record.undo.pop_if(|_| !update.partial);
-        record.failure.iter_mut().for_each(|failure| failure.applied = false);
     }
 }
 
 /// Keeps from other environments the template contents that a rollback has begun to take back.
-pub fn disown(record: &mut SettingsRecord, revert: &SettingsUpdate) {
-    for (name, mark) in record.layers.clone() {
-        let before = revert.layers.as_ref().and_then(|before| before.get(&name));
-        if before.is_none_or(|it| it.digest != mark.digest) {
-            record.stop_wave(&[mark.digest]);
-            record.suspects.insert(name);
+pub fn disown(record: &mut EnvRecord, revert: &SettingsUpdate) {
+    disown_layers(record, &revert.layers.clone().unwrap_or_default());
+}
+
+/// As `disown`, for an environment that is going back to these templates.
+pub fn disown_layers(record: &mut EnvRecord, earlier: &BTreeMap<String, LayerMark>) {
+    for (name, mark) in &record.settings.layers {
+        if earlier.get(name).is_some_and(|earlier| earlier.digest == mark.digest) {
+            continue;
         }
+        let content = Part::Content(mark.digest.clone());
+        if !record.evidence.bars(&content) {
+            record.evidence.note(content, Finding::Withdrawn);
+        }
+        record.evidence.note(Part::Template(name.clone()), Finding::InDoubt);
     }
 }

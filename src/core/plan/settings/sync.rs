@@ -2,29 +2,80 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-
 use super::{
-    desired::{DesiredSettings, TOO_LARGE, desired_settings},
-    diff::{Comparison, Diff},
+    contents::{Content, changes},
+    desired::DesiredSettings,
+    diff::{Comparison, Diff, is_only_here},
     digests::Digests,
-    update::{compose_update, meant, objection},
+    report::report,
+    update::{compose_update, objection},
 };
 use crate::{
     model::{
-        Alert, Change, Digest, DriftPolicy, Entry, EnvRecord, Environment, Failure, Kind, Layer,
-        Notice, OptionStatus, Options, SettingsRecord, SettingsSync, SettingsUpdate, Subject,
-        TemplateRef, list, topic,
+        Change, Digest, DriftPolicy, EnvRecord, Failure, Finding, Kind, Label, Layer, OptionKey,
+        OptionStatus, Options, Part, ReleaseValues, SettingsRecord, SettingsSync, SettingsUpdate,
+        TemplateRef, Tied, list, topic,
     },
     plan::{
-        gates::{self, Content},
-        health::HealthAssessment,
-        input::{EnvInput, Goal, Reach, Result},
-        messages::{about, refusal, repair_stopped},
-        output::{EditSource, Output},
+        env::EnvPlanner,
+        evidence::prove,
+        input::{EnvInput, Result},
+        judge::HealthAssessment,
+        messages::about,
+        output::{Edit, EditSource, Output},
         wait::Wait,
     },
 };
+
+/// The settings that an environment is to have, and the gates that keep each source of edits back.
+pub struct SettingsTarget<'a> {
+    pub desired: DesiredSettings<'a>,
+    pub scope: Scope,
+    pub templates: Vec<Wait>,
+    pub own: Vec<Wait>,
+    pub repairs: Vec<Wait>,
+    /// The record of the live side, if this environment is to replace that.
+    pub live: Option<&'a SettingsRecord>,
+    pub takes_a_turn: bool,
+    pub is_by_hand: bool,
+    pub is_with_version: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// They are what the files ask for, and only drift from them is sent.
+    Repairs,
+    Files,
+    /// They are those of a release that an operator holds.
+    Saved,
+}
+
+impl<'a> SettingsTarget<'a> {
+    pub fn new(desired: DesiredSettings<'a>) -> Self {
+        Self {
+            desired,
+            scope: Scope::Repairs,
+            templates: Vec::new(),
+            own: Vec::new(),
+            repairs: Vec::new(),
+            live: None,
+            takes_a_turn: false,
+            is_by_hand: false,
+            is_with_version: false,
+        }
+    }
+
+    /// The sources of edits that must wait.
+    fn deferred(&self) -> Vec<EditSource> {
+        let is_only_repairs = self.scope == Scope::Repairs;
+        let sources = [
+            (EditSource::Template, is_only_repairs || !self.templates.is_empty()),
+            (EditSource::Manifest, is_only_repairs || !self.own.is_empty()),
+            (EditSource::Repair, !self.repairs.is_empty()),
+        ];
+        sources.into_iter().filter(|(_, waits)| *waits).map(|(source, _)| source).collect()
+    }
+}
 
 /// How an environment's settings stand.
 #[derive(Debug)]
@@ -48,158 +99,258 @@ impl SettingsState {
     }
 }
 
-/// Compares the settings, unless nothing that the last comparison depended on has changed.
+/// Compares the settings, unless nothing that the last comparison depended on has changed. `version`
+/// is one that is to follow them.
 pub fn sync_settings(
-    cx: EnvInput,
-    env: &Environment,
-    Goal { entry, version, reach, shut, .. }: Goal,
-    record: &mut EnvRecord,
-    out: &mut Output,
+    side: &mut EnvPlanner,
+    target: &SettingsTarget,
+    version: Option<&Label>,
 ) -> Result<SettingsState> {
-    let desired = &match desired_settings(cx.input, entry)? {
-        Ok(desired) => desired,
-        Err(error) => {
-            let wait = Wait::BrokenFile { error: error.to_string() };
-            // A file that is broken by itself has a notice of its own.
-            if error.content == TOO_LARGE {
-                out.notices.extend(record.reported.news(TOO_LARGE, refusal(Some(&wait))));
-            }
-            out.waits.push(wait);
-            return Ok(SettingsState::Unreadable);
-        }
-    };
-    record.reported.forget(|topic| topic == TOO_LARGE);
+    let (cx, EnvPlanner { record, out, .. }) = (side.cx, side);
+    let (Some(env), Some(entry)) = (cx.env, cx.entry) else { return Ok(SettingsState::Unreadable) };
+    let desired = &target.desired;
     out.origins = desired.options.iter().map(|(key, one)| (key.clone(), one.origin())).collect();
-    forget_outdated(&mut record.settings, desired, cx.now);
-    let changed = &changed_layers(entry, desired, &record.settings);
-    if changed.is_empty() {
-        out.waits.extend(acquit(cx, record));
+    record.settings.aim_at(&desired.digest);
+    if target.scope != Scope::Saved {
+        forget_outdated(cx, record, desired);
     }
-    // Under a hold an idle side only catches up with the live side, which is no step of a wave.
-    let is_held = record.identity.entry.iter().any(|it| cx.input.records.entry(it).value.is_held());
-    let gate = if is_held { None } else { gates::wave(cx, &record.settings, changed)? };
-    let deferred: &[_] = match (reach, &gate) {
-        _ if record.rollout.owes() || !shut.is_empty() => {
-            &[EditSource::Template, EditSource::Manifest, EditSource::Repair]
+    let changed = &changes(cx, entry, &record.settings.layers, &desired.layers);
+    if changed.is_empty() {
+        note_places(&mut record.settings, desired);
+        if target.live.is_none() {
+            out.waits.extend(clear_doubts(cx, record));
         }
-        (Reach::All, None) => &[],
-        (Reach::All, Some(_)) => &[EditSource::Template],
-        _ => &[EditSource::Template, EditSource::Manifest],
-    };
-    let (digests, basis) = (Digests(&cx.input.app.salt), (entry, env.updated, deferred));
+    }
+    let deferred = &target.deferred();
+    let (digests, basis) = (Digests(&cx.input.app.salt), (entry, env.updated, &deferred[..]));
     let inputs = |record: &EnvRecord, out: &Output| {
         digests.of_comparison(basis, (&desired.digest, &desired.layers), &record.settings, out)
     };
+    let is_known = !cx.input.reread && !needs_repair_for_users(&record.settings, target);
     let mut state = match &record.settings.seen {
-        Some((seen, sync)) if !cx.input.reread && *seen == inputs(record, out) => {
-            SettingsState::Resting(*sync)
+        Some((seen, sync)) if is_known && *seen == inputs(record, out) => {
+            let sync = *sync;
+            if !changed.is_empty() {
+                let to = contents_digest(digests, changed);
+                record.settings.tied.get_or_insert(Tied { to, options: BTreeMap::new() });
+            }
+            SettingsState::Resting(sync)
         }
         _ => {
-            let old = record.settings.clone();
-            let unread = desired.options.is_empty() && old.applied.is_empty();
-            let held = &if unread { Options::new() } else { cx.held()? };
-            let comparison =
-                Comparison { digests, env, entry, desired, held, record: &old, changed, deferred };
-            record.settings.read_at = if unread { old.read_at } else { env.updated };
-            compare(cx, &comparison, record, out)?
+            let old = &record.settings.clone();
+            let is_unread = desired.options.is_empty() && old.applied.is_empty();
+            let held = &if is_unread { Options::new() } else { cx.held()? };
+            let (live, tied) = (target.live, None);
+            let comparison = Comparison {
+                digests,
+                env,
+                entry,
+                desired,
+                held,
+                record: old,
+                changed,
+                deferred,
+                tied,
+                live,
+            };
+            record.settings.read_at = if is_unread { old.read_at } else { env.updated };
+            compare(cx, comparison, target, record, out)?
         }
     };
-    if let SettingsState::Outdated(update, _) = &mut state {
-        update.rollout.slot &= !is_held;
-    }
     report(entry, record, out);
-    let SettingsState::Resting(sync) = state else {
-        record.settings.seen = None;
-        return Ok(state);
-    };
-    record.settings.seen = Some((inputs(record, out), sync));
-    let gate = gate.filter(|_| sync == SettingsSync::Deferred && reach == Reach::All);
-    let stuck = sync == SettingsSync::Stuck
-        || matches!(gate, Some(Wait::WaveStopped { .. } | Wait::NoProof { .. }));
-    let is_repairing = entry.drift == DriftPolicy::Repair && record.reported.has(topic::DRIFT);
-    if sync == SettingsSync::Deferred && (reach == Reach::All || is_repairing) {
-        out.waits.extend_from_slice(shut);
+    match &mut state {
+        SettingsState::Outdated(update, _) => {
+            update.rollout.slot &= target.takes_a_turn;
+            update.rollout.is_by_hand = target.is_by_hand;
+            update.rollout.is_with_version = target.is_with_version;
+            record.settings.seen = None;
+        }
+        SettingsState::Resting(sync) => {
+            record.settings.seen = Some((inputs(record, out), *sync));
+            *sync = rest(cx, target, *sync, version, record, out);
+        }
+        SettingsState::Unreadable => {}
     }
-    let SettingsRecord { failure, behind, .. } = &mut record.settings;
-    // It could not use a turn, and would keep the queue from emptying.
-    out.waits.extend(gate.filter(|gate| shut.is_empty() || *gate != Wait::Turn));
-    out.waits.extend(failure.iter().map(|f| Wait::SettingsFailed { error: f.message.clone() }));
-    behind.take_if(|(digest, _)| !stuck || *digest != desired.digest);
-    if stuck {
-        behind.get_or_insert((desired.digest.clone(), version.map(|v| v.label.clone())));
-    }
-    Ok(SettingsState::Resting(if stuck { SettingsSync::Stuck } else { sync }))
+    Ok(state)
 }
 
-/// Drops the failures of settings that are no longer desired, and the count of old repairs.
-fn forget_outdated(record: &mut SettingsRecord, desired: &DesiredSettings, now: Timestamp) {
-    if !record.applied.values().any(|option| matches!(option.status, OptionStatus::Drifted(_))) {
-        record.repairs.expire(now);
+/// Notes what settings that are not being sent wait for. Returns how they stand, given the gates.
+fn rest(
+    cx: EnvInput,
+    target: &SettingsTarget,
+    sync: SettingsSync,
+    version: Option<&Label>,
+    EnvRecord { settings, reported, .. }: &mut EnvRecord,
+    out: &mut Output,
+) -> SettingsSync {
+    let digest = &target.desired.digest;
+    let is_deferred = sync == SettingsSync::Deferred;
+    let repairs =
+        cx.entry.is_some_and(|it| it.drift == DriftPolicy::Repair) && reported.has(topic::DRIFT);
+    if is_deferred {
+        out.waits.extend(target.own.iter().chain(&target.templates).cloned());
+        out.waits.extend(if repairs { target.repairs.clone() } else { Vec::new() });
     }
-    record.failure.take_if(|failure| failure.desired != desired.digest);
-    record.reload_rest.take_if(|digest| *digest != desired.digest);
+    out.waits.extend(settings.failure.iter().map(Wait::of_failure));
+    if sync == SettingsSync::Met && settings.id.as_ref() != Some(digest) {
+        settings.id = Some(digest.clone());
+        out.values = Some(target.desired.values());
+    }
+    let is_stuck =
+        sync == SettingsSync::Stuck || (is_deferred && target.templates.iter().any(Wait::is_stop));
+    settings.behind.take_if(|(stuck, _)| !is_stuck || stuck != digest);
+    if is_stuck {
+        settings.behind.get_or_insert((digest.clone(), version.cloned()));
+        return SettingsSync::Stuck;
+    }
+    sync
+}
+
+/// Drops what no longer matters once other settings are desired. Failures stay.
+fn forget_outdated(
+    cx: EnvInput,
+    EnvRecord { settings, evidence, .. }: &mut EnvRecord,
+    desired: &DesiredSettings,
+) {
+    if !settings.applied.values().any(|option| matches!(option.status, OptionStatus::Drifted(_))) {
+        settings.repairs.expire(cx.now);
+    }
+    settings.forget_failures(|failure| failure.is_refusal && failure.desired != desired.digest);
+    settings.reload_rest.take_if(|digest| *digest != desired.digest);
     let is_desired =
         |content: &Digest| desired.layers.values().any(|layer| layer.digest == *content);
-    record.stops.retain(is_desired);
-    record.proofs.retain(is_desired);
-    record.suspects.retain(|name| desired.layers.contains_key(name));
+    evidence.retain(|evidence| match (&evidence.part, evidence.finding) {
+        (Part::Content(content), Finding::RanWell | Finding::Retried) => is_desired(content),
+        _ => true,
+    });
 }
 
-/// Clears the suspects of an environment that has its templates, once it has run them well for a
-/// watch. Returns the wait until then, if it is healthy.
-fn acquit(cx: EnvInput, record: &mut EnvRecord) -> Option<Wait> {
-    let EnvRecord { settings, rollout, health, .. } = &*record;
-    if settings.suspects.is_empty() || settings.failure.is_some() || !rollout.is_at_rest() {
+/// Notes the order of templates that are unchanged, which format 2 did not record.
+fn note_places(record: &mut SettingsRecord, desired: &DesiredSettings) {
+    for (name, mark) in &mut record.layers {
+        mark.place = desired.layers.get(name).map_or(mark.place, |desired| desired.place);
+    }
+}
+
+/// Whether an idle side holds a value that someone set there alone, and that users must not meet.
+fn needs_repair_for_users(record: &SettingsRecord, target: &SettingsTarget) -> bool {
+    let Some(live) = target.live else { return false };
+    let mut desired =
+        record.applied.iter().filter(|(key, _)| target.desired.options.contains_key(key));
+    desired.any(|(key, option)| is_only_here(&option.status, live.applied.get(key)))
+}
+
+/// Ends the doubts of an environment that has its templates, once it has run them well for a watch.
+/// Returns the wait until then, if it is healthy.
+fn clear_doubts(cx: EnvInput, record: &mut EnvRecord) -> Option<Wait> {
+    let EnvRecord { settings, rollout, health, evidence, .. } = &*record;
+    let doubts = evidence.doubts().filter(|name| settings.layers.contains_key(*name));
+    let names = Vec::from_iter(doubts.cloned());
+    if names.is_empty() || settings.failure.is_some() || !rollout.is_at_rest() {
         return None;
     }
-    let until = HealthAssessment::of(cx.env, record)
-        .proven_at(settings.taken.max(health.alarmed), health.policy.watch)?;
+    let look = HealthAssessment::of(cx.env, record);
+    let until = look.proven_at(settings.taken.max(health.alarmed), health.policy.watch)?;
     if health.blind_since.is_some() || cx.now < until {
         return health.blind_since.is_none().then_some(Wait::Watching { until });
     }
-    let names = Vec::from_iter(settings.suspects.clone());
-    prove(cx, &mut record.settings, &names);
+    prove(cx.input, record, &names);
     None
 }
 
-/// Notes that the contents that it has of these templates have run well.
-pub fn prove(cx: EnvInput, record: &mut SettingsRecord, templates: &[String]) {
-    for name in templates {
-        record.suspects.remove(name);
-        let content = record.layers.get(name).map(|layer| layer.digest.clone());
-        record.proofs.extend(content.filter(|content| !gates::is_proven(cx.input, content)));
-    }
-}
-
-/// The template contents that differ from what the environment last took.
-pub fn changed_layers<'a>(
-    entry: &'a Entry,
-    desired: &'a DesiredSettings,
-    record: &SettingsRecord,
-) -> Vec<Content<'a>> {
-    let changed = |template: &'a TemplateRef| {
-        let (name, new) = desired.layers.get_key_value(&template.to_string())?;
-        let is_new = record.layers.get(name).is_none_or(|old| old.digest != new.digest);
-        is_new.then_some((template, &new.digest))
-    };
-    entry.templates.iter().filter_map(changed).collect()
+fn contents_digest(digests: Digests, changed: &[Content]) -> Digest {
+    digests.0.digest(changed.iter().map(|content| &content.digest))
 }
 
 fn compare(
     cx: EnvInput,
-    comparison: &Comparison,
+    comparison: Comparison,
+    target: &SettingsTarget,
     record: &mut EnvRecord,
     out: &mut Output,
 ) -> Result<SettingsState> {
-    let (desired, settings) = (comparison.desired, &mut record.settings);
-    Diff { applied: settings.applied, edits: out.edits } = comparison.run();
+    let settings = &mut record.settings;
+    let mut diff = comparison.run();
+    let is_changing = target.own.iter().any(|wait| matches!(wait, Wait::FilesChanging { .. }));
+    settings.tied = tie(&comparison, &diff.edits, is_changing);
+    let tied = settings.tied.clone().filter(|tied| !tied.options.is_empty());
+    let comparison = Comparison { tied: tied.as_ref().map(|tied| &tied.options), ..comparison };
+    if tied.is_some() {
+        diff = comparison.run();
+    }
+    Diff { applied: settings.applied, edits: out.edits } = diff;
     if out.edits.is_empty() {
         (settings.reload, settings.reload_rest) = (false, None);
         settings.failure.take_if(|failure| !failure.applied);
-        if !comparison.changed.is_empty() || settings.layers.len() != desired.layers.len() {
-            (settings.layers, settings.taken) = (desired.layers.clone(), cx.now);
+        let desired = &comparison.desired.layers;
+        if !comparison.changed.is_empty() || settings.layers.len() != desired.len() {
+            (settings.layers, settings.taken) = (desired.clone(), cx.now);
         }
     }
+    let mut state = conclude(cx, &comparison, settings, out)?;
+    if let SettingsState::Outdated(update, _) = &mut state
+        && !update.repair
+    {
+        let values = admitted_values(&comparison, &out.edits);
+        update.id = Some(values.id.clone());
+        out.values = Some(values);
+    }
+    Ok(state)
+}
+
+/// The edits of the entry's own `settings` that wait with a change of its templates: those that were
+/// first seen along with it, or while files were still being written.
+fn tie(
+    comparison: &Comparison,
+    edits: &BTreeMap<OptionKey, Edit>,
+    is_changing: bool,
+) -> Option<Tied> {
+    if !edits.values().any(|edit| edit.source == EditSource::Template && edit.deferred) {
+        return None;
+    }
+    let to = contents_digest(comparison.digests, comparison.changed);
+    let own = edits.iter().filter(|(_, edit)| edit.source == EditSource::Manifest);
+    let mut options = BTreeMap::from_iter(
+        own.map(|(key, edit)| (key.clone(), comparison.digests.of(key, edit.value.as_ref()))),
+    );
+    if let Some(known) = comparison.record.tied.as_ref().filter(|it| it.to == to && !is_changing) {
+        options.retain(|key, value| known.options.get(key) == Some(value));
+    }
+    Some(Tied { to, options })
+}
+
+/// The settings that an environment has once the edits that need not wait have arrived.
+fn admitted_values(comparison: &Comparison, edits: &BTreeMap<OptionKey, Edit>) -> ReleaseValues {
+    let mut values = comparison.desired.values();
+    let waiting =
+        edits.iter().filter(|(_, edit)| edit.deferred && edit.source != EditSource::Repair);
+    let waiting = Vec::from_iter(waiting);
+    if waiting.is_empty() {
+        return values;
+    }
+    let record = comparison.record;
+    for (key, edit) in waiting {
+        let ours = record.applied.get(key).filter(|applied| applied.is_ours());
+        let Some((applied, value)) = ours.zip(edit.held.clone()) else {
+            values.options.remove(key);
+            continue;
+        };
+        let template = record.layers.keys().next().filter(|_| applied.inherited);
+        values.options.insert(key.clone(), (value, template.map(|name| TemplateRef::known(name))));
+    }
+    values.layers = record.layers.clone();
+    let options = values.options.iter().map(|(key, (value, _))| (key, Some(value)));
+    values.id = comparison.digests.of_layer(options);
+    values
+}
+
+/// What follows from the edits in `out`: an update, or the reason for none.
+pub(super) fn conclude(
+    cx: EnvInput,
+    comparison: &Comparison,
+    settings: &mut SettingsRecord,
+    out: &mut Output,
+) -> Result<SettingsState> {
     let (update, changes) = compose_update(comparison, &out.edits);
     Ok(SettingsState::Resting(if settings.failure.is_some() {
         SettingsSync::Stuck
@@ -211,50 +362,11 @@ fn compare(
         let message =
             format!("The change of {} was not sent: {why}", list(&update.rollout.options));
         out.notices.push(about(&Change::Settings(update), Kind::ChangeRefused, &message));
-        let failure = Failure { desired: desired.digest.clone(), message, applied: false };
-        (settings.failure, settings.reload) = (Some(failure), false);
+        let desired = comparison.desired.digest.clone();
+        settings.fail(Failure::refusal(desired, message));
+        settings.reload = false;
         SettingsSync::Stuck
     } else {
         return Ok(SettingsState::Outdated(update.into(), changes));
     }))
-}
-
-/// Publishes, once each, the ways in which the environment differs and will go on differing.
-fn report(entry: &Entry, EnvRecord { settings, reported, .. }: &mut EnvRecord, out: &mut Output) {
-    let mut groups: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for (key, option) in settings.applied.iter().filter(|(key, _)| out.origins.contains_key(key)) {
-        let hint = || meant(key).map(|name| format!("did you mean {name}?"));
-        let (topic, detail, fact) = match &option.status {
-            OptionStatus::Held | OptionStatus::Scheduled => continue,
-            OptionStatus::Drifted(_) if entry.drift == DriftPolicy::Ignore => continue,
-            OptionStatus::Drifted(to) => (topic::DRIFT, None, to.as_ref().to_owned()),
-            OptionStatus::Altered => ("altered", hint(), String::new()),
-            OptionStatus::Override => ("overrides", None, String::new()),
-            OptionStatus::LeftOut(why) => ("left out", Some(why.clone()), String::new()),
-            OptionStatus::Fixed => ("fixed", None, String::new()),
-        };
-        let text = detail.map_or(key.to_string(), |detail| format!("{key} ({detail})"));
-        groups.entry(topic).or_default().push((text, (key, fact)));
-    }
-    for (topic, kind, lead) in [
-        (topic::DRIFT, Kind::DriftDetected, "Changed from outside"),
-        ("altered", Kind::SettingsDiffer, "Beanstalk did not keep this as sent"),
-        ("overrides", Kind::SettingsDiffer, "Kept as its own until `takeover`"),
-        ("left out", Kind::SettingsDiffer, "Left out"),
-        ("fixed", Kind::ChangeRefused, "Cannot change on a running environment"),
-    ] {
-        let alert = groups.get(topic).map(|group| {
-            let (texts, facts): (Vec<_>, Vec<_>) = group.iter().cloned().unzip();
-            let notice = Notice::new(kind, format!("{lead}: {}", texts.join(", ")));
-            let keys = facts.iter().map(|(key, _)| key);
-            let alert = Alert::new(notice.change(Subject::Settings).options(keys), &facts);
-            if topic == topic::DRIFT { alert.by_facts_alone() } else { alert }
-        });
-        out.notices.extend(reported.news(topic, alert));
-    }
-    let repairing = entry.drift == DriftPolicy::Repair && groups.contains_key(topic::DRIFT);
-    let stopped = repairing && settings.repairs.exhausted();
-    let alert = stopped.then(|| repair_stopped(Subject::Settings));
-    out.notices.extend(reported.news("settings repair", alert));
-    out.waits.extend(stopped.then_some(Wait::RepairStopped));
 }

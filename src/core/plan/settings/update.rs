@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
+    contents::Content,
     diff::Comparison,
     digests::Digests,
     revert::{prepare_undo, remember_undo},
@@ -31,7 +32,8 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
         && options::needs_split(free().map(|(key, _)| key));
     let sending = || free().filter(|(key, _)| !(partial && options::replaces_instances(key)));
     let has = |source| sending().any(|(_, edit)| edit.source == source);
-    let is_taken = |name: &str| changed.iter().any(|(template, _)| template.to_string() == name);
+    let is_taken =
+        |name: &str| changed.iter().filter_map(Content::template).any(|it| it.to_string() == name);
     let taking: Vec<_> = desired
         .layers
         .iter()
@@ -39,7 +41,9 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
         .collect();
     let mut causes: Vec<_> = taking.iter().map(|(_, mark)| mark.revision.as_str()).collect();
     let asked_by = if record.is_reloading() { "`beanpole reload`" } else { "the manifest" };
-    causes.extend(has(EditSource::Manifest).then_some(asked_by));
+    let lists = changed.iter().filter(|it| it.template().is_none() && has(EditSource::Template));
+    let lists = Vec::from_iter(lists.map(|content| content.digest.clone()));
+    causes.extend((has(EditSource::Manifest) || !lists.is_empty()).then_some(asked_by));
     causes.extend(has(EditSource::Repair).then_some("drift"));
     let earlier = taking.iter().filter_map(|(name, _)| record.layers.get(*name));
     let changes = sending().map(|(key, edit)| (key.clone(), edit.value.clone())).collect();
@@ -49,12 +53,11 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
             desired: desired.digest.clone(),
             options: sending().map(|(key, _)| key.to_string()).collect(),
             cause: causes.join(" and "),
-            layers: taking.iter().map(|(_, mark)| mark.digest.clone()).collect(),
+            layers: taking.iter().map(|(_, mark)| mark.digest.clone()).chain(lists).collect(),
             back: earlier.map(|mark| mark.revision.clone()).collect(),
-            slot: !taking.is_empty() && !record.layers.is_empty() && !record.is_reloading(),
+            slot: has(EditSource::Template),
             templates: taking.iter().map(|(name, _)| (*name).clone()).collect(),
-            reverts: false,
-            origin: None,
+            ..SettingsRollout::default()
         },
         applied: sending().map(|(key, edit)| (key.clone(), edit.applied.clone())).collect(),
         layers: (sending().count() == edits.len()).then(|| desired.layers.clone()),
@@ -62,6 +65,7 @@ pub fn compose_update(comparison: &Comparison, edits: &Edits) -> (SettingsUpdate
         before,
         repair: !has(EditSource::Template) && !has(EditSource::Manifest),
         partial,
+        id: record.id.clone(),
     };
     (update, changes)
 }
@@ -143,6 +147,12 @@ pub fn remember(
     }
     if let Some(layers) = &update.layers {
         (record.layers, record.taken) = (layers.clone(), cx.now);
+    }
+    if !update.partial {
+        record.id.clone_from(&update.id);
+        if !update.repair {
+            record.leave_failures(&update.rollout.desired);
+        }
     }
     (record.seen, record.read_at) = (None, env.updated);
     Ok(())

@@ -7,8 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::retention::{Survey, days};
 use crate::model::{
-    App, BundleKey, EnvName, Environment, Event, EventKind, Kind, Label, Notice, ObjectVersion,
-    Stored, UploadRecord, Version, VersionRecord, VersionState, VersionStatus, copy_owner,
+    App, BundleKey, EnvName, Environment, Event, EventKind, HeldSettings, Hold, Kind, Label,
+    Notice, ObjectVersion, RELEASES, Stored, UploadRecord, Version, VersionRecord, VersionState,
+    VersionStatus, copy_owner, values_key,
 };
 
 /// The age at which nothing is still being worked on: longer than any invocation.
@@ -49,6 +50,7 @@ pub fn tasks(survey: &Survey, inventory: &Inventory) -> Vec<Task> {
     if survey.retention().is_some() {
         tasks.extend(orphans(survey, inventory, &pending).cloned().map(Task::Delete));
     }
+    tasks.extend(unkept_values(survey, inventory).cloned().map(Task::Delete));
     for (path, record) in inventory.uploads {
         let key = format!("{}/{path}", inventory.app);
         if inventory.is_settled(record.written) && !inventory.objects.contains_key(&key) {
@@ -65,7 +67,7 @@ pub fn tasks(survey: &Survey, inventory: &Inventory) -> Vec<Task> {
         let retired: Vec<_> = retired.map(|(id, _)| id.clone()).collect();
         if expired
             && record.rollout.is_at_rest()
-            && record.settings.stops.is_empty()
+            && !record.evidence.stops_others()
             && !managed.contains(name)
         {
             tasks.push(Task::ForgetEnvironment(name.clone()));
@@ -74,6 +76,37 @@ pub fn tasks(survey: &Survey, inventory: &Inventory) -> Vec<Task> {
         }
     }
     tasks
+}
+
+/// The values of settings that no kept release, hold or environment names. A file is written just
+/// before the record that names it, so a young one stays.
+fn unkept_values<'a>(
+    survey: &Survey,
+    inventory: &'a Inventory,
+) -> impl Iterator<Item = &'a ObjectVersion> {
+    let mut kept = Vec::new();
+    for Stored { value: entry, .. } in survey.ledger.entries.values() {
+        kept.extend(
+            entry.releases.with_values().filter_map(|release| release.parts.settings.as_ref()),
+        );
+        if let Some(Hold { settings: HeldSettings::Saved(id), .. }) = &entry.hold {
+            kept.push(id);
+        }
+    }
+    for Stored { value: env, .. } in survey.ledger.envs.values() {
+        kept.extend(&env.settings.id);
+        kept.extend(env.rollout.operation().and_then(|op| op.settings()?.id.as_ref()));
+        if !env.rollout.is_at_rest() {
+            kept.extend(env.settings.undo.last().and_then(|undo| undo.id.as_ref()));
+        }
+    }
+    let kept = BTreeSet::from_iter(kept.into_iter().map(|id| values_key(inventory.app, id)));
+    let prefix = format!("{RELEASES}{}/", inventory.app);
+    let files = inventory
+        .objects
+        .iter()
+        .filter(move |(key, _)| key.starts_with(&prefix) && !kept.contains(*key));
+    files.flat_map(|(_, versions)| versions).filter(|version| inventory.is_settled(version.time))
 }
 
 fn versions(survey: &Survey, inventory: &Inventory, pending: &BTreeSet<String>) -> Vec<Task> {

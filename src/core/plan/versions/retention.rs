@@ -140,17 +140,14 @@ impl Survey {
             if listed.is_some_and(|env| env.status != Status::Terminated) {
                 claim(&mut versions.running.iter(), Running, name);
                 claim(&mut versions.moving_to.iter(), MovingTo, name);
-                claim(
-                    &mut rollout.pending_rollback().map(|back| &back.to).into_iter(),
-                    MovingTo,
-                    name,
-                );
+                claim(&mut rollout.version_back().into_iter(), MovingTo, name);
                 claim(&mut versions.mixed.iter(), OnInstances, name);
                 claim(&mut good, Good, name);
                 // The target of a rollback, should the deploy under watch fail.
                 let watched = rollout.watch().into_iter().filter_map(|watch| watch.deploy.as_ref());
                 let from = watched.flat_map(|deploy| &deploy.from);
-                let fallback = versions.good_before(running).filter(|_| !rollout.is_at_rest());
+                let fallback = record.good_versions().find(|good| Some(*good) != running);
+                let fallback = fallback.filter(|_| !rollout.is_at_rest());
                 claim(&mut from.chain(fallback), Good, name);
             } else {
                 let gone = listed.map(|env| env.updated).or(identity.gone).unwrap_or(self.now);

@@ -1,0 +1,53 @@
+//! What is remembered of a blue/green pair.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    change::{Change, Swap},
+    entry::Request,
+    rollout::Rollout,
+};
+use crate::model::{EnvName, Label};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pair {
+    /// Who was last seen holding the prefix.
+    pub live: Option<EnvName>,
+    /// What was live before that.
+    pub previous: Option<Label>,
+    /// Every version that a swap has moved away from, newest first.
+    pub once_live: Vec<Label>,
+    /// The idle side has changed since it was live, so a swap would not go back.
+    pub idle_changed: bool,
+    /// The request that the idle side is taking.
+    pub aim: Option<Request>,
+    /// A swap was refused or had no effect. None is sent until a new `aim` or `beanpole retry`.
+    pub failed: bool,
+    /// The life cycle of its swaps, which is that of any change.
+    pub rollout: Rollout,
+    /// The `DateUpdated` of the live side and of the idle one, when their settings were found alike.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alike_at: Option<[Timestamp; 2]>,
+}
+
+impl Pair {
+    /// The swap that has been sent, and may change the CNAMEs at any moment.
+    pub fn swapping(&self) -> Option<&Swap> {
+        match &self.rollout.operation()?.change {
+            Change::Swap(swap) => Some(swap),
+            _ => None,
+        }
+    }
+
+    /// The swap that is under way or being watched.
+    pub fn swap(&self) -> Option<&Swap> {
+        self.swapping().or_else(|| self.rollout.watch()?.swap.as_ref())
+    }
+
+    /// Whether every swap has had its verdict, and none is to be taken back.
+    pub fn is_at_rest(&self) -> bool {
+        self.rollout.is_at_rest()
+    }
+}

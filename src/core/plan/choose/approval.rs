@@ -1,0 +1,133 @@
+//! `approval: always`: the id of an entry's whole change, and how long an approval of it lasts.
+
+use super::{Aim, SettingsAim, admit};
+use crate::{
+    model::{Alert, Approval, Digest, DriftPolicy, Kind, Notice, OptionStatus},
+    plan::{
+        converge::{self, compose_launch},
+        entry::{EntryPlanner, serving},
+        env::EnvPlanner,
+        input::Result,
+        messages::describe_task,
+        settings::{DesiredSettings, desired_settings},
+        versions::supply::{Supply, supply},
+        wait::Wait,
+    },
+};
+
+/// Finds the approval that the entry lacks. One that no longer covers all that would be sent is dropped.
+pub fn check<'a>(entry: &mut EntryPlanner<'a>, members: &[EnvPlanner<'a>]) -> Result<()> {
+    if entry.record.is_held() || entry.input.broken.is_some() {
+        return Ok(());
+    }
+    if entry.entry.approval != Approval::Always {
+        entry.record.approve(None);
+        return Ok(());
+    }
+    entry.unapproved = Some(Wait::Unapproved { change: None });
+    let Ok(settings) = desired_settings(entry.input, entry.entry)? else { return Ok(()) };
+    let label = entry.record.desired.as_ref().map(|desired| desired.label.clone());
+    // Nobody can have seen a version that is yet to be uploaded.
+    if let Some(label) = &label
+        && !serving(members).is_some_and(|it| it.record.versions.runs(label))
+        && supply(entry.input, label)? == Supply::Missing
+    {
+        entry.record.approve(None);
+        return Ok(());
+    }
+    let label = label.as_deref().unwrap_or_default();
+    let ignored = Vec::from_iter(settings.ignored.keys().map(ToString::to_string)).join("\n");
+    let platform = entry.upkeep.platform.as_ref().map_or("", |platform| platform.arn.as_str());
+    let rotated = entry.record.rotations.as_ref().map(|it| it.last.to_string()).unwrap_or_default();
+    let salt = &entry.input.app.salt;
+    let mut parts =
+        vec![salt.digest([label, settings.digest.as_ref(), &ignored, platform, &rotated])];
+    for member in members {
+        parts.extend(besides(entry, member, &settings)?);
+    }
+    let change = salt.digest(&parts).as_ref().to_owned();
+    let record = &mut entry.record;
+    // The parts grow fewer as they arrive.
+    if record.approved_change.as_ref() == Some(&change) {
+        record.approved_parts = parts;
+    } else if !parts.iter().all(|part| record.approved_parts.contains(part)) {
+        record.approve(None);
+    }
+    let is_lacking = record.approved_change.is_none();
+    entry.unapproved = is_lacking.then_some(Wait::Unapproved { change: Some(change) });
+    Ok(())
+}
+
+/// What an environment would be sent that the desired state does not tell: its launch, a reload, and
+/// each repair.
+fn besides<'a>(
+    planner: &EntryPlanner<'a>,
+    member: &EnvPlanner<'a>,
+    settings: &DesiredSettings,
+) -> Result<Vec<Digest>> {
+    let (entry, EnvPlanner { cx, record, .. }) = (planner.entry, member);
+    let part = |what: &str, fact: &str| cx.input.app.salt.digest([cx.name, what, fact]);
+    let mut parts = Vec::from_iter(record.settings.is_reloading().then(|| part("reload", "")));
+    if entry.create
+        && member.is_missing()
+        && !record.identity.launched
+        && let Ok((_, launch)) = compose_launch(*cx, settings, None, entry.cname_prefix.as_deref())
+    {
+        parts.push(part("launch", launch.before.as_ref()));
+    }
+    if entry.drift != DriftPolicy::Repair {
+        return Ok(parts);
+    }
+    let versions = &record.versions;
+    if !cx.is_idle() && planner.record.expected.as_ref().is_some_and(|it| !versions.runs(it)) {
+        parts.push(part("version", versions.running.as_deref().unwrap_or_default()));
+    }
+    // Drift is found by the same step that repairs it, so that is tried on a copy, behind the gate.
+    let mut copy = member.clone();
+    if converge::is_free(&mut copy) {
+        let goal = admit(planner, &mut copy, &Aim::of(SettingsAim::Repairs))?;
+        converge::converge(&mut copy, &goal)?;
+    }
+    for (key, option) in &copy.record.settings.applied {
+        if let OptionStatus::Drifted(to) = &option.status {
+            parts.push(part(&key.to_string(), to.as_ref()));
+        }
+    }
+    Ok(parts)
+}
+
+/// Asks for the approval that a change waits for, and ends one whose change has arrived.
+pub fn note_approval(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
+    let serving = serving(members);
+    let is_settled = serving.is_some_and(|it| it.out.is_settled);
+    if is_settled && entry.record.pair.aim.is_none() {
+        entry.record.approve(None);
+    }
+    let id = match &entry.unapproved {
+        Some(Wait::Unapproved { change }) => change.as_ref(),
+        _ => None,
+    };
+    let mut waits = members.iter().flat_map(|member| &member.out.waits).chain(&entry.out.waits);
+    let is_awaited = waits.any(|wait| Some(wait) == entry.unapproved.as_ref());
+    let ask = id.filter(|_| is_awaited).map(|id| {
+        let desired = entry.record.desired.as_ref().map(|it| &it.label);
+        let label =
+            desired.filter(|label| !serving.is_some_and(|it| it.record.versions.runs(label)));
+        let what = match (label, members.iter().find_map(|member| member.out.task.as_ref())) {
+            (Some(label), _) => format!("A change to {label}"),
+            (None, Some(task)) => format!("A change with {}", describe_task(task)),
+            (None, None) => "A change of settings".into(),
+        };
+        let name = entry.name;
+        let message =
+            format!("{what} waits. `beanpole approve {name} --change {id}` shows and approves it");
+        Alert::new(
+            Notice { label: label.cloned(), ..Notice::new(Kind::ApprovalNeeded, message) },
+            id,
+        )
+    });
+    // One that is only busy for now has still been asked for.
+    if ask.is_some() || id.is_none() || is_settled {
+        entry.out.notices.extend(entry.record.reported.news("approval of a change", ask));
+    }
+}

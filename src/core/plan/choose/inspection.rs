@@ -1,0 +1,79 @@
+//! What upkeep needs to know of one environment, and what is said of its platform.
+
+use crate::{
+    model::{
+        Alert, Currency, Inspection, Kind, Notice, OptionKey, PlatformRule, Subject, printable,
+        secret_digest,
+    },
+    plan::{env::EnvPlanner, input::Result},
+};
+
+const SECRETS: &str = "aws:elasticbeanstalk:application:environmentsecrets";
+
+/// Notes its platform version, and reads its settings if they may have changed.
+pub fn inspect(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
+    let (Some(entry), upkeep) = (cx.entry, &mut record.upkeep) else { return Ok(()) };
+    if entry.platform.is_none() && !entry.restart_on_rotation {
+        (upkeep.platform, upkeep.inspection) = (None, None);
+    } else if let Some(env) =
+        cx.living().filter(|env| env.is_ready() && !record.rollout.is_in_flight())
+    {
+        let known =
+            upkeep.platform.take().filter(|(arn, _)| Some(arn) == env.platform_arn().as_ref());
+        upkeep.platform = known.or(env.platform_arn().map(|arn| (arn, cx.now)));
+        let is_stale = upkeep.inspection.as_ref().is_none_or(|it| it.at != env.updated);
+        if is_stale
+            && !record.rollout.owes()
+            && let Some(held) = cx.held_if_known()?
+        {
+            let (salt, value) =
+                (&cx.input.app.salt, |space, name| held.get(&OptionKey::new(space, None, name)));
+            let text =
+                |space, name| value(space, name).map(|it| it.expose()).filter(|it| !it.is_empty());
+            let secrets = held.iter().filter(|(key, _)| key.namespace == SECRETS);
+            let is_managed = text("aws:elasticbeanstalk:managedactions", "ManagedActionsEnabled");
+            upkeep.inspection = Some(Inspection {
+                at: env.updated,
+                secrets: secrets.map(|(_, arn)| secret_digest(salt, arn.expose())).collect(),
+                has_managed_updates: is_managed.is_some_and(|it| it.eq_ignore_ascii_case("true")),
+                image: text("aws:autoscaling:launchconfiguration", "ImageId")
+                    .map(|id| salt.digest([id])),
+                is_custom: None,
+            });
+        }
+    }
+    let is_managed = upkeep.inspection.as_ref().is_some_and(|it| it.has_managed_updates);
+    let conflict = match &entry.platform {
+        Some(PlatformRule::Pinned(version)) if is_managed => Some(format!(
+            "`platform: {version}` conflicts with its managed updates, and each will undo the other: \
+             turn ManagedActionsEnabled off, or write `recommended`"
+        )),
+        _ => None,
+    };
+    let alert = conflict
+        .as_ref()
+        .map(|it| Alert::new(Notice::new(Kind::DriftDetected, it).change(Subject::Platform), ()));
+    out.notices.extend(record.reported.news("managed updates", alert));
+    out.notes.extend(conflict);
+    Ok(())
+}
+
+/// Finds out how current its platform is, and tells once of each way in which it falls behind.
+pub fn note_currency(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
+    let arn = cx.living().and_then(|env| env.platform_arn());
+    let Some(arn) = arn.filter(|_| cx.input.reads.is_survey) else { return Ok(()) };
+    let branch = cx.input.branch(&arn)?;
+    let currency = out.currency.insert(Currency::of(&arn, &branch.cloned().unwrap_or_default()));
+    if branch.is_some() && cx.entry.is_some() {
+        let alert = currency.advice().map(|advice| {
+            let (branch, summary) = (printable(&currency.branch), currency.summary());
+            let notice = Notice::new(
+                Kind::PlatformOutdated,
+                format!("It runs {branch} {summary}. {advice}"),
+            );
+            Alert::new(notice, (&currency.newer, currency.decline()))
+        });
+        out.notices.extend(record.reported.news("outdated", alert));
+    }
+    Ok(())
+}

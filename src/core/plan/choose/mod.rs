@@ -1,0 +1,126 @@
+//! Choose: the release that an entry is to run, and the goal that gives each of its environments.
+//!
+//! The release is the first of these:
+//!
+//! 1. The one that an operator holds.
+//! 2. A new one, of the newest version, settings and platform that have not failed here.
+//! 3. After a failure, the last good one.
+//! 4. The one that runs.
+//!
+//! This module says what is wanted. `goal.rs` puts each part of that to the gates.
+
+mod aim;
+mod approval;
+mod goal;
+mod inspection;
+mod launch;
+mod platform;
+mod promotion;
+mod restart;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+pub use aim::{Aim, SettingsAim, aim_of_lone, held_settings, lacks_version, purpose, repair};
+pub use approval::note_approval;
+pub use goal::{admit, template_waits, way_back};
+pub use inspection::note_currency;
+pub use launch::admit_launch;
+pub use restart::note_late_secret;
+pub use upkeep::UpkeepGoal;
+
+use super::{
+    entry::{EntryPlanner, serving},
+    env::EnvPlanner,
+    input::Result,
+    settings::desired_settings,
+    versions::supply::{end_of_copy, is_from_another_stack, newest},
+    wait::Wait,
+};
+use crate::model::{DesiredVersion, HeldSettings, Label, Reason, Selection, Source, list};
+
+/// Chooses the entry's version and upkeep, and finds out whether they need approval.
+pub fn choose<'a>(entry: &mut EntryPlanner<'a>, members: &mut [EnvPlanner<'a>]) -> Result<()> {
+    let EntryPlanner { input, record, out, .. } = entry;
+    out.waits.extend(input.broken.map(|error| Wait::BrokenFile { error: error.to_string() }));
+    out.waits.extend(record.hold.iter().map(|hold| Wait::Held { label: hold.label.clone() }));
+    out.waits.extend(record.settings_hold.map(|_| Wait::SettingsHeld));
+    if entry.input.broken.is_none() {
+        choose_version(entry, members)?;
+    }
+    save_held_settings(entry, members)?;
+    entry.upkeep = upkeep::choose(entry, members)?;
+    approval::check(entry, members)
+}
+
+fn choose_version(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()> {
+    let here = serving(members);
+    let running = here.and_then(|it| it.record.versions.running.as_ref());
+    let source = &entry.entry.source;
+    let rule = match source {
+        Source::Unmanaged => String::new(),
+        Source::Follow(glob) => format!("follow {glob}"),
+        Source::Pin(label) => format!("version {label}"),
+        Source::Promote(sources) => format!("promote {}", list(sources)),
+    };
+    let record = &mut entry.record;
+    if record.rule != rule {
+        let is_new = record.rule.is_empty() && matches!(source, Source::Follow(_));
+        let is_inherited = is_new && is_from_another_stack(entry.input, running)?;
+        record.inherited = is_inherited.then_some(entry.input.now);
+        record.rule = rule;
+        (record.desired, record.scanned, record.proven, record.proven_by) = Default::default();
+    }
+    match source {
+        Source::Unmanaged => {}
+        Source::Follow(glob) => follow(entry, glob, running)?,
+        Source::Pin(label) => {
+            record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
+        }
+        Source::Promote(_) => promotion::choose(entry, here, &members[0])?,
+    }
+    Ok(())
+}
+
+/// Chooses the newest matching upload. It never goes to an older one, even if that is deleted.
+fn follow(entry: &mut EntryPlanner, glob: &Selection, running: Option<&Label>) -> Result<()> {
+    let EntryPlanner { input, record, out, .. } = entry;
+    let uploads = Some(input.records.counters.uploads);
+    if record.scanned != uploads
+        && let all = input.all_records()?
+        && let Some((label, own)) = newest(all.iter(), glob)
+        && (record.inherited).is_none_or(|seen| {
+            Some(label) == running || own.stamp.time > end_of_copy(seen, all.values())
+        })
+        && !matches!(&record.desired,
+            Some(DesiredVersion { reason: Reason::Upload(stamp), .. }) if *stamp >= own.stamp)
+    {
+        let reason = Reason::Upload(own.stamp.clone());
+        record.desired = Some(DesiredVersion { label: label.clone(), reason });
+    }
+    record.scanned = if input.reads.lacks_records { None } else { uploads };
+    if record.desired.is_none() {
+        let none = Wait::NoUpload { pattern: glob.to_string() };
+        out.waits.push(record.inherited.map_or(none, |_| Wait::Inherited));
+    }
+    Ok(())
+}
+
+/// Fixes the settings of a hold that asks for the desired ones, so that no later edit joins it.
+fn save_held_settings(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()> {
+    let hold = entry.record.hold.as_mut();
+    let Some(hold) = hold.filter(|hold| hold.settings == HeldSettings::Desired) else {
+        return Ok(());
+    };
+    let Ok(desired) = desired_settings(entry.input, entry.entry)? else { return Ok(()) };
+    // A version that cannot start fails every change of settings, so its fix must come first.
+    let is_suspect = |it: &EnvPlanner| it.bars_settings(&desired.digest) || it.health().is_harmed();
+    hold.is_version_first = members.iter().any(is_suspect);
+    for member in members {
+        member.record.settings.forget_failures(|failure| failure.desired == desired.digest);
+        member.record.settings.behind = None;
+    }
+    hold.settings = HeldSettings::Saved(desired.digest.clone());
+    entry.out.values = Some(desired.values());
+    Ok(())
+}

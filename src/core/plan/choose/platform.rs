@@ -1,0 +1,205 @@
+//! The platform version that an entry is to run.
+
+use super::upkeep::DesiredPlatform;
+use crate::{
+    model::{Entry, EnvName, OTHER_BRANCH, OptionKey, Part, PlatformArn, PlatformRule, printable},
+    plan::{
+        entry::EntryPlanner,
+        env::EnvPlanner,
+        evidence::{self, Claim, Proof},
+        gates::{self, Brings, PLATFORM_UPDATE},
+        input::Result,
+        target::chain,
+        wait::Wait,
+    },
+};
+
+/// The version to be on under a hold: the one that it names, or else the one that users have.
+pub fn held(
+    planner: &EntryPlanner,
+    members: &mut [EnvPlanner],
+    serving: usize,
+    waits: &mut Vec<Wait>,
+) -> Result<Option<DesiredPlatform>> {
+    let Some(hold) = &planner.record.hold else { return Ok(None) };
+    let running = members[serving].parts().platform;
+    let desired = match (hold.platform.clone(), running) {
+        (Some(arn), _) => DesiredPlatform { arn, is_pinned: true },
+        // A swap back by hand takes the other side as it is.
+        (None, Some(arn)) if planner.entry.platform.is_some() && hold.side.is_none() => {
+            DesiredPlatform { arn, is_pinned: false }
+        }
+        (None, _) => return Ok(None),
+    };
+    let obstacle = obstacle(planner, members, &desired)?;
+    let is_clear = obstacle.is_none();
+    waits.extend(obstacle.filter(|_| desired.is_pinned));
+    Ok(is_clear.then_some(desired))
+}
+
+/// The version to be on. Whatever stands in the way of a newer one is added to `waits`.
+pub fn choose(
+    planner: &mut EntryPlanner,
+    members: &mut [EnvPlanner],
+    serving: usize,
+    waits: &mut Vec<Wait>,
+) -> Result<Option<DesiredPlatform>> {
+    let (input, entry) = (planner.input, planner.entry);
+    let (Some(rule), Some(env)) = (&entry.platform, members[serving].cx.living()) else {
+        planner.record.proven_platform = None;
+        return Ok(None);
+    };
+    let Some(running) = env.platform_arn() else {
+        waits.push(refused("Beanstalk names no platform version for it".into()));
+        return Ok(None);
+    };
+    let branch = input.branch(&running)?;
+    let (newest, is_pinned) = match (rule, branch.and_then(|it| it.recommended.as_ref())) {
+        (PlatformRule::Pinned(version), _) => (running.at(version), true),
+        (PlatformRule::Recommended, Some(version)) => (running.at(version), false),
+        (PlatformRule::Recommended, None) => {
+            waits.push(Wait::NoRecommendation);
+            (running.clone(), false)
+        }
+    };
+    let wanted = match proven(planner, &running, &newest, waits)? {
+        Some(proven) if is_pinned => Some(newest).filter(|pin| proven.rank() >= pin.rank()),
+        None if is_pinned => Some(newest),
+        proven => Some(proven.unwrap_or(newest)).filter(|it| it.rank() > running.rank()),
+    };
+    if let Some(desired) = wanted.map(|arn| DesiredPlatform { arn, is_pinned }) {
+        match obstacle(planner, members, &desired)? {
+            None => return Ok(Some(desired)),
+            wait => waits.extend(wait.filter(|_| desired.is_lacked_by(env))),
+        }
+    }
+    // An idle side catches up with the live one, whoever updated that.
+    let same = DesiredPlatform { arn: running, is_pinned: false };
+    Ok(obstacle(planner, members, &same)?.is_none().then_some(same))
+}
+
+/// What keeps a version from those of an entry's environments that lack it.
+fn obstacle(
+    planner: &EntryPlanner,
+    members: &mut [EnvPlanner],
+    desired @ DesiredPlatform { arn, is_pinned }: &DesiredPlatform,
+) -> Result<Option<Wait>> {
+    let is_lacking =
+        |member: &EnvPlanner| member.cx.living().is_some_and(|env| desired.is_lacked_by(env));
+    if !members.iter().any(is_lacking) {
+        return Ok(None);
+    }
+    let versions = planner.input.branch(arn)?.map_or(&[][..], |branch| &branch.versions);
+    let mut branches = members.iter().filter_map(|member| member.cx.living()?.platform_arn());
+    let mut obstacle = if members.iter().any(|member| member.record.evidence.bars_platform(arn)) {
+        Some(Wait::PlatformFailed { version: arn.version().into() })
+    } else if branches.any(|other| other.branch() != arn.branch()) {
+        Some(refused("its two sides are on different branches: launch the idle one again".into()))
+    } else if *is_pinned && !versions.is_empty() && !versions.iter().any(|it| it == arn.version()) {
+        let name = printable(arn.branch());
+        Some(refused(format!("{name} has no version {}, and {OTHER_BRANCH}", arn.version())))
+    } else {
+        let brings = Brings { platform: Some(arn), ..Brings::default() };
+        gates::of_candidate(planner, &members[0], brings)?
+    };
+    for member in members.iter_mut().filter(|member| is_lacking(member)) {
+        obstacle = if obstacle.is_none() { custom_image(member, planner.entry)? } else { obstacle };
+    }
+    Ok(obstacle)
+}
+
+fn refused(why: String) -> Wait {
+    Wait::PlatformRefused { why }
+}
+
+/// The newest version that the entries before this one have all proven, if any of them keep their
+/// platform too. A proof stands when they move on.
+fn proven(
+    planner: &mut EntryPlanner,
+    running: &PlatformArn,
+    newest: &PlatformArn,
+    waits: &mut Vec<Wait>,
+) -> Result<Option<PlatformArn>> {
+    let EntryPlanner { input, entry, record, .. } = planner;
+    let leads = |name: &&EnvName| {
+        let theirs = input.site(name).and_then(|(env, _)| env.platform_arn());
+        input.entry(name).is_some_and(|it| it.platform.is_some())
+            && theirs.is_none_or(|theirs| theirs.branch() == running.branch())
+    };
+    let nearest = input
+        .manifest
+        .ok()
+        .flatten()
+        .and_then(|it| chain(it, entry).map(|(name, _)| name).find(leads));
+    let mut earlier =
+        Vec::from_iter(entry.source.promoted_from().iter().filter(leads).chain(nearest));
+    earlier.dedup();
+    if earlier.is_empty() {
+        record.proven_platform = None;
+        return Ok(None);
+    }
+    record.proven_platform.take_if(|it| it.branch() != running.branch());
+    let mut proofs = Vec::new();
+    for name in earlier.iter().copied() {
+        let not_yet = Wait::After { earlier: name.clone() };
+        let site = input.site(name);
+        let theirs = site.and_then(|(env, record)| {
+            let is_changing = record.rollout.tasks().any(|task| task.platform().is_some());
+            env.platform_arn().filter(|arn| !is_changing && !record.evidence.bars_platform(arn))
+        });
+        let wait = match &theirs {
+            Some(arn) => evidence::proven(input, name, Claim::Platform(arn), entry.soak)?,
+            None => Some(not_yet.clone()),
+        };
+        proofs.push(if wait.is_none() { theirs.clone() } else { None });
+        let is_following = input.entry(name).is_some_and(|it| it.platform == entry.platform);
+        let is_behind = newest.rank() > running.rank();
+        if theirs.is_some_and(|theirs| theirs.rank() > running.rank()) {
+            waits.extend(wait);
+        } else if is_behind && site.is_some_and(|(_, it)| it.evidence.bars_platform(newest)) {
+            waits.push(Wait::UpkeepStopped { change: PLATFORM_UPDATE.into(), by: name.clone() });
+        } else if is_behind && (is_following || entry.platform != Some(PlatformRule::Recommended)) {
+            waits.push(not_yet);
+        }
+    }
+    let common = proofs.into_iter().min_by_key(|arn| arn.as_ref().map(PlatformArn::rank)).flatten();
+    record.proven_platform = common.or(record.proven_platform.take());
+    let mut proven = record.proven_platform.clone();
+    for name in earlier {
+        let Some(arn) = proven.clone().filter(|arn| arn != running) else { break };
+        match evidence::standing(input, name, &Part::Platform(arn))? {
+            Proof::Stands => {}
+            Proof::Suspended(_) => proven = None,
+            Proof::Withdrawn => (proven, record.proven_platform) = (None, None),
+        }
+    }
+    Ok(Some(proven.unwrap_or(running.clone())))
+}
+
+/// Refuses an environment whose image would stay through an update, and so miss its patches.
+fn custom_image(
+    EnvPlanner { cx, record, .. }: &mut EnvPlanner,
+    entry: &Entry,
+) -> Result<Option<Wait>> {
+    let (Some(inspection), Some((arn, _))) =
+        (&mut record.upkeep.inspection, &record.upkeep.platform)
+    else {
+        return Ok(None);
+    };
+    if let (None, Some(image)) = (inspection.is_custom, &inspection.image) {
+        let stock = match cx.input.images(arn)? {
+            Ok(stock) => stock,
+            Err(error) => {
+                return Ok(Some(refused(format!("its image cannot be checked: {error}"))));
+            }
+        };
+        let is_stock = stock.iter().any(|id| cx.input.app.salt.digest([id]) == *image);
+        inspection.is_custom = Some(!stock.is_empty() && !is_stock);
+    }
+    let own =
+        entry.settings.get(&OptionKey::new("aws:autoscaling:launchconfiguration", None, "ImageId"));
+    let why = "it has a custom image, which would stay and miss the new version's patches: build a \
+               new image, or remove ImageId";
+    Ok((inspection.is_custom == Some(true) || own.is_some_and(Option::is_some))
+        .then(|| refused(why.into())))
+}

@@ -1,0 +1,349 @@
+//! Rollbacks by hand: which release each leads to, and what it withdraws.
+//!
+//! What a rollback leaves stays out until someone asks for it again, and proves nothing for others.
+
+use super::{Outcome, Refusal, Setting, Subject, hold};
+use crate::{
+    model::{
+        self, Baseline, Change, Digest, EntryRecord, EnvName, EnvRecord, Failure, Finding,
+        HeldSettings, Hold, Label, Part, Parts, Purpose, ReleaseVerdict, StepBack,
+    },
+    plan::{
+        pair::{differing, only_upkeep},
+        progress::Followed,
+    },
+};
+
+/// A version to go back to, and the side of a pair that is to be live if one is still as it was.
+type Earlier = (Label, Option<EnvName>);
+
+/// Goes back to the good version before this one.
+pub fn of_version(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
+    if let Some((failed, running)) = already_gone_back(to) {
+        let message = format!(
+            "An operator asked to roll back. It had already gone back from {failed}, and is held on \
+             {running} until `beanpole resume`"
+        );
+        let caveat = format!(
+            "It had already gone back from {failed}, so it stays on {running}. Another `beanpole \
+             rollback` goes further"
+        );
+        let stay = Hold { is_rollback: true, ..Hold::new(running, at.now) };
+        return Ok(Outcome { caveat: Some(caveat), ..hold(to, stay, message) });
+    }
+    let (label, side) = deployable(at, earlier(to))?;
+    let caveat = caveat(to, side.as_ref());
+    // The earlier hold is left too, even if its version has yet to arrive.
+    let (mut left, held) =
+        to.entry.hold.take().map_or((vec![], None), |it| (it.left, Some(it.label)));
+    left.extend(held.filter(|held| *held != label));
+    left.extend(to.serving().and_then(|record| record.versions.running.clone()));
+    withdraw_version(to, &label);
+    if side.is_some() {
+        withdraw_for_swap(to, side.as_ref());
+    }
+    let message =
+        format!("An operator asked to roll back to {label}, and holds it until `beanpole resume`");
+    let back = Hold { side, left, is_rollback: true, ..Hold::new(label, at.now) };
+    Ok(Outcome { caveat, ..hold(to, back, message) })
+}
+
+/// The version that failed and the one that users have again, if the last release was taken back
+/// without anyone asking. Whoever saw only the alert means that rollback, and not one more.
+fn already_gone_back(subject: &Subject) -> Option<(Label, Label)> {
+    let Subject { entry, members } = subject;
+    let serving = subject.serving()?;
+    let running = serving.versions.running.clone()?;
+    let is_steady = serving.versions.mixed.is_empty()
+        && serving.rollout.deploying().is_none()
+        && !serving.is_on_bad()
+        && entry.pair.swapping().is_none()
+        && entry.expected.as_ref().is_none_or(|expected| *expected == running);
+    if !is_steady || entry.hold.as_ref().is_some_and(|hold| hold.is_rollback) {
+        return None;
+    }
+    let newest = entry.releases.newest().and_then(|release| release.parts.version.clone());
+    let has_failed = |label: &Label| {
+        members.iter().any(|(_, it)| it.evidence.of_version(label) == Some(Finding::Failed))
+    };
+    let mut latest = newest.into_iter().chain(entry.version_to_run().map(|it| it.label));
+    Some((latest.find(|label| *label != running && has_failed(label))?, running))
+}
+
+/// The first of these whose version can still be deployed.
+fn deployable(at: &Setting, candidates: Vec<Earlier>) -> Result<Earlier, Refusal> {
+    let mut refusal = Refusal::NothingEarlier;
+    for (label, side) in candidates {
+        if at.can_deploy(&label)? {
+            return Ok((label, side));
+        }
+        refusal = Refusal::NoVersion(at.app.clone(), label);
+    }
+    Err(refusal)
+}
+
+/// What a rollback may lead to, best first.
+fn earlier(subject: &Subject) -> Vec<Earlier> {
+    match &subject.members[..] {
+        [(_, only)] => {
+            Vec::from_iter(earlier_alone(&subject.entry, only).map(|it| (it.clone(), None)))
+        }
+        _ => earlier_in_pair(subject),
+    }
+}
+
+/// Whether a rollback has left this version. A second rollback goes further back, not to it.
+fn was_left(entry: &EntryRecord, label: &Label) -> bool {
+    entry.hold.as_ref().is_some_and(|hold| hold.left.contains(label))
+}
+
+fn earlier_alone<'a>(
+    entry: &EntryRecord,
+    record: &'a EnvRecord,
+) -> impl Iterator<Item = &'a Label> {
+    // While a deploy is under way, or has failed, the label that Beanstalk shows is the earlier one.
+    let (first, leaving) = match record.rollout.operation().map(|op| &op.change) {
+        Some(Change::Deploy(it)) if it.purpose == Purpose::Rollback => {
+            (Some(&it.version.label), None)
+        }
+        Some(Change::Deploy(deploy)) => (None, Some(&deploy.version.label)),
+        _ if !record.versions.mixed.is_empty() => (None, None),
+        _ => (None, record.versions.running.as_ref()),
+    };
+    let good =
+        record.good_versions().filter(move |good| !was_left(entry, good) && Some(*good) != leaving);
+    first.into_iter().chain(good)
+}
+
+/// A pair's live side and its idle one.
+fn sides(subject: &Subject) -> Option<[&(EnvName, EnvRecord); 2]> {
+    let live =
+        subject.members.iter().find(|(name, _)| subject.entry.pair.live.as_ref() == Some(name))?;
+    Some([live, subject.members.iter().find(|(name, _)| *name != live.0)?])
+}
+
+fn earlier_in_pair(subject: &Subject) -> Vec<Earlier> {
+    let (entry, pair) = (&subject.entry, &subject.entry.pair);
+    let Some([(live_name, live), (idle_name, idle)]) = sides(subject) else { return Vec::new() };
+    if pair.swapping().is_some_and(|swap| swap.purpose != Purpose::Rollback) && entry.hold.is_none()
+    {
+        return Vec::from_iter(
+            live.versions.running.clone().map(|it| (it, Some(live_name.clone()))),
+        );
+    }
+    let is_usable = |label: &&Label| {
+        !was_left(entry, label)
+            && !live.evidence.bars_version(label)
+            && !idle.evidence.bars_version(label)
+    };
+    let is_intact = !pair.idle_changed
+        && idle.versions.running == pair.previous
+        && !idle.settings.failure.as_ref().is_some_and(|failure| failure.applied)
+        && only_upkeep(live, idle) != Some(model::Subject::Restart);
+    let other_side = pair.previous.iter().filter(|label| is_intact && is_usable(label));
+    let good = pair.once_live.iter().chain(&live.versions.good).filter(is_usable);
+    let good = good.filter(|label| !live.versions.runs(label));
+    let other_side = other_side.map(|label| (label.clone(), Some(idle_name.clone())));
+    other_side.chain(good.map(|label| (label.clone(), None))).collect()
+}
+
+fn caveat(subject: &Subject, side: Option<&EnvName>) -> Option<String> {
+    if side.is_some() {
+        let [(_, live), (name, idle)] = sides(subject)?;
+        let rank = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.rank());
+        let is_older = side == Some(name) && rank(idle).is_some() && rank(idle) < rank(live);
+        return is_older.then(|| "The idle side goes live on its earlier platform version".into());
+    }
+    let serving = subject.serving()?;
+    let changed_settings = match serving.rollout.operation() {
+        Some(op) => op.settings().is_some_and(|update| !update.rollout.reverts),
+        None => serving.settings.undo.last().is_some_and(|undo| undo.at > serving.versions.since),
+    };
+    changed_settings
+        .then(|| "Its last change was to settings, which stay. `--settings` puts those back".into())
+}
+
+/// Puts the last change of settings back. A pair swaps back, if that is all that it changes.
+pub fn of_settings(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
+    let message =
+        "An operator asked to roll back the settings, and holds them until `beanpole resume`";
+    let serving = to.serving().filter(|record| record.identity.gone.is_none());
+    let serving = serving.ok_or(Refusal::NoEarlierSettings)?;
+    let held = Some(("its earlier settings".into(), Followed::Revert(at.now)));
+    if have_settings_gone_back(to, serving) {
+        to.entry.settings_hold = Some(at.now);
+        let caveat = "Its last change of settings has already gone back, or never arrived, so they \
+                      stay as they are. Another `beanpole rollback --settings` goes further";
+        return Ok(Outcome { caveat: Some(caveat.into()), held, ..Outcome::of(message) });
+    }
+    let is_only_settings =
+        sides(to).is_some_and(|[(_, live), (_, idle)]| only_upkeep(live, idle).is_none());
+    if let Some((label, side @ Some(_))) = earlier(to).into_iter().next()
+        && is_only_settings
+        && serving.versions.runs(&label)
+        && !to.entry.is_held()
+    {
+        withdraw_for_swap(to, side.as_ref());
+        let back = Hold { side, is_rollback: true, ..Hold::new(label, at.now) };
+        return Ok(Outcome { label: None, ..hold(to, back, message.into()) });
+    }
+    let op = serving.rollout.operation();
+    let sending = op.and_then(|op| op.settings()).map(|update| update.rollout.clone());
+    if sending.is_none() && serving.settings.undo.is_empty() {
+        return Err(Refusal::NoEarlierSettings);
+    }
+    // One that is going back already needs no second rollback.
+    if !sending.as_ref().is_some_and(|sending| sending.reverts) {
+        let leaving = sending.map(|sending| sending.desired).or(serving.settings.id.clone());
+        leaving.inspect(|id| withdraw_settings(to, id));
+        let step = StepBack::Settings { cause: "an operator's request".into(), is_asked: true };
+        to.serving_mut().into_iter().for_each(|it| it.rollout.owe(step.clone(), Baseline::Healthy));
+    }
+    to.records().for_each(|record| record.rollout.forget_rebuffs());
+    to.entry.hold.iter_mut().for_each(|hold| hold.settings = HeldSettings::Current);
+    to.entry.settings_hold = Some(at.now);
+    Ok(Outcome { held, ..Outcome::of(message) })
+}
+
+/// Whether the last change of settings failed and users no longer have it, without anyone asking.
+fn have_settings_gone_back(subject: &Subject, serving: &EnvRecord) -> bool {
+    let Subject { entry, members } = subject;
+    let is_asked =
+        entry.settings_hold.is_some() || entry.hold.as_ref().is_some_and(|it| it.is_rollback);
+    let is_changing = serving.rollout.owes_settings()
+        || serving.rollout.operation().is_some_and(|op| op.settings().is_some());
+    let has_failed = |record: &EnvRecord| {
+        let failure = record.settings.failure.as_ref();
+        failure
+            .is_some_and(|it| !it.is_withdrawn && serving.settings.id.as_ref() != Some(&it.desired))
+    };
+    let holds_them = serving.settings.failure.as_ref().is_some_and(|failure| failure.applied);
+    !is_asked && !is_changing && !holds_them && members.iter().any(|(_, record)| has_failed(record))
+}
+
+/// Brings an earlier release back whole, or says which part cannot come back.
+pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome, Refusal> {
+    let releases = &to.entry.releases;
+    let parts = releases.get(number).ok_or(Refusal::NoRelease(number))?.parts.clone();
+    let not_whole = |why: String| Refusal::NotWhole(number, why);
+    let label = parts.version.clone().ok_or_else(|| not_whole("it had no version".into()))?;
+    if !at.can_deploy(&label)? {
+        let why = format!("its version {label} is gone: `beanpole restore` it, or choose another");
+        return Err(not_whole(why));
+    }
+    let id = parts.settings.clone().filter(|id| {
+        releases.with_values().any(|release| release.parts.settings.as_ref() == Some(id))
+    });
+    let Some(id) = id else {
+        let why = format!(
+            "its settings are not on record. `beanpole deploy` can bring {label} back alone"
+        );
+        return Err(not_whole(why));
+    };
+    let now = releases.serving().map(|release| release.parts.clone()).unwrap_or_default();
+    let (platform, caveat) = platform_of(at, &parts, &now).map_err(not_whole)?;
+    withdraw_version(to, &label);
+    let leaving = to.serving().and_then(|record| record.settings.id.clone());
+    leaving.filter(|leaving| *leaving != id).inspect(|leaving| withdraw_settings(to, leaving));
+    if let Some(leaving) =
+        now.platform.filter(|it| platform.as_ref().is_some_and(|to| to.rank() < it.rank()))
+    {
+        withdraw(to, Part::Platform(leaving));
+    }
+    for record in to.records() {
+        record.settings.forget_failures(|failure| failure.desired == id);
+        record.settings.behind = None;
+        record.rollout.give_up(StepBack::is_settings);
+        platform.iter().for_each(|arn| record.evidence.forget(&Part::Platform(arn.clone())));
+    }
+    to.entry.settings_hold = None;
+    to.entry.served.settings = None;
+    let message = format!(
+        "An operator asked to roll back to release {number}, and holds it until `beanpole resume`"
+    );
+    let back = Hold {
+        settings: HeldSettings::Saved(id),
+        platform,
+        is_rollback: true,
+        ..Hold::new(label, at.now)
+    };
+    let held = Some((format!("release {number}"), Followed::Release(at.now)));
+    Ok(Outcome { caveat, held, ..hold(to, back, message) })
+}
+
+/// The platform version that a release is to come back with, or why it stays as it is.
+fn platform_of(
+    at: &Setting,
+    then: &Parts,
+    now: &Parts,
+) -> Result<(Option<model::PlatformArn>, Option<String>), String> {
+    let is_managed = at.entry.is_some_and(|entry| entry.platform.is_some());
+    match then.platform.as_ref().zip(now.platform.as_ref()) {
+        Some((then, now)) if then != now && !is_managed => {
+            let (now, then) = (now.version(), then.version());
+            Ok((
+                None,
+                Some(format!(
+                    "Its platform stays {now}, and was {then}: the entry has no `platform`"
+                )),
+            ))
+        }
+        Some((then, now)) if then.branch() != now.branch() => {
+            Err("its platform is of another branch, to which no environment can move".into())
+        }
+        _ => Ok((then.platform.clone().filter(|_| is_managed), None)),
+    }
+}
+
+/// Withdraws a part from the environment that serves, and with it the release that has it.
+fn withdraw(to: &mut Subject, part: Part) {
+    if let Some(record) = to.serving_mut().filter(|record| !record.evidence.bars(&part)) {
+        record.evidence.note(part, Finding::Withdrawn);
+    }
+    withdraw_release(to);
+}
+
+fn withdraw_release(to: &mut Subject) {
+    let releases = &mut to.entry.releases;
+    if let Some(serving) = releases.serving().filter(|it| it.verdict == ReleaseVerdict::Good)
+        && releases.pending().is_none()
+    {
+        releases.judge(serving.number, ReleaseVerdict::RolledBack);
+    }
+}
+
+/// Withdraws the version that users have or are getting, unless that is the one to go back to.
+fn withdraw_version(to: &mut Subject, back_to: &Label) {
+    let swapping = to.entry.pair.swapping().and_then(|swap| swap.label.as_ref());
+    let serving =
+        to.serving().and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref()));
+    if let Some(leaving) = swapping.or(serving).filter(|leaving| *leaving != back_to).cloned() {
+        withdraw(to, Part::Version(leaving));
+    }
+}
+
+fn withdraw_settings(to: &mut Subject, id: &Digest) {
+    for record in to.records().filter(|record| record.settings.failure_of(id).is_none()) {
+        let applied = record.settings.id.as_ref() == Some(id);
+        let failure =
+            Failure { is_withdrawn: true, ..Failure::new(id.clone(), String::new(), applied) };
+        record.settings.fail(failure);
+        // No version was waiting behind them: any that comes now is a later one.
+        record.settings.behind = Some((id.clone(), None));
+    }
+    withdraw_release(to);
+}
+
+/// Withdraws the settings and the platform that users lose when this `side` of a pair is live again.
+fn withdraw_for_swap(to: &mut Subject, side: Option<&EnvName>) {
+    let find = |is_it| to.members.iter().find(|(name, _)| (Some(name) == side) == is_it);
+    let Some(((_, staying), (_, leaving))) = find(true).zip(find(false)) else { return };
+    let settings = leaving.settings.id.clone().filter(|_| !differing(leaving, staying).is_empty());
+    let platform = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.clone());
+    let newer =
+        platform(leaving).filter(|it| platform(staying).is_some_and(|old| old.rank() < it.rank()));
+    settings.inspect(|id| withdraw_settings(to, id));
+    if let Some(arn) = newer {
+        withdraw(to, Part::Platform(arn));
+    }
+}

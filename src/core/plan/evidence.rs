@@ -1,0 +1,241 @@
+//! What the evidence says: whether a part is proven, whether that still stands, and where it failed.
+
+#[cfg(test)]
+mod tests;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    input::{PlanInput, Result},
+    judge::{AlarmReading, HealthAssessment},
+    settings::has_list,
+    wait::Wait,
+};
+use crate::model::{
+    AppCounters, Change, Digest, EnvName, EnvRecord, Environment, Evidence, Finding, Label, Part,
+    PlatformArn, TemplateRef,
+};
+
+/// What another entry is asked to have proven.
+#[derive(Clone, Copy)]
+pub enum Claim<'a> {
+    Version(&'a Label),
+    /// One content of a template.
+    Content(&'a TemplateRef, &'a Digest),
+    /// Its list of templates, as the manifest now has it.
+    List,
+    Platform(&'a PlatformArn),
+    /// The values that its secrets have had since this time.
+    Secret(Timestamp),
+}
+
+/// Why `source` has not proven a claim, or `None` if it has. It must serve its users with that part,
+/// with nothing about the part left to judge, and have been healthy with quiet alarms for `soak`.
+pub fn proven(
+    input: &PlanInput,
+    source: &EnvName,
+    claim: Claim,
+    soak: SignedDuration,
+) -> Result<Option<Wait>> {
+    let not_yet = match claim {
+        Claim::Version(_) => Wait::Unproven { source: source.clone() },
+        _ => Wait::After { earlier: source.clone() },
+    };
+    let Some((env, record)) = input.site(source) else { return Ok(Some(not_yet)) };
+    let Some(since) = runs_since(input, source, claim, env, record) else {
+        let is_settings = matches!(claim, Claim::Content(..) | Claim::List);
+        let has_failed = is_settings && record.settings.failure.is_some();
+        return Ok(Some(if has_failed {
+            Wait::WaveStopped { by: env.name.clone() }
+        } else {
+            not_yet
+        }));
+    };
+    if is_being_judged(claim, record) || input.is_mid_swap(source, env) {
+        return Ok(Some(not_yet));
+    }
+    let health = &record.health;
+    let quiet = if health.blind_since.is_some() { input.now } else { health.alarmed };
+    let Some(until) = HealthAssessment::of(Some(env), record).proven_at(since.max(quiet), soak)
+    else {
+        return Ok(Some(not_yet));
+    };
+    let alarms = alarms_of(input, source)?;
+    let source = source.clone();
+    Ok(match alarms.firing {
+        Some((name, _)) => Some(Wait::Firing { source, name }),
+        None => alarms.doubt.or((input.now < until).then_some(Wait::Soaking { source, until })),
+    })
+}
+
+/// Since when an environment has had a part that has not failed there.
+fn runs_since(
+    input: &PlanInput,
+    source: &EnvName,
+    claim: Claim,
+    env: &Environment,
+    record: &EnvRecord,
+) -> Option<Timestamp> {
+    let EnvRecord { versions, settings, upkeep, evidence, .. } = record;
+    match claim {
+        Claim::Version(label) => {
+            let is_whole = versions.mixed.is_empty() && env.label.as_ref() == Some(label);
+            (is_whole && versions.runs(label) && !evidence.bars_version(label))
+                .then_some(versions.since)
+        }
+        Claim::Content(template, content) => {
+            let layer = settings.layers.get(&template.to_string())?;
+            (layer.digest == *content).then_some(settings.taken)
+        }
+        Claim::List => {
+            let templates = &input.entry(source)?.templates;
+            has_list(&settings.layers, templates).then_some(settings.taken)
+        }
+        Claim::Platform(arn) => {
+            let (seen, since) = upkeep.platform.as_ref()?;
+            let runs = seen == arn && env.platform_arn().as_ref() == Some(arn);
+            (runs && !evidence.bars_platform(arn)).then_some(*since)
+        }
+        // Any change may have brought it the new value.
+        Claim::Secret(since) => (upkeep.refreshed >= since).then_some(upkeep.refreshed),
+    }
+}
+
+/// Whether a change that bears on a claim is yet to have its verdict.
+fn is_being_judged(claim: Claim, EnvRecord { rollout, .. }: &EnvRecord) -> bool {
+    match claim {
+        Claim::Version(_) | Claim::Secret(_) => !rollout.is_at_rest(),
+        Claim::Content(..) | Claim::List => {
+            let sends =
+                |change: &Change| matches!(change, Change::Settings(_) | Change::Launch { .. });
+            rollout.owes_settings()
+                || rollout.watch().is_some_and(|watch| watch.settings.is_some())
+                || rollout.operation().is_some_and(|op| op.changes().any(sends))
+        }
+        Claim::Platform(_) => rollout.tasks().any(|task| task.platform().is_some()),
+    }
+}
+
+fn alarms_of(input: &PlanInput, source: &EnvName) -> Result<AlarmReading> {
+    let names = input.entry(source).map(|entry| entry.health.alarms.as_slice());
+    AlarmReading::of(input, names.unwrap_or_default())
+}
+
+/// What has become of a proof that was given earlier.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Proof {
+    Stands,
+    /// The source shows harm just now, which may pass.
+    Suspended(Wait),
+    /// It must be earned again.
+    Withdrawn,
+}
+
+/// Whether a version or a platform version that `source` has proven is still proven. It is when the
+/// source has only moved on, so that a busy source cannot outrun an approval.
+pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proof> {
+    let sides = input.entry(source).map_or(&[][..], |entry| entry.members(source));
+    let mut records = sides.iter().filter_map(|side| input.records.envs.get(side));
+    if records.any(|record| record.value.evidence.bars(part)) {
+        return Ok(Proof::Withdrawn);
+    }
+    let Some((env, record)) = input.site(source) else { return Ok(Proof::Stands) };
+    let (runs_it, has_gone_back) = match part {
+        Part::Version(label) => {
+            let running = record.rollout.deploying().or(record.versions.running.as_ref());
+            (record.versions.runs(label), is_older(input, running, Some(label))?)
+        }
+        Part::Platform(arn) => {
+            let running = env.platform_arn();
+            (running.as_ref() == Some(arn), running.is_some_and(|it| it.rank() < arn.rank()))
+        }
+        Part::Content(_) | Part::Template(_) => (false, false),
+    };
+    let is_harmed = runs_it && HealthAssessment::of(Some(env), record).is_harmed();
+    if has_gone_back || (is_harmed && record.health.is_past_grace()) {
+        return Ok(Proof::Withdrawn);
+    }
+    let source = source.clone();
+    if is_harmed {
+        return Ok(Proof::Suspended(Wait::Unproven { source }));
+    }
+    Ok(match if runs_it { alarms_of(input, &source)?.firing } else { None } {
+        Some((name, _)) => Proof::Suspended(Wait::Firing { source, name }),
+        None => Proof::Stands,
+    })
+}
+
+/// Whether one version is known to be older than another.
+pub fn is_older(input: &PlanInput, one: Option<&Label>, other: Option<&Label>) -> Result<bool> {
+    let Some((one, other)) = one.zip(other).filter(|(one, other)| one != other) else {
+        return Ok(false);
+    };
+    let (one, other) = (input.stamp(one)?, input.stamp(other)?);
+    Ok(one.is_some() && one < other)
+}
+
+/// Why a version is not sent to an environment, if it has failed there or was rolled back by hand.
+pub fn against_version(record: &EnvRecord, label: &Label) -> Option<Wait> {
+    match record.evidence.of_version(label)? {
+        Finding::Failed => Some(Wait::VersionFailed { label: label.clone() }),
+        Finding::Withdrawn => Some(Wait::VersionWithdrawn { label: label.clone() }),
+        _ => None,
+    }
+}
+
+/// Whether an environment's own evidence keeps a content from the others.
+pub fn stops(record: &EnvRecord, content: &Digest) -> bool {
+    record.evidence.of(&Part::Content(content.clone())).is_some_and(|it| it != Finding::RanWell)
+}
+
+/// The environments that have any of these marks in the application's index.
+pub fn marked<'a>(input: &'a PlanInput, marks: &[Digest]) -> impl Iterator<Item = &'a EnvName> {
+    let index = input.records.counters.stops.iter();
+    index.filter(|(_, own)| marks.iter().any(|mark| own.contains(mark))).map(|(name, _)| name)
+}
+
+/// Whether some environment has run this content of a template well.
+pub fn has_run_well(input: &PlanInput, content: &Digest) -> bool {
+    marked(input, &[content.proof()]).next().is_some()
+}
+
+pub fn is_harmed(input: &PlanInput, name: &EnvName) -> Result<bool> {
+    let (env, record) = input.any_env(name)?;
+    Ok(HealthAssessment::of(env, record).is_harmed())
+}
+
+/// Notes that the contents that an environment has of these templates have run well.
+pub fn prove(input: &PlanInput, record: &mut EnvRecord, templates: &[String]) {
+    for name in templates {
+        record.evidence.forget(&Part::Template(name.clone()));
+        if let Some(layer) = record.settings.layers.get(name)
+            && !has_run_well(input, &layer.digest)
+        {
+            record.evidence.note(Part::Content(layer.digest.clone()), Finding::RanWell);
+        }
+    }
+}
+
+/// Lets the template contents that an environment has taken go on to others.
+pub fn lift_stops(record: &mut EnvRecord) {
+    for layer in record.settings.layers.values() {
+        record.evidence.lift_stop(&layer.digest);
+    }
+}
+
+/// Whether a change to one environment's record may let others go on, which are not due.
+pub fn may_open(counters: &AppCounters, old: &EnvRecord, new: &EnvRecord) -> bool {
+    let is_proof = |evidence: &&Evidence| evidence.finding == Finding::RanWell;
+    let (old_marks, new_marks) = (old.marks(), new.marks());
+    let old_proofs =
+        Vec::from_iter(old.evidence.iter().filter(is_proof).filter_map(|it| it.mark()));
+    let is_lifted = old_marks.iter().any(|it| !new_marks.contains(it) && !old_proofs.contains(it));
+    let is_doubted =
+        |name: &String| counters.stops.values().any(|it| it.contains(&Digest::suspect(name)));
+    let has_new_proof = new
+        .evidence
+        .iter()
+        .filter(is_proof)
+        .any(|it| old.evidence.of(&it.part) != Some(it.finding));
+    is_lifted || (has_new_proof && new.settings.layers.keys().any(is_doubted))
+}

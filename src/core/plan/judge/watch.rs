@@ -1,0 +1,104 @@
+//! What the verdict of an environment's watch means for the changes that were in it.
+
+use super::{
+    health::{WatchVerdict, judge_watch},
+    outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
+};
+use crate::{
+    model::{Change, EnvRecord, Part, Phase, RolloutEvent, Task, Watch},
+    plan::{
+        evidence::{lift_stops, prove},
+        input::{EnvInput, Result},
+        settings::desired_digest,
+    },
+};
+
+/// Judges the watch, if there is one and no operation has followed.
+pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutEvent>> {
+    if record.rollout.is_in_flight() {
+        return Ok(Vec::new());
+    }
+    let mut events = Vec::from_iter(record.rollout.overtake(record.versions.running.as_ref()));
+    let Some(watch) = record.rollout.watch().cloned() else { return Ok(events) };
+    // Upkeep that outlived a failure is judged once that has been taken back.
+    if watch.upkeep.is_some() && watch.changes().count() == 1 && record.rollout.owes() {
+        return Ok(events);
+    }
+    let task = watch.upkeep.as_ref().map(|upkeep| &upkeep.task);
+    match judge_watch(cx, record, watch.until, watch.before)? {
+        WatchVerdict::Open => record.rollout.keep_watching(),
+        WatchVerdict::Unproven(why) => {
+            watch.settings.iter().for_each(|settings| doubt(record, settings));
+            if let Some(task @ Task::Platform { .. }) = task {
+                record.fail_task(task);
+            }
+            events.extend(record.rollout.end_watch(Phase::Unproven(why)));
+        }
+        WatchVerdict::Passed => {
+            pass(cx, record, &watch);
+            events.extend(record.rollout.end_watch(Phase::Succeeded));
+        }
+        WatchVerdict::Failed(why) => events.extend(fail(cx, record, &watch, &why)?),
+    }
+    Ok(events)
+}
+
+fn pass(cx: EnvInput, record: &mut EnvRecord, watch: &Watch) {
+    match watch.upkeep.as_ref().map(|upkeep| &upkeep.task) {
+        Some(Task::Restart(_)) => record.upkeep.failed_restart = None,
+        Some(Task::Platform { to, .. }) => record.evidence.forget(&Part::Platform(to.clone())),
+        _ => {}
+    }
+    // An idle side has no users. What it holds is proven by its swap.
+    if cx.is_idle() {
+        return;
+    }
+    // Whatever it holds has now run well here.
+    lift_stops(record);
+    if let Some(watched) = &watch.settings {
+        watched.layers.iter().for_each(|content| record.evidence.lift_stop(content));
+        prove(cx.input, record, &watched.templates);
+    }
+    record.settings.forget_failures(|failure| failure.applied);
+}
+
+fn fail(
+    cx: EnvInput,
+    record: &mut EnvRecord,
+    watch: &Watch,
+    why: &str,
+) -> Result<Vec<RolloutEvent>> {
+    // A version or settings that joined the watch of a platform update or a restart are the likelier
+    // cause. If the harm outlasts their rollback, the upkeep fails then.
+    let is_likelier = |change: Change| change.task().is_none() && !change.is_rollback();
+    let spared =
+        if watch.changes().any(is_likelier) { record.rollout.spare_upkeep() } else { None };
+    let mut events = record.rollout.end_watch(Phase::Failed(why.into()));
+    events.reverse();
+    if let Some(deploy) = &watch.deploy {
+        fail_deploy(cx, record, deploy, watch.before);
+    }
+    if let Some(watched) = &watch.settings {
+        let standing = record.settings.failure.as_ref().map(|failure| failure.desired.clone());
+        fail_settings(record, watched, true, why);
+        // The failure of a later change that is still desired is the one to show.
+        if let Some(later) = standing
+            && desired_digest(cx)?.is_none_or(|desired| desired == later)
+        {
+            record.settings.aim_at(&later);
+        }
+        if !watched.reverts {
+            owe_settings(cx, record, &watched.cause, watch.before);
+        }
+    }
+    match (spared, &watch.upkeep) {
+        (Some(spared), _) if record.rollout.owes() => record.rollout.resume_watch(spared),
+        (Some(spared), Some(upkeep)) => {
+            fail_task(record, &upkeep.task, watch.before);
+            events.extend(spared.changes().map(|change| (change, Phase::Failed(why.into()))));
+        }
+        (None, Some(upkeep)) => fail_task(record, &upkeep.task, watch.before),
+        (_, None) => {}
+    }
+    Ok(events)
+}

@@ -1,0 +1,170 @@
+//! Making a pair's idle side ready to go live.
+
+use super::{Lack, OBSTACLE, mirror, sides, swap};
+use crate::{
+    model::{Digest, Restart, SettingsSync, Task},
+    plan::{
+        choose::{self, Aim, SettingsAim},
+        converge,
+        entry::EntryPlanner,
+        env::EnvPlanner,
+        evidence::against_version,
+        gates::Pass,
+        input::Result,
+        wait::Wait,
+    },
+};
+
+/// Takes the idle side a step towards what is asked, and swaps once nothing is left to send. Returns
+/// what keeps that swap back.
+pub fn prepare<'a>(
+    pair: &mut EntryPlanner<'a>,
+    live: &mut EnvPlanner<'a>,
+    idle: &mut EnvPlanner<'a>,
+    mut lack: Lack,
+) -> Result<Option<Wait>> {
+    let settings = settings_aim(pair, live, idle, &lack)?;
+    if settings == SettingsAim::LikeLive && pair.record.hold.is_none() {
+        // The settings that are asked for stay behind, and so does a version that waits for them.
+        lack.request.settings.clone_from(&pair.record.served.settings);
+        if !may_version_go_ahead(live, idle, &lack) {
+            lack.request.version.clone_from(&pair.record.served.version);
+            lack.version = None;
+        }
+    }
+    if pair.record.pair.aim.replace(lack.request.clone()).as_ref() != Some(&lack.request) {
+        pair.record.pair.failed = false;
+    }
+    let passes = passes(pair, live, &lack);
+    if !arrives(pair, live, idle, &lack, &settings, &passes)? {
+        return Ok(Some(Wait::IdleNotReady { side: idle.cx.name.clone() }));
+    }
+    let is_going_back =
+        pair.record.hold.as_ref().is_some_and(|hold| hold.is_rollback || hold.side.is_some());
+    let lost = sides::lost_by_a_swap(&live.record, &idle.record);
+    let is_given_up = is_going_back || live.record.settings.is_reloading();
+    if !lost.is_empty() && !is_given_up && settings != SettingsAim::LikeLive {
+        return Ok(Some(Wait::SwapWouldLose { options: lost }));
+    }
+    let unproven = unproven(pair, live, idle);
+    if unproven.is_none() {
+        swap::go_forward(pair, live, idle, &lack, &passes)?;
+    }
+    Ok(unproven)
+}
+
+/// The settings that the idle side is to have. They are the live side's whenever the release that is
+/// asked for has no others that can go now, so that no older or failed ones come back with it.
+fn settings_aim(
+    pair: &EntryPlanner,
+    live: &EnvPlanner,
+    idle: &EnvPlanner,
+    lack: &Lack,
+) -> Result<SettingsAim> {
+    if let Some(hold) = &pair.record.hold {
+        let current = if hold.side.is_some() { SettingsAim::Leave } else { SettingsAim::LikeLive };
+        return Ok(choose::held_settings(hold, idle).unwrap_or(current));
+    }
+    let Some(digest) = &lack.request.settings else { return Ok(SettingsAim::Files) };
+    let is_restart = matches!(lack.task, Some(Task::Restart(_)));
+    let goes_alone = if live.bars_settings(digest) {
+        true
+    } else if is_stuck(idle, digest) {
+        lack.task.is_some() || may_version_go_ahead(live, idle, lack)
+    } else if is_restart && lack.settings != SettingsSync::Met {
+        let waits = choose::template_waits(pair, idle, live)?;
+        waits.iter().any(|wait| {
+            matches!(wait, Wait::After { .. } | Wait::Soaking { .. } | Wait::Firing { .. })
+        })
+    } else {
+        false
+    };
+    Ok(if goes_alone { SettingsAim::LikeLive } else { SettingsAim::Files })
+}
+
+/// Whether the settings with this digest were last found to be stuck on a side.
+fn is_stuck(side: &EnvPlanner, digest: &Digest) -> bool {
+    side.record.settings.behind.as_ref().is_some_and(|(stuck, _)| stuck == digest)
+}
+
+/// Whether a new version came after the desired settings got stuck, and so need not wait for them.
+fn may_version_go_ahead(live: &EnvPlanner, idle: &EnvPlanner, lack: &Lack) -> bool {
+    let Some(version) = lack.version.as_ref().filter(|_| lack.is_of_version) else { return false };
+    let has_failed_live = live.record.settings.failure.is_some();
+    match &idle.record.settings.behind {
+        Some((_, waiting)) => waiting.as_ref() != Some(&version.label),
+        None => has_failed_live,
+    }
+}
+
+/// An operator's restart passes the gates, if the swap brings nothing that the live side lacks.
+fn passes(pair: &EntryPlanner, live: &EnvPlanner, lack: &Lack) -> Vec<Pass> {
+    let mut platform = pair.upkeep.platform.iter().zip(live.cx.env);
+    let is_only_a_restart =
+        matches!(lack.task, Some(Task::Restart(Restart { is_asked: true, .. })))
+            && !lack.is_of_version
+            && !lack.is_of_settings
+            && lack.settings == SettingsSync::Met
+            && !platform.any(|(platform, env)| platform.is_lacked_by(env));
+    Vec::from_iter(is_only_a_restart.then_some(Pass::Restart))
+}
+
+/// Takes the idle side one step, and returns whether it has all that it is to go live with.
+fn arrives<'a>(
+    pair: &mut EntryPlanner<'a>,
+    live: &EnvPlanner<'a>,
+    idle: &mut EnvPlanner<'a>,
+    lack: &Lack,
+    settings: &SettingsAim,
+    passes: &[Pass],
+) -> Result<bool> {
+    if !converge::is_free(idle) {
+        return Ok(false);
+    }
+    let mut aim = Aim::of(settings.clone());
+    (aim.live, aim.passes, aim.upkeep) = (Some(live), passes.into(), pair.upkeep.clone());
+    let updated = live.cx.env.zip(idle.cx.env).map(|(live, idle)| [live.updated, idle.updated]);
+    if *settings == SettingsAim::LikeLive && pair.record.pair.alike_at == updated {
+        aim.settings = SettingsAim::Leave;
+    }
+    let mut is_barred = false;
+    if let Some(version) = lack.version.clone().or_else(|| mirror(live)) {
+        if let Some(wait) = against_version(&idle.record, &version.label) {
+            idle.out.waits.push(wait);
+            is_barred = true;
+        } else if choose::lacks_version(idle, &version.label) {
+            aim.version = Some((version, choose::purpose(pair)));
+        }
+    }
+    let has_settings = pair.drive(idle, &aim)?.settings == Some(SettingsSync::Met);
+    let is_alike = has_settings && *settings == SettingsAim::LikeLive;
+    pair.record.pair.alike_at = if is_alike { updated } else { None };
+    Ok(has_settings
+        && !is_barred
+        && aim.version.is_none()
+        && idle.out.task.is_none()
+        && idle.record.rollout.is_at_rest())
+}
+
+/// Why a side that is prepared may not go live yet. An operator's hold needs only one look.
+fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option<Wait> {
+    let is_held = pair.record.hold.is_some();
+    if let Some(arn) = idle.parts().platform
+        && idle.record.evidence.bars_platform(&arn)
+        && live.parts().platform.as_ref() != Some(&arn)
+        && !is_held
+    {
+        return Some(Wait::PlatformFailed { version: arn.version().into() });
+    }
+    let (now, health) = (pair.input.now, &idle.record.health);
+    // A side that has been reported as unhealthy gets no fresh grace.
+    if health.is_in_grace() && !pair.record.reported.has(OBSTACLE) {
+        return Some(Wait::Watching { until: health.watch_end(now) });
+    }
+    let changed = idle.record.versions.since.max(health.spells.ended);
+    match idle.health().proven_at(changed, pair.entry.health.watch) {
+        Some(until) if now < until && !is_held => Some(Wait::Watching { until }),
+        Some(_) => None,
+        None => Some(Wait::IdleUnhealthy { side: idle.cx.name.clone() }),
+    }
+}

@@ -1,0 +1,175 @@
+//! An entry's releases: the number that each gets with its first call, and its verdict.
+
+use super::{
+    authors,
+    converge::{Goal, GoalKind},
+    entry::{EntryPlanner, serving},
+    env::EnvPlanner,
+    input::Result,
+};
+use crate::model::{Author, Change, Kind, Origin, Parts, Purpose, Release, ReleaseVerdict};
+
+/// Puts the number of its release on the call that has just been decided for an environment.
+pub fn number(entry: &mut EntryPlanner, side: &mut EnvPlanner, goal: &Goal) {
+    let Some(op) = side.record.rollout.operation() else { return };
+    // The idle side's own way back belongs to the release that failed there.
+    if goal.kind == GoalKind::WayBack && side.cx.is_idle() {
+        return;
+    }
+    let mut parts = side.parts();
+    if let Some(update) = op.settings() {
+        parts.settings = update.id.clone();
+    } else if let Some(id) = goal.settings_id().filter(|_| goal.is_version_first) {
+        parts.settings = Some(id.clone());
+    }
+    if let Some(deploy) = goal.admitted_version() {
+        parts.version = Some(deploy.version.label.clone());
+    }
+    if let Some(upkeep) = goal.upkeep.as_ref().filter(|upkeep| upkeep.shut.is_empty())
+        && let Some(platform) = upkeep.what.task.platform()
+    {
+        parts.platform = Some(platform.clone());
+    }
+    let is_repair = goal.kind == GoalKind::Maintenance
+        || (op.change.purpose() == Purpose::Repair && !side.cx.is_idle());
+    let kind = if is_repair { GoalKind::Maintenance } else { goal.kind };
+    stamp(entry, side, parts, kind);
+}
+
+/// As `number`, for a launch.
+pub fn number_launch(entry: &mut EntryPlanner, side: &mut EnvPlanner) {
+    let Some(Change::Launch { version, update }) =
+        side.record.rollout.operation().map(|op| &op.change)
+    else {
+        return;
+    };
+    let version = version.as_ref().map(|version| version.label.clone());
+    let parts = Parts { version, settings: update.id.clone(), platform: None };
+    let is_spare = side.cx.is_idle() && entry.record.releases.serving().is_some();
+    stamp(entry, side, parts, if is_spare { GoalKind::Maintenance } else { GoalKind::Release });
+}
+
+fn stamp(entry: &mut EntryPlanner, side: &mut EnvPlanner, parts: Parts, kind: GoalKind) {
+    if let Some(origin) = &mut side.record.origin {
+        assign(entry, origin, parts, kind);
+        side.record.rollout.set_origin(origin);
+    }
+}
+
+/// Gives a change the number of the release with these parts, which is a new one if need be.
+pub fn assign(entry: &mut EntryPlanner, origin: &mut Origin, parts: Parts, kind: GoalKind) {
+    let releases = &mut entry.record.releases;
+    let has_them = |release: &&Release| release.parts == parts;
+    let known = match kind {
+        GoalKind::Release => {
+            releases.pending().filter(has_them).or(releases.serving().filter(has_them))
+        }
+        GoalKind::WayBack => {
+            let current = releases.pending().or(releases.serving());
+            releases.good_with(&parts).or(current.filter(has_them))
+        }
+        GoalKind::Maintenance => releases.good_with(&parts).or(releases.serving()),
+    };
+    origin.release = known.map(|release| release.number);
+    if origin.release.is_none() && kind != GoalKind::Maintenance {
+        origin.release = Some(releases.open(parts, entry.input.now, origin.author.clone()));
+    }
+}
+
+/// Gives the pending release its verdict if it has one, before anything new is chosen.
+pub fn judge(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()> {
+    if let Some(pending) = entry.record.releases.pending()
+        && has_failed(entry, members, pending)
+    {
+        entry.record.releases.judge(pending.number, ReleaseVerdict::Failed);
+    }
+    let here = serving(members);
+    let is_outside = |member: &EnvPlanner| {
+        let mut notices = member.out.notices.iter().chain(&entry.out.notices);
+        notices.any(|notice| notice.event == Kind::OutsideChange)
+    };
+    if let Some(env) = here.filter(|it| is_outside(it)).and_then(|it| it.cx.env) {
+        let author = authors::of_outside(entry.input, &[&env.name, &env.id])?;
+        note_serving(entry, members, Some(author.unwrap_or_default()));
+    } else {
+        // A release that is pending may yet be finished by this very plan.
+        let author = entry.record.releases.pending().is_none().then(Author::default);
+        note_serving(entry, members, author);
+    }
+    Ok(())
+}
+
+/// Notes which release serves, now that the plan has decided whatever it will send.
+pub fn conclude(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
+    let Some(here) = serving(members) else { return };
+    if let Some(id) = &here.record.settings.id
+        && here.out.values.as_ref().is_some_and(|values| values.id == *id)
+    {
+        entry.record.releases.learn_settings(id);
+    }
+    let author = entry.record.releases.pending().map(|pending| pending.author.clone());
+    note_serving(entry, members, Some(author.unwrap_or_default()));
+    if here.out.is_settled && entry.record.pair.aim.is_none() && is_at_rest(entry, members) {
+        entry.record.releases.supersede();
+    }
+}
+
+fn is_at_rest(entry: &EntryPlanner, members: &[EnvPlanner]) -> bool {
+    entry.record.pair.is_at_rest() && members.iter().all(|it| it.record.rollout.is_at_rest())
+}
+
+fn has_failed(entry: &EntryPlanner, members: &[EnvPlanner], release: &Release) -> bool {
+    let mut notices = members.iter().flat_map(|it| &it.out.notices).chain(&entry.out.notices);
+    let is_told = notices.any(|notice| {
+        matches!(notice.event, Kind::RolloutFailed | Kind::RollbackFailed)
+            && notice.release == Some(release.number)
+    });
+    // A refusal is recorded with Beanstalk's answer, between two plans.
+    let was_refused = entry.record.pair.failed || members.iter().any(|it| bars(it, &release.parts));
+    is_told || (was_refused && is_at_rest(entry, members))
+}
+
+/// Whether one of these parts has failed on an environment.
+fn bars(member: &EnvPlanner, parts: &Parts) -> bool {
+    let evidence = &member.record.evidence;
+    parts.version.as_ref().is_some_and(|label| evidence.bars_version(label))
+        || parts.settings.as_ref().is_some_and(|id| member.bars_settings(id))
+        || parts.platform.as_ref().is_some_and(|arn| evidence.bars_platform(arn))
+}
+
+/// Notes the release that users have, once nothing is under way there, and judges it by its health.
+/// If it is none that is known, it becomes a new one by `author`, if one is given.
+fn note_serving(entry: &mut EntryPlanner, members: &[EnvPlanner], author: Option<Author>) {
+    let Some(here) = serving(members) else { return };
+    let is_steady = here.cx.living().is_some_and(|env| env.is_ready())
+        && here.record.rollout.is_at_rest()
+        && entry.record.pair.is_at_rest();
+    if !is_steady || entry.input.observe_only {
+        return;
+    }
+    let (releases, parts) = (&mut entry.record.releases, here.parts());
+    let is_ours = !here.record.versions.is_unwatched;
+    let last_sent =
+        here.record.origin.as_ref().and_then(|origin| origin.release).filter(|_| is_ours);
+    let candidates =
+        [releases.pending(), releases.serving(), last_sent.and_then(|it| releases.get(it))];
+    // A launch does not say which platform version it will get.
+    let has_them = |release: &&Release| {
+        let platform = release.parts.platform.clone().or(parts.platform.clone());
+        Parts { platform, ..release.parts.clone() } == parts
+    };
+    let known = candidates.into_iter().flatten().find(has_them).map(|release| release.number);
+    let Some(number) =
+        known.or_else(|| Some(releases.open(parts.clone(), entry.input.now, author?)))
+    else {
+        return;
+    };
+    releases.serve(number, &parts);
+    let is_well = here.health().is_healthy() && here.record.versions.mixed.is_empty();
+    match releases.get(number).map(|release| release.verdict) {
+        Some(ReleaseVerdict::Good | ReleaseVerdict::RolledBack) => {}
+        _ if is_well && !bars(here, &parts) => releases.judge(number, ReleaseVerdict::Good),
+        Some(ReleaseVerdict::Pending) => releases.judge(number, ReleaseVerdict::Unproven),
+        _ => {}
+    }
+}

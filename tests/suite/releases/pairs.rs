@@ -1,0 +1,154 @@
+//! A pair brings users only whole releases, and keeps its way back until the verdict.
+
+use super::*;
+
+const FOLLOWS: &str = "template: web, follow: '*'";
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_does_not_use_up_the_way_back_from_a_swap() {
+    for is_version in [false, true] {
+        let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+        if is_version {
+            shop.eb().on_label("v1", FAILS_UNDER_TRAFFIC);
+            shop.upload("v1");
+        } else {
+            shop.set_bad_mode(FAILS_UNDER_TRAFFIC);
+        }
+        shop.until(|| shop.health(PROD) == Health::Red).await;
+        shop.upload("v2");
+        shop.until(|| shop.swaps() == 2).await;
+        shop.minutes(1).await;
+        assert_eq!(shop.runs(PROD), "v0 a", "it swaps back first");
+        shop.minutes(40).await;
+        assert_eq!((shop.sent("bad").len(), shop.health(PROD)), (!is_version as _, Health::Green));
+        assert!(!shop.order("status shop").await.contains("v2 failed"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hotfix_goes_live_with_the_settings_that_are_live() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web")]).await;
+    shop.set_mode("b");
+    shop.minutes(15).await;
+    shop.order("freeze shop-prod").await;
+    shop.template("web", &[("MODE", "b"), ("UNRELATED", "x")]);
+    shop.ship("hotfix").await;
+    shop.order("deploy shop-prod hotfix").await;
+    assert_eq!(shop.runs(PROD), "hotfix b");
+    assert_eq!(shop.variable(PROD, "UNRELATED"), "-");
+    shop.assert_at_rest().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn settings_that_failed_do_not_come_back_with_a_later_version() {
+    for by_command in [true, false] {
+        let shop = Shop::new(Shape::Pair, &[(PROD, "template: web, follow: 'v*'")]).await;
+        shop.set_bad_mode(FAILS_UNDER_TRAFFIC);
+        shop.minutes(30).await;
+        assert_eq!((shop.swaps(), shop.runs(PROD)), (2, "v0 a".into()));
+        let label = if by_command { "hotfix" } else { "v2" };
+        shop.ship(label).await;
+        if by_command {
+            shop.order("deploy shop-prod hotfix").await;
+        }
+        shop.minutes(5).await;
+        assert_eq!((shop.swaps(), shop.runs(PROD)), (3, format!("{label} a")));
+        shop.assert_at_rest().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_idle_side_is_repaired_before_it_goes_live() {
+    const ASG: &str = "aws:autoscaling:asg";
+    let keys = format!("follow: 'v*', settings: {{'{ASG}': {{MinSize: 4, MaxSize: 8}}}}");
+    for label in ["v1", "hotfix"] {
+        let shop = Shop::new(Shape::Pair, &[(PROD, &keys)]).await;
+        shop.ship("v00").await;
+        let idle = if shop.serving(PROD) == BLUE { GREEN } else { BLUE };
+        shop.eb().configure(idle, ASG, "MinSize", "1").unwrap();
+        shop.minutes(5).await;
+        shop.ship(label).await;
+        if label == "hotfix" {
+            shop.order("deploy shop-prod hotfix").await;
+        }
+        assert_eq!((shop.serving(PROD), shop.env(idle).instances.len()), (idle.into(), 4));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_swap_that_would_lose_a_change_by_hand_is_refused_by_name() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+    shop.eb().configure(BLUE, VARIABLES, "MODE", "by-hand").unwrap();
+    shop.minutes(5).await;
+    shop.ship("v1").await;
+    assert_eq!(shop.runs(PROD), "v0 by-hand");
+    let refusals = messages(&shop, "Change Refused");
+    assert!(matches!(&refusals[..], [only] if only.contains("MODE")), "{refusals:?}");
+    shop.set_mode("by-hand");
+    shop.minutes(15).await;
+    assert_eq!(shop.runs(PROD), "v1 by-hand");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hotfix_carries_a_change_by_hand_along_and_it_is_still_not_lost_later() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web, follow: 'v*'")]).await;
+    shop.eb().configure(BLUE, VARIABLES, "MODE", "by-hand").unwrap();
+    shop.ship("hotfix").await;
+    shop.order("deploy shop-prod hotfix").await;
+    assert_eq!(shop.runs(PROD), "hotfix by-hand");
+    shop.order("resume shop-prod").await;
+    shop.ship("v1").await;
+    shop.minutes(15).await;
+    assert_eq!(shop.variable(PROD, "MODE"), "by-hand");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_keeps_its_turn_until_its_swap_has_a_verdict() {
+    let names = ["shop-a", "shop-b", "shop-c", "shop-d"];
+    let shop = Shop::with_pairs(names.into(), &names.map(|name| (name, "template: web"))).await;
+    shop.set_bad_mode(FAILS_UNDER_TRAFFIC);
+    shop.minutes(60).await;
+    assert_eq!((shop.sent("bad"), shop.swaps()), (vec!["shop-a-green".into()], 2));
+    shop.set_mode("b");
+    shop.minutes(60).await;
+    assert_eq!(names.map(|name| shop.runs(name)), ["v0 b"; 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_side_that_was_prepared_does_not_go_live_once_its_change_has_failed_elsewhere() {
+    let entries = [(PROD, "template: web"), (STAGING, "template: web")];
+    let shop = Shop::new(Shape::Pair, &entries).await;
+    shop.set_bad_mode(FAILS_UNDER_TRAFFIC);
+    shop.until(|| shop.sent("bad") == [GREEN]).await;
+    shop.order("freeze shop-prod").await;
+    shop.minutes(30).await;
+    assert_eq!(shop.sent("bad"), [GREEN, STAGING]);
+    shop.order("resume shop-prod").await;
+    shop.minutes(30).await;
+    assert_eq!(shop.swaps(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_that_is_first_seen_during_an_outside_deploy_still_swaps() {
+    let shop = Shop { world: World::new(&[]).await, pairs: vec![PROD] };
+    shop.eb().add_environment(NewEnvironment::new("shop", BLUE).label("v0").cname_prefix(PROD));
+    shop.eb().add_environment(NewEnvironment::new("shop", GREEN).label("v0"));
+    shop.eb().add_version("shop", "theirs");
+    shop.eb().deploy(GREEN, "theirs").unwrap();
+    shop.entries(&[(PROD, "version: theirs")]);
+    shop.minutes(20).await;
+    assert_eq!(shop.runs(PROD), "theirs -");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_swap_that_is_only_planned_is_not_shown_as_under_way() {
+    let mut setup = beanpole::sandbox::Setup::default();
+    setup.parameters.insert("ObserveOnly".into(), "true".into());
+    let shop = Shop { world: World::with(setup, &[]).await, pairs: vec![PROD] };
+    shop.eb().add_environment(NewEnvironment::new("shop", BLUE).label("v0").cname_prefix(PROD));
+    shop.eb().add_environment(NewEnvironment::new("shop", GREEN).label("v1"));
+    shop.entries(&[(PROD, "version: v1")]);
+    shop.minutes(20).await;
+    let status = shop.order("status shop --json").await;
+    assert!(status.contains("swap CNAMEs") && !status.contains("in-flight"), "{status}");
+}

@@ -1,0 +1,59 @@
+//! A rotated secret arrives whatever else is stuck, or someone is told.
+
+use super::*;
+
+const ROTATES: &str = "template: web, restart_on_rotation: true";
+const AFTER: &str = "restart_on_rotation: true, after: shop-staging";
+
+fn restarted(shop: &Shop) -> Vec<String> {
+    let name = |call: &Call| call.param("EnvironmentName").unwrap().to_owned();
+    shop.taken("RestartAppServer").iter().map(name).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_whose_settings_have_failed_still_restarts() {
+    for ending in [Ending::Fails, FAILS_UNDER_TRAFFIC] {
+        let shop = Shop::new(Shape::Pair, &[(PROD, ROTATES)]).await;
+        shop.set_bad_mode(ending);
+        shop.minutes(30).await;
+        shop.rotate(SECRET);
+        shop.minutes(30).await;
+        assert_eq!(restarted(&shop), [GREEN], "{ending:?}");
+        assert_eq!((shop.serving(PROD), shop.runs(PROD)), (GREEN.into(), "v0 a".into()));
+        shop.assert_at_rest().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_entry_keeps_back_only_its_own_secrets() {
+    let other = SECRET.replace("db", "other");
+    let shop = Shop::new(Shape::Lone, &[(STAGING, ROTATES), (PROD, AFTER)]).await;
+    shop.eb().configure(STAGING, SECRETS, "DB", &other).unwrap();
+    shop.minutes(5).await;
+    shop.order("deploy shop-staging v0").await;
+    shop.rotate(&other);
+    shop.rotate(SECRET);
+    shop.minutes(20).await;
+    assert_eq!(restarted(&shop), [PROD]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn someone_is_told_of_a_secret_that_cannot_arrive() {
+    let shop = Shop::new(Shape::Lone, &[(STAGING, ROTATES), (PROD, AFTER)]).await;
+    shop.order("deploy shop-staging v0").await;
+    shop.rotate(SECRET);
+    shop.minutes(120).await;
+    let told =
+        Vec::from_iter(shop.said("Change Refused").iter().map(|it| it["environment"].clone()));
+    assert_eq!((restarted(&shop).len(), told), (0, vec![STAGING.into(), PROD.into()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn rotations_that_never_pause_do_not_starve_a_later_entry() {
+    let shop = Shop::new(Shape::Lone, &[(STAGING, ROTATES), (PROD, AFTER)]).await;
+    for _ in 0..40 {
+        shop.rotate(SECRET);
+        shop.minutes(1).await;
+    }
+    assert_eq!(restarted(&shop)[..2], [STAGING, PROD]);
+}
