@@ -6,7 +6,6 @@ mod coverage;
 mod faults;
 mod finds;
 mod history;
-mod known_faults;
 mod requests;
 mod run;
 mod steps;
