@@ -1,8 +1,13 @@
 //! Counts of what the histories reached. An invariant that is never put to the test proves nothing.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use beanpole::sandbox::Fault;
+
+use super::features::{self, Feature};
 
 macro_rules! seen {
     ($($kind:ident)*) => {
@@ -24,7 +29,8 @@ seen! {
     PassingRed GoodChange AlarmFired Rebuff Drained Denial FullQuota Approval Override Layers
     RejectedBundle Abort WideWave ReachedWithNoResync
     Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm HarmMustStay
-    BlightedNeighbour
+    BlightedNeighbour Rename
+    OldSideAfterVerdict CopyToIdleSide ApplyArrivedWhole SwapTookTurn LeftByHand
     ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
     PlatformUpdate StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart SwapAfterRestart
     ConvergedOnPlatform ConvergedOnSecret
@@ -47,42 +53,74 @@ impl From<Fault> for Seen {
     }
 }
 
-/// For each kind: how often it happened, and in how many runs.
+/// What one run reached, or several.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Coverage(BTreeMap<Seen, (u64, u64)>, pub Stays);
+pub struct Coverage {
+    /// For each kind: how often it happened, and in how many runs.
+    seen: BTreeMap<Seen, (u64, u64)>,
+    pub stays: Stays,
+    /// The features of a single run.
+    features: BTreeSet<Feature>,
+    /// For each two features, the runs that used both.
+    together: BTreeMap<[Feature; 2], u64>,
+}
 
 /// For each grace in seconds: the seconds from a bad version's arrival to the call that undid it.
 type Stays = BTreeMap<u32, Vec<u64>>;
 
 impl Coverage {
     pub fn add(&mut self, seen: Seen) {
-        self.0.entry(seen).or_insert((0, 1)).0 += 1;
+        self.seen.entry(seen).or_insert((0, 1)).0 += 1;
+    }
+
+    pub fn add_feature(&mut self, feature: Feature) {
+        if self.features.insert(feature) {
+            for other in self.features.iter().filter(|other| **other != feature) {
+                self.together.insert([feature.min(*other), feature.max(*other)], 1);
+            }
+        }
+    }
+
+    /// The features that no run used together.
+    pub fn never_together(&self) -> Vec<[Feature; 2]> {
+        features::couples().filter(|couple| !self.together.contains_key(couple)).collect()
     }
 
     pub fn has(&self, seen: Seen) -> bool {
-        self.0.contains_key(&seen)
+        self.seen.contains_key(&seen)
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for (seen, (times, runs)) in &other.0 {
-            let total = self.0.entry(*seen).or_default();
+        for (seen, (times, runs)) in &other.seen {
+            let total = self.seen.entry(*seen).or_default();
             *total = (total.0 + times, total.1 + runs);
         }
-        for (grace, stays) in &other.1 {
-            self.1.entry(*grace).or_default().extend(stays);
+        for (couple, runs) in &other.together {
+            *self.together.entry(*couple).or_default() += runs;
+        }
+        for (grace, stays) in &other.stays {
+            self.stays.entry(*grace).or_default().extend(stays);
         }
     }
 
     /// The kinds that fewer than this many runs reached.
     pub fn rarer_than(&self, runs: u64) -> Vec<Seen> {
-        ALL.iter().copied().filter(|seen| self.0.get(seen).is_none_or(|n| n.1 < runs)).collect()
+        ALL.iter().copied().filter(|seen| self.seen.get(seen).is_none_or(|n| n.1 < runs)).collect()
     }
 }
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "seeds in which two features were used together:")?;
+        for (row, second) in features::ALL.iter().enumerate() {
+            write!(f, "{:>2} {:<18}", row + 1, format!("{second:?}"))?;
+            for first in &features::ALL[..row] {
+                write!(f, "{:>5}", self.together.get(&[*first, *second]).unwrap_or(&0))?;
+            }
+            writeln!(f, "{:>5}", format!("({})", row + 1))?;
+        }
         writeln!(f, "{:<24} {:>9} {:>7}", "", "times", "seeds")?;
-        for (grace, stays) in &self.1 {
+        for (grace, stays) in &self.stays {
             let mut stays = stays.clone();
             stays.sort_unstable();
             let [median, most] = [2, 20].map(|part| stays[stays.len() * (part - 1) / part]);
@@ -93,7 +131,7 @@ impl fmt::Display for Coverage {
             )?;
         }
         ALL.iter().try_for_each(|seen| {
-            let (times, runs) = self.0.get(seen).copied().unwrap_or_default();
+            let (times, runs) = self.seen.get(seen).copied().unwrap_or_default();
             writeln!(f, "{:<24} {times:>9} {runs:>7}", format!("{seen:?}"))
         })
     }

@@ -1,61 +1,17 @@
-//! A random history: the scene that it begins with, and the order of its steps.
+//! A random history: which steps it takes, and in what order.
 
-use std::{array, sync::LazyLock, time::Duration};
+use std::time::Duration;
 
-use beanpole::{
-    controller::Controller,
-    sandbox::{NewEnvironment, Sandbox},
-};
+use beanpole::{controller::Controller, sandbox::Sandbox};
 use fastrand::Rng;
 
 use super::{
     checker::Shared,
-    requests::{
-        APP, Entry, File, KEPT, PREFIX, Quality, Requests, Retention, Source, Template, VARIABLES,
-    },
-    run, upkeep,
+    features::{self, Feature},
+    requests::{Entry, File, Quality, Requests},
+    run,
+    scene::{self, Theme},
 };
-
-/// An environment of the application that no manifest names.
-pub const BYSTANDER: &str = "shop-legacy";
-
-const POLICIES: [&str; 6] = [
-    "AllAtOnce",
-    "AllAtOnce",
-    "TrafficSplitting",
-    "Rolling",
-    "RollingWithAdditionalBatch",
-    "Immutable",
-];
-
-/// The fewest entries in a wide wave.
-pub const WIDE: usize = 25;
-
-static NUMBERED: LazyLock<[String; 30]> =
-    LazyLock::new(|| array::from_fn(|at| format!("shop-{at:02}")));
-
-/// What a history is mostly about.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Theme {
-    Any,
-    /// Platforms and restarts.
-    Upkeep,
-    /// A template that many entries share.
-    WideWave,
-    /// A template that has harmed every entry from the start, and whose fix fails.
-    FailedFix,
-}
-
-impl Theme {
-    pub fn of(seed: u64) -> Self {
-        match (seed % 6, seed % 60) {
-            (5, _) => Self::Upkeep,
-            (_, 7) => Self::WideWave,
-            (_, 31) => Self::FailedFix,
-            _ => Self::Any,
-        }
-    }
-}
 
 pub struct History {
     pub sandbox: Sandbox,
@@ -65,8 +21,7 @@ pub struct History {
     pub requests: Requests,
     /// The last number given to a bundle or a value.
     pub serial: u32,
-    /// Whether it is one of the histories of a team that uses gates.
-    has_gates: bool,
+    theme: Theme,
 }
 
 #[derive(Clone, Copy)]
@@ -105,45 +60,92 @@ enum Step {
     FreezeAfterRestart,
     EditAfterHold,
     OutsideAlarm,
+    FaultUnderTraffic,
+    FaultAfterWatch,
+    EditTemplateWithErrors,
+    Apply,
+    KilledApply,
+    EditLayers,
+    Unbind,
+    DeleteAndRestore,
+    Rename,
+    Suspend,
+    StackStops,
+    RollBackAndResume,
+    WithdrawProof,
+    Hotfix,
+    UploadAfterSwap,
 }
 
-/// Each history leaves out about a third of these, so that the rest meet each other more often.
-const STEPS: &[(Step, usize)] = &[
+/// Steps, each with its weight.
+type Deck = &'static [(Step, usize)];
+
+const COMMON: Deck = &[
     (Step::Upload, 5),
     (Step::UploadBad, 4),
-    (Step::UploadRubbish, 1),
-    (Step::Overwrite, 2),
-    (Step::UploadAgain, 2),
     (Step::EditTemplate, 4),
-    (Step::EditTemplateBadly, 2),
-    (Step::EditSource, 3),
+    (Step::EditTemplateBadly, 3),
+    (Step::EditSource, 2),
     (Step::EditEntry, 2),
-    (Step::BreakOrMend, 3),
-    (Step::Order, 2),
+    (Step::BreakOrMend, 2),
+    (Step::Order, 4),
     (Step::OutsideDeploy, 2),
-    (Step::OutsideSettings, 1),
+    (Step::OutsideSettings, 2),
     (Step::Illness, 1),
     (Step::Jam, 1),
-    (Step::OutsideVersion, 2),
     (Step::Terminate, 1),
-    (Step::Cleanup, 2),
-    (Step::CleanupRace, 5),
+    (Step::CleanupRace, 2),
     (Step::Resync, 1),
     (Step::Days, 1),
 ];
 
-const ALWAYS: &[(Step, usize)] = &[(Step::Upload, 1), (Step::CleanupRace, 3)];
+const VERSIONS: Deck = &[
+    (Step::Upload, 4),
+    (Step::UploadRubbish, 2),
+    (Step::UploadExcluded, 2),
+    (Step::Overwrite, 4),
+    (Step::UploadAgain, 4),
+    (Step::EditSource, 3),
+    (Step::OutsideVersion, 4),
+    (Step::Cleanup, 4),
+    (Step::CleanupRace, 14),
+    (Step::Days, 1),
+];
 
-/// The steps of a history that is about platforms and restarts.
-const UPKEEP: &[(Step, usize)] = &[
-    (Step::ReleasePlatform, 12),
-    (Step::ManagedUpdate, 3),
+const MIXED: Deck = &[
+    (Step::UploadExcluded, 1),
+    (Step::UploadAgain, 1),
+    (Step::OutsideVersion, 1),
+    (Step::FaultUnderTraffic, 4),
+    (Step::FaultAfterWatch, 4),
+    (Step::EditTemplateWithErrors, 1),
+    (Step::Apply, 5),
+    (Step::KilledApply, 4),
+    (Step::EditLayers, 4),
+    (Step::Unbind, 2),
+    (Step::DeleteAndRestore, 2),
+    (Step::Freeze, 2),
+    (Step::Suspend, 3),
+    (Step::StackStops, 2),
+    (Step::RollBackAndResume, 2),
+];
+
+const UPKEEP: Deck = &[
+    (Step::ReleasePlatform, 10),
+    (Step::ManagedUpdate, 2),
     (Step::Rotate, 10),
     (Step::Restart, 3),
-    (Step::Upload, 3),
-    (Step::EditTemplate, 3),
-    (Step::Order, 1),
 ];
+
+const PAIRS: Deck = &[
+    (Step::OutsideSwap, 3),
+    (Step::Illness, 2),
+    (Step::Rename, 2),
+    (Step::Hotfix, 2),
+    (Step::UploadAfterSwap, 3),
+];
+
+const WAVES: Deck = &[(Step::EditTemplateBadlyTwice, 2), (Step::EditAfterHold, 2)];
 
 impl History {
     pub async fn begin(
@@ -153,42 +155,18 @@ impl History {
         operator: Controller,
         theme: Theme,
     ) -> Self {
-        let upkeep = theme == Theme::Upkeep;
         // The grace outlasts any passing Red, whose end may go unseen for a tick.
         let grace = match checker.lock().switches.passing_red.end.as_secs() {
             0 => [0, 0, 90][rng.usize(..3)],
             1..30 => 90,
             _ => 300,
         };
-        let mut requests = Requests { upkeep, ..first_requests(&mut rng, grace, theme) };
-        requests.entries.iter_mut().for_each(|entry| entry.create &= !upkeep);
-        let has_gates = add_gates(&mut requests, &mut Rng::with_seed(!rng.get_seed()));
-        let policy = POLICIES[rng.usize(..POLICIES.len())];
-        let add = |new: NewEnvironment| {
-            let new = new.option("aws:elasticbeanstalk:command", "DeploymentPolicy", policy);
-            let new = if upkeep { upkeep::with_secret(new) } else { new };
-            sandbox.eb().add_environment(new.option(VARIABLES, "THEIRS", "hush-theirs"))
-        };
-        // The oldest environments are listed last, and so are on the second page.
-        add(NewEnvironment::new(APP, BYSTANDER).label("old"));
-        for entry in requests.entries.iter().filter(|entry| !entry.create) {
-            for (at, side) in entry.sides.iter().enumerate() {
-                let new = NewEnvironment::new(APP, side).label("v0");
-                let new = if entry.overrides { new.option(VARIABLES, "EXTRA", KEPT) } else { new };
-                add(if entry.sides.len() == 2 && at == 0 { new.cname_prefix(PREFIX) } else { new });
-            }
-        }
-        add(NewEnvironment::new("blog", "blog-prod").label("v1"));
-        sandbox.eb().add_version("blog", "v2");
-        sandbox.eb().add_version(APP, "spare");
+        let requests = scene::first_requests(&mut rng, grace, theme);
+        scene::build(&sandbox, &mut rng, &requests);
         checker.lock().note_foreign_versions(&sandbox);
-        requests.entries.iter().for_each(|entry| sandbox.set_alarm(entry.name, false));
-        sandbox.put_object(
-            "shop/templates/base.cfg.yml",
-            Template { revision: 0, ..requests.template }.text(),
-        );
 
-        let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0, has_gates };
+        let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0, theme };
+        features::of_scene(&history.requests).for_each(|feature| history.note(feature));
         history.publish(|requests| requests.manifest = File::Missing);
         for _ in 0..history.rng.u8(1..3) {
             history.upload(Quality::Good).await;
@@ -198,50 +176,48 @@ impl History {
             history.harm_all().await;
         } else {
             history.edit_template(Quality::Good);
+            if history.rng.u8(..4) > 0 {
+                scene::adopt(&history.sandbox, &history.requests);
+            }
         }
         history
     }
 
-    /// Binds every entry to a harmful template, so that none waits for another's proof of the next edit.
+    /// Sends a harmful template to as many entries as have a turn, and then a fix that fails.
     async fn harm_all(&mut self) {
         self.edit_template(Quality::Sickens);
         self.publish(|requests| requests.manifest = File::Valid);
-        self.sandbox.elapse(Duration::from_secs(240 + u64::from(self.requests.grace))).await;
+        self.pass(240 + u64::from(self.requests.grace)).await;
         self.edit_template(Quality::Fails);
     }
 
     pub async fn unfold(&mut self) {
         self.publish(|requests| requests.manifest = File::Valid);
-        let mut deck = if self.requests.upkeep {
+        if self.requests.upkeep {
             // A secret counts from when its environment has first been looked at.
-            self.sandbox.elapse(Duration::from_secs(300)).await;
-            deal(UPKEEP)
-        } else {
-            self.any_deck()
-        };
-        if self.requests.entries.iter().any(|entry| entry.manual) {
-            deck.extend([Step::Approve; 8]);
-        }
-        if self.has_gates {
-            deck.extend([Step::Freeze, Step::UploadExcluded, Step::UploadBad].repeat(5));
-        }
-        if self.requests.upkeep && self.requests.entries[0].sides.len() == 2 {
-            deck.extend([Step::FreezeAfterRestart; 16]);
+            self.pass(300).await;
         }
         if self.requests.entries.iter().any(|entry| entry.always) {
             self.approve_change().await;
-            deck.extend([Step::ApproveChange; 16]);
         }
-        for _ in 0..self.rng.u8(3..8) {
+        let deck = self.deck();
+        let steps = if self.theme == Theme::Mixed { 6..=12 } else { 3..=7 };
+        for _ in 0..self.rng.u8(steps) {
             self.wait().await;
             if self.checker.lock().violation.is_some() {
                 return;
             }
             let step = deck[self.rng.usize(..deck.len())];
-            self.take(step).await;
+            Box::pin(self.take(step)).await;
         }
         if self.rng.u8(..4) > 0 {
             self.mend();
+        }
+        if self.rng.bool() {
+            self.resume_all().await;
+            if self.requests.template.quality != Quality::Good {
+                self.edit_template(Quality::Good);
+            }
         }
         self.wait().await;
         if self.rng.bool() {
@@ -249,25 +225,59 @@ impl History {
         }
     }
 
-    fn any_deck(&mut self) -> Vec<Step> {
-        let mut deck = deal(STEPS.iter().filter(|_| self.rng.u8(..3) > 0).chain(ALWAYS));
-        if self.requests.entries[0].sides.len() == 2 {
-            deck.extend([Step::OutsideSwap, Step::Illness, Step::Illness].repeat(3));
-        }
-        if self.requests.entries.len() > 1 {
-            deck.extend([Step::EditTemplateBadlyTwice, Step::EditAfterHold].repeat(3));
-        }
-        if self.requests.alarms {
-            deck.extend([Step::OutsideAlarm; 2]);
-        }
-        if self.requests.entries.len() > 3 {
-            deck.extend([Step::EditTemplate; 12]);
+    /// The steps that suit the scene. A quarter are left out, so that the rest meet more often.
+    fn deck(&mut self) -> Vec<Step> {
+        let Requests { entries, upkeep, alarms, .. } = &self.requests;
+        let any = |test: fn(&Entry) -> bool| entries.iter().any(test);
+        let is_mixed = self.theme == Theme::Mixed;
+        let is_upkeep = self.theme == Theme::Upkeep;
+        let decks: [(bool, Deck); 13] = [
+            (!is_upkeep, COMMON),
+            (is_upkeep, &[(Step::Upload, 2), (Step::EditTemplate, 2), (Step::Order, 1)]),
+            (self.theme == Theme::Versions, VERSIONS),
+            (is_mixed, MIXED),
+            (*upkeep, UPKEEP),
+            (!is_upkeep && any(Entry::is_pair), PAIRS),
+            (*upkeep && any(Entry::is_pair), &[(Step::FreezeAfterRestart, 3)]),
+            (!is_upkeep && entries.len() > 1, WAVES),
+            (entries.len() > 3, &[(Step::EditTemplate, 12)]),
+            (is_mixed && any(|entry| entry.after), &[(Step::WithdrawProof, 5)]),
+            (*alarms, &[(Step::OutsideAlarm, 2)]),
+            (any(|entry| entry.manual), &[(Step::Approve, 10)]),
+            (any(|entry| entry.always), &[(Step::ApproveChange, 20)]),
+        ];
+        let mut deck = vec![Step::Upload];
+        for (step, weight) in decks.iter().filter(|(suits, _)| *suits).flat_map(|(_, it)| *it) {
+            if self.rng.u8(..4) > 0 {
+                deck.extend(vec![*step; *weight]);
+            }
         }
         deck
     }
 
+    pub async fn pass(&self, seconds: u64) {
+        self.sandbox.elapse(Duration::from_secs(seconds)).await;
+    }
+
+    pub fn note(&self, feature: Feature) {
+        self.checker.lock().coverage.add_feature(feature);
+    }
+
+    pub fn note_quality(&self, quality: Quality) {
+        match quality {
+            Quality::SickensUnderTraffic => self.note(Feature::FaultUnderTraffic),
+            Quality::SickensLater => self.note(Feature::FaultAfterWatch),
+            _ => {}
+        }
+    }
+
+    /// Uploads a bundle or edits the template.
+    async fn change(&mut self, quality: Quality) {
+        if self.rng.bool() { self.upload(quality).await } else { self.edit_template(quality) }
+    }
+
     /// Within another step's calls, within its update, or after its watch.
-    async fn wait(&mut self) {
+    pub async fn wait(&mut self) {
         let longest = [300, 10_000, 60_000, 150_000][self.rng.usize(..4)];
         self.sandbox.elapse(Duration::from_millis(self.rng.u64(longest / 5..longest))).await;
         if self.rng.bool() {
@@ -331,7 +341,31 @@ impl History {
             Step::ReleasePlatform => self.release_platform(bad).await,
             Step::ManagedUpdate => self.managed_update(),
             Step::Rotate => self.rotate().await,
-            Step::Restart => self.restart().await,
+            Step::Restart => {
+                let at = self.any_entry();
+                self.restart(at).await;
+            }
+            Step::FaultUnderTraffic => self.change(Quality::SickensUnderTraffic).await,
+            Step::FaultAfterWatch => self.change(Quality::SickensLater).await,
+            Step::EditTemplateWithErrors => self.edit_template(Quality::ErrsAndStays),
+            Step::Apply => {
+                let quality = if self.rng.u8(..4) == 0 { bad } else { Quality::Good };
+                self.apply(quality, false).await;
+            }
+            Step::KilledApply => self.apply(Quality::Good, true).await,
+            Step::EditLayers => self.edit_layers(),
+            Step::Unbind => self.unbind().await,
+            Step::DeleteAndRestore => self.delete_and_restore().await,
+            Step::Rename => self.rename(),
+            Step::Suspend => {
+                let at = self.any_entry();
+                self.suspend(at).await;
+            }
+            Step::StackStops => self.stack_stops().await,
+            Step::RollBackAndResume => self.roll_back_and_resume().await,
+            Step::WithdrawProof => self.withdraw_proof().await,
+            Step::Hotfix => self.hotfix().await,
+            Step::UploadAfterSwap => self.upload_after_swap().await,
             Step::FreezeAfterRestart => self.freeze_after_restart().await,
             Step::Days => {
                 // An invocation's timeout would not notice the jump.
@@ -346,99 +380,4 @@ impl History {
     pub fn tell(&self, what: String) {
         self.checker.lock().tell(self.sandbox.now(), what);
     }
-}
-
-fn deal<'a>(steps: impl IntoIterator<Item = &'a (Step, usize)>) -> Vec<Step> {
-    steps.into_iter().flat_map(|(step, weight)| vec![*step; *weight]).collect()
-}
-
-fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
-    let shape = if theme == Theme::FailedFix { 9 } else { rng.u8(..22) / 2 };
-    let width = rng.usize(WIDE..=NUMBERED.len());
-    let mut entry = |name, sides: &[&'static str], source| Entry {
-        name,
-        sides: if sides.is_empty() { vec![name] } else { sides.to_vec() },
-        listed: true,
-        after: source == Source::Promote,
-        create: source != Source::None && rng.u8(..10) == 0,
-        manual: source == Source::Promote && rng.u8(..3) == 0,
-        overrides: source == Source::None && rng.u8(..4) == 0,
-        source,
-        rule: 0,
-        own: None,
-        watch: [0, 30, 30][rng.usize(..3)],
-        repair: rng.u8(..3) == 0,
-        suspend: false,
-        hold: None,
-        frozen: false,
-        always: false,
-        joint: false,
-        thaws: None,
-    };
-    let entries: Vec<_> = match shape {
-        _ if theme == Theme::WideWave => {
-            NUMBERED[..width].iter().map(|name| entry(name, &[], Source::None)).collect()
-        }
-        0..4 => vec![entry("shop-prod", &[], Source::Follow)],
-        4..6 => vec![entry("shop-api", &["shop-blue", "shop-green"], Source::Follow)],
-        6..8 => {
-            vec![entry("shop-stage", &[], Source::Follow), entry("shop-prod", &[], Source::Promote)]
-        }
-        8 => vec![entry("shop-east", &[], Source::Follow), entry("shop-west", &[], Source::None)],
-        9 => ["shop-east", "shop-west", "shop-north"].map(|n| entry(n, &[], Source::None)).into(),
-        _ => ["shop-a", "shop-b", "shop-c", "shop-d", "shop-e", "shop-f"]
-            .map(|n| entry(n, &[], Source::None))
-            .into(),
-    };
-    let retention = Retention {
-        keep_last: rng.u32(..2),
-        keep_days: u64::from(rng.u8(..6) == 0),
-        keep_per_environment: rng.u32(..2),
-        trash_days: rng.u64(..2),
-        adopt: rng.bool(),
-        delete_uploads: rng.u8(..4) == 0,
-    };
-    Requests {
-        manifest: File::Missing,
-        max_parallel: match theme {
-            // Either most wait for a turn, or most take the change at once.
-            Theme::WideWave => [4, width - 3, width][rng.usize(..3)],
-            _ => rng.usize(1..entries.len().max(2)),
-        },
-        entries,
-        process: rng.u8(..8) == 0,
-        grace,
-        reverts: rng.u8(..3) > 0 && theme != Theme::FailedFix,
-        alarms: rng.u8(..3) == 0,
-        layered: rng.u8(..5) == 0,
-        windows: false,
-        upkeep: false,
-        retention: (rng.u8(..8) > 0).then_some(retention),
-        template: Template {
-            file: File::Missing,
-            saved: rng.u8(..6) == 0,
-            revision: 0,
-            quality: Quality::Good,
-            extra: false,
-        },
-    }
-}
-
-/// Gives about one history in four some of a team's gates, and returns whether this is one.
-fn add_gates(requests: &mut Requests, rng: &mut Rng) -> bool {
-    let promotes = requests.entries.iter().any(|entry| entry.source == Source::Promote);
-    if rng.u8(..4) > u8::from(promotes) {
-        return false;
-    }
-    requests.windows = rng.bool();
-    if let [first, last] = &mut requests.entries[..]
-        && last.source == Source::Promote
-    {
-        let worker = Entry { name: "shop-jobs", sides: vec!["shop-jobs"], ..first.clone() };
-        last.joint = true;
-        requests.entries.insert(1, worker);
-    }
-    let last = requests.entries.last_mut().unwrap();
-    last.always = !last.manual && rng.u8(..3) == 0;
-    true
 }

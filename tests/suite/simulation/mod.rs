@@ -3,11 +3,15 @@
 mod blight;
 mod checker;
 mod coverage;
+mod edits;
 mod faults;
+mod features;
 mod finds;
 mod history;
+mod orders;
 mod requests;
 mod run;
+mod scene;
 mod steps;
 mod team;
 mod upkeep;
@@ -77,6 +81,8 @@ fn histories() {
     assert_eq!(failures, [0_u64; 0], "these seeds failed");
     if count >= RAREST {
         assert_eq!(totals.rarer_than(count.div_ceil(RAREST)), [], "too few histories reach these");
+        let apart = totals.never_together();
+        assert!(apart.is_empty(), "no history uses these together: {apart:?}");
     }
 }
 

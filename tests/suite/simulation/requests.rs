@@ -2,16 +2,23 @@
 
 use std::time::{Duration, SystemTime};
 
-use beanpole::sandbox::{Ending, Health};
+use beanpole::sandbox::{Ending, Environment, Health, Sandbox};
 use serde_json::{Value, json};
 
 pub const APP: &str = "shop";
 pub const VARIABLES: &str = "aws:elasticbeanstalk:application:environment";
-pub const PREFIX: &str = "shop-live";
+/// The variables that the files can set. `OWN` is an entry's own, and `BASE` the lower layer's.
+pub const MANAGED: [&str; 4] = ["REVISION", "OWN", "EXTRA", "BASE"];
+/// Every pair's CNAME prefix ends with this.
+const LIVE: &str = "-live";
+/// The name of a pair's entry ends with this once it has been renamed.
+pub const RENAMED: &str = "-new";
 /// Every setting's value begins with this.
 pub const SECRET: &str = "hush-";
 /// The value that an environment holds as an override.
 pub const KEPT: &str = "hush-kept";
+/// The value that someone else gives `REVISION`.
+pub const OUTSIDE: &str = "hush-outside";
 /// What the name of an upload begins with, if `follow` excludes it.
 pub const EXCLUDED: &str = "vpr";
 /// Under `windows`, changes may start in the first half of each such stretch of the clock.
@@ -30,7 +37,7 @@ pub struct Requests {
     pub reverts: bool,
     /// Each entry has an alarm of its own name.
     pub alarms: bool,
-    /// A template lies under the shared one, which overrules its only value.
+    /// A template lies under the shared one, which overrules all its values but `BASE`.
     pub layered: bool,
     pub windows: bool,
     /// Every entry keeps its platform current, and restarts for a rotated secret.
@@ -48,10 +55,14 @@ pub enum File {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
+    /// Its first name, by which the checker knows it. The manifest has [`Entry::key`].
     pub name: &'static str,
+    pub renamed: bool,
     /// Its environment, or the two of its pair.
     pub sides: Vec<&'static str>,
     pub listed: bool,
+    /// It names the template.
+    pub bound: bool,
     pub source: Source,
     /// Counts the times that `source` changed or the entry was let go.
     pub rule: u32,
@@ -72,10 +83,16 @@ pub struct Entry {
     pub overrides: bool,
     pub create: bool,
     pub suspend: bool,
-    /// An operator's order, which is in no file.
+    /// An operator has suspended it by command.
+    pub suspended: bool,
+    /// The version that an operator holds it on.
     pub hold: Option<String>,
+    /// Other versions that the hold may be on, since it moved while the controller may not have looked.
+    pub or_hold: Vec<String>,
+    /// Its hold came after its suspension, so `resume` ends the hold first.
+    pub is_hold_later: bool,
     /// An operator has rolled its settings back, and holds it there.
-    pub frozen: bool,
+    pub settings_held: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -114,6 +131,12 @@ pub enum Quality {
     Good,
     Fails,
     Sickens,
+    /// It turns Red soon after users reach it, and is Green on an idle side.
+    SickensUnderTraffic,
+    /// It turns Red when most watches have ended.
+    SickensLater,
+    /// Its update ends with an error, and its values stay. Only a template does this.
+    ErrsAndStays,
     /// It stays Green, and fires the alarm.
     Alarms,
     /// Its deploy runs until someone aborts it.
@@ -126,11 +149,19 @@ impl Quality {
         matches!(self, Self::Fails | Self::Hangs)
     }
 
+    /// Whether it can pass a watch and a soak.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Good | Self::SickensUnderTraffic | Self::SickensLater)
+    }
+
     pub fn ending(self) -> Ending {
         match self {
             Self::Good | Self::Alarms => Ending::Succeeds,
             Self::Fails => Ending::Fails,
             Self::Sickens => Ending::Turns(Health::Red, Duration::ZERO),
+            Self::SickensUnderTraffic => Ending::TurnsUnderTraffic(Duration::from_secs(10)),
+            Self::SickensLater => Ending::Turns(Health::Red, Duration::from_secs(200)),
+            Self::ErrsAndStays => Ending::AppliedWithErrors,
             Self::Hangs => Ending::NeverEnds,
         }
     }
@@ -145,13 +176,65 @@ pub fn number(value: Option<&str>) -> Option<u32> {
     value?.strip_prefix(SECRET)?.parse().ok()
 }
 
+/// Whether an environment is the live side of a pair.
+pub fn is_live(env: &Environment) -> bool {
+    env.cname_prefix().is_some_and(|prefix| prefix.ends_with(LIVE))
+}
+
+impl Entry {
+    /// Its name in the manifest.
+    pub fn key(&self) -> String {
+        format!("{}{}", self.name, if self.renamed { RENAMED } else { "" })
+    }
+
+    pub fn is_pair(&self) -> bool {
+        self.sides.len() == 2
+    }
+
+    /// The CNAME prefix of a pair.
+    pub fn prefix(&self) -> String {
+        format!("{}{LIVE}", self.name)
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some() || self.settings_held
+    }
+
+    pub fn has(&self, env: &str) -> bool {
+        self.sides.contains(&env)
+    }
+
+    /// Whether its users are on this environment.
+    pub fn is_served_by(&self, env: &Environment) -> bool {
+        self.has(&env.name) && (!self.is_pair() || is_live(env))
+    }
+
+    pub fn environments(&self, sandbox: &Sandbox) -> Vec<Environment> {
+        self.sides.iter().filter_map(|side| sandbox.eb().environment(side)).collect()
+    }
+
+    /// The environment that its users are on.
+    pub fn serving(&self, sandbox: &Sandbox) -> Option<Environment> {
+        self.environments(sandbox).into_iter().find(|env| self.is_served_by(env))
+    }
+}
+
 impl Requests {
+    pub fn entry_of(&self, env: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.has(env))
+    }
+
+    /// Whether the manifest names this entry, or did so before it broke.
+    pub fn names(&self, entry: &Entry) -> bool {
+        entry.listed && self.manifest != File::Missing
+    }
+
     /// The entry that may change this environment. Under a broken manifest, only for an operator.
     pub fn steering(&self, env: &str) -> Option<&Entry> {
-        let entry = self.entries.iter().find(|entry| entry.sides.contains(&env))?;
-        let is_held = entry.hold.is_some() || entry.frozen;
+        let entry = self.entry_of(env)?;
+        let is_held = entry.is_held();
         let is_active = match self.manifest {
-            File::Valid => entry.listed && (!entry.suspend || is_held),
+            File::Valid => entry.listed && (!(entry.suspend || entry.suspended) || is_held),
             File::Broken => is_held,
             File::Missing => false,
         };
@@ -165,7 +248,7 @@ impl Requests {
 
     pub fn manifest_text(&self) -> String {
         let listed = self.entries.iter().filter(|entry| entry.listed);
-        let entries: Value = listed.map(|entry| (entry.name, self.entry(entry))).collect();
+        let entries: Value = listed.map(|entry| (entry.key(), self.entry(entry))).collect();
         let mut manifest = json!({
             "environments": entries,
             "max_parallel": self.max_parallel,
@@ -189,19 +272,20 @@ impl Requests {
     }
 
     fn entry(&self, entry: &Entry) -> Value {
-        let first = self.entries[0].name;
+        let first = self.entries[0].key();
         let mut keys = json!({
             "takeover": !entry.overrides,
             "drift": if entry.repair { "repair" } else { "report" },
             "health": { "watch": format!("{}s", entry.watch), "grace": format!("{}s", self.grace) },
             "rollback": if self.reverts { json!(true) } else { json!("version") },
-            "create": entry.create,
+            "create": entry.create && entry.bound,
             "suspend": entry.suspend,
         });
         let web = if self.template.saved { "saved:web" } else { "web" };
-        match self.layered {
-            true => keys["layers"] = json!(["base", web]),
-            false => keys["template"] = json!(web),
+        if entry.bound && self.layered {
+            keys["layers"] = json!(["base", web]);
+        } else if entry.bound {
+            keys["template"] = json!(web);
         }
         if self.alarms {
             keys["health"]["alarms"] = json!([entry.name]);
@@ -220,7 +304,7 @@ impl Requests {
             Source::Follow => keys["follow"] = json!(["v*", format!("!{EXCLUDED}*")]),
             Source::Pin(label) => keys["version"] = json!(label),
             Source::Promote if entry.joint => {
-                keys["promote"] = json!([first, self.entries[1].name])
+                keys["promote"] = json!([first, self.entries[1].key()])
             }
             Source::Promote => keys["promote"] = json!(first),
         }
@@ -230,8 +314,8 @@ impl Requests {
         if let Some(own) = entry.own {
             keys["settings"] = json!({ VARIABLES: { "OWN": secret(own) } });
         }
-        if entry.sides.len() == 2 {
-            (keys["pair"], keys["cname_prefix"]) = (json!(entry.sides), json!(PREFIX));
+        if entry.is_pair() {
+            (keys["pair"], keys["cname_prefix"]) = (json!(entry.sides), json!(entry.prefix()));
         }
         keys
     }
@@ -251,6 +335,12 @@ impl Template {
         });
         damaged(&template, self.file)
     }
+}
+
+/// The template that lies under the shared one.
+pub fn base_text() -> String {
+    json!({ "OptionSettings": { VARIABLES: { "REVISION": secret(0), "BASE": secret(0) } } })
+        .to_string()
 }
 
 /// A broken file is one that was cut short.

@@ -15,9 +15,7 @@ use aws_config::Region;
 use beanpole::{
     controller::Controller,
     local,
-    sandbox::{
-        BUCKET, Call, Delivery, Durations, Fault, Function, Sandbox, Service, Status, TABLE,
-    },
+    sandbox::{BUCKET, Delivery, Durations, Function, Sandbox, Service, Status, TABLE},
 };
 use fastrand::Rng;
 
@@ -26,8 +24,9 @@ use super::{
     checker::{Invariant, Shared},
     coverage::{Coverage, Seen},
     faults,
-    history::{History, Theme, WIDE},
-    requests::Quality,
+    history::History,
+    requests::{Entry, Quality},
+    scene::{Theme, WIDE},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -115,12 +114,7 @@ async fn converge(history: &mut History) {
     cleanup(sandbox);
     until_idle(sandbox, checker).await;
     // A restore that crashed takes one cleanup to be recorded, and its version goes with the next.
-    let is_cut_short = |call: &Call| {
-        call.operation == "CreateApplicationVersion"
-            && call.caller != "register"
-            && call.fault == Some(Fault::CrashAfter)
-    };
-    if sandbox.calls().iter().any(is_cut_short) {
+    if checker.lock().has_cut_restore {
         cleanup(sandbox);
         until_idle(sandbox, checker).await;
     }
@@ -173,7 +167,7 @@ async fn until_idle(sandbox: &Sandbox, checker: &Shared) {
         sandbox.settle().await;
         let calls = checker.lock().beanstalk_calls;
         let writes = checker.lock().writes;
-        let is_paired = checker.lock().current().entries[0].sides.len() == 2;
+        let is_paired = checker.lock().current().entries.iter().any(Entry::is_pair);
         let has_windows = checker.lock().current().windows;
         sandbox.advance(if is_paired || has_windows { 6 } else { 2 } * MINUTE).await;
         abort_hanging(sandbox, checker);

@@ -1,21 +1,24 @@
-//! What people do in a history. Each step tells the checker what was asked for or done.
+//! Uploads, and what others do to Beanstalk in a history.
+//!
+//! Each step tells the checker what was asked for or done.
 
 use std::time::Duration;
 
 use beanpole::{
-    controller::command,
     plan::command::OperatorCommand,
-    sandbox::{Call, Environment, Fault, Health, Service, Status},
+    sandbox::{Call, Health, Status},
 };
 use serde_json::json;
 
 use super::{
-    checker::{Bundle, Order, Outside},
+    checker::{Bundle, Outside},
     coverage::Seen,
     faults::QUOTA,
-    history::{BYSTANDER, History},
-    requests::{APP, EXCLUDED, File, PREFIX, Quality, Requests, Source, VARIABLES, number, secret},
+    features::Feature,
+    history::History,
+    requests::{APP, EXCLUDED, OUTSIDE, Quality, Source, VARIABLES, number},
     run,
+    scene::BYSTANDER,
 };
 
 impl History {
@@ -26,6 +29,11 @@ impl History {
 
     pub fn any_entry(&mut self) -> usize {
         self.rng.usize(..self.requests.entries.len())
+    }
+
+    pub fn any_pair(&mut self) -> Option<usize> {
+        let entries = &self.requests.entries;
+        self.rng.choice(Vec::from_iter((0..entries.len()).filter(|at| entries[*at].is_pair())))
     }
 
     pub fn any_environment(&mut self) -> &'static str {
@@ -44,6 +52,7 @@ impl History {
 
     pub async fn upload(&mut self, quality: Quality) {
         let serial = self.next_serial();
+        self.note_quality(quality);
         self.put(Bundle::new(format!("v{serial}"), serial, quality)).await;
     }
 
@@ -75,157 +84,6 @@ impl History {
         self.checker.lock().on_upload(&self.sandbox, bundle);
     }
 
-    /// Changes the requests, and writes the files that differ.
-    pub fn publish(&mut self, change: impl FnOnce(&mut Requests)) {
-        let old = self.requests.clone();
-        change(&mut self.requests);
-        let new = &mut self.requests;
-        for (entry, before) in new.entries.iter_mut().zip(&old.entries) {
-            let kept = entry.listed && new.manifest != File::Missing;
-            entry.rule += u32::from(entry.source != before.source || !kept);
-        }
-        match new.manifest {
-            File::Missing if old.manifest == File::Missing => {}
-            File::Missing => self.sandbox.delete_object("shop/beanpole.yml"),
-            _ if old.manifest == new.manifest && old.manifest_text() == new.manifest_text() => {}
-            _ => _ = self.sandbox.put_object("shop/beanpole.yml", new.manifest_text()),
-        }
-        if new.template != old.template {
-            let text = new.template.text();
-            match new.template.saved {
-                true => {
-                    let bucket = self.sandbox.eb().bucket();
-                    self.sandbox.put_object_in(&bucket, "resources/templates/shop/web", text)
-                }
-                false => self.sandbox.put_object("shop/templates/web.cfg.yml", text),
-            };
-        }
-        self.checker.lock().on_requests(self.sandbox.now(), new.clone());
-    }
-
-    pub fn edit_template(&mut self, quality: Quality) {
-        let (revision, extra) = (self.next_serial(), self.rng.bool());
-        self.sandbox.eb().on_value(VARIABLES, "REVISION", &secret(revision), quality.ending());
-        let template = &mut self.requests.template;
-        if template.saved && template.file == File::Valid && self.rng.bool() {
-            let setting = json!({ "Namespace": VARIABLES, "OptionName": "REVISION", "Value": secret(revision) });
-            let edit = json!({ "ApplicationName": APP, "TemplateName": "web", "OptionSettings": [setting] });
-            let edited = self.sandbox.eb().call("UpdateConfigurationTemplate", edit).is_ok();
-            // Environments follow the file.
-            if edited && self.checker.lock().switches.api_edit_rewrites_file {
-                (template.revision, template.quality) = (revision, quality);
-                self.publish(|_| {});
-            }
-            return;
-        }
-        self.publish(|Requests { template, .. }| {
-            (template.file, template.revision) = (File::Valid, revision);
-            (template.quality, template.extra) = (quality, extra);
-        });
-    }
-
-    pub fn edit_source(&mut self) {
-        let (at, label) = (self.any_entry(), self.any_label());
-        let entry = &self.requests.entries[at];
-        let source = match &entry.source {
-            Source::Pin(_) | Source::None if self.rng.bool() => match entry.after {
-                true => Source::Promote,
-                false => Source::Follow,
-            },
-            _ => Source::Pin(label),
-        };
-        self.publish(|requests| requests.entries[at].source = source);
-    }
-
-    pub fn edit_entry(&mut self) {
-        let (at, serial, kind) = (self.any_entry(), self.next_serial(), self.rng.u8(..4));
-        let awaited =
-            self.requests.entries.iter().any(|it| (at == 0 && it.after) || (at == 1 && it.joint));
-        self.publish(|requests| {
-            let entry = &mut requests.entries[at];
-            match kind {
-                0 => entry.suspend ^= true,
-                1 if !awaited => entry.listed ^= true,
-                _ => entry.own = entry.own.is_none_or(|_| kind == 2).then_some(serial),
-            }
-        });
-    }
-
-    pub async fn break_or_mend(&mut self) {
-        if self.requests.manifest != File::Valid || self.requests.template.file != File::Valid {
-            return self.mend();
-        }
-        self.checker.lock().coverage.add(Seen::BrokenFile);
-        let kind = self.rng.u8(..4);
-        // So that the manifest breaks while a rollback is yet to come.
-        if kind > 1 {
-            self.sandbox.elapse(Duration::from_secs(150)).await;
-            self.upload(Quality::Sickens).await;
-            self.sandbox.elapse(Duration::from_secs(10)).await;
-        }
-        self.publish(|requests| match kind {
-            0 => requests.manifest = File::Missing,
-            1 => requests.template.file = File::Broken,
-            _ => requests.manifest = File::Broken,
-        });
-        if kind > 1 {
-            self.sandbox.elapse(Duration::from_secs(240 + u64::from(self.requests.grace))).await;
-        }
-    }
-
-    pub fn mend(&mut self) {
-        self.publish(|requests| {
-            (requests.manifest, requests.template.file) = (File::Valid, File::Valid);
-            requests.entries.iter_mut().for_each(|e| (e.listed, e.suspend) = (true, false));
-        });
-    }
-
-    pub async fn any_order(&mut self) {
-        let at = self.any_entry();
-        let entry = &self.requests.entries[at];
-        let order = match self.rng.u8(..5) {
-            0 => OperatorCommand::Retry,
-            4 => OperatorCommand::Revert,
-            _ if entry.hold.is_some() || entry.frozen || entry.thaws.is_some() => {
-                OperatorCommand::Resume
-            }
-            1 => OperatorCommand::Rollback,
-            _ => OperatorCommand::Deploy(self.any_label().parse().unwrap()),
-        };
-        self.order(at, order).await;
-    }
-
-    /// An operator holds an entry and lets it go again, and then the template is edited.
-    pub async fn edit_after_hold(&mut self) {
-        let (at, label) = (self.any_entry(), self.any_label());
-        self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await;
-        self.sandbox.elapse(Duration::from_secs(self.rng.u64(..150))).await;
-        self.order(at, OperatorCommand::Resume).await;
-        self.edit_template(Quality::Good);
-    }
-
-    /// Approves the newest upload for an entry that needs that.
-    pub async fn approve(&mut self) {
-        let Some(at) = self.requests.entries.iter().position(|entry| entry.manual) else { return };
-        let label = self.checker.lock().uploads.last().unwrap().1.name.clone();
-        let (app, name) = (APP.parse().unwrap(), self.requests.entries[at].name.parse().unwrap());
-        let order = OperatorCommand::Approve(label.parse().unwrap());
-        if Box::pin(command::record(&self.operator, &app, &name, &order)).await.is_ok() {
-            self.checker.lock().on_approval(self.sandbox.now(), label);
-        }
-    }
-
-    /// A change that Beanstalk denied stays refused until someone asks again.
-    pub async fn retry_after_denials(&mut self) {
-        let is_denied =
-            |call: &Call| call.fault == Some(Fault::Denied) && call.service == Service::Beanstalk;
-        if self.sandbox.calls().iter().any(is_denied) {
-            for at in 0..self.requests.entries.len() {
-                self.order(at, OperatorCommand::Retry).await;
-            }
-        }
-    }
-
     /// For twenty minutes an environment answers "Must be Ready", while there is a version for it.
     pub async fn jam(&mut self) {
         let (name, began) = (self.any_environment(), self.sandbox.now());
@@ -237,35 +95,10 @@ impl History {
         self.checker.lock().judge_jam(&self.sandbox, name, began);
     }
 
-    async fn order(&mut self, at: usize, order: OperatorCommand) {
-        let entry = self.requests.entries[at].clone();
-        let (app, name) = (APP.parse().unwrap(), entry.name.parse().unwrap());
-        let Ok(ordered) = Box::pin(command::record(&self.operator, &app, &name, &order)).await
-        else {
-            return;
-        };
-        self.tell(format!("an operator orders {order:?} on {name}"));
-        let kind = match order {
-            OperatorCommand::Deploy(_) | OperatorCommand::Rollback => Order::Hold,
-            OperatorCommand::Revert => Order::Revert,
-            OperatorCommand::Retry => Order::Retry,
-            _ => Order::Resume,
-        };
-        for side in entry.sides {
-            self.checker.lock().on_outside(&self.sandbox, side, Outside::Order(kind));
-        }
-        let hold = ordered.entry.hold.map(|hold| hold.label.to_string());
-        let frozen = ordered.entry.settings_hold.is_some();
-        let thaws = entry.thaws.filter(|_| ordered.entry.freeze.is_some());
-        self.publish(|it| {
-            let entry = &mut it.entries[at];
-            (entry.hold, entry.frozen, entry.thaws) = (hold, frozen, thaws);
-        });
-    }
-
     pub fn outside_deploy(&mut self, label: &str) {
         let tries = [(); 3].map(|()| self.any_environment());
         if let Some(env) = tries.iter().find(|env| self.sandbox.eb().deploy(env, label).is_ok()) {
+            self.note(Feature::OutsideChange);
             self.checker.lock().on_outside(&self.sandbox, env, Outside::Deploy(label.into()));
         }
     }
@@ -281,28 +114,36 @@ impl History {
 
     pub fn outside_settings(&mut self) {
         let env = self.any_environment();
-        if self.sandbox.eb().configure(env, VARIABLES, "REVISION", "hush-outside").is_ok() {
+        if self.sandbox.eb().configure(env, VARIABLES, "REVISION", OUTSIDE).is_ok() {
+            self.note(Feature::OutsideChange);
             self.checker.lock().on_outside(&self.sandbox, env, Outside::Settings);
         }
     }
 
     /// Waits a while for a pair's next swap, and returns the side that is then live.
-    async fn next_live(&mut self) -> Option<&'static str> {
-        let live = |history: &Self| {
-            let sides = history.requests.entries[0].sides.iter().copied();
-            let is_live = |env: Environment| env.cname_prefix() == Some(PREFIX);
-            sides
-                .into_iter()
-                .find(|side| history.sandbox.eb().environment(side).is_some_and(is_live))
-        };
+    pub async fn next_live(&mut self, at: usize) -> Option<String> {
+        let live = |it: &Self| it.requests.entries[at].serving(&it.sandbox).map(|env| env.name);
         let before = live(self)?;
         for _ in 0..self.rng.u8(..60) {
-            if live(self) != Some(before) {
+            if live(self).as_ref() != Some(&before) {
                 break;
             }
-            self.sandbox.elapse(Duration::from_secs(5)).await;
+            self.pass(5).await;
         }
         live(self)
+    }
+
+    /// A change that fails only under traffic goes to a pair, and an upload follows its swap.
+    pub async fn upload_after_swap(&mut self) {
+        let Some(at) = self.any_pair() else { return };
+        if self.rng.bool() {
+            self.upload(Quality::SickensUnderTraffic).await;
+        } else {
+            self.edit_template(Quality::SickensUnderTraffic);
+        }
+        self.pass(60).await;
+        self.next_live(at).await;
+        self.upload(Quality::Good).await;
     }
 
     /// The first environment to have the latest revision taken back turns Red all the same.
@@ -327,7 +168,15 @@ impl History {
 
     /// An environment turns Red for a reason of its own: for a pair, just as it has gone live.
     pub async fn illness(&mut self) {
-        let name = self.next_live().await.unwrap_or_else(|| self.any_environment());
+        let live = match self.any_pair() {
+            Some(at) => self.next_live(at).await,
+            None => None,
+        };
+        let name = live.unwrap_or_else(|| self.any_environment().into());
+        self.sicken(&name);
+    }
+
+    pub fn sicken(&mut self, name: &str) {
         if self.sandbox.eb().environment(name).is_some_and(|env| env.status == Status::Ready) {
             self.sandbox.eb().set_health(name, Health::Red);
             self.checker.lock().on_outside(&self.sandbox, name, Outside::Illness);
@@ -335,8 +184,9 @@ impl History {
     }
 
     pub async fn outside_swap(&mut self) {
-        self.next_live().await;
-        let [blue, green] = self.requests.entries[0].sides[..] else { return };
+        let Some(at) = self.any_pair() else { return };
+        self.next_live(at).await;
+        let [blue, green] = self.requests.entries[at].sides[..] else { return };
         let names = json!({ "SourceEnvironmentName": blue, "DestinationEnvironmentName": green });
         if self.sandbox.eb().call("SwapEnvironmentCNAMEs", names).is_ok() {
             for side in [blue, green] {
@@ -391,7 +241,7 @@ impl History {
             3 | 4 => {
                 self.publish(|requests| requests.entries[at].source = Source::Pin(label.clone()))
             }
-            5 => self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await,
+            5 => _ = self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await,
             _ => {
                 let upload = self.checker.lock().labels[&label].upload.clone();
                 match upload {

@@ -1,10 +1,9 @@
 //! What a team does with its gates in a history.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use beanpole::{
-    controller::{LocalFiles, Scope, command, preview},
-    model::Freeze,
+    controller::{LocalFiles, Scope, preview},
     plan::{Wait, command::OperatorCommand, report::Detail},
 };
 
@@ -22,33 +21,26 @@ impl History {
 
     /// Freezes an entry, for minutes or for good: at times just as a bad version is on its way there.
     pub async fn freeze(&mut self) {
-        if self.rng.u8(..3) > 0 {
+        if self.rng.bool() {
             self.sandbox.elapse(Duration::from_secs(150)).await;
             self.upload(Quality::Sickens).await;
             self.sandbox.elapse(Duration::from_secs(10)).await;
         }
-        self.freeze_now().await;
+        let (at, is_brief) = (self.any_entry(), self.rng.bool());
+        self.freeze_entry(at, is_brief).await;
     }
 
     /// Restarts a pair, and later may freeze it while a release is on its idle side.
     pub async fn freeze_after_restart(&mut self) {
-        self.restart().await;
+        let Some(at) = self.any_pair() else { return };
+        self.restart(at).await;
         // Long enough for the idle side to catch up and go live, and for the other to drain.
         self.sandbox.elapse(Duration::from_secs(25 * 60)).await;
         self.upload(Quality::Good).await;
         self.sandbox.elapse(Duration::from_secs(5)).await;
         if self.rng.bool() {
-            self.freeze_now().await;
-        }
-    }
-
-    async fn freeze_now(&mut self) {
-        let (at, is_brief) = (self.any_entry(), self.rng.bool());
-        let length = Duration::from_secs(if is_brief { 200 } else { 300 * 24 * 3600 });
-        let thaws: SystemTime = self.sandbox.now() + length;
-        let until = is_brief.then(|| thaws.try_into().unwrap());
-        if self.give(at, OperatorCommand::Freeze(Freeze { until })).await {
-            self.publish(|requests| requests.entries[at].thaws = Some(thaws));
+            let is_brief = self.rng.bool();
+            self.freeze_entry(at, is_brief).await;
         }
     }
 
@@ -86,12 +78,15 @@ impl History {
         let approved =
             Approved { label, revision: self.requests.template.revision, own: entry.own };
         self.checker.lock().approved_changes.push(approved);
-        self.give(at, OperatorCommand::ApproveChange(id.clone())).await;
+        self.order(at, OperatorCommand::ApproveChange(id.clone())).await;
     }
 
-    pub async fn give(&mut self, at: usize, order: OperatorCommand) -> bool {
-        let (app, name) = (APP.parse().unwrap(), self.requests.entries[at].name.parse().unwrap());
-        self.tell(format!("an operator orders {order:?} on {name}"));
-        Box::pin(command::record(&self.operator, &app, &name, &order)).await.is_ok()
+    /// Approves the newest upload for an entry that needs that.
+    pub async fn approve(&mut self) {
+        let Some(at) = self.requests.entries.iter().position(|entry| entry.manual) else { return };
+        let label = self.checker.lock().uploads.last().unwrap().1.name.clone();
+        if self.order(at, OperatorCommand::Approve(label.parse().unwrap())).await {
+            self.checker.lock().on_approval(self.sandbox.now(), label);
+        }
     }
 }

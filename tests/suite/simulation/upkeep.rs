@@ -4,12 +4,7 @@ use std::time::Duration;
 
 use beanpole::{plan::command::OperatorCommand, sandbox::NewEnvironment};
 
-use super::{
-    checker::{Order, Outside},
-    history::History,
-    requests::Quality,
-    run,
-};
+use super::{checker::Outside, features::Feature, history::History, requests::Quality, run};
 
 const SECRET_ARN: &str = "arn:aws:secretsmanager:us-east-1:123456789012:secret:shop/db-a1B2c3";
 
@@ -30,6 +25,7 @@ impl History {
     /// A version comes out, and a day later the controller hears of it.
     pub async fn release_platform(&mut self, bad: Quality) {
         let quality = if self.rng.u8(..3) == 0 { bad } else { Quality::Good };
+        self.note(Feature::Platform);
         self.new_platform(quality);
         self.sandbox.settle().await;
         self.checker.lock().skip(&self.sandbox, Duration::from_secs(25 * 3600));
@@ -49,6 +45,7 @@ impl History {
 
     /// The secret gets a new value, or several in a row. The last may be a bad one.
     pub async fn rotate(&mut self) {
+        self.note(Feature::Rotation);
         let last = if self.rng.u8(..3) == 0 { Quality::Sickens } else { Quality::Good };
         for quality in vec![Quality::Good; self.rng.usize(..3)].into_iter().chain([last]) {
             self.sandbox.eb().on_restart(quality.ending());
@@ -60,17 +57,10 @@ impl History {
         self.sandbox.elapse(Duration::from_secs(self.rng.u64(..400))).await;
     }
 
-    pub async fn restart(&mut self) {
-        let at = self.any_entry();
-        if self.give(at, OperatorCommand::Restart).await {
-            for side in &self.requests.entries[at].sides {
-                self.checker.lock().on_outside(&self.sandbox, side, Outside::Order(Order::Restart));
-            }
-            self.checker
-                .lock()
-                .upkeep
-                .asked
-                .push((self.sandbox.now(), self.requests.entries[at].name));
+    pub async fn restart(&mut self, at: usize) {
+        if self.order(at, OperatorCommand::Restart).await {
+            let name = self.requests.entries[at].name;
+            self.checker.lock().upkeep.asked.push((self.sandbox.now(), name));
         }
     }
 }

@@ -3,12 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
-use serde_json::Value;
 
-use super::{Bundle, Checker, Invariant, Looks, past::Reached};
+use super::{Bundle, Checker, Invariant, Looks, past::Reached, stops::Part};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, File, KEPT, PREFIX, Quality, Requests, SOAK, Source, VARIABLES, number},
+    requests::{Entry, File, Requests, SOAK, Source, is_live},
 };
 
 impl Checker {
@@ -18,10 +17,11 @@ impl Checker {
         let steering = self.requests_since(looks.began).filter_map(|(_, w)| w.steering(&env.name));
         let is_steered = steering.into_iter().any(|entry| entry.create || !launch);
         let goes_back = looks.reverts || (call.param("VersionLabel").is_some() && !launch);
-        if !(is_steered || (goes_back && self.goes_back_while_broken(looks))) {
-            let why = format!("{} was sent {}", env.name, call.params);
-            return self.fail(Invariant::OnlyWhatIsManaged, why);
+        let is_owed = goes_back || self.catches_up(sandbox, &env, call);
+        if !(is_steered || (is_owed && self.goes_back_while_broken(looks))) {
+            return self.fail_unsteered(&env.name, call);
         }
+        self.judge_old_side(sandbox, &env, call);
         if launch {
             self.coverage.add(Seen::Launch);
         }
@@ -31,11 +31,11 @@ impl Checker {
         let passes = looks.reverts || rolls_back || self.catches_up(sandbox, &env, call);
         self.judge_gates(&env, call, looks, passes);
         if looks.reverts {
-            self.on_revert(&env, call, looks);
+            self.on_revert(sandbox, &env, call, looks);
         } else {
             self.judge_drain(&env, call);
             if let Some(label) = call.param("VersionLabel") {
-                self.on_deploy(sandbox, &env, label, looks);
+                self.on_deploy(sandbox, &env, call, label, looks);
             }
             if launch || call.param("VersionLabel").is_none() {
                 self.on_settings(sandbox, &env, call, looks);
@@ -44,19 +44,34 @@ impl Checker {
         self.note_sent(&env, call);
     }
 
-    fn on_deploy(&mut self, sandbox: &Sandbox, env: &Environment, label: &str, looks: Looks) {
+    fn on_deploy(
+        &mut self,
+        sandbox: &Sandbox,
+        env: &Environment,
+        call: &Call,
+        label: &str,
+        looks: Looks,
+    ) {
         let mut past = self.pasts[&env.id].clone();
         let quality = self.labels[label].quality();
         let partner = self.partner(sandbox, env);
-        let (mirrors, repairs) = match &partner {
-            Some(other) => (
-                self.pasts[&other.id].ran.contains_key(label) && env.cname_prefix() != Some(PREFIX),
-                past.outside_deploy > past.deployed.as_ref().map(|(_, began)| *began)
-                    && past.ran.contains_key(label),
-            ),
-            None => (false, false),
-        };
+        let mirrors = !is_live(env)
+            && partner.as_ref().is_some_and(|other| self.pasts[&other.id].ran.contains_key(label));
+        let repairs = (partner.is_some() || self.entry_of(&env.name).repair)
+            && past.outside_deploy > past.deployed.as_ref().map(|(_, began)| *began)
+            && past.ran.contains_key(label);
         let rolls_back = past.troubled && past.ran.contains_key(label);
+        if !(rolls_back || mirrors || repairs) {
+            self.judge_bars(&env.name, &Part::Version(label.into()), looks);
+            self.judge_promotion(sandbox, env, label, looks);
+            let names_version =
+                |(_, it): (usize, &Requests)| it.entry_of(&env.name).unwrap().hold.is_some();
+            if env.status != Status::Launching
+                && !self.requests_since(looks.began).any(names_version)
+            {
+                self.judge_hold(env, call, looks);
+            }
+        }
         match self.request_for(sandbox, env, label, looks.began, past.reached) {
             Some((reached, seen)) => {
                 past.reached = reached;
@@ -79,11 +94,16 @@ impl Checker {
         let repeated = past.deployed.as_ref().is_some_and(|(last, began)| {
             last == label && !since(past.outside_deploy.max(past.order), *began)
         });
-        if repeated || past.tried.get(label).is_some_and(|began| !since(past.order, *began)) {
+        if repeated
+            || past
+                .tried
+                .get(label)
+                .is_some_and(|began| !since(past.retried.max(past.held), *began))
+        {
             self.fail(Invariant::SentOnce, format!("{} was sent {label} again", env.name));
         }
         if partner.is_some()
-            && env.cname_prefix() == Some(PREFIX)
+            && is_live(env)
             && env.status != Status::Launching
             && !(rolls_back || repairs || self.raced_a_swap(env, looks))
         {
@@ -91,6 +111,7 @@ impl Checker {
         }
         if !rolls_back {
             past.kept.move_on();
+            past.moved_on = Some(call.time);
         }
         past.troubled = quality.fails();
         past.harm.deployed = (env.status != Status::Launching).then(|| past.change(sandbox.now()));
@@ -136,7 +157,8 @@ impl Checker {
             let same = Reached { requests: at, ..reached };
             match (&entry.hold, &entry.source) {
                 (Some(named), _) | (None, Source::Pin(named)) => {
-                    (named == label).then_some((same, Seen::Deploy))
+                    let is_named = named == label || entry.or_hold.iter().any(|it| it == label);
+                    is_named.then_some((same, Seen::Deploy))
                 }
                 (None, Source::Follow) => {
                     let floor = reached.upload.filter(|(rule, _)| *rule == entry.rule);
@@ -148,11 +170,12 @@ impl Checker {
                 (None, Source::Promote) => {
                     let envs = sandbox.eb().environments();
                     let has_soaked = |source: &Entry| {
-                        let envs = envs.iter().filter(|env| env.name == source.name);
-                        let first = envs.filter_map(|env| self.pasts[&env.id].ran.get(label)).min();
+                        let envs = envs.iter().filter(|env| source.has(&env.name));
+                        let first =
+                            envs.filter_map(|env| self.pasts[&env.id].served.get(label)).min();
                         first.is_some_and(|first| *first + SOAK <= sandbox.now())
                     };
-                    let sound = self.labels[label].quality() == Quality::Good
+                    let sound = self.labels[label].quality().may_pass()
                         && (!entry.manual || self.approved.contains(label));
                     let seen = if entry.joint { Seen::JointPromotion } else { Seen::Promotion };
                     (sound && requests.sources(entry).iter().all(has_soaked))
@@ -163,74 +186,11 @@ impl Checker {
         })
     }
 
-    fn on_settings(&mut self, sandbox: &Sandbox, env: &Environment, call: &Call, looks: Looks) {
-        self.coverage.add(Seen::SettingsUpdate);
-        let listed = |name| call.params[name].as_array().into_iter().flatten();
-        let ours = |option: &Value| {
-            option["Namespace"] == VARIABLES
-                && ["REVISION", "EXTRA", "OWN"].iter().any(|name| option["OptionName"] == *name)
-        };
-        if !listed("OptionSettings").chain(listed("OptionsToRemove")).all(ours)
-            || call.param("TemplateName").is_some()
-        {
-            let why = format!("{} was sent {}", env.name, call.params);
-            self.fail(Invariant::OnlyWhatIsManaged, why);
-        }
-        let mut named = listed("OptionSettings").chain(listed("OptionsToRemove"));
-        if env.variable("EXTRA") == Some(KEPT) {
-            self.coverage.add(Seen::Override);
-            if named.any(|option| option["OptionName"] == "EXTRA") && !self.gained_extra() {
-                self.fail(Invariant::OnlyWhatIsManaged, format!("{} lost its override", env.name));
-            }
-        }
-        if self.current().layered {
-            self.coverage.add(Seen::Layers);
-        }
-        if call.operation == "UpdateEnvironment" {
-            self.note_earlier_values(env, call);
-        }
-        let past = self.pasts[&env.id].clone();
-        if let Some((last, began)) = &past.configured
-            && *last == call.params
-            && self.requests_since(*began).count() == 1
-            && past.order.max(past.outside_settings).is_none_or(|at| at < *began)
-        {
-            self.fail(Invariant::SentOnce, format!("{} was sent {last} again", env.name));
-        }
-        let sent = listed("OptionSettings").find(|option| option["OptionName"] == "REVISION");
-        let revision = sent.and_then(|option| number(option["Value"].as_str()));
-        let mut taking = None;
-        if let Some(revision) = revision {
-            let requested = self.requests_since(looks.began).any(|(_, requests)| {
-                requests.template.revision == revision && requests.template.file == File::Valid
-            });
-            if !requested || past.revisions.last().is_some_and(|last| *last > revision) {
-                let why = format!("{} was sent revision {revision} of the template", env.name);
-                self.fail(Invariant::NeverBackwards, why);
-            }
-            // A first binding, a launch and a repair take no turn. It is bound by the revision that it
-            // holds, unless it has left the manifest since.
-            let held = number(env.variable("REVISION")).filter(|held| *held < revision);
-            let bound = held.and_then(|held| past.revised.get(&held));
-            if bound.is_some_and(|since| !self.was_let_go_since(&env.name, *since)) {
-                self.check_wave(sandbox, env, revision);
-                self.check_proof(sandbox, env, revision, looks);
-                taking = Some(call.time);
-            }
-        }
-        let past = self.pasts.get_mut(&env.id).unwrap();
-        (past.configured, past.taking) = (Some((call.params.clone(), looks.began)), taking);
-        past.revisions.extend(revision);
-        let names = listed("OptionSettings").filter_map(|option| option["OptionName"].as_str());
-        past.variables_sent.extend(names.map(|name| (name.into(), looks.began)));
-        past.revised.extend(revision.map(|revision| (revision, looks.began)));
-    }
-
     pub(super) fn entry_of(&self, env: &str) -> &Entry {
-        self.current().entries.iter().find(|entry| entry.sides.contains(&env)).unwrap()
+        self.current().entry_of(env).unwrap()
     }
 
-    fn partner(&self, sandbox: &Sandbox, env: &Environment) -> Option<Environment> {
+    pub(super) fn partner(&self, sandbox: &Sandbox, env: &Environment) -> Option<Environment> {
         let other = self.entry_of(&env.name).sides.iter().find(|side| **side != env.name)?;
         sandbox.eb().environment(other)
     }
@@ -245,6 +205,23 @@ impl Checker {
     pub(super) fn first_managed(&self) -> SystemTime {
         let first = self.requests.iter().find(|(_, requests)| requests.manifest != File::Missing);
         first.expect("a history writes its manifest").0 + Duration::from_nanos(1)
+    }
+
+    /// When an entry was last let go, which it still is.
+    pub fn let_go_at(&self, name: &str) -> SystemTime {
+        let names = |it: &Requests| it.entries.iter().any(|e| e.name == name && it.names(e));
+        let last = self.requests.iter().rposition(|(_, requests)| names(requests));
+        self.requests[last.map_or(0, |at| at + 1)].0
+    }
+
+    pub(super) fn was_held_since(&self, env: &str, time: SystemTime) -> bool {
+        self.requests_since(time).any(|(_, it)| it.entry_of(env).is_some_and(Entry::is_held))
+    }
+
+    /// Whether it was out of the manifest, or without the template, at any moment from this time on.
+    pub(super) fn was_unbound_since(&self, env: &str, time: SystemTime) -> bool {
+        let is_unbound = |it: &Requests| it.entry_of(env).is_some_and(|entry| !entry.bound);
+        self.was_let_go_since(env, time) || self.requests_since(time).any(|(_, it)| is_unbound(it))
     }
 
     /// Whether it was out of the manifest at any moment from this time on.

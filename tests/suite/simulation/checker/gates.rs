@@ -10,6 +10,8 @@ use crate::simulation::{
     requests::{CYCLE, Entry, Requests},
 };
 
+const FREEZE: &str = "a freeze";
+
 /// What was desired when an operator approved.
 pub struct Approved {
     pub label: Option<String>,
@@ -37,18 +39,26 @@ impl Checker {
     ) {
         let label =
             call.param("VersionLabel").filter(|_| self.entry_of(&env.name).sides.len() == 1);
+        // Once users have met the settings of a release, its version follows past the window.
+        let begun = self.pasts[&env.id].begun;
+        let finishes = label.zip(begun).is_some_and(|(label, begun)| {
+            self.uploads_of(label).next().is_none_or(|at| self.uploads[at].0 <= begun)
+        });
         let shut = |requests: &Requests, entry: &Entry| {
             let covers = |it: &Approved| {
                 (it.revision, it.own) == (requests.template.revision, entry.own)
                     && (label.is_none() || label == it.label.as_deref())
             };
             [
+                (entry.thaws.is_some_and(|at| call.time < at), FREEZE),
                 (entry.always && !self.approved_changes.iter().any(covers), "no approval"),
-                (entry.thaws.is_some_and(|at| call.time < at), "a freeze"),
-                (requests.windows && !was_open(looks.began, call.time), "a closed window"),
+                (
+                    requests.windows && !finishes && !was_open(looks.began, call.time),
+                    "a closed window",
+                ),
             ]
             .into_iter()
-            .find_map(|(is_shut, why)| (is_shut && entry.hold.is_none()).then_some(why))
+            .find_map(|(is_shut, why)| (is_shut && !entry.is_held()).then_some(why))
         };
         let verdicts = self
             .requests_since(looks.began)
@@ -63,14 +73,21 @@ impl Checker {
             (Some(_), true) => self.coverage.add(Seen::WayBackPastGate),
             (Some(why), false) => {
                 self.fail(
-                    Invariant::GatesHold,
-                    format!("{} was sent {} past {why}", env.name, call.params),
+                    if why == FREEZE { Invariant::StopsLast } else { Invariant::GatesHold },
+                    format!("{} was changed past {why}: {}", env.name, call.params),
                 );
             }
             (None, _) => {
                 passed.into_iter().filter(|it| it.0).for_each(|it| self.coverage.add(it.1))
             }
         }
+    }
+
+    /// Whether nothing that an operator or the manifest has put in place keeps changes from an entry.
+    pub(super) fn is_free(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
+        self.current().steering(entry.sides[0]).is_some()
+            && !entry.is_held()
+            && !self.waits_for_good(sandbox, entry)
     }
 
     /// Whether a gate may keep changes from an entry for good.

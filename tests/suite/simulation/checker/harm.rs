@@ -8,10 +8,10 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Checker, Invariant, Looks, time_of};
+use super::{Checker, Invariant, Looks, releases::Values};
 use crate::simulation::{
     coverage::Seen,
-    requests::{File, PREFIX, Quality, number},
+    requests::{File, Quality, number},
 };
 
 /// What we have done to one environment that could have harmed it.
@@ -37,7 +37,7 @@ pub(super) struct Change {
 }
 
 /// Each variable that an update names, with its new value.
-fn changes(call: &Call) -> impl Iterator<Item = (String, Option<String>)> {
+pub(super) fn changes(call: &Call) -> impl Iterator<Item = (String, Option<String>)> {
     let lists = ["OptionSettings", "OptionsToRemove"].map(|list| call.params[list].as_array());
     let text = |value: &Value| value.as_str().map(String::from);
     lists
@@ -45,21 +45,6 @@ fn changes(call: &Call) -> impl Iterator<Item = (String, Option<String>)> {
         .flatten()
         .flatten()
         .map(move |it| (text(&it["OptionName"]).unwrap(), text(&it["Value"])))
-}
-
-/// When the environment's history tells of one of these events, about this kind of change or any.
-pub(super) fn told(
-    sandbox: &Sandbox,
-    name: &str,
-    events: &[&str],
-    change: Option<&str>,
-) -> Vec<SystemTime> {
-    let items = sandbox.items().into_iter().filter(|it| it["pk"] == format!("HISTORY#shop/{name}"));
-    let lines = items.map(|mut item| item["data"].take()).filter(|line| {
-        events.iter().any(|event| line["event"] == *event)
-            && change.is_none_or(|it| line["change"] == it)
-    });
-    lines.map(|line| time_of(&line)).collect()
 }
 
 impl Checker {
@@ -80,7 +65,13 @@ impl Checker {
     }
 
     /// A rollback of settings has a cause, is sent once, and only undoes what we did.
-    pub(super) fn on_revert(&mut self, env: &Environment, call: &Call, looks: Looks) {
+    pub(super) fn on_revert(
+        &mut self,
+        sandbox: &Sandbox,
+        env: &Environment,
+        call: &Call,
+        looks: Looks,
+    ) {
         self.coverage.add(Seen::Revert);
         let is_automatic = self.current().reverts;
         let past = self.pasts.get_mut(&env.id).unwrap();
@@ -95,6 +86,11 @@ impl Checker {
         }
         let is_again = past.harm.reverted.replace(call.time).is_some() && !is_asked;
         let is_ours = changes(call).all(|change| past.harm.earlier.contains(&change));
+        if let Some(asked) = past.revert_asked.filter(|_| is_asked)
+            && self.entry_of(&env.name).serving(sandbox).is_some_and(|it| it.id == env.id)
+        {
+            self.on_revert_by_hand(&env.name, [Values::of(env), Values::after(env, call)], asked);
+        }
         if !has_cause || is_again || !is_ours {
             let why = format!("cause {has_cause}, again {is_again}, ours {is_ours}");
             self.fail(
@@ -123,17 +119,18 @@ impl Checker {
                 && sandbox.eb().is_ill(other)
                 && other.status != Status::Terminated
                 && past.retried < Some(revised)
-                && !self.was_let_go_since(&other.name, revised)
-                && told(sandbox, &other.name, &["Rollout Failed"], Some("settings"))
-                    .iter()
-                    .any(is_known)
+                && self
+                    .told(&other.name, &["Rollout Failed"], Some("settings"))
+                    .any(|at| is_known(&at))
         };
         let envs = sandbox.eb().environments();
         let Some(harmed) = envs.iter().find(|other| is_harmed(other)) else { return };
-        let past = &self.pasts[&env.id];
-        let is_suspect = !past.blamed.is_empty()
-            || past.revisions.last().is_some_and(|last| !self.ran_well.contains(last))
-            || self.entry_of(&env.name).sides.contains(&&*harmed.name);
+        let is_suspect = self.entry_of(&env.name).environments(sandbox).iter().any(|side| {
+            let past = &self.pasts[&side.id];
+            !past.blamed.is_empty()
+                || past.revisions.last().is_some_and(|last| !self.ran_well.contains(last))
+                || side.id == harmed.id
+        });
         if is_suspect || self.ran_well.contains(&revision) {
             return self.coverage.add(Seen::EditAfterHarm);
         }
@@ -146,14 +143,19 @@ impl Checker {
     /// and its history tells of the failure.
     pub(super) fn judge_harm(&mut self, sandbox: &Sandbox, env: &Environment) {
         let past = &self.pasts[&env.id];
-        let sickens = |revision: &u32| {
-            let mut templates = self.requests.iter().map(|(_, requests)| requests.template);
-            templates.any(|it| it.revision == *revision && it.quality == Quality::Sickens)
+        let entry = self.entry_of(&env.name).clone();
+        let shows_in_watch = |quality| match quality {
+            Quality::Sickens | Quality::ErrsAndStays => true,
+            Quality::SickensUnderTraffic => {
+                entry.watch > 0 && sandbox.eb().is_ill(env) && entry.is_served_by(env)
+            }
+            _ => false,
         };
+        let sickens = |revision: &u32| shows_in_watch(self.revision_quality(*revision));
         let revision = number(env.variable("REVISION"));
         let by_settings = past.revisions.last().filter(|it| Some(**it) == revision && sickens(it));
         let by_version = past.deployed.as_ref().filter(|(label, _)| {
-            env.label.as_ref() == Some(label) && self.quality(label) == Quality::Sickens
+            env.label.as_ref() == Some(label) && shows_in_watch(self.quality(label))
         });
         let has_earlier_version = past.ran.keys().any(|label| {
             let known = &self.labels[label];
@@ -166,26 +168,43 @@ impl Checker {
             (by_version.and(past.harm.deployed), has_earlier_version),
             (self.harmful_platform(env), true),
         ];
-        let entry = self.entry_of(&env.name).clone();
-        let is_idle = entry.sides.len() == 2 && env.cname_prefix() != Some(PREFIX);
+        let is_idle = !entry.is_served_by(env);
+        let partner = self.partner(sandbox, env).map(|other| self.pasts[&other.id].clone());
         let past = past.clone();
         for (change, can_go_back) in harms {
             let Some(Change { at, was_ill }) = change else { continue };
             // The harm is no longer ours after someone else's deploy, or once the entry was let go.
-            if past.outside_deploy > Some(at) || self.was_let_go_since(&env.name, at) {
+            if past.outside_deploy.max(past.outside_swap) > Some(at)
+                || self.was_let_go_since(&env.name, at)
+            {
                 continue;
             }
+            // A swap back needs a healthy old side, and is given up after an hour of suspension.
+            let cannot_swap = partner.as_ref().is_some_and(|old| {
+                let mut entries =
+                    self.requests_since(at).filter_map(|(_, it)| it.entry_of(&env.name));
+                old.ill_since.is_some()
+                    || old.disturbed.max(old.denied) > Some(at)
+                    || entries.any(|it| it.suspend || it.suspended)
+            });
             let may_stay = !can_go_back
                 || was_ill
                 || is_idle
+                || cannot_swap
                 || entry.hold.is_some()
                 || past.disturbed.max(past.held).max(past.denied) > Some(at);
             let failures = ["Rollout Failed", "Rollout Unproven", "Rollback Failed"];
-            let is_told = told(sandbox, &env.name, &failures, None).iter().any(|told| *told >= at);
+            let is_told = [&env.name, entry.name]
+                .iter()
+                .any(|it| self.last_told(it, &failures, None) >= Some(at));
             if may_stay && is_told {
                 self.coverage.add(Seen::HarmMustStay);
             } else {
-                let why = format!("{} was left Red: may stay {may_stay}, told {is_told}", env.name);
+                let why = format!(
+                    "{} was left Red: may stay {may_stay}, told {is_told}, {:?}",
+                    env.name,
+                    revision.map(|it| self.revision_quality(it))
+                );
                 self.fail(Invariant::NotLeftHarmed, why);
             }
         }
@@ -202,9 +221,9 @@ impl Checker {
                     .revisions
                     .iter()
                     .any(|it| self.blamed.contains(it) || !self.ran_well.contains(it));
-            let is_free = requests.steering(&env.name).is_some_and(|it| {
-                it.hold.is_none() && !it.frozen && !self.waits_for_good(sandbox, it)
-            });
+            let entry = self.entry_of(&env.name);
+            let is_free =
+                entry.bound && self.is_free(sandbox, entry) && !self.is_stuck(sandbox, entry);
             requests.entries.len() > 1 && is_suspect && (!is_free || sandbox.eb().is_ill(&env))
         })
     }

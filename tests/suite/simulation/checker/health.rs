@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Health, Outcome, Sandbox, Status};
 
-use super::{Checker, Invariant, swaps::SWAP, time_of};
+use super::{Checker, Invariant, parse_time, swaps::SWAP};
 use crate::simulation::{
     coverage::Seen,
-    requests::{PREFIX, Quality, number},
+    requests::{Quality, RENAMED, number},
 };
 
 const DRAIN: Duration = Duration::from_secs(300);
@@ -17,16 +17,16 @@ const MOST_REBUFFS: usize = 15;
 
 impl Checker {
     /// Notes an environment's illness, and keeps its alarm in step with the version that it runs.
-    pub(super) fn look_at_health(&mut self, sandbox: &Sandbox, env: &Environment) {
+    /// `serves` names the entry whose users it has, which is also the alarm's name.
+    pub(super) fn look_at_health(
+        &mut self,
+        sandbox: &Sandbox,
+        env: &Environment,
+        serves: Option<&'static str>,
+    ) {
         let is_ill = sandbox.eb().is_ill(env);
         let alarming = env.label.clone().filter(|label| self.quality(label) == Quality::Alarms);
-        let serves = |sides: &[&str]| {
-            sides.contains(&&*env.name) && (sides.len() == 1 || env.cname_prefix() == Some(PREFIX))
-        };
-        let mut entries = self.requests.iter().take(1).flat_map(|(_, requests)| &requests.entries);
-        let alarm = entries.find(|entry| serves(&entry.sides)).map(|entry| entry.name);
-        let alarm = alarm.filter(|_| sandbox.eb().environment(&env.name).unwrap().id == env.id);
-        if let Some(alarm) = alarm.filter(|alarm| self.firing.get(alarm) != alarming.as_ref()) {
+        if let Some(alarm) = serves.filter(|alarm| self.firing.get(alarm) != alarming.as_ref()) {
             sandbox.set_alarm(alarm, false);
             self.firing.remove(alarm);
             if let Some(label) = alarming.clone() {
@@ -52,9 +52,11 @@ impl Checker {
             past.troubled |= is_disturbed;
         }
         if env.status == Status::Ready {
-            self.ran_well.extend(number(env.variable("REVISION")).filter(|_| !is_ill));
-            past.is_unwell =
-                is_ill || (env.health == Health::Red && (is_disturbed || past.is_unwell));
+            let is_red = is_ill && env.health == Health::Red;
+            if serves.is_some() && !is_red {
+                self.ran_well.extend(number(env.variable("REVISION")));
+            }
+            past.red_since = is_red.then(|| past.red_since.unwrap_or(sandbox.now()));
             past.ill_since = is_ill.then(|| past.ill_since.unwrap_or(env.updated));
         }
     }
@@ -73,7 +75,7 @@ impl Checker {
         {
             let (grace, stay) =
                 (self.current().grace, sandbox.now().duration_since(since).unwrap());
-            self.coverage.1.entry(grace).or_default().push(stay.as_secs());
+            self.coverage.stays.entry(grace).or_default().push(stay.as_secs());
         }
     }
 
@@ -85,8 +87,8 @@ impl Checker {
             match event["detail-type"].as_str().unwrap() {
                 "Rollout Succeeded" => self.coverage.add(Seen::GoodChange),
                 "Rollout Failed" | "Rollback Failed" => {
-                    let name = text("environment");
-                    let time = time_of(&event["detail"]);
+                    let name = text("environment").trim_end_matches(RENAMED);
+                    let time = parse_time(text("time"));
                     let entry = self.current().entries.iter().find(|entry| entry.name == name);
                     let sides = entry.map_or(std::slice::from_ref(&name), |entry| &entry.sides);
                     let has_cause = |env: &Environment| {
@@ -143,6 +145,11 @@ impl Checker {
         let followers = requests.entries.iter().filter(|entry| entry.listed && entry.after);
         let mut sources = followers.flat_map(|entry| requests.sources(entry));
         sources.any(|source| self.firing.contains_key(source.name))
+    }
+
+    pub(super) fn revision_quality(&self, revision: u32) -> Quality {
+        let mut templates = self.requests.iter().map(|(_, requests)| requests.template);
+        templates.find(|it| it.revision == revision).map_or(Quality::Good, |it| it.quality)
     }
 
     pub fn hangs(&self, label: &str) -> bool {

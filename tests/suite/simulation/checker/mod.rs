@@ -3,11 +3,16 @@
 //! `beanpole history` shows.
 
 mod environments;
+mod events;
 mod gates;
 mod harm;
 mod health;
 mod outcome;
 mod past;
+mod proofs;
+mod releases;
+mod settings;
+mod stops;
 mod swaps;
 mod upkeep;
 mod versions;
@@ -16,13 +21,14 @@ mod waves;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use beanpole::sandbox::{Call, Fault, Function, Outcome, Sandbox, Service, Setup, Switches};
 pub use gates::Approved;
 use past::Past;
 pub use past::{Order, Outside};
+pub use releases::Applied;
 use serde_json::Value;
 pub use versions::Bundle;
 use versions::Known;
@@ -31,6 +37,9 @@ use super::{
     coverage::{Coverage, Seen},
     requests::{APP, Requests, SECRET},
 };
+
+/// The longest that a change can go unseen when its event is lost: until the next resync has run.
+pub const RESYNC: Duration = Duration::from_secs(16 * 60);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Invariant {
@@ -55,7 +64,8 @@ pub enum Invariant {
     /// No swap is doubled or makes an older desired state live, but for a swap back. Releases go to
     /// the idle side.
     SwapOnce,
-    /// A template change keeps to `after` and `max_parallel`, and stops when it fails.
+    /// A template change keeps to `after` and `max_parallel`, and stops when it fails. A first binding
+    /// and a change of layers are such changes.
     WavesInOrder,
     /// While a template's change is known to have harmed one environment, a revision that has run
     /// well nowhere goes to no environment that is unharmed.
@@ -73,9 +83,22 @@ pub enum Invariant {
     /// The side that a swap left takes nothing but a rollback or an operator's command for five
     /// minutes.
     Drains,
-    /// Only a rollback or an operator's hold starts outside a window, in a freeze, or without an
-    /// approval of that very version and those settings. `NotLeftHarmed` holds under gates that
-    /// never open.
+    /// The side that a swap left takes nothing until the swap's verdict, but for an operator's deploy
+    /// or rollback.
+    KeepsWayBack,
+    /// No swap brings users old settings or the idle side's drift, or loses the live side's, unless it
+    /// is a way back. Under a hold it changes no setting. What one `apply` changed arrives together.
+    OnlyWhatWasAskedFor,
+    /// No promotion starts while a source has rolled the version back, runs an older one, or is harmed
+    /// by it. No revision follows an entry that has rolled it back. A pair keeps its turn until its
+    /// swap's verdict.
+    ProofStands,
+    /// A freeze, a suspension or a hold lasts until the `resume` that ends it. What failed or was
+    /// rolled back by hand stays out until `retry`, or a hold on that version, whatever is edited.
+    StopsLast,
+    /// Only a rollback or an operator's hold starts outside a window, or without an approval of that
+    /// very version and those settings. A version may follow its settings past the window.
+    /// `NotLeftHarmed` holds under gates that never open.
     GatesHold,
     /// Each restart answers a command or a rotation since the last one.
     UpkeepHasACause,
@@ -87,7 +110,7 @@ pub enum Invariant {
     NoSecret,
     /// After faults stop, one resync and one cleanup leave every upload registered, every running
     /// version present, and each entry on its version, settings, platform and, unless an event was
-    /// lost, secret.
+    /// lost, secret. Of a secret that cannot arrive, a person has been told.
     Converges,
     /// In a wide wave, one more edit then reaches every environment with no resync.
     NoneMissed,
@@ -116,6 +139,10 @@ pub struct Checker {
     pub beanstalk_calls: u64,
     /// The calls that could have changed something in Beanstalk, refused ones included.
     pub writes: u64,
+    /// Whether Beanstalk has denied a call.
+    pub was_denied: bool,
+    /// Whether an invocation died just after it had restored a version.
+    pub has_cut_restore: bool,
     /// Oldest first, like `requests`.
     pub uploads: Vec<(SystemTime, Bundle)>,
     pub labels: BTreeMap<String, Known>,
@@ -131,7 +158,11 @@ pub struct Checker {
     pub upkeep: upkeep::Causes,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
-    last_swap: Option<SystemTime>,
+    pub applies: Vec<Applied>,
+    events: Vec<events::Told>,
+    bars: Vec<stops::Bar>,
+    /// When an operator last gave `retry` for each entry.
+    retries: BTreeMap<&'static str, SystemTime>,
     skipped: Option<SystemTime>,
     invocations: BTreeMap<u64, Looks>,
 }
@@ -202,15 +233,29 @@ impl Checker {
             self.fail(Invariant::NoSecret, format!("it is in a {} call", call.operation));
         }
         let is_change = call.service == Service::Beanstalk && !call.is_read();
-        if call.fault == Some(Fault::Denied) && (is_change || is_earlier_values(call)) {
+        if call.fault == Some(Fault::Denied)
+            && (is_change || is_earlier_values(call) || is_release(call))
+        {
             self.note_denial(sandbox, call);
         }
         if call.service == Service::Beanstalk {
             self.beanstalk_calls += 1;
+            self.was_denied |= call.fault == Some(Fault::Denied);
+            self.has_cut_restore |= call.operation == "CreateApplicationVersion"
+                && call.caller != "register"
+                && call.fault == Some(Fault::CrashAfter);
             self.look_at_environments(sandbox);
         }
-        let is_saving = call.operation == "PutObject" && is_earlier_values(call);
-        if is_saving || call.is_read() || !matches!(call.service, Service::Beanstalk | Service::S3)
+        if done && call.operation == "TransactWriteItems" {
+            self.note_events(sandbox, call);
+        }
+        let is_saving =
+            call.operation == "PutObject" && (is_earlier_values(call) || is_release(call));
+        let is_applying = call.service == Service::S3 && call.caller == "operator";
+        if is_saving
+            || is_applying
+            || call.is_read()
+            || !matches!(call.service, Service::Beanstalk | Service::S3)
         {
             return;
         }
@@ -254,7 +299,7 @@ impl Checker {
         let Some(number) = call.invocation else { return fresh };
         let looks = self.invocations.entry(number).or_insert(fresh);
         match call.operation.as_str() {
-            "TransactWriteItems" if call.params.to_string().contains("PACE#") => {}
+            "TransactWriteItems" if events::items(call).any(is_pace) => {}
             "TransactWriteItems" => (looks.wrote_ledger, looks.reverts) = (now, false),
             "GetObject" if is_earlier_values(call) => looks.reverts = true,
             "GetObject" if call.param("Key") == Some("shop/beanpole.yml") => {
@@ -310,14 +355,23 @@ impl Checker {
     }
 }
 
-/// When one of beanpole's events was recorded.
-fn time_of(event: &Value) -> SystemTime {
-    let time: jiff::Timestamp = event["time"].as_str().unwrap().parse().unwrap();
+/// Reads the time of one of beanpole's events.
+fn parse_time(text: &str) -> SystemTime {
+    let time: jiff::Timestamp = text.parse().unwrap();
     SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
 }
 
 fn is_earlier_values(call: &Call) -> bool {
     call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/shop/"))
+}
+
+/// Whether a call is for the values of a release.
+fn is_release(call: &Call) -> bool {
+    call.param("Key").is_some_and(|key| key.starts_with(".beanpole/releases/shop/"))
+}
+
+fn is_pace(item: &Value) -> bool {
+    item["pk"]["S"].as_str().is_some_and(|key| key.starts_with("PACE#"))
 }
 
 fn tells_secret(value: &Value) -> bool {

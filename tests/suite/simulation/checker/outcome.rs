@@ -4,13 +4,10 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 
-use super::{
-    Bundle, Checker, Invariant,
-    harm::{Change, told},
-};
+use super::{Bundle, Checker, Invariant, harm::Change};
 use crate::simulation::{
     coverage::Seen,
-    requests::{APP, Entry, File, KEPT, PREFIX, Quality, Requests, Source, number},
+    requests::{APP, Entry, File, KEPT, MANAGED, OUTSIDE, Quality, Requests, Source, number},
 };
 
 impl Checker {
@@ -42,7 +39,10 @@ impl Checker {
         let requests = self.current().clone();
         for env in sandbox.eb().environments().into_iter().filter(is_ready) {
             let is_free = requests.steering(&env.name).is_some_and(|entry| {
-                entry.hold.is_none() && !entry.overrides && self.settings_flow(sandbox, entry)
+                entry.hold.is_none()
+                    && entry.bound
+                    && !entry.overrides
+                    && self.settings_flow(sandbox, entry)
             });
             if is_free && number(env.variable("REVISION")) != Some(requests.template.revision) {
                 self.fail(Invariant::NoneMissed, format!("{} lacks the last edit", env.name));
@@ -78,17 +78,14 @@ impl Checker {
         }
         let flowing = self.settings_flow(sandbox, entry);
         let request = self.requested_version(sandbox, entry);
-        let Some(env) =
-            sides.iter().find(|e| entry.sides.len() == 1 || e.cname_prefix() == Some(PREFIX))
-        else {
-            let due = entry.create && sides.is_empty() && flowing && request.is_some();
+        let Some(env) = sides.iter().find(|side| entry.is_served_by(side)) else {
+            let due =
+                entry.create && entry.bound && sides.is_empty() && flowing && request.is_some();
             return if due { Err(format!("{} was never launched", entry.name)) } else { Ok(()) };
         };
         let past = self.pasts[&env.id].clone();
-        // A pair changes only by way of a healthy idle side.
-        let paired = entry.sides.len() == 2;
-        let idle = sides.iter().find(|side| side.id != env.id);
-        let stuck = paired && idle.is_none_or(|idle| idle.health == Health::Red);
+        let paired = entry.is_pair();
+        let stuck = self.is_stuck(sandbox, entry);
         let blamed: BTreeSet<_> =
             sides.iter().flat_map(|side| self.pasts[&side.id].blamed.clone()).collect();
         // What was changed from outside stands, unless it is repaired or the request is newer.
@@ -97,20 +94,27 @@ impl Checker {
             (outside >= Some(requested) && !is_repaired) || past.outside_swap >= Some(requested)
         };
 
-        if !stuck {
-            self.judge_upkeep(sandbox, entry, env)?;
-        }
+        self.judge_upkeep(sandbox, entry, env)?;
         let template = self.current().template;
-        if flowing && !stuck && entry.hold.is_none() {
+        if flowing && !stuck && entry.hold.is_none() && entry.bound {
             let edited =
                 self.requests.iter().find(|(_, w)| w.template.revision == template.revision);
-            let held = ["REVISION", "OWN", "EXTRA"].map(|name| number(env.variable(name)));
-            let wanted = [Some(template.revision), entry.own, template.extra.then_some(0)];
+            let held = MANAGED.map(|name| number(env.variable(name)));
+            let wanted = [
+                Some(template.revision),
+                entry.own,
+                template.extra.then_some(0),
+                self.current().layered.then_some(0),
+            ];
             // A value that it held when it left the manifest is no longer ours to remove.
             let is_left = |name: &str| {
                 let sent = past.variables_sent.get(name).copied();
-                self.was_let_go_since(&env.name, sent.unwrap_or(self.first_managed()))
+                let since = sent.unwrap_or(self.first_managed());
+                self.was_let_go_since(&env.name, since)
+                    || (name != "OWN" && self.was_unbound_since(&env.name, since))
             };
+            // Nor need one be that it held from the start, if the files dropped it before the binding.
+            let is_spare = |name: &str| is_left(name) || !past.variables_sent.contains_key(name);
             // Bound again without `takeover`, it keeps what it holds of the template's options.
             let is_rebound = |name| entry.overrides && is_left(name);
             // So does one that was edited before any binding stood: a rollback undoes the first.
@@ -121,6 +125,7 @@ impl Checker {
             // Someone else's swap answers all the settings that were asked for before it.
             let is_same = |requests: &Requests| {
                 requests.template == template
+                    && requests.layered == self.current().layered
                     && requests
                         .entries
                         .iter()
@@ -133,11 +138,12 @@ impl Checker {
                     || is_rebound("REVISION")
                     || came_first,
                 wanted[1].is_none() && is_left("OWN"),
-                (wanted[2].is_none() && is_left("EXTRA"))
+                (wanted[2].is_none() && is_spare("EXTRA"))
                     || env.variable("EXTRA") == Some(KEPT)
                     || is_rebound("EXTRA"),
+                wanted[3].is_none() && is_spare("BASE"),
             ];
-            if !is_answered && (0..3).any(|at| held[at] != wanted[at] && !excused[at]) {
+            if !is_answered && (0..MANAGED.len()).any(|at| held[at] != wanted[at] && !excused[at]) {
                 return Err(format!("{} holds {held:?} in place of {wanted:?}", env.name));
             }
             self.coverage.add(Seen::ConvergedOnSettings);
@@ -148,6 +154,20 @@ impl Checker {
         }
         let Some((label, since)) = request else { return Ok(()) };
         if self.labels[&label].quality() != Quality::Good || stands(past.outside_deploy, since) {
+            return Ok(());
+        }
+        // What an operator's rollback left stays out, unless it is what is held.
+        let is_left = entry.hold.is_none()
+            && sides.iter().any(|side| {
+                let past = &self.pasts[&side.id];
+                let was_sent = past.ran.contains_key(&label)
+                    || past.deployed.as_ref().is_some_and(|it| it.0 == label)
+                    || self.requests.iter().any(|(_, it)| {
+                        it.entry_of(&side.name).unwrap().hold.as_ref() == Some(&label)
+                    });
+                past.rolled_back > past.retried && was_sent
+            });
+        if is_left || !entry.or_hold.is_empty() {
             return Ok(());
         }
         if stuck || blamed.contains(&label) || !(flowing || entry.hold.is_some()) {
@@ -166,7 +186,7 @@ impl Checker {
     /// An environment that was healthy until it was sent a bad version is rid of it again.
     fn judge_recovery(&mut self, env: &Environment) -> Result<(), String> {
         let past = &self.pasts[&env.id];
-        let is_bad = |label: &String| self.labels[label].quality() != Quality::Good;
+        let is_bad = |label: &String| !self.labels[label].quality().may_pass();
         let Some(Change { at, was_ill }) = past.harm.deployed else { return Ok(()) };
         let simple = past.disturbed.max(past.held) < Some(at)
             && !(was_ill && past.disturbed.is_some())
@@ -190,26 +210,80 @@ impl Checker {
         }
     }
 
+    /// Whether a pair cannot swap: it lacks a healthy idle side, or would lose the live side's drift.
+    pub(super) fn is_stuck(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
+        let sides = entry.environments(sandbox);
+        if !sides.iter().all(is_ready) {
+            return true;
+        }
+        let is_in_the_way = |env: &Environment| {
+            if !entry.is_served_by(env) {
+                return env.health == Health::Red || sandbox.eb().is_ill(env);
+            }
+            let past = &self.pasts[&env.id];
+            let is_repaired = entry.repair && past.drifts < 3;
+            let is_outdated =
+                past.served_revisions.last() < Some(&self.current().template.revision);
+            env.variable("REVISION") == Some(OUTSIDE)
+                && !(is_repaired || is_outdated || entry.hold.is_some())
+        };
+        entry.is_pair() && (sides.len() < 2 || sides.iter().any(is_in_the_way))
+    }
+
+    /// Whether the entry that others come `after` can take a template and prove it.
+    fn leads(&self, sandbox: &Sandbox, first: &Entry) -> bool {
+        let is_well = |env: Environment| {
+            // Someone else's swap answers what was asked for before it, so that is never proven there.
+            let is_answered = self.pasts[&env.id].outside_swap.is_some()
+                && number(env.variable("REVISION")) != Some(self.current().template.revision);
+            env.health == Health::Green && !sandbox.eb().is_ill(&env) && !is_answered
+        };
+        self.is_free(sandbox, first)
+            && !self.is_stuck(sandbox, first)
+            && first.serving(sandbox).is_some_and(is_well)
+            && !self.firing.contains_key(first.name)
+    }
+
+    /// Whether the settings that are desired now are among those that an operator has rolled back.
+    fn is_rolled_back(&self, sandbox: &Sandbox) -> bool {
+        let revision = self.current().template.revision;
+        sandbox.eb().environments().iter().any(|env| {
+            let past = &self.pasts[&env.id];
+            let is_pair = self.current().entry_of(&env.name).is_some_and(Entry::is_pair);
+            // A pair's rollback may swap back, which leaves the settings too.
+            let asked =
+                if is_pair { past.revert_asked.max(past.rolled_back) } else { past.revert_asked };
+            asked > past.retried && past.had.contains(&revision)
+        })
+    }
+
     /// Whether nothing that is meant to stop the template stands between it and this entry.
-    fn settings_flow(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
+    pub(super) fn settings_flow(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
         let requests = self.current();
-        let (template, first) = (requests.template, requests.entries[0].name);
-        let led = !entry.after
-            || (requests.steering(first).is_some_and(|first| {
-                first.hold.is_none() && !first.frozen && !self.waits_for_good(sandbox, first)
-            }) && (sandbox.eb().environment(first))
-                .is_some_and(|env| is_ready(&env) && env.health == Health::Green)
-                && !self.firing.contains_key(first));
+        let template = requests.template;
+        let led = !entry.after || self.leads(sandbox, &requests.entries[0]);
+        // Settings wait for a version that was pinned with them.
+        let lacks_pin = matches!(entry.source, Source::Pin(_))
+            && self.requested_version(sandbox, entry).is_none();
         // A termination keeps a change from its verdict, and later ones wait for proof from there.
         let is_cut_short = |env: &Environment| {
-            let successes = || told(sandbox, &env.name, &["Rollout Succeeded"], Some("settings"));
+            let Some(entry) = requests.entry_of(&env.name) else { return false };
+            let change = if entry.is_pair() { "swap" } else { "settings" };
+            let revised = entry
+                .environments(sandbox)
+                .into_iter()
+                .chain([env.clone()])
+                .map(|it| self.pasts[&it.id].last_revised());
             env.status == Status::Terminated
-                && successes().into_iter().max() < self.pasts[&env.id].last_revised()
+                && self.last_told(entry.name, &["Rollout Succeeded"], Some(change))
+                    < revised.max().flatten()
         };
         let interrupted =
             requests.entries.len() > 1 && sandbox.eb().environments().iter().any(is_cut_short);
         led && !interrupted
-            && !entry.frozen
+            && !entry.settings_held
+            && !lacks_pin
+            && !self.is_rolled_back(sandbox)
             && !self.waits_for_good(sandbox, entry)
             && !self.lacks_proof(sandbox)
             && (template.file, template.quality) == (File::Valid, Quality::Good)
@@ -235,17 +309,18 @@ impl Checker {
                 (known.last_deleted < Some(*at)).then(|| (label.clone(), *at))?
             }
             (None, Source::Promote) => {
-                let source = sandbox.eb().environment(self.current().entries[0].name)?;
+                let source = self.current().entries[0].serving(sandbox)?;
                 let label = source.label.clone().filter(|_| source.health == Health::Green)?;
                 let past = &self.pasts[&source.id];
                 let agrees = |other: &Entry| {
-                    sandbox.eb().environment(other.name).is_some_and(|env| {
+                    other.serving(sandbox).is_some_and(|env| {
                         let past = &self.pasts[&env.id];
                         is_ready(&env)
                             && env.health == Health::Green
                             && env.instances.iter().all(|instance| instance.label == source.label)
                             && env.label == source.label
                             && !past.blamed.contains(&label)
+                            && past.rolled_back <= past.retried
                     })
                 };
                 // It is promoted unless that would go backwards, which the newest upload cannot.
@@ -255,7 +330,7 @@ impl Checker {
                         .iter()
                         .all(|(l, k)| k.upload.is_some() || !l.starts_with('v') || l == "v0")
                     && !past.blamed.contains(&label)
-                    && self.current().sources(entry)[1..].iter().all(agrees)
+                    && self.current().sources(entry).iter().all(agrees)
                     && source.instances.iter().all(|instance| instance.label == source.label)
                     && (!entry.manual || self.approved.contains(&label));
                 proven.then(|| (label.clone(), past.ran[&label]))?

@@ -14,9 +14,14 @@ use serde_json::Value;
 use super::{
     Checker,
     harm::{Change, Harm},
+    releases::Values,
+    swaps::Swap,
     upkeep::Kept,
 };
-use crate::simulation::coverage::Seen;
+use crate::simulation::{
+    coverage::Seen,
+    requests::{OUTSIDE, number},
+};
 
 /// What someone other than the functions did to an environment.
 #[derive(Debug)]
@@ -33,9 +38,12 @@ pub enum Outside {
 /// An operator's command.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
-    /// A deploy, or a rollback of the version.
-    Hold,
+    Deploy,
+    Rollback,
+    /// A rollback of settings.
     Revert,
+    /// A freeze or a suspension.
+    Stop,
     Retry,
     Resume,
     Restart,
@@ -46,6 +54,17 @@ pub enum Order {
 pub(super) struct Past {
     /// Each label that it has run, and when that was first seen.
     pub ran: BTreeMap<String, SystemTime>,
+    /// The same, for the labels that users have met on it.
+    pub served: BTreeMap<String, SystemTime>,
+    /// The label that it serves users now, and since when.
+    serves: Option<String>,
+    pub serves_since: Option<SystemTime>,
+    /// The revisions that it has held, and those that users have met on it.
+    pub had: BTreeSet<u32>,
+    pub served_revisions: BTreeSet<u32>,
+    /// When someone else's value was last seen to arrive.
+    pub reconfigured: Option<SystemTime>,
+    holds_outside_value: bool,
     /// The labels that it had while it was unhealthy.
     pub blamed: BTreeSet<String>,
     pub outside_deploy: Option<SystemTime>,
@@ -59,9 +78,10 @@ pub(super) struct Past {
     pub drifts: u32,
     /// The revisions that it had been sent when someone else first changed its settings.
     pub revisions_before_edit: Option<BTreeSet<u32>>,
-    /// When an operator gave any command, and each of these three.
+    /// When an operator gave any command but a stop, a deploy or a rollback, and each of these three.
     pub order: Option<SystemTime>,
     pub held: Option<SystemTime>,
+    pub rolled_back: Option<SystemTime>,
     pub retried: Option<SystemTime>,
     pub revert_asked: Option<SystemTime>,
     /// When each update or restart of ours arrived.
@@ -74,16 +94,23 @@ pub(super) struct Past {
     pub troubled: bool,
     /// Since when it has been Red for good, as of when it was last Ready.
     pub ill_since: Option<SystemTime>,
-    /// Whether it has been ill, or Red after someone else's change, since it was last Ready and Green.
-    pub is_unwell: bool,
+    /// Since when that has shown.
+    pub red_since: Option<SystemTime>,
     /// When our swap left it idle, while it is.
     pub left: Option<SystemTime>,
+    pub swap: Option<Swap>,
     /// The last deploy's label, and when the invocation that sent it began.
     pub deployed: Option<(String, SystemTime)>,
     /// When each label that fails was last sent.
     pub tried: BTreeMap<String, SystemTime>,
     /// The last settings that it was sent, and when the invocation that sent them began.
     pub configured: Option<(Value, SystemTime)>,
+    /// What it held before those, and what they were to make of that.
+    pub last_settings: Option<[Values; 2]>,
+    /// When it was last sent a version or settings that were no way back.
+    pub moved_on: Option<SystemTime>,
+    /// When it was sent new settings, if it has been sent nothing since.
+    pub begun: Option<SystemTime>,
     pub revisions: BTreeSet<u32>,
     /// When the invocation began that last sent it each of those.
     pub revised: BTreeMap<u32, SystemTime>,
@@ -97,6 +124,31 @@ pub(super) struct Past {
 }
 
 impl Past {
+    fn look(&mut self, env: &Environment, serves: bool, now: SystemTime) {
+        let revision = number(env.variable("REVISION"));
+        if let Some(label) = env.label.as_ref().filter(|it| !self.ran.contains_key(*it)) {
+            self.ran.insert(label.clone(), now);
+        }
+        let label = if serves { env.label.as_ref() } else { None };
+        if label != self.serves.as_ref() {
+            self.serves = label.cloned();
+            self.serves_since = label.map(|_| now);
+            if let Some(label) = label {
+                self.served.entry(label.clone()).or_insert(now);
+            }
+        }
+        self.had.extend(revision);
+        if serves {
+            self.served_revisions.extend(revision);
+        }
+        let is_outside = env.variable("REVISION") == Some(OUTSIDE);
+        if is_outside && !self.holds_outside_value {
+            self.reconfigured = Some(now);
+        }
+        self.holds_outside_value = is_outside;
+        self.kept.look(env, now);
+    }
+
     pub fn last_sent(&self) -> Option<SystemTime> {
         self.sent.last().copied()
     }
@@ -107,7 +159,7 @@ impl Past {
 
     /// A change that is sent to it now.
     pub fn change(&self, at: SystemTime) -> Change {
-        Change { at, was_ill: self.is_unwell }
+        Change { at, was_ill: self.ill_since.is_some() }
     }
 
     /// Whether it had a mishap between the last change that we sent before `time`, and `time`.
@@ -130,6 +182,10 @@ impl Checker {
         let now = Some(sandbox.now());
         self.tell(sandbox.now(), format!("from outside, on {name}: {what:?}"));
         self.look_at_environments(sandbox);
+        if let (Outside::Order(Order::Retry), Some(entry)) = (&what, self.current().entry_of(name))
+        {
+            self.retries.insert(entry.name, sandbox.now());
+        }
         let Some(env) = sandbox.eb().environment(name) else { return };
         let past = self.pasts.entry(env.id).or_default();
         if !matches!(what, Outside::Order(_)) {
@@ -153,12 +209,15 @@ impl Checker {
                 Seen::OutsideSwap
             }
             Outside::Order(order) => {
-                past.order = now;
+                if order != Order::Stop {
+                    past.order = now;
+                }
                 match order {
-                    Order::Hold => past.held = now,
+                    Order::Deploy => past.held = now,
+                    Order::Rollback => (past.held, past.rolled_back) = (now, now),
                     Order::Revert => past.revert_asked = now,
                     Order::Retry => (past.retried, past.drifts) = (now, 0),
-                    Order::Resume | Order::Restart => {}
+                    Order::Resume | Order::Restart | Order::Stop => {}
                 }
                 Seen::Order
             }
@@ -171,14 +230,24 @@ impl Checker {
     /// Runs whenever beanpole could be looking too.
     pub(super) fn look_at_environments(&mut self, sandbox: &Sandbox) {
         let now = sandbox.now();
-        for env in sandbox.eb().environments() {
+        let envs = sandbox.eb().environments();
+        for (at, env) in envs.iter().enumerate() {
+            let is_replaced = envs[at + 1..].iter().any(|later| later.name == env.name);
+            let entry = self.requests.first().and_then(|(_, it)| it.entry_of(&env.name));
+            let serves = entry.filter(|it| it.is_served_by(env) && !is_replaced).map(|it| it.name);
             let past = self.pasts.entry(env.id.clone()).or_default();
-            if let Some(label) = env.label.as_ref().filter(|l| !past.ran.contains_key(*l)) {
-                past.ran.insert(label.clone(), now);
-            }
-            past.kept.look(&env, now);
-            self.look_at_health(sandbox, &env);
+            past.look(env, serves.is_some(), now);
+            self.look_at_health(sandbox, env, serves);
         }
+    }
+
+    /// When someone else last deployed to an environment, if that was at this time or later.
+    pub fn outside_deploy_since(&self, env: &Environment, time: SystemTime) -> Option<SystemTime> {
+        self.pasts.get(&env.id)?.outside_deploy.filter(|at| *at >= time)
+    }
+
+    pub fn runs_outside_deploy(&self, env: &Environment) -> bool {
+        self.pasts[&env.id].outside_label == env.label
     }
 
     pub(super) fn note_denial(&mut self, sandbox: &Sandbox, call: &Call) {
@@ -194,6 +263,8 @@ impl Checker {
 
     /// Notes an update or a restart of ours, once it has been judged.
     pub(super) fn note_sent(&mut self, env: &Environment, call: &Call) {
-        self.pasts.get_mut(&env.id).unwrap().sent.push(call.time);
+        let past = self.pasts.get_mut(&env.id).unwrap();
+        past.sent.push(call.time);
+        past.begun = past.begun.filter(|at| *at == call.time);
     }
 }

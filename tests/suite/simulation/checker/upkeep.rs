@@ -1,16 +1,16 @@
 //! A platform update or a restart has a cause, keeps to the order of the wave, and stops at harm.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, SystemTime},
 };
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
-use super::{Checker, Invariant, Looks, harm::Change};
+use super::{Checker, Invariant, Looks, RESYNC, harm::Change, past::Past};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, PREFIX, Quality, SOAK},
+    requests::{Entry, File, MANAGED, Quality, SOAK, is_live},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -73,7 +73,7 @@ impl Checker {
     }
 
     /// The environment that a call is for, unless it is none to keep up.
-    fn kept_up(&mut self, sandbox: &Sandbox, call: &Call) -> Option<Environment> {
+    fn kept_up(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) -> Option<Environment> {
         let env = sandbox.eb().environment(call.param("EnvironmentName").unwrap()).unwrap();
         let keys = call.params.as_object().unwrap().keys();
         let is_alone = keys.into_iter().all(|key| {
@@ -81,11 +81,16 @@ impl Checker {
                 || key == "EnvironmentId"
                 || key == "PlatformArn"
         });
-        let requests = self.current();
-        if !(requests.upkeep && is_alone && requests.steering(&env.name).is_some()) {
-            self.fail(Invariant::OnlyWhatIsManaged, format!("{} {}", call.operation, call.params));
+        let is_steered =
+            self.requests_since(looks.began).any(|(_, it)| it.steering(&env.name).is_some());
+        let is_owed = self.current().entry_of(&env.name).is_some()
+            && (self.pasts[&env.id].kept.ill_on.is_some() || self.awaits_restart(&env));
+        let may_go = is_steered || (is_owed && self.goes_back_while_broken(looks));
+        if !(self.current().upkeep && is_alone && may_go) {
+            self.fail_unsteered(&env.name, call);
             return None;
         }
+        self.judge_old_side(sandbox, &env, call);
         Some(env)
     }
 
@@ -96,8 +101,8 @@ impl Checker {
     }
 
     /// Neither kind goes to the live side of a pair, or to one that is draining.
-    fn judge_side(&mut self, env: &Environment, call: &Call) {
-        if env.cname_prefix() == Some(PREFIX) {
+    fn judge_side(&mut self, env: &Environment, call: &Call, looks: Looks) {
+        if is_live(env) && !self.raced_a_swap(env, looks) {
             self.fail(
                 Invariant::SwapOnce,
                 format!("{} had {} while live", env.name, call.operation),
@@ -107,7 +112,7 @@ impl Checker {
     }
 
     pub(super) fn on_platform(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
-        let Some(env) = self.kept_up(sandbox, call) else { return };
+        let Some(env) = self.kept_up(sandbox, call, looks) else { return };
         let to = call.param("PlatformArn").unwrap().rsplit('/').next().unwrap();
         let (past, name) = (self.pasts[&env.id].clone(), &env.name);
         // A managed update may have ended between the last look and the call.
@@ -124,10 +129,22 @@ impl Checker {
             return self.coverage.add(Seen::PlatformRollback);
         }
         self.judge_gates(&env, call, looks, self.catches_up(sandbox, &env, call));
-        self.judge_side(&env, call);
-        if past.kept.sent.get(to).is_some_and(|began| past.retried < Some(*began)) {
+        self.judge_side(&env, call, looks);
+        // A platform version that shared a failed watch with another change is judged again by itself.
+        if past
+            .kept
+            .sent
+            .get(to)
+            .is_some_and(|began| past.retried.max(past.moved_on) < Some(*began))
+        {
             self.fail(Invariant::SentOnce, format!("{name} was sent platform {to} again"));
         }
+        let live = self.partner(sandbox, &env).filter(is_live);
+        if live.is_some_and(|live| version(&live) == to) {
+            // It only catches up with what users have.
+            return self.note_platform(&env, call, to, looks);
+        }
+        self.judge_hold(&env, call, looks);
         let (others, is_bad) =
             (self.others(sandbox, &env), self.platform_quality(to) != Quality::Good);
         let has_a_turn = |other: &&Environment| {
@@ -136,7 +153,8 @@ impl Checker {
             let sent = past.kept.sent.get(to);
             sent.is_some_and(|began| is_under_way || (is_bad && past.retried < Some(*began)))
         };
-        let taken = others.iter().filter(has_a_turn).count();
+        let turns = others.iter().filter(has_a_turn).map(|it| self.entry_of(&it.name).name);
+        let taken = BTreeSet::from_iter(turns).len();
         let is_staged = self.entry_of(name).after;
         let has_soaked = |other: &Environment, fits: &dyn Fn(&str) -> bool| {
             let mut ran = self.pasts[&other.id].kept.ran.iter();
@@ -144,7 +162,10 @@ impl Checker {
         };
         // Of two sources on different versions, the earlier version goes.
         let is_proven = || {
-            has_soaked(&others[0], &|it| patch(it) >= patch(to))
+            let first = &self.current().entries[0];
+            others
+                .iter()
+                .any(|it| first.has(&it.name) && has_soaked(it, &|it| patch(it) >= patch(to)))
                 && others.iter().any(|other| has_soaked(other, &|it| it == to))
                 && !is_bad
         };
@@ -155,10 +176,14 @@ impl Checker {
             self.fail(Invariant::UpkeepInOrder, why);
         }
         self.coverage.add(if is_staged { Seen::StagedPlatform } else { Seen::PlatformUpdate });
-        let kept = &mut self.pasts.get_mut(&env.id).unwrap().kept;
-        kept.sent.insert(to.into(), looks.began);
-        kept.updated = Some(past.change(call.time));
-        self.note_sent(&env, call);
+        self.note_platform(&env, call, to, looks);
+    }
+
+    fn note_platform(&mut self, env: &Environment, call: &Call, to: &str, looks: Looks) {
+        let past = self.pasts.get_mut(&env.id).unwrap();
+        past.kept.sent.insert(to.into(), looks.began);
+        past.kept.updated = Some(past.change(call.time));
+        self.note_sent(env, call);
     }
 
     /// A swap brings users no older platform version, unless the live side has only just got its own.
@@ -175,7 +200,7 @@ impl Checker {
     }
 
     /// Whether an operator has asked for a restart that this side has not had.
-    fn awaits_restart(&self, env: &Environment) -> bool {
+    pub(super) fn awaits_restart(&self, env: &Environment) -> bool {
         let restarted = self.pasts[&env.id].kept.restarted.map(|(_, at)| at);
         self.was_asked_to_restart(
             self.entry_of(&env.name).name,
@@ -196,9 +221,7 @@ impl Checker {
         is_asked
             && !is_new_platform
             && from.label == to.label
-            && ["REVISION", "OWN", "EXTRA"]
-                .iter()
-                .all(|name| from.variable(name) == to.variable(name))
+            && MANAGED.iter().all(|name| from.variable(name) == to.variable(name))
     }
 
     fn was_asked_to_restart(&self, entry: &str, since: SystemTime) -> bool {
@@ -209,7 +232,7 @@ impl Checker {
     pub(super) fn catches_up(&self, sandbox: &Sandbox, env: &Environment, call: &Call) -> bool {
         let entry = self.entry_of(&env.name);
         let mut sides = entry.sides.iter().filter_map(|side| sandbox.eb().environment(side));
-        let live = sides.find(|it| it.id != env.id && it.cname_prefix() == Some(PREFIX));
+        let live = sides.find(|it| it.id != env.id && is_live(it));
         let Some(live) = live else { return false };
         let mut options = call.params["OptionSettings"].as_array().into_iter().flatten();
         self.awaits_restart(&live)
@@ -223,18 +246,19 @@ impl Checker {
     }
 
     pub(super) fn on_restart(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
-        let Some(env) = self.kept_up(sandbox, call) else { return };
+        let Some(env) = self.kept_up(sandbox, call, looks) else { return };
         let (past, name) = (self.pasts[&env.id].clone(), &env.name);
         // An event tells the time in whole seconds.
         let since = past.kept.restarted.map_or(SystemTime::UNIX_EPOCH, |(began, _)| began - SECOND);
         let is_asked = self.was_asked_to_restart(self.entry_of(name).name, since);
         let is_retried = past.kept.restarted.is_some() && past.retried >= Some(since);
         let rotated = self.upkeep.rotations.iter().map(|(at, _)| *at).find(|at| *at >= since);
-        self.judge_side(&env, call);
+        self.judge_side(&env, call, looks);
         match rotated {
             _ if is_asked || is_retried => self.coverage.add(Seen::AskedRestart),
             Some(rotated) => {
                 self.judge_gates(&env, call, looks, false);
+                self.judge_hold(&env, call, looks);
                 self.judge_rotation(sandbox, &env, rotated);
             }
             None => self.fail(Invariant::UpkeepHasACause, format!("{name} was restarted")),
@@ -249,7 +273,11 @@ impl Checker {
     fn judge_rotation(&mut self, sandbox: &Sandbox, env: &Environment, rotated: SystemTime) {
         self.coverage.add(Seen::RotationRestart);
         // A new value may be the fix, and so goes at once to where the last one did harm.
-        if self.pasts[&env.id].kept.restarted.is_some() && !self.pasts[&env.id].blamed.is_empty() {
+        let was_harmed = |side: &Environment| {
+            let past = &self.pasts[&side.id];
+            past.kept.restarted.is_some() && !past.blamed.is_empty()
+        };
+        if self.entry_of(&env.name).environments(sandbox).iter().any(was_harmed) {
             return;
         }
         let others = self.others(sandbox, env);
@@ -259,7 +287,9 @@ impl Checker {
             past.kept.is_poisoned && past.retried < restarted && sandbox.eb().is_ill(other)
         };
         let harmed = others.iter().filter(is_harmed).count();
-        let is_early = self.entry_of(&env.name).after && !self.is_fresh(&others[0], rotated);
+        let first = self.current().entries[0].serving(sandbox);
+        let is_early =
+            self.entry_of(&env.name).after && !first.is_some_and(|it| self.is_fresh(&it, rotated));
         if is_early || harmed >= self.current().max_parallel {
             let why = format!("{} was restarted: {harmed} harmed, too soon {is_early}", env.name);
             self.fail(Invariant::UpkeepInOrder, why);
@@ -286,13 +316,27 @@ impl Checker {
         entry: &Entry,
         env: &Environment,
     ) -> Result<(), String> {
-        let is_free =
-            |it: &Entry| it.hold.is_none() && !it.frozen && !self.waits_for_good(sandbox, it);
         let requests = self.current();
-        if !(requests.upkeep && requests.entries.iter().all(is_free))
-            || self.pasts.values().any(|past| !past.blamed.is_empty())
-        {
+        if !requests.upkeep {
             return Ok(());
+        }
+        // A rotation counts only for an entry that the manifest has named, readably, ever since.
+        let rotated = self.upkeep.rotations.last().map(|(at, _)| *at).filter(|at| {
+            !self.coverage.has(Seen::EventLost)
+                && !self.was_let_go_since(
+                    &env.name,
+                    *at - RESYNC.min(at.duration_since(self.first_managed()).unwrap()),
+                )
+                && self.requests_since(*at).all(|(_, it)| it.manifest == File::Valid)
+        });
+        let is_clear = |it: &Entry| {
+            self.is_free(sandbox, it)
+                && !self.is_stuck(sandbox, it)
+                && self.settings_flow(sandbox, it)
+        };
+        let is_troubled = |past: &Past| !past.blamed.is_empty() || past.troubled;
+        if !requests.entries.iter().all(is_clear) || self.pasts.values().any(is_troubled) {
+            return self.judge_late_secret(entry, env, rotated);
         }
         if let Some((newest, Quality::Good)) =
             self.upkeep.platforms.last().filter(|_| !self.upkeep.is_news)
@@ -306,14 +350,33 @@ impl Checker {
             }
             self.coverage.add(Seen::ConvergedOnPlatform);
         }
-        if let Some((at, _)) =
-            self.upkeep.rotations.last().filter(|_| !self.coverage.has(Seen::EventLost))
-        {
-            if !self.is_fresh(env, *at) {
+        if let Some(at) = rotated {
+            if !self.is_fresh(env, at) {
                 return Err(format!("{} has yet to get the rotated secret", entry.name));
             }
             self.coverage.add(Seen::ConvergedOnSecret);
         }
         Ok(())
+    }
+
+    /// A person hears of a secret that has been kept from an entry for an hour.
+    fn judge_late_secret(
+        &self,
+        entry: &Entry,
+        env: &Environment,
+        rotated: Option<SystemTime>,
+    ) -> Result<(), String> {
+        if rotated.is_none_or(|at| self.is_fresh(env, at)) {
+            return Ok(());
+        }
+        // The alert may stand from an earlier rotation that has not arrived either.
+        let mut rotations = self.upkeep.rotations.iter().map(|(at, _)| *at);
+        let first = rotations.find(|at| !self.is_fresh(env, *at));
+        let alerts = ["Change Refused", "Rollout Failed", "Rollout Unproven"];
+        let mut names = entry.sides.iter().chain([&entry.name]);
+        if names.any(|name| self.last_told(name, &alerts, None) >= first) {
+            return Ok(());
+        }
+        Err(format!("{} lacks the rotated secret, and nobody was told", entry.name))
     }
 }

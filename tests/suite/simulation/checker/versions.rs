@@ -8,7 +8,7 @@ use beanpole::{
 };
 use bytes::Bytes;
 
-use super::{Checker, Invariant, Looks};
+use super::{Checker, Invariant, Looks, is_release};
 use crate::simulation::{
     coverage::Seen,
     requests::{APP, EXCLUDED, File, Quality, Requests, Retention, Source},
@@ -182,7 +182,8 @@ impl Checker {
         let upload = call.operation == "DeleteObject"
             && key.ends_with(".zip")
             && rules.is_some_and(|rules| rules.delete_uploads);
-        if call.param("Bucket") != Some(BUCKET) || !(ours || upload) {
+        let erases = call.operation == "DeleteObject" && is_release(call);
+        if call.param("Bucket") != Some(BUCKET) || !(ours || upload || erases) {
             self.fail(Invariant::OnlyWhatIsManaged, format!("{} of {key}", call.operation));
         }
         self.check_bundles(sandbox);
@@ -229,5 +230,8 @@ const SECOND: Duration = Duration::from_secs(1);
 fn is_named(requests: &Requests, label: &str) -> bool {
     let mut entries =
         requests.entries.iter().filter(|e| e.listed && requests.manifest != File::Missing);
-    entries.any(|e| e.hold.as_deref() == Some(label) || e.source == Source::Pin(label.into()))
+    entries.any(|e| {
+        (e.hold.as_deref() == Some(label) && e.or_hold.is_empty())
+            || e.source == Source::Pin(label.into())
+    })
 }

@@ -1,0 +1,79 @@
+//! What beanpole has told people, as `beanpole history` shows it.
+
+use std::time::SystemTime;
+
+use beanpole::sandbox::{Call, Sandbox};
+use serde_json::Value;
+
+use super::{Checker, parse_time};
+use crate::simulation::requests::RENAMED;
+
+/// One event in the history of an environment or a pair.
+pub(super) struct Told {
+    pub time: SystemTime,
+    /// The environment, or the first name of the pair.
+    pub name: String,
+    pub event: String,
+    pub change: Option<String>,
+    pub label: Option<String>,
+}
+
+/// The items that a transaction puts.
+pub(super) fn items(call: &Call) -> impl Iterator<Item = &Value> {
+    call.params["TransactItems"].as_array().into_iter().flatten().map(|it| &it["Put"]["Item"])
+}
+
+impl Checker {
+    /// Notes the events in a transaction that has been committed.
+    pub(super) fn note_events(&mut self, sandbox: &Sandbox, call: &Call) {
+        for item in items(call) {
+            let key = item["pk"]["S"].as_str().unwrap_or_default();
+            let Some(name) = key.strip_prefix("HISTORY#shop/") else { continue };
+            let text = |field: &str| item["data"]["M"][field]["S"].as_str().map(String::from);
+            let told = Told {
+                time: parse_time(&text("time").unwrap()),
+                name: name.trim_end_matches(RENAMED).into(),
+                event: text("event").unwrap(),
+                change: text("change"),
+                label: text("label"),
+            };
+            let message = text("message").unwrap_or_default();
+            self.tell(call.time, format!("{name}: {}: {message}", told.event));
+            if told.event == "Rollout Failed" {
+                self.on_failure(sandbox, &told);
+            }
+            self.events.push(told);
+        }
+    }
+
+    /// When a history last told of one of these events, about this kind of change or any.
+    pub(super) fn last_told(
+        &self,
+        name: &str,
+        events: &[&str],
+        change: Option<&str>,
+    ) -> Option<SystemTime> {
+        self.told(name, events, change).max()
+    }
+
+    /// Each time that it did.
+    pub(super) fn told(
+        &self,
+        name: &str,
+        events: &[&str],
+        change: Option<&str>,
+    ) -> impl Iterator<Item = SystemTime> {
+        let fits = move |it: &&Told| {
+            it.name == name
+                && events.contains(&&*it.event)
+                && (change.is_none() || it.change.as_deref() == change)
+        };
+        self.events.iter().filter(fits).map(|it| it.time)
+    }
+
+    /// The version that the last command for an entry was said to ask for.
+    pub fn last_requested_label(&self, entry: &str) -> Option<String> {
+        let is_command = |it: &&Told| it.name == entry && it.event == "Change Requested";
+        self.events.iter().rfind(is_command)?.label.clone()
+    }
+}
