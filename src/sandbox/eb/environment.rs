@@ -121,6 +121,16 @@ pub enum Ending {
     NeverEnds,
 }
 
+impl Ending {
+    /// Returns how long health stays as it is once the operation has ended.
+    pub(super) fn delay(self) -> Duration {
+        match self {
+            Self::Turns(_, after) | Self::TurnsUnderTraffic(after) | Self::Flaps(after) => after,
+            _ => Duration::ZERO,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Operation {
     pub request_id: String,

@@ -164,7 +164,7 @@ pub fn finish(world: &mut World, at: usize) {
     let is_good = matches!(operation.work, Work::Update(_)) && ending != Ending::Fails;
     let own = Some(ending).filter(|ending| matches!(ending, Ending::Turns(..) | Ending::Flaps(_)));
     let (red, by_turns) = (world.switches.passing_red.clone(), [Health::Green, Health::Red]);
-    let turns = match own.or(lasting) {
+    let turns = match own.into_iter().chain(lasting).min_by_key(|ending| ending.delay()) {
         Some(Ending::Turns(later, after)) => vec![(after, later)],
         Some(Ending::Flaps(each)) => {
             (1..=FLAPS).map(|n| (each * n, by_turns[n as usize % 2])).collect()

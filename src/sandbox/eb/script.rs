@@ -58,7 +58,7 @@ impl Script {
         next.or(scripted).unwrap_or(Ending::Succeeds)
     }
 
-    /// Returns the effect on health of what an environment now runs.
+    /// Returns the effect on health of what an environment now runs: of several, the soonest.
     pub fn lasting(&self, env: &Environment) -> Option<Ending> {
         let red = |after| Ending::Turns(Health::Red, after);
         let needed = env.label.as_ref().and_then(|label| self.needs.get(label));
@@ -66,12 +66,13 @@ impl Script {
             return Some(red(Duration::ZERO));
         }
         let has_users = env.cname_prefix().is_some_and(|prefix| self.visited.contains(prefix));
-        self.for_running(env).find_map(|ending| match ending {
+        let effects = self.for_running(env).filter_map(|ending| match ending {
             Ending::Turns(..) | Ending::Flaps(_) => Some(ending),
             Ending::TurnsUnderTraffic(after) if has_users => Some(red(after)),
             Ending::AppliedWithErrors => Some(red(Duration::ZERO)),
             _ => None,
-        })
+        });
+        effects.min_by_key(|ending| ending.delay())
     }
 
     /// Says whether an environment's health depends on whether it has users.
