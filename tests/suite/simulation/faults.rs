@@ -107,7 +107,7 @@ pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared, blight: Option<
 
     let (rate, dice) = ([0.0, 0.1, 0.4][rng.usize(..3)], Mutex::new(rng.fork()));
     let checker = checker.clone();
-    sandbox.deliveries(move |_, _| {
+    sandbox.deliveries(move |_, event| {
         let mut dice = dice.lock().unwrap();
         let delay = Duration::from_millis(dice.u64(..120_000));
         let (fate, seen) = match dice.u8(..3) {
@@ -116,7 +116,10 @@ pub fn start(sandbox: &Sandbox, rng: &mut Rng, checker: &Shared, blight: Option<
             1 => (Delivery::Delay(delay), Seen::EventLate),
             _ => (Delivery::Repeat(delay), Seen::EventRepeated),
         };
-        checker.lock().coverage.add(seen);
+        let mut checker = checker.lock();
+        checker.upkeep.lost_rotation |=
+            fate == Delivery::Drop && event["source"] == "aws.secretsmanager";
+        checker.coverage.add(seen);
         fate
     });
 }

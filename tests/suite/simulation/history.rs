@@ -108,7 +108,6 @@ const VERSIONS: Deck = &[
     (Step::EditSource, 3),
     (Step::OutsideVersion, 4),
     (Step::Cleanup, 4),
-    (Step::CleanupRace, 14),
     (Step::Days, 1),
 ];
 
@@ -120,7 +119,7 @@ const MIXED: Deck = &[
     (Step::FaultAfterWatch, 4),
     (Step::EditTemplateWithErrors, 1),
     (Step::Apply, 5),
-    (Step::KilledApply, 4),
+    (Step::KilledApply, 6),
     (Step::EditLayers, 4),
     (Step::Unbind, 2),
     (Step::DeleteAndRestore, 2),
@@ -201,7 +200,10 @@ impl History {
             self.approve_change().await;
         }
         let deck = self.deck();
-        let steps = if self.theme == Theme::Mixed { 6..=12 } else { 3..=7 };
+        let steps = match self.theme {
+            Theme::Mixed | Theme::Versions => 6..=12,
+            _ => 3..=7,
+        };
         for _ in 0..self.rng.u8(steps) {
             self.wait().await;
             if self.checker.lock().violation.is_some() {
@@ -247,6 +249,9 @@ impl History {
             (any(|entry| entry.always), &[(Step::ApproveChange, 20)]),
         ];
         let mut deck = vec![Step::Upload];
+        if self.theme == Theme::Versions {
+            deck.extend([Step::Upload, Step::CleanupRace, Step::CleanupRace].repeat(12));
+        }
         for (step, weight) in decks.iter().filter(|(suits, _)| *suits).flat_map(|(_, it)| *it) {
             if self.rng.u8(..4) > 0 {
                 deck.extend(vec![*step; *weight]);

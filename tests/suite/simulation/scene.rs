@@ -78,7 +78,7 @@ pub fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
         Theme::FailedFix => {
             NAMES[..3].iter().map(|(name, _)| entry(rng, name, vec![name], Source::None)).collect()
         }
-        Theme::Mixed | Theme::Versions | Theme::Upkeep => any_entries(rng),
+        Theme::Mixed | Theme::Versions | Theme::Upkeep => any_entries(rng, theme),
     };
     let upkeep = theme == Theme::Upkeep || (is_mixed && rng.bool());
     // A launch would lack the secret.
@@ -122,9 +122,9 @@ pub fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
 }
 
 /// One entry, a promotion from one or two, or several that share only the template.
-fn any_entries(rng: &mut Rng) -> Vec<Entry> {
+fn any_entries(rng: &mut Rng, theme: Theme) -> Vec<Entry> {
     use Source::{Follow, Promote};
-    let sources = match rng.u8(..20) {
+    let sources = match rng.u8(..if theme == Theme::Versions { 8 } else { 20 }) {
         0..4 => vec![Follow],
         4..9 => vec![Follow, Promote],
         9..14 => vec![Follow, Follow, Promote],

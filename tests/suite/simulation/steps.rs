@@ -1,6 +1,5 @@
-//! Uploads, and what others do to Beanstalk in a history.
-//!
-//! Each step tells the checker what was asked for or done.
+//! Uploads, and what others do to Beanstalk in a history. Each step
+//! tells the checker what was asked for or done.
 
 use std::time::Duration;
 

@@ -87,7 +87,11 @@ impl Checker {
             None if mirrors || repairs => {}
             None => {
                 let why = format!("{} was sent {label}, which is not a newer request", env.name);
-                self.fail(Invariant::NeverBackwards, why);
+                let is_held = self.is_held_throughout(&env.name, looks);
+                self.fail(
+                    if is_held { Invariant::StopsLast } else { Invariant::NeverBackwards },
+                    why,
+                );
             }
         }
         let since = |at: Option<SystemTime>, began: SystemTime| at.is_some_and(|at| at >= began);

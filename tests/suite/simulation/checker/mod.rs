@@ -4,6 +4,7 @@
 
 mod environments;
 mod events;
+mod flow;
 mod gates;
 mod harm;
 mod health;
@@ -11,6 +12,7 @@ mod outcome;
 mod past;
 mod proofs;
 mod releases;
+mod restarts;
 mod settings;
 mod stops;
 mod swaps;

@@ -7,7 +7,7 @@ use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 use super::{Bundle, Checker, Invariant, harm::Change};
 use crate::simulation::{
     coverage::Seen,
-    requests::{APP, Entry, File, KEPT, MANAGED, OUTSIDE, Quality, Requests, Source, number},
+    requests::{APP, Entry, File, KEPT, MANAGED, Quality, Requests, Source, number},
 };
 
 impl Checker {
@@ -210,88 +210,12 @@ impl Checker {
         }
     }
 
-    /// Whether a pair cannot swap: it lacks a healthy idle side, or would lose the live side's drift.
-    pub(super) fn is_stuck(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
-        let sides = entry.environments(sandbox);
-        if !sides.iter().all(is_ready) {
-            return true;
-        }
-        let is_in_the_way = |env: &Environment| {
-            if !entry.is_served_by(env) {
-                return env.health == Health::Red || sandbox.eb().is_ill(env);
-            }
-            let past = &self.pasts[&env.id];
-            let is_repaired = entry.repair && past.drifts < 3;
-            let is_outdated =
-                past.served_revisions.last() < Some(&self.current().template.revision);
-            env.variable("REVISION") == Some(OUTSIDE)
-                && !(is_repaired || is_outdated || entry.hold.is_some())
-        };
-        entry.is_pair() && (sides.len() < 2 || sides.iter().any(is_in_the_way))
-    }
-
-    /// Whether the entry that others come `after` can take a template and prove it.
-    fn leads(&self, sandbox: &Sandbox, first: &Entry) -> bool {
-        let is_well = |env: Environment| {
-            // Someone else's swap answers what was asked for before it, so that is never proven there.
-            let is_answered = self.pasts[&env.id].outside_swap.is_some()
-                && number(env.variable("REVISION")) != Some(self.current().template.revision);
-            env.health == Health::Green && !sandbox.eb().is_ill(&env) && !is_answered
-        };
-        self.is_free(sandbox, first)
-            && !self.is_stuck(sandbox, first)
-            && first.serving(sandbox).is_some_and(is_well)
-            && !self.firing.contains_key(first.name)
-    }
-
-    /// Whether the settings that are desired now are among those that an operator has rolled back.
-    fn is_rolled_back(&self, sandbox: &Sandbox) -> bool {
-        let revision = self.current().template.revision;
-        sandbox.eb().environments().iter().any(|env| {
-            let past = &self.pasts[&env.id];
-            let is_pair = self.current().entry_of(&env.name).is_some_and(Entry::is_pair);
-            // A pair's rollback may swap back, which leaves the settings too.
-            let asked =
-                if is_pair { past.revert_asked.max(past.rolled_back) } else { past.revert_asked };
-            asked > past.retried && past.had.contains(&revision)
-        })
-    }
-
-    /// Whether nothing that is meant to stop the template stands between it and this entry.
-    pub(super) fn settings_flow(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
-        let requests = self.current();
-        let template = requests.template;
-        let led = !entry.after || self.leads(sandbox, &requests.entries[0]);
-        // Settings wait for a version that was pinned with them.
-        let lacks_pin = matches!(entry.source, Source::Pin(_))
-            && self.requested_version(sandbox, entry).is_none();
-        // A termination keeps a change from its verdict, and later ones wait for proof from there.
-        let is_cut_short = |env: &Environment| {
-            let Some(entry) = requests.entry_of(&env.name) else { return false };
-            let change = if entry.is_pair() { "swap" } else { "settings" };
-            let revised = entry
-                .environments(sandbox)
-                .into_iter()
-                .chain([env.clone()])
-                .map(|it| self.pasts[&it.id].last_revised());
-            env.status == Status::Terminated
-                && self.last_told(entry.name, &["Rollout Succeeded"], Some(change))
-                    < revised.max().flatten()
-        };
-        let interrupted =
-            requests.entries.len() > 1 && sandbox.eb().environments().iter().any(is_cut_short);
-        led && !interrupted
-            && !entry.settings_held
-            && !lacks_pin
-            && !self.is_rolled_back(sandbox)
-            && !self.waits_for_good(sandbox, entry)
-            && !self.lacks_proof(sandbox)
-            && (template.file, template.quality) == (File::Valid, Quality::Good)
-            && !self.blamed.contains(&template.revision)
-    }
-
     /// The version that the entry asks for and can have, and when it first asked.
-    fn requested_version(&self, sandbox: &Sandbox, entry: &Entry) -> Option<(String, SystemTime)> {
+    pub(super) fn requested_version(
+        &self,
+        sandbox: &Sandbox,
+        entry: &Entry,
+    ) -> Option<(String, SystemTime)> {
         let first_asked = |asks: &dyn Fn(&Entry) -> bool| {
             let asked = |e: &Entry| e.name == entry.name && asks(e);
             self.requests.iter().find(|(_, requests)| requests.entries.iter().any(asked)).unwrap().0
@@ -343,6 +267,6 @@ impl Checker {
     }
 }
 
-fn is_ready(env: &Environment) -> bool {
+pub(super) fn is_ready(env: &Environment) -> bool {
     env.application == APP && env.status == Status::Ready
 }

@@ -1,6 +1,6 @@
 //! Nothing starts on a proof that has been withdrawn, or while its source is still harmed.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Environment, Sandbox, Status};
 
@@ -47,7 +47,7 @@ impl Checker {
         let env = source.serving(sandbox).filter(|env| env.status == Status::Ready)?;
         let (past, running) = (&self.pasts[&env.id], env.label.as_deref()?);
         // What others do, and bad health outside a watch, may go unseen until the next resync.
-        let was_seen = |since: std::time::SystemTime, more: u64| {
+        let was_seen = |since: SystemTime, more: u64| {
             since.max(self.skipped.unwrap_or(since)) + Duration::from_secs(more) < looks.began
         };
         let unseen = if past.disturbed.is_some() { RESYNC.as_secs() } else { 120 };

@@ -54,7 +54,7 @@ impl Checker {
         let what = revision.map_or("other layers".into(), |it| format!("revision {it}"));
         let is_first = self.pasts[&env.id].had.is_empty();
         if ahead || busy.max(spent) >= most {
-            let why = format!("{busy} busy, {spent} failed, too soon {ahead}, first {is_first}");
+            let why = format!("{busy} busy, {spent} failed, too soon {ahead}, unbound {is_first}");
             self.fail(Invariant::WavesInOrder, format!("{name} took {what}: {why}"));
         } else if turns >= most {
             let why = format!("{name} took {what} before another pair's swap had its verdict");
