@@ -1439,4 +1439,4 @@ Outputs:
     Value: "0.3.0"
   LedgerFormat:
     Description: The format that it writes. A release that reads only earlier ones is not installed over it
-    Value: "2"
+    Value: "3"

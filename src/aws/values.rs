@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    bucket::{Bucket, Fetched},
+    bucket::Bucket,
     error::{Cause, Error, Result},
 };
 use crate::model::{
@@ -36,14 +36,14 @@ pub async fn save(bucket: &Bucket, app: &App, values: &ReleaseValues) -> Result<
 }
 
 pub async fn load(bucket: &Bucket, app: &App, id: &Digest) -> Result<ReleaseValues> {
+    const CALL: &str = "s3:GetObject";
     let key = values_key(app, id);
-    let stored = match bucket.file(&bucket.name, &key, None).await? {
-        Fetched::Found(file) => serde_json::from_slice::<Stored>(&file.bytes).ok(),
-        _ => None,
-    };
-    let gone =
-        || Error::new("s3:GetObject", Cause::Refused(404), format!("{key} is gone or damaged"));
-    let Stored { options, templates } = stored.ok_or_else(gone)?;
+    // It may be larger than any one template, so it is read without the limit on files.
+    let request = bucket.s3.get_object().bucket(&*bucket.name).key(&key);
+    let body = Box::pin(request.send()).await.map_err(Error::of(CALL))?.body.collect().await;
+    let body = body.map_err(|cut| Error::new(CALL, Cause::Unknown, cut.to_string()))?;
+    let Stored { options, templates } = serde_json::from_slice(&body.to_vec())
+        .map_err(|_| Error::new(CALL, Cause::Refused(404), format!("{key} is damaged")))?;
     let options = options.into_iter().map(|(key, StoredOption { value, template })| {
         (key, (Value::new(value), template.as_deref().map(TemplateRef::known)))
     });

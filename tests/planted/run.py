@@ -60,7 +60,7 @@ def plant(files: dict[str, str]) -> None:
     # The other tests would only add to the build.
     (COPY / "tests/suite/main.rs").write_text("mod simulation;\n")
     modules = COPY / "tests/suite/simulation/mod.rs"
-    modules.write_text(re.sub(r"mod (finds|known_faults);\n", "", modules.read_text()))
+    modules.write_text(modules.read_text().replace("mod finds;\n", ""))
     # Under another version the copy shares the dependencies' builds, and not the workspace's own.
     manifest = (COPY / "Cargo.toml").read_text()
     version = tomllib.loads(manifest)["workspace"]["package"]["version"]

@@ -140,6 +140,22 @@ async fn only_reconcile_reads_or_writes_the_earlier_values_of_settings() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_reconcile_reads_or_writes_the_values_of_releases() {
+    let stack = World::new(&[]).await.stack();
+    let file = format!("arn:aws:s3:::{BUCKET}/.beanpole/releases/shop/0123.json");
+    for (action, allowed) in [
+        ("s3:GetObject", &["reconcile"][..]),
+        ("s3:PutObject", &["reconcile"]),
+        ("s3:GetObjectVersion", &[]),
+        ("s3:DeleteObjectVersion", &["cleanup", "operator"]),
+    ] {
+        let callers = CALLERS.iter().map(|(caller, _)| *caller);
+        let may = callers.filter(|caller| Rights::of(&stack, caller).allow(action, &file));
+        assert_eq!(Vec::from_iter(may), allowed, "{action}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn register_cannot_forge_a_hold_an_approval_or_a_verdict() {
     let stack = World::new(&[]).await.stack();
     let (rights, table) = (Rights::of(&stack, "register"), &stack.resource("Table").unwrap().arn);

@@ -106,6 +106,11 @@ impl<'a> EntryPlanner<'a> {
             Some(met) => self.record.expected = Some(met.label),
             None => {}
         }
+        // A restart that was due when it left the manifest would now come as a surprise.
+        if was_let_go {
+            self.record.restart.take_if(|at| *at < self.input.reads.manifest.at);
+            self.record.rotations.take_if(|it| it.last < self.input.reads.manifest.at);
+        }
         // A hold means "stay as you are". It must not undo what people did while beanpole was away.
         let versions = &member.record.versions;
         if let (Some(hold), Some(running)) = (&mut self.record.hold, &versions.running)

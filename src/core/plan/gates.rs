@@ -363,7 +363,9 @@ fn rotation_after(Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option
         let Some((env, record)) = input.site(name) else { continue };
         let mut named = record.upkeep.inspection.iter().flat_map(|it| &it.secrets);
         let is_ours = |secret: &Digest| restart.secrets.contains(secret);
-        if !named.any(is_ours) && !theirs.secrets.iter().any(is_ours) && theirs.last != ours.last {
+        // An entry that has had its restart no longer records which secrets that was for.
+        let was_the_same = theirs.secrets.is_empty() && theirs.last == ours.last;
+        if !named.any(is_ours) && !theirs.secrets.iter().any(is_ours) && !was_the_same {
             continue;
         }
         if record.upkeep.failed_restart.as_ref().is_some_and(|it| !it.is_asked) {

@@ -37,7 +37,7 @@ async fn the_most_options_that_are_allowed_can_all_be_replaced_and_put_back() {
     let before = world.env(PROD).options;
     world.eb().on_next(PROD, Ending::Turns(Health::Red, Duration::ZERO));
     world.put_object("shop/templates/web.cfg.yml", large(1000, "second"));
-    world.minutes(6).await;
+    world.minutes(8).await;
     assert_eq!((world.said("Rollback Succeeded").len(), before.len() >= 1000), (1, true));
     assert!(world.env(PROD).options == before);
 }

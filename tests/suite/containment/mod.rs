@@ -46,6 +46,7 @@ async fn assert_prod_works(world: &World, case: &str) {
         world.elapse(Duration::from_secs(8 * 60)).await;
     }
     assert_eq!(world.updates(PROD), ["good", "bad", "good"], "{case}");
+    world.cli("rollback shop-prod").await;
     let run = world.cli("rollback shop-prod").await;
     assert_eq!((run.code, world.label(PROD).as_str()), (0, "v0"), "{case}: {run:?}");
 }

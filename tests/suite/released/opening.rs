@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::{
     fixture::{Fixture, put_items, unpacked},
-    lines, releases, root,
+    lines,
+    outcome::each,
+    releases, root,
 };
 use crate::world::World;
 
@@ -79,6 +81,51 @@ fn content(item: &Value) -> Value {
     item
 }
 
+/// Takes out of a stored record the fields that format 3 has moved, and says whether their values
+/// are in what was read. The scenes show that they still have their effect there.
+fn moves_survive(stored: &mut Value, read: &Value) -> bool {
+    let mut take = |path: &str| stored.pointer_mut(path).map(Value::take).unwrap_or_default();
+    let findings = [
+        ("/bad", "Version", "Failed"),
+        ("/settings/stops", "Content", "Failed"),
+        ("/settings/suspects", "Template", "InDoubt"),
+        ("/settings/proofs", "Content", "RanWell"),
+        ("/upkeep/failed", "Platform", "Failed"),
+    ];
+    let mut moved = Vec::new();
+    for (path, kind, finding) in findings {
+        let evidence = |name: &Value| json!({ "part": { kind: name }, "finding": finding });
+        moved.extend(each(&take(path)).map(|name| (evidence(name), "/evidence")));
+    }
+    if take("/redo") == true {
+        moved.push((json!({ "finding": "Retried" }), "/evidence"));
+    }
+    for (path, kind) in [("/owed", "Version"), ("/platform_rollback", "Platform")] {
+        if let old @ Value::Object(_) = take(path) {
+            let step = json!({ kind: { "to": old["to"], "failed": old["failed"] } });
+            moved.push((step, "/way_back/steps"));
+        }
+    }
+    if let old @ Value::Object(_) = take("/revert") {
+        let step = json!({ "Settings": { "cause": old["cause"], "is_asked": old["asked"] } });
+        moved.push((step, "/way_back/steps"));
+    }
+    let is_listed = |(one, list): &(Value, &str)| {
+        read.pointer(list).is_some_and(|list| each(list).any(|it| survives(one, it)))
+    };
+    let (swap, rollout) = (take("/pair/swap"), &read["pair"]["rollout"]);
+    let has_swap = swap.is_null()
+        || [&rollout["op"]["change"]["Swap"]["to"], &rollout["watch"]["swap"]["to"]]
+            .into_iter()
+            .chain([&rollout["way_back"]["steps"][0]["Swap"]["failed"]])
+            .any(|side| *side == swap["to"]);
+    moved.iter().all(is_listed)
+        && has_swap
+        && survives(&take("/pair/served"), &read["served"])
+        && survives(&take("/pair/last_request"), &rollout["last_request"])
+        && survives(&take("/pair/rebuffs"), &rollout["rebuffs"])
+}
+
 /// Whether all that was stored is in what was read, which may have gained fields.
 fn survives(stored: &Value, read: &Value) -> bool {
     match (stored, read) {
@@ -88,7 +135,7 @@ fn survives(stored: &Value, read: &Value) -> bool {
         (Value::Array(stored), Value::Array(read)) => {
             stored.len() == read.len() && stored.iter().zip(read).all(|(a, b)| survives(a, b))
         }
-        _ => stored == read,
+        _ => stored == read || stored.is_null(),
     }
 }
 
@@ -104,7 +151,10 @@ async fn every_item_opens_whole() {
             let (pk, sk) = (item["pk"].as_str().unwrap(), item["sk"].as_str().unwrap());
             let candidates = read(&world, pk, sk).await;
             let stored = content(item);
-            let opens = |read| stored.is_null() || survives(&stored, read);
+            let opens = |read| {
+                let mut rest = stored.clone();
+                moves_survive(&mut rest, read) && survives(&rest, read)
+            };
             assert!(
                 candidates.as_array().unwrap().iter().any(opens),
                 "{item}\nwas read as\n{candidates}"

@@ -46,12 +46,13 @@ fn fixtures(scene: &str) -> Vec<Fixture> {
     fixtures
 }
 
-/// A line of the first release's, with what it failed to say: that a suspension matters under a
-/// broken manifest, and that the functions are denied an environment's settings.
-fn corrected(scene: &str, line: &str) -> String {
+/// A line of a release's, with what it got wrong: a suspension matters under a broken
+/// manifest, the functions are denied an environment's settings, and observing has nothing in flight.
+fn corrected(scene: &str, line: &str, is_first: bool) -> String {
     match (scene, line) {
-        ("broken", _) if line.ends_with("broken-file") => format!("{line} suspended"),
-        ("files", "left shop-denied v0 Green") => format!("{line} failing"),
+        ("broken", _) if is_first && line.ends_with("broken-file") => format!("{line} suspended"),
+        ("files", "left shop-denied v0 Green") if is_first => format!("{line} failing"),
+        ("observing", "left shop-blue v0 Green true in-flight") => line.replace(" in-flight", ""),
         _ => line.into(),
     }
 }
@@ -78,11 +79,15 @@ async fn goes_on(scene: &str) {
         for (steps, expected) in &fixture.sequels {
             let mut stage = fixture.restore().await;
             let mut extra = outcome::of(&mut stage, steps).await;
-            let mut missing = expected.clone();
-            let mut allowed = Vec::new();
-            if fixture.path.parent().unwrap().ends_with(FIRST) {
+            let is_first = fixture.path.parent().unwrap().ends_with(FIRST);
+            let mut missing =
+                Vec::from_iter(expected.iter().map(|it| corrected(scene, it, is_first)));
+            // `apply` writes each of its files a second time, once they are in force.
+            let writes = expected.iter().filter(|line| *line == "sent PutObject");
+            let is_applying = steps.iter().any(|step| step.starts_with("cli apply"));
+            let mut allowed = Vec::from_iter(writes.filter(|_| is_applying).cloned());
+            if is_first {
                 allowed.extend(reworded(scene).iter().map(|alert| format!("published {alert}")));
-                missing = expected.iter().map(|line| corrected(scene, line)).collect();
             }
             missing.retain(|line| !take(&mut extra, line));
             extra.retain(|line| !take(&mut allowed, line));

@@ -15,6 +15,7 @@ async fn what_one_apply_changed_arrives_together() {
     for (shape, by_apply) in [(Shape::Lone, true), (Shape::Pair, true), (Shape::Lone, false)] {
         let before = format!("{AFTER}, {}", own("DB_HOST: old"));
         let shop = Shop::new(shape, &[(STAGING, "template: web"), (PROD, &before)]).await;
+        shop.minutes(30).await;
         let after = [(STAGING, "template: web"), (PROD, AFTER)];
         let web = [("MODE", "a"), ("DB_URL", "new")];
         if by_apply {
@@ -150,10 +151,13 @@ environments: {shop-prod: {windows: [{allow: '0 9 * * *', for: 8h}]}}";
 #[tokio::test(start_paused = true)]
 async fn a_release_that_users_have_met_is_finished_past_its_window_and_not_past_a_freeze() {
     for is_frozen in [false, true] {
-        let keys = "template: web, windows: [{allow: '0 * * * *', for: 1m}], version:";
+        let keys = "template: web, windows: [{allow: '0 * * * *', for: 2m}], version:";
         let shop = Shop::new(Shape::Lone, &[(PROD, &format!("{keys} v0"))]).await;
+        shop.pace(|durations| durations.configure = Duration::from_secs(200));
         shop.upload("v1");
-        shop.apply(&[(PROD, &format!("{keys} v1"))], &[("MODE", "b")], "").await;
+        shop.minutes(1).await;
+        let run = shop.apply(&[(PROD, &format!("{keys} v1"))], &[("MODE", "b")], "").await;
+        assert_eq!(run.code, 0, "{run:?}");
         shop.until(|| shop.updates(PROD) == ["settings"]).await;
         if is_frozen {
             shop.order("freeze shop-prod").await;

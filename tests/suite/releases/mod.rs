@@ -6,6 +6,7 @@ mod files;
 mod pairs;
 mod upkeep;
 mod way_back;
+mod whole;
 
 use std::{fs, time::Duration};
 

@@ -49,6 +49,8 @@ async fn a_hold_beats_suspend_and_freezes_versions_and_settings_until_resume() {
     assert_eq!(world.updates(PROD), ["v1", "v0"]);
     world.assert_at_rest().await;
     order(&world, "resume shop-prod").await;
+    world.assert_at_rest().await;
+    order(&world, "resume shop-prod").await;
     world.minutes(7).await;
     assert_eq!(world.updates(PROD), ["v1", "v0", "settings", "v2"]);
     world.assert_at_rest().await;

@@ -20,7 +20,7 @@ async fn a_rollback_is_a_swap_and_a_second_goes_further_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rollback_of_settings_is_a_swap_and_resume_brings_them_again() {
+async fn a_rollback_of_settings_is_a_swap_and_only_retry_brings_them_again() {
     let world = pair("template: web").await;
     set_mode(&world, "b");
     world.minutes(9).await;
@@ -28,6 +28,8 @@ async fn a_rollback_of_settings_is_a_swap_and_resume_brings_them_again() {
     assert_eq!((live(&world), mode(&world, BLUE)), ("blue v0".into(), "a".into()));
     world.assert_at_rest().await;
     order(&world, "resume shop-api").await;
+    world.assert_at_rest().await;
+    order(&world, "retry shop-api").await;
     world.minutes(6).await;
     assert_eq!(live(&world), "green v0");
 }

@@ -40,7 +40,10 @@ async fn what_was_changed_removed_and_added_goes_back_once() {
         world.assert_at_rest().await;
         assert_eq!(world.updates(PROD).len(), before.1 + 2);
 
-        let files = world.objects(BUCKET).into_iter().filter(|it| it.key.starts_with(".beanpole/"));
+        let files = world
+            .objects(BUCKET)
+            .into_iter()
+            .filter(|it| it.key.starts_with(".beanpole/settings/"));
         let saved: String =
             files.map(|it| String::from_utf8_lossy(&it.body).into_owned()).collect();
         assert!(saved.contains("hush-old"), "{saved}");
@@ -166,7 +169,8 @@ async fn no_crash_or_lost_reply_loses_the_way_back_or_doubles_it() {
         call.operation == "TransactWriteItems" && call.params.to_string().contains("Intended")
     };
     let is_loading = |call: &Call| {
-        call.is_read() && call.param("Key").is_some_and(|key| key.starts_with(".beanpole/"))
+        call.is_read()
+            && call.param("Key").is_some_and(|key| key.starts_with(".beanpole/settings/"))
     };
     type Moment = fn(&Call) -> bool;
     let moments: [(Moment, bool); 6] = [
@@ -214,7 +218,8 @@ async fn earlier_values_that_are_gone_are_told_of_once() {
     let world = single("template: web").await;
     set_harmful_mode(&world, "b");
     world.minutes(2).await;
-    let file = world.objects(BUCKET).into_iter().find(|it| it.key.starts_with(".beanpole/"));
+    let file =
+        world.objects(BUCKET).into_iter().find(|it| it.key.starts_with(".beanpole/settings/"));
     world.delete_object(&file.unwrap().key);
     world.minutes(TAKEN_BACK).await;
     assert_said(&world, "Rollback Failed", "the earlier values cannot be read");

@@ -35,10 +35,13 @@ async fn each_goes_one_change_back_and_holds_there_until_resume() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn resume_alone_brings_the_change_again() {
+async fn only_retry_brings_the_change_again() {
     let world = edited("template: web", &["b"]).await;
     order(&world, "rollback shop-prod --settings").await;
     order(&world, "resume shop-prod").await;
+    world.assert_at_rest().await;
+    assert!(reasons(&world).await.contains("settings-withdrawn"));
+    order(&world, "retry shop-prod").await;
     world.minutes(5).await;
     assert_eq!((mode(&world, PROD).as_str(), reasons(&world).await.as_str()), ("b", "[]"));
 }

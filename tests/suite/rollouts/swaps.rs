@@ -151,7 +151,9 @@ async fn retry_after_a_swap_back_deploys_afresh() {
     world.upload("v1");
     sicken_once_live(&world).await;
     world.minutes(5 + GRACE).await;
+    order(&world, "rollback shop-api --no-wait").await;
     assert_ne!(world.cli("rollback shop-api --no-wait").await.code, 0, "v1 is no way back");
+    order(&world, "resume shop-api").await;
     order(&world, "retry shop-api").await;
     world.minutes(9 + DRAIN).await;
     assert_eq!(world.updates(GREEN), ["v1", "v1"]);

@@ -196,6 +196,7 @@ async fn grey_is_unproven_and_not_rolled_back() {
 #[tokio::test(start_paused = true)]
 async fn an_unhealthy_environment_takes_a_fix_and_is_not_rolled_back_for_staying_so() {
     let world = single("follow: '*'").await;
+    world.minutes(GRACE).await;
     world.eb().set_health(PROD, Health::Red);
     world.eb().on_label("v1", Ending::Turns(Health::Red, Duration::ZERO));
     world.release("v1").await;

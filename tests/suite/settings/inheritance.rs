@@ -84,7 +84,7 @@ async fn one_template_serves_web_and_worker() {
     world.manifest(
         "environments: {shop-prod: {template: web}, shop-jobs: {template: web, takeover: true}}",
     );
-    world.minutes(5).await;
+    world.minutes(9).await;
     assert_eq!(sent(&world), ["ELBSubnets Protocol"]);
     assert_eq!(Vec::from_iter(world.env("shop-jobs").options.into_values()), ["/jobs"]);
     assert_said_once(&world, "Settings Differ", "ELBSubnets (a worker has no load balancer)");

@@ -78,14 +78,17 @@ async fn bound(held: &[Row<'_>], template: &[Row<'_>], keys: &str) -> World {
     world
 }
 
+/// How many minutes an edit takes until its verdict, if it removes an option and so waits first.
+const EDIT: u64 = 7;
+
 async fn change_template(world: &World, rows: &[Row<'_>]) {
     put_template(world, "web", rows);
-    world.minutes(5).await;
+    world.minutes(EDIT).await;
 }
 
 async fn change_entry(world: &World, keys: &str) {
     put_entry(world, keys);
-    world.minutes(5).await;
+    world.minutes(EDIT).await;
 }
 
 async fn change_outside(world: &World, (namespace, name, value): Row<'_>) {

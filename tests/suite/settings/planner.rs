@@ -122,6 +122,7 @@ impl Planner {
                 reads.events.insert((env, since), vec![completed]);
             }
             Need::Witnesses => reads.witnesses = Some(Vec::new()),
+            Need::LastWrite => reads.last_write = Some(Default::default()),
             other => panic!("settings do not depend on {other:?}"),
         }
     }

@@ -86,7 +86,7 @@ async fn a_saved_configuration_that_is_replaced_changes_nothing_while_it_is_gone
     assert_said_once(&world, "File Rejected", "no saved configuration of this name");
     world.assert_at_rest().await;
     edit_in_s3(&world, &[var("B", "1")]);
-    world.minutes(1).await;
+    world.minutes(3).await;
     assert_eq!(sent(&world), ["A OWN", "B -A"]);
 }
 

@@ -31,6 +31,7 @@ seen! {
     Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm HarmMustStay
     BlightedNeighbour Rename
     OldSideAfterVerdict CopyToIdleSide ApplyArrivedWhole SwapTookTurn LeftByHand
+    HeldSettings CameBackWhole
     ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
     PlatformUpdate StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart SwapAfterRestart
     ConvergedOnPlatform ConvergedOnSecret

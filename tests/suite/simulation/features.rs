@@ -23,6 +23,8 @@ features! {
     Freeze
     Suspension
     Hold
+    /// A hold names settings too.
+    WholeRelease
     Platform
     Rotation
     /// A layer is dropped or added.

@@ -74,6 +74,8 @@ enum Step {
     RollBackAndResume,
     WithdrawProof,
     Hotfix,
+    SendSettings,
+    BringBack,
     UploadAfterSwap,
 }
 
@@ -127,6 +129,8 @@ const MIXED: Deck = &[
     (Step::Suspend, 3),
     (Step::StackStops, 2),
     (Step::RollBackAndResume, 2),
+    (Step::SendSettings, 2),
+    (Step::BringBack, 3),
 ];
 
 const UPKEEP: Deck = &[
@@ -369,6 +373,8 @@ impl History {
             Step::StackStops => self.stack_stops().await,
             Step::RollBackAndResume => self.roll_back_and_resume().await,
             Step::WithdrawProof => self.withdraw_proof().await,
+            Step::SendSettings => self.send_settings().await,
+            Step::BringBack => self.bring_back().await,
             Step::Hotfix => self.hotfix().await,
             Step::UploadAfterSwap => self.upload_after_swap().await,
             Step::FreezeAfterRestart => self.freeze_after_restart().await,

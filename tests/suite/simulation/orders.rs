@@ -8,7 +8,7 @@ use super::{
     checker::{Order, Outside},
     features::Feature,
     history::History,
-    requests::{APP, Entry, Quality, SOAK},
+    requests::{APP, Entry, Quality, SOAK, Whole},
 };
 
 /// How long a freeze with no end counts for.
@@ -34,7 +34,18 @@ impl History {
                 hold(&mut entry, Some(label.expect("a rollback's event names its version")));
                 Order::Rollback
             }
+            OperatorCommand::DeploySettings(_) | OperatorCommand::RollbackTo(_) => {
+                let label = self.checker.lock().last_requested_label(entry.name);
+                hold(&mut entry, Some(label.expect("a hold's event names its version")));
+                let release =
+                    if let OperatorCommand::RollbackTo(it) = order { Some(it) } else { None };
+                entry.whole = Some(Whole { since: now, release });
+                entry.settings_held = false;
+                self.note(Feature::WholeRelease);
+                if release.is_some() { Order::Rollback } else { Order::Deploy }
+            }
             OperatorCommand::Revert => {
+                entry.whole = None;
                 entry.settings_held = true;
                 entry.is_hold_later = true;
                 Order::Revert
@@ -142,6 +153,29 @@ impl History {
         self.order(at, deploy).await;
     }
 
+    /// An operator sends an edit now, at times in a freeze, and the template is edited again.
+    pub async fn send_settings(&mut self) {
+        let at = self.any_entry();
+        if self.rng.bool() {
+            self.freeze_entry(at, true).await;
+        }
+        let quality = if self.rng.u8(..5) == 0 { Quality::Sickens } else { Quality::Good };
+        self.edit_template(quality);
+        let label = self.rng.bool().then(|| self.any_label().parse().unwrap());
+        self.order(at, OperatorCommand::DeploySettings(label)).await;
+        self.wait().await;
+        self.edit_template(Quality::Good);
+    }
+
+    /// An operator brings an earlier release back, after one more change.
+    pub async fn bring_back(&mut self) {
+        let at = self.any_entry();
+        self.prove_a_change().await;
+        let known = self.checker.lock().releases_of(self.requests.entries[at].name);
+        let number = self.rng.choice(known).unwrap_or(1);
+        self.order(at, OperatorCommand::RollbackTo(number)).await;
+    }
+
     /// Makes a good change, and returns the command that takes it back once it has been proven.
     async fn prove_a_change(&mut self) -> OperatorCommand {
         let back = if self.rng.u8(..3) == 0 {
@@ -206,6 +240,7 @@ fn has_stop(entry: &Entry) -> bool {
 fn hold(entry: &mut Entry, label: Option<String>) {
     entry.hold = label;
     entry.or_hold.clear();
+    entry.whole = None;
     entry.is_hold_later = true;
 }
 

@@ -93,6 +93,16 @@ pub struct Entry {
     pub is_hold_later: bool,
     /// An operator has rolled its settings back, and holds it there.
     pub settings_held: bool,
+    /// The settings that its hold names, if it names any.
+    pub whole: Option<Whole>,
+}
+
+/// A hold on settings as well as a version.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Whole {
+    pub since: SystemTime,
+    /// The release that is to come back. Without one, the settings are those of the files.
+    pub release: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -169,6 +169,7 @@ fn entry(rng: &mut Rng, name: &'static str, sides: Vec<&'static str>, source: So
         or_hold: Vec::new(),
         is_hold_later: false,
         settings_held: false,
+        whole: None,
         always: false,
         joint: false,
         thaws: None,

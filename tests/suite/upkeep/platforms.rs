@@ -151,7 +151,7 @@ async fn a_version_that_came_out_today_can_be_pinned_and_an_ill_environment_can_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pair_s_platform_is_no_setting_and_a_deploy_says_that_it_goes_back() {
+async fn a_pair_s_platform_is_no_setting_and_a_deploy_keeps_it() {
     let world = pair(identity, "platform: recommended").await;
     release(&world, "4.7.1").await;
     let run = world.cli("rollback shop-api --settings").await;
@@ -159,9 +159,7 @@ async fn a_pair_s_platform_is_no_setting_and_a_deploy_says_that_it_goes_back() {
 
     world.release("v1").await;
     let run = world.cli("deploy shop-api v1").await;
-    assert!(run.err.contains("earlier platform version"), "{run:?}");
-    world.cli("resume shop-api").await;
-    world.minutes(40).await;
+    assert_eq!((run.code, world.label(live(&world)).as_str()), (0, "v1"), "{run:?}");
     assert_eq!(world.env(live(&world)).platform_version(), Some("4.7.1"));
 }
 

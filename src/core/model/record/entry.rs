@@ -86,13 +86,14 @@ impl Record for EntryRecord {
 }
 
 impl EntryRecord {
-    /// What outlives the entry, in case it comes back: an operator's commands, its releases, and a
-    /// swap's state.
+    /// What outlives the entry, in case it comes back: an operator's commands, its releases, a
+    /// swap's state, and any restart that is yet to come.
     pub fn let_go(&self) -> Option<Self> {
         let Self { hold, settings_hold, suspended, suspended_at, freeze, pair, releases, .. } =
             self.clone();
         let mut kept = Self { hold, settings_hold, suspended, suspended_at, ..Self::default() };
         (kept.freeze, kept.pair, kept.releases) = (freeze, pair, releases);
+        (kept.restart, kept.rotations) = (self.restart, self.rotations.clone());
         // A swap by hand stands until the request changes.
         if kept.pair.live.is_some() {
             kept.served = self.served.clone();
@@ -127,6 +128,8 @@ impl EntryRecord {
         self.suspended |= former.suspended;
         self.suspended_at = self.suspended_at.max(former.suspended_at);
         self.freeze = Freeze::longest([self.freeze, former.freeze]);
+        self.restart = self.restart.max(former.restart);
+        self.rotations = self.rotations.take().or(former.rotations.clone());
         if former.pair.live.as_ref().is_some_and(is_side) {
             self.pair = former.pair.clone();
         }

@@ -155,6 +155,11 @@ impl Failure {
         Self { desired, message, applied, is_refusal: false, is_withdrawn: false }
     }
 
+    /// Whether it is over once the environment passes a watch, since that still holds these settings.
+    pub fn ends_by_running_well(&self) -> bool {
+        self.applied && !self.is_withdrawn
+    }
+
     pub fn refusal(desired: Digest, message: String) -> Self {
         Self { is_refusal: true, ..Self::new(desired, message, false) }
     }

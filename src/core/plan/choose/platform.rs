@@ -4,7 +4,7 @@ use super::upkeep::DesiredPlatform;
 use crate::{
     model::{Entry, EnvName, OTHER_BRANCH, OptionKey, Part, PlatformArn, PlatformRule, printable},
     plan::{
-        entry::EntryPlanner,
+        entry::{EntryPlanner, serving},
         env::EnvPlanner,
         evidence::{self, Claim, Proof},
         gates::{self, Brings, PLATFORM_UPDATE},
@@ -98,6 +98,9 @@ fn obstacle(
     } else if *is_pinned && !versions.is_empty() && !versions.iter().any(|it| it == arn.version()) {
         let name = printable(arn.branch());
         Some(refused(format!("{name} has no version {}, and {OTHER_BRANCH}", arn.version())))
+    } else if serving(members).is_some_and(|it| !is_lacking(it)) {
+        // An idle side that only catches up brings users nothing new.
+        None
     } else {
         let brings = Brings { platform: Some(arn), ..Brings::default() };
         gates::of_candidate(planner, &members[0], brings)?

@@ -39,8 +39,9 @@ pub fn of_version(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
     left.extend(held.filter(|held| *held != label));
     left.extend(to.serving().and_then(|record| record.versions.running.clone()));
     withdraw_version(to, &label);
-    if side.is_some() {
-        withdraw_for_swap(to, side.as_ref());
+    if let Some(side) = &side {
+        withdraw_swapped_settings(to, side);
+        withdraw_swapped_platform(to, side);
     }
     let message =
         format!("An operator asked to roll back to {label}, and holds it until `beanpole resume`");
@@ -178,13 +179,13 @@ pub fn of_settings(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
     }
     let is_only_settings =
         sides(to).is_some_and(|[(_, live), (_, idle)]| only_upkeep(live, idle).is_none());
-    if let Some((label, side @ Some(_))) = earlier(to).into_iter().next()
+    if let Some((label, Some(side))) = earlier(to).into_iter().next()
         && is_only_settings
         && serving.versions.runs(&label)
         && !to.entry.is_held()
     {
-        withdraw_for_swap(to, side.as_ref());
-        let back = Hold { side, is_rollback: true, ..Hold::new(label, at.now) };
+        withdraw_swapped_settings(to, &side);
+        let back = Hold { side: Some(side), is_rollback: true, ..Hold::new(label, at.now) };
         return Ok(Outcome { label: None, ..hold(to, back, message.into()) });
     }
     let op = serving.rollout.operation();
@@ -334,16 +335,29 @@ fn withdraw_settings(to: &mut Subject, id: &Digest) {
     withdraw_release(to);
 }
 
-/// Withdraws the settings and the platform that users lose when this `side` of a pair is live again.
-fn withdraw_for_swap(to: &mut Subject, side: Option<&EnvName>) {
-    let find = |is_it| to.members.iter().find(|(name, _)| (Some(name) == side) == is_it);
-    let Some(((_, staying), (_, leaving))) = find(true).zip(find(false)) else { return };
-    let settings = leaving.settings.id.clone().filter(|_| !differing(leaving, staying).is_empty());
+/// The records of the side that is to be live again, and of the one that users leave for it.
+fn staying_and_leaving<'a>(to: &'a Subject, side: &EnvName) -> Option<[&'a EnvRecord; 2]> {
+    let find = |is_it| to.members.iter().find(|(name, _)| (name == side) == is_it);
+    Some([&find(true)?.1, &find(false)?.1])
+}
+
+/// Withdraws the settings that users lose when this `side` of a pair is live again.
+fn withdraw_swapped_settings(to: &mut Subject, side: &EnvName) {
+    if let Some([staying, leaving]) = staying_and_leaving(to, side)
+        && !differing(leaving, staying).is_empty()
+        && let Some(id) = leaving.settings.id.clone()
+    {
+        withdraw_settings(to, &id);
+    }
+}
+
+/// Withdraws any newer platform version that they lose.
+fn withdraw_swapped_platform(to: &mut Subject, side: &EnvName) {
     let platform = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.clone());
-    let newer =
-        platform(leaving).filter(|it| platform(staying).is_some_and(|old| old.rank() < it.rank()));
-    settings.inspect(|id| withdraw_settings(to, id));
-    if let Some(arn) = newer {
-        withdraw(to, Part::Platform(arn));
+    if let Some([Some(older), Some(newer)]) =
+        staying_and_leaving(to, side).map(|it| it.map(platform))
+        && older.rank() < newer.rank()
+    {
+        withdraw(to, Part::Platform(newer));
     }
 }

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     model::{
-        Answer, Baseline, Call, EVERY_TICK, EntryRecord, Event, EventKind, Kind, Notice, Operation,
-        Part, Phase, Purpose, RollbackPolicy, Rollout, Rotations, SettingsRollout, StepBack,
-        Subject, Swap, Task,
+        Answer, Baseline, Call, EVERY_TICK, EntryRecord, Event, EventKind, Failure, Kind, Notice,
+        Operation, Part, Phase, Purpose, RollbackPolicy, Rollout, Rotations, SettingsRollout,
+        StepBack, Subject, Swap, Task,
     },
     plan::{
         entry::EntryPlanner,
@@ -238,7 +238,7 @@ fn pass(live: &mut EnvPlanner, idle: &mut EnvPlanner) {
             idle.record.evidence.forget(&Part::Template(name.clone()));
         }
     }
-    live.record.settings.forget_failures(|failure| failure.applied);
+    live.record.settings.forget_failures(Failure::ends_by_running_well);
 }
 
 /// Holds against the side that sickened whatever it has and the other has not. Returns the change of

@@ -5,7 +5,7 @@ use super::{
     outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
 };
 use crate::{
-    model::{Change, EnvRecord, Part, Phase, RolloutEvent, Task, Watch},
+    model::{Change, EnvRecord, Failure, Part, Phase, RolloutEvent, Task, Watch},
     plan::{
         evidence::{lift_stops, prove},
         input::{EnvInput, Result},
@@ -49,17 +49,21 @@ fn pass(cx: EnvInput, record: &mut EnvRecord, watch: &Watch) {
         Some(Task::Platform { to, .. }) => record.evidence.forget(&Part::Platform(to.clone())),
         _ => {}
     }
-    // An idle side has no users. What it holds is proven by its swap.
-    if cx.is_idle() {
+    // An idle side has no users, so what it holds is proven by its swap. Settings that an operator
+    // has asked to take back are proven by nothing.
+    if cx.is_idle() || record.rollout.owes_settings() {
         return;
     }
     // Whatever it holds has now run well here.
     lift_stops(record);
-    if let Some(watched) = &watch.settings {
+    record.settings.forget_failures(Failure::ends_by_running_well);
+    // The first of two updates proves nothing if the second has failed.
+    if let Some(watched) = &watch.settings
+        && record.settings.failure_of(&watched.desired).is_none()
+    {
         watched.layers.iter().for_each(|content| record.evidence.lift_stop(content));
         prove(cx.input, record, &watched.templates);
     }
-    record.settings.forget_failures(|failure| failure.applied);
 }
 
 fn fail(

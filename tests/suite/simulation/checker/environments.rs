@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
-use super::{Bundle, Checker, Invariant, Looks, past::Reached, stops::Part};
+use super::{Bundle, Checker, Invariant, Looks, harm::changes, past::Reached, stops::Part};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, File, Requests, SOAK, Source, is_live},
@@ -37,7 +37,7 @@ impl Checker {
             if let Some(label) = call.param("VersionLabel") {
                 self.on_deploy(sandbox, &env, call, label, looks);
             }
-            if launch || call.param("VersionLabel").is_none() {
+            if launch || call.param("VersionLabel").is_none() || changes(call).next().is_some() {
                 self.on_settings(sandbox, &env, call, looks);
             }
         }
@@ -118,7 +118,12 @@ impl Checker {
             past.moved_on = Some(call.time);
         }
         past.troubled = quality.fails();
-        past.harm.deployed = (env.status != Status::Launching).then(|| past.change(sandbox.now()));
+        // A version that follows settings before their verdict is judged from before those.
+        let verdicts = ["Rollout Succeeded", "Rollout Failed", "Rollout Unproven"];
+        let judged = self.last_told(&env.name, &verdicts, Some("settings"));
+        let mut change = past.change(sandbox.now());
+        change.was_ill |= past.harm.revised.is_some_and(|it| it.was_ill && judged < Some(it.at));
+        past.harm.deployed = (env.status != Status::Launching).then_some(change);
         if quality.fails() {
             past.tried.insert(label.into(), looks.began);
         }

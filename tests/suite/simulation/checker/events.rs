@@ -42,6 +42,11 @@ impl Checker {
             if told.event == "Rollout Failed" {
                 self.on_failure(sandbox, &told);
             }
+            if let Some(number) = item["data"]["M"]["release"]["N"].as_str()
+                && told.event.ends_with("Succeeded")
+            {
+                self.on_release(sandbox, &told, number.parse().unwrap());
+            }
             self.events.push(told);
         }
     }

@@ -45,10 +45,10 @@ impl Checker {
         let revision = self.current().template.revision;
         sandbox.eb().environments().iter().any(|env| {
             let past = &self.pasts[&env.id];
-            let is_pair = self.current().entry_of(&env.name).is_some_and(Entry::is_pair);
-            // A pair's rollback may swap back, which leaves the settings too.
-            let asked =
-                if is_pair { past.revert_asked.max(past.rolled_back) } else { past.revert_asked };
+            // A pair's rollback may swap back, which leaves the settings too, as one to a release does.
+            let mut entries = self.requests.iter().filter_map(|(_, it)| it.entry_of(&env.name));
+            let leaves_settings = entries.any(|it| it.is_pair() || it.whole.is_some());
+            let asked = past.revert_asked.max(past.rolled_back.filter(|_| leaves_settings));
             asked > past.retried && past.had.contains(&revision)
         })
     }

@@ -19,7 +19,7 @@ use crate::simulation::{
 pub(super) struct Harm {
     /// When it was last sent a version, and a revision of the template. A launch has no way back.
     pub deployed: Option<Change>,
-    revised: Option<Change>,
+    pub revised: Option<Change>,
     /// Each variable that we have changed, with the value that it had before.
     earlier: BTreeSet<(String, Option<String>)>,
     /// When it was sent a rollback of settings, if that was the last of them.

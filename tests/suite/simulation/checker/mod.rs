@@ -8,6 +8,7 @@ mod flow;
 mod gates;
 mod harm;
 mod health;
+mod holds;
 mod outcome;
 mod past;
 mod proofs;
@@ -91,6 +92,9 @@ pub enum Invariant {
     /// No swap brings users old settings or the idle side's drift, or loses the live side's, unless it
     /// is a way back. Under a hold it changes no setting. What one `apply` changed arrives together.
     OnlyWhatWasAskedFor,
+    /// A hold that names settings brings just those, with no later edit. A release that an operator
+    /// brings back has the values that users had with it.
+    ComesBackWhole,
     /// No promotion starts while a source has rolled the version back, runs an older one, or is harmed
     /// by it. No revision follows an entry that has rolled it back. A pair keeps its turn until its
     /// swap's verdict.
@@ -163,6 +167,10 @@ pub struct Checker {
     pub applies: Vec<Applied>,
     events: Vec<events::Told>,
     bars: Vec<stops::Bar>,
+    /// What users had when each release of an entry was said to have succeeded, if that is certain.
+    releases: BTreeMap<(&'static str, u32), Option<releases::Values>>,
+    /// The revision that was first sent for each hold on settings, by its entry and its time.
+    held_revisions: BTreeMap<(&'static str, SystemTime), u32>,
     /// When an operator last gave `retry` for each entry.
     retries: BTreeMap<&'static str, SystemTime>,
     skipped: Option<SystemTime>,

@@ -95,6 +95,9 @@ impl Checker {
         };
 
         self.judge_upkeep(sandbox, entry, env)?;
+        if !stuck {
+            self.judge_held_outcome(sandbox, entry, env);
+        }
         let template = self.current().template;
         if flowing && !stuck && entry.hold.is_none() && entry.bound {
             let edited =

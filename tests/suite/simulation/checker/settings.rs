@@ -34,6 +34,8 @@ impl Checker {
         let mut takes_turn = false;
         if is_copy {
             self.coverage.add(Seen::CopyToIdleSide);
+        } else if let Some(whole) = self.whole_hold(&env.name, looks) {
+            self.judge_held_update(env, whole, call, looks);
         } else if is_launch {
             self.check_requested(env, revision, looks);
         } else {

@@ -106,7 +106,10 @@ impl Checker {
         self.bars.iter().filter(move |bar| {
             let is_asked_for = |entry: &Entry| {
                 entry.name == bar.entry
-                    && matches!(part, Part::Version(label) if entry.hold.as_ref() == Some(label))
+                    && match part {
+                        Part::Version(label) => entry.hold.as_ref() == Some(label),
+                        Part::Settings(_) | Part::Revision(_) => entry.whole.is_some(),
+                    }
             };
             let mut later = self.requests.iter().filter(|(at, _)| *at >= bar.since);
             bar.part == *part

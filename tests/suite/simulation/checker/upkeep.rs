@@ -121,6 +121,10 @@ impl Checker {
         let Some(env) = self.kept_up(sandbox, call, looks) else { return };
         let to = call.param("PlatformArn").unwrap().rsplit('/').next().unwrap();
         let (past, name) = (self.pasts[&env.id].clone(), &env.name);
+        if self.whole_hold(name, looks).is_some_and(|whole| whole.release.is_some()) {
+            self.judge_side(&env, call, looks);
+            return self.note_platform(&env, call, to, looks);
+        }
         // A managed update may have ended between the last look and the call.
         let is_raced = past.kept.ran[version(&env)] >= looks.began - self.switches.stale_ready
             && !past.kept.sent.contains_key(version(&env));

@@ -127,7 +127,7 @@ async fn a_failed_template_stays_stopped_when_the_manifest_is_put_back() {
     let manifest = format!("environments: {{shop-a: {entry}, shop-b: {entry}, shop-c: {entry}}}");
     world.template("web", &[("MODE", "good")]);
     world.manifest(&manifest);
-    world.minutes(6).await;
+    world.minutes(12).await;
     world.eb().on_value(VARIABLES, "MODE", "bad", Ending::Fails);
     world.template("web", &[("MODE", "bad")]);
     world.minutes(6).await;

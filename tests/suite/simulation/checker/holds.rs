@@ -1,0 +1,114 @@
+//! A hold that names settings brings just those: the desired ones, or those of an earlier release.
+
+use beanpole::sandbox::{Call, Environment, Sandbox, Status};
+
+use super::{Checker, Invariant, Looks, events::Told, harm::changes, releases::Values};
+use crate::simulation::{
+    coverage::Seen,
+    requests::{Entry, Quality, Whole},
+};
+
+impl Checker {
+    /// Notes what users have, now that a release has been said to have succeeded.
+    pub(super) fn on_release(&mut self, sandbox: &Sandbox, told: &Told, number: u32) {
+        let mut entries = self.current().entries.iter();
+        let Some(entry) = entries.find(|entry| entry.name == told.name) else { return };
+        let env = entry.serving(sandbox).filter(|env| env.status == Status::Ready);
+        let values = env.filter(|_| self.is_all_ours(sandbox, entry)).map(|env| Values::of(&env));
+        self.releases.insert((entry.name, number), values);
+    }
+
+    pub fn releases_of(&self, entry: &str) -> Vec<u32> {
+        self.releases.keys().filter(|(name, _)| *name == entry).map(|(_, it)| *it).collect()
+    }
+
+    /// Whether every value that an entry holds has always come from the files.
+    fn is_all_ours(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
+        let is_ours = |env: &Environment| {
+            let past = &self.pasts[&env.id];
+            past.outside_settings.max(past.outside_swap).is_none()
+                && !self.was_unbound_since(&env.name, self.first_managed())
+        };
+        !entry.overrides && entry.environments(sandbox).iter().all(is_ours)
+    }
+
+    /// The last hold on settings that the invocation could have seen.
+    pub(super) fn whole_hold(&self, env: &str, looks: Looks) -> Option<Whole> {
+        self.requests_since(looks.began).filter_map(|(_, it)| it.entry_of(env)?.whole).last()
+    }
+
+    /// Whether a hold names these values. The desired ones are those that the files have when the
+    /// controller first looks, which is before it sends any.
+    fn is_held(&self, env: &str, whole: Whole, values: &Values) -> bool {
+        let entry = self.entry_of(env);
+        let Some(number) = whole.release else {
+            let first = self.held_revisions.get(&(entry.name, whole.since));
+            let mut files = self.requests_since(whole.since).map(|(_, it)| it.template.revision);
+            return values.revision().is_none_or(|revision| {
+                first.map_or_else(|| files.any(|it| it == revision), |first| *first == revision)
+            });
+        };
+        let known = self.releases.get(&(entry.name, number)).and_then(Option::as_ref);
+        known.is_none_or(|known| values.revision().is_none_or(|it| Some(it) == known.revision()))
+    }
+
+    /// Whether the invocation can have seen no other hold than this one, nor none.
+    fn is_only_hold(&self, env: &str, whole: Whole, looks: Looks) -> bool {
+        self.requests_since(looks.began)
+            .all(|(_, it)| it.entry_of(env).unwrap().whole == Some(whole))
+    }
+
+    pub(super) fn judge_held_update(
+        &mut self,
+        env: &Environment,
+        whole: Whole,
+        call: &Call,
+        looks: Looks,
+    ) {
+        let new = Values::after(env, call);
+        let names_revision = changes(call).any(|(name, _)| name == "REVISION");
+        if !names_revision || !self.is_only_hold(&env.name, whole, looks) {
+            return;
+        }
+        self.coverage.add(Seen::HeldSettings);
+        if !self.is_held(&env.name, whole, &new) {
+            let why = format!("{} was sent {new:?} under a hold on other settings", env.name);
+            self.fail(Invariant::ComesBackWhole, why);
+        }
+        let hold = (self.entry_of(&env.name).name, whole.since);
+        self.held_revisions.extend(new.revision().map(|revision| (hold, revision)));
+    }
+
+    pub(super) fn judge_held_swap(&mut self, to: &Environment, whole: Whole, looks: Looks) {
+        let new = Values::of(to);
+        if self.is_only_hold(&to.name, whole, looks) && !self.is_held(&to.name, whole, &new) {
+            let why = format!("{} went live with {new:?} under a hold on other settings", to.name);
+            self.fail(Invariant::ComesBackWhole, why);
+        }
+    }
+
+    /// Where nothing has gone wrong since, users have every value of the release that is held.
+    pub(super) fn judge_held_outcome(
+        &mut self,
+        sandbox: &Sandbox,
+        entry: &Entry,
+        env: &Environment,
+    ) {
+        let Some(Whole { since, release: Some(number) }) = entry.whole else { return };
+        let Some(Some(known)) = self.releases.get(&(entry.name, number)) else { return };
+        let has_failed = |name: &&str| {
+            self.last_told(name, &["Rollout Failed", "Rollback Failed"], None) >= Some(since)
+        };
+        let is_sound = entry.hold.as_ref().is_some_and(|it| self.quality(it) == Quality::Good)
+            && !entry.sides.iter().chain([&entry.name]).any(has_failed);
+        if !is_sound || !self.is_all_ours(sandbox, entry) {
+            return;
+        }
+        if Values::of(env) == *known {
+            return self.coverage.add(Seen::CameBackWhole);
+        }
+        let why =
+            format!("{} has {:?}, and release {number} had {known:?}", env.name, Values::of(env));
+        self.fail(Invariant::ComesBackWhole, why);
+    }
+}
