@@ -33,14 +33,17 @@ pub fn adopt(envs: &[Environment], held: Option<&BTreeMap<EnvName, Options>>) ->
     let mut shared = layers.first().cloned().unwrap_or_default();
     shared.retain(|key, value| layers.iter().all(|layer| layer.get(key) == Some(value)));
     let secrets = secrets_in_clear(&shared).map(|it| format!("the template {SHARED}: {it}"));
-    let (mut entries, mut warnings) = (String::new(), Vec::from_iter(secrets));
+    let mut entries = String::new();
+    let mut warnings = Vec::from_iter(secrets);
     for (env, layer) in envs.iter().zip(&mut layers) {
         layer.retain(|key, _| !shared.contains_key(key));
         warnings.extend(secrets_in_clear(layer).map(|it| format!("{}: {it}", env.name)));
         entries += &entry(env, held.is_some(), layer);
     }
     for [live, idle] in pairs(envs) {
-        let (prefix, live, idle) = (live.prefix().unwrap_or_default(), &live.name, &idle.name);
+        let prefix = live.prefix().unwrap_or_default();
+        let live = &live.name;
+        let idle = &idle.name;
         let keys = format!("pair: [{live}, {idle}], cname_prefix: {prefix}");
         warnings
             .push(format!("{live} and {idle} look like a blue/green pair: see the manifest's end"));
@@ -50,8 +53,8 @@ pub fn adopt(envs: &[Environment], held: Option<&BTreeMap<EnvName, Options>>) ->
              #   {{{keys}}}\n"
         );
     }
-    let (hint, none) =
-        (held.map_or(WITHOUT_SETTINGS, |_| ""), if envs.is_empty() { " {}" } else { "" });
+    let hint = held.map_or(WITHOUT_SETTINGS, |_| "");
+    let none = if envs.is_empty() { " {}" } else { "" };
     let body =
         if shared.is_empty() { " {}\n".into() } else { format!("\n{}", settings(&shared, "  ")) };
     Adoption {
@@ -64,7 +67,8 @@ pub fn adopt(envs: &[Environment], held: Option<&BTreeMap<EnvName, Options>>) ->
 fn entry(env: &Environment, has_template: bool, layer: &Layer) -> String {
     let is_plain = env.name.starts_with(char::is_alphabetic) && env.name.contains('-');
     let name = if is_plain { env.name.to_string() } else { json!(env.name).to_string() };
-    let (mut keys, mut remark) = (String::new(), "");
+    let mut keys = String::new();
+    let mut remark = "";
     match &env.label {
         Some(label) if env.is_ready() => keys += &format!("    version: {}\n", json!(label)),
         Some(_) => remark = " # It is being updated, so it is not pinned.",
@@ -97,7 +101,8 @@ fn settings(layer: &Layer, indent: &str) -> String {
         let is_plain = is_word && !text.ends_with(':') && !text.eq_ignore_ascii_case("null");
         if is_plain { text.into() } else { string(text) }
     };
-    let (mut text, mut last) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut last = String::new();
     for (OptionKey { namespace, resource, name }, value) in layer {
         let heading = resource.as_ref().map_or(namespace.clone(), |it| format!("{it}.{namespace}"));
         if heading != last {

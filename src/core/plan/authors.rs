@@ -107,7 +107,8 @@ impl Part {
 
 /// Notes which manifest brought each part of an entry, since a change may wait through later ones.
 pub fn credit(input: &PlanInput, entry: &Entry, record: &mut EntryRecord) {
-    let (manifest, old) = (&input.reads.manifest, &record.credits);
+    let manifest = &input.reads.manifest;
+    let old = &record.credits;
     if input.broken.is_none() && (manifest.author.is_some() || !old.is_empty()) {
         let parts =
             [Part::Version, Part::Settings, Part::Platform].map(|it| it.digest(input, entry));
@@ -131,7 +132,8 @@ fn asker(cx: EnvInput, record: &EnvRecord) -> Option<Author> {
 
 /// The author of the newest file among those that a change comes from.
 fn of_settings(cx: EnvInput, record: &EnvRecord, of: &SettingsRollout) -> Result<Option<Author>> {
-    let (reads, manifest) = (cx.input.reads, written(cx, record, Part::Settings));
+    let reads = cx.input.reads;
+    let manifest = written(cx, record, Part::Settings);
     let taken = reads.templates.iter().filter(|(name, _)| of.templates.contains(&name.to_string()));
     let mut files = Vec::from_iter(taken.filter_map(|(_, it)| Some(&it.as_ref().ok()?.written)));
     if files.is_empty() || of.templates.iter().any(|it| !record.settings.layers.contains_key(it)) {

@@ -170,7 +170,8 @@ pub fn is_older(input: &PlanInput, one: Option<&Label>, other: Option<&Label>) -
     let Some((one, other)) = one.zip(other).filter(|(one, other)| one != other) else {
         return Ok(false);
     };
-    let (one, other) = (input.stamp(one)?, input.stamp(other)?);
+    let one = input.stamp(one)?;
+    let other = input.stamp(other)?;
     Ok(one.is_some() && one < other)
 }
 
@@ -226,7 +227,8 @@ pub fn lift_stops(record: &mut EnvRecord) {
 /// Whether a change to one environment's record may let others go on, which are not due.
 pub fn may_open(counters: &AppCounters, old: &EnvRecord, new: &EnvRecord) -> bool {
     let is_proof = |evidence: &&Evidence| evidence.finding == Finding::RanWell;
-    let (old_marks, new_marks) = (old.marks(), new.marks());
+    let old_marks = old.marks();
+    let new_marks = new.marks();
     let old_proofs =
         Vec::from_iter(old.evidence.iter().filter(is_proof).filter_map(|it| it.mark()));
     let is_lifted = old_marks.iter().any(|it| !new_marks.contains(it) && !old_proofs.contains(it));

@@ -49,7 +49,8 @@ pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<For
     {
         return Ok(Foresight::default());
     }
-    let (held, changed) = (&cx.held()?, &changes(cx, entry, &record.layers, &desired.layers));
+    let held = &cx.held()?;
+    let changed = &changes(cx, entry, &record.layers, &desired.layers);
     let digests = Digests(&cx.input.app.salt);
     let comparison = Comparison {
         digests,
@@ -103,10 +104,12 @@ fn of_missing(
 fn of_launch(launch: Launch, desired: &DesiredSettings) -> Foresight {
     let (Platform::Arn(platform) | Platform::SolutionStack(platform)) = &launch.platform;
     let prefix = launch.cname_prefix.map(|it| format!(", with the CNAME prefix {it}"));
-    let (platform, prefix) = (printable(platform), prefix.unwrap_or_default());
+    let platform = printable(platform);
+    let prefix = prefix.unwrap_or_default();
     let edit = |(key, value)| {
         let origin = desired.options.get(&key).or(desired.ignored.get(&key))?.origin();
-        let (value, source) = (Some(value), EditSource::Manifest);
+        let value = Some(value);
+        let source = EditSource::Manifest;
         Some((key, Edit { held: None, value, origin, deferred: true, source, applied: None }))
     };
     Foresight {

@@ -319,7 +319,9 @@ fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> 
         let follows = |(_, target): &(_, Target)| {
             target.earlier(manifest).iter().any(|it| it.members.contains(side.cx.name))
         };
-        if let Some((name, _)) = doubted.first().filter(|_| !doubted.iter().any(follows)) {
+        if let Some((name, _)) = doubted.first()
+            && !doubted.iter().any(follows)
+        {
             return Ok(Some(Wait::NoProof { on: (*name).clone() }));
         }
     }

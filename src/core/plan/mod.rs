@@ -1,5 +1,5 @@
 //! The planner. Each decision is a pure function of what is desired, what was observed, what the
-//! ledger remembers, and the time. It has three parts:
+//! ledger remembers, and the time. It has three stages:
 //!
 //! ```text
 //! judge      events and health over time     ─▶ verdicts, evidence and any way back

@@ -149,7 +149,8 @@ impl Trace {
             Followed::Upload(label, _) | Followed::Hold(Hold { label, .. }) => label,
             Followed::Revert(at) | Followed::Release(at) => return self.of_revert(*at),
         };
-        let (entry, desired) = (&self.entry, self.entry.version_to_run());
+        let entry = &self.entry;
+        let desired = self.entry.version_to_run();
         // A swap back may end the watch of the same label on the other side, which is not its verdict.
         let is_swap_back = matches!(followed, Followed::Hold(Hold { side: Some(_), .. }));
         let earlier = |notice: &&Notice| {
@@ -245,9 +246,11 @@ impl Trace {
         company: &Company,
     ) -> Stage {
         let is_after = envs.iter().any(|env| env.waits_for(|it| matches!(it, Wait::After { .. })));
-        let earlier =
-            keys.and_then(|keys| keys.after.clone()).filter(|_| is_after && self.is_at_rest());
-        if let Some(stage) = Stage::behind(company.ended, earlier.as_slice()) {
+        let earlier = keys.and_then(|keys| keys.after.clone());
+        if is_after
+            && self.is_at_rest()
+            && let Some(stage) = Stage::behind(company.ended, earlier.as_slice())
+        {
             return stage;
         }
         let mut sources = keys.iter().flat_map(|keys| keys.source.promoted_from());

@@ -19,7 +19,9 @@ pub fn number(entry: &mut EntryPlanner, side: &mut EnvPlanner, goal: &Goal) {
     let mut parts = side.parts();
     if let Some(update) = op.settings() {
         parts.settings = update.id.clone();
-    } else if let Some(id) = goal.settings_id().filter(|_| goal.is_version_first) {
+    } else if let Some(id) = goal.settings_id()
+        && goal.is_version_first
+    {
         parts.settings = Some(id.clone());
     }
     if let Some(deploy) = goal.admitted_version() {
@@ -27,6 +29,7 @@ pub fn number(entry: &mut EntryPlanner, side: &mut EnvPlanner, goal: &Goal) {
     }
     if let Some(upkeep) = goal.upkeep.as_ref().filter(|upkeep| upkeep.shut.is_empty())
         && let Some(platform) = upkeep.what.task.platform()
+        && (!goal.is_upkeep_apart || op.change.task().is_some())
     {
         parts.platform = Some(platform.clone());
     }
@@ -147,10 +150,12 @@ fn note_serving(entry: &mut EntryPlanner, members: &[EnvPlanner], author: Option
     if !is_steady || entry.input.observe_only {
         return;
     }
-    let (releases, parts) = (&mut entry.record.releases, here.parts());
-    let is_ours = !here.record.versions.is_unwatched;
-    let last_sent =
-        here.record.origin.as_ref().and_then(|origin| origin.release).filter(|_| is_ours);
+    let releases = &mut entry.record.releases;
+    let parts = here.parts();
+    let last_sent = match &here.record.origin {
+        Some(origin) if !here.record.versions.is_unwatched => origin.release,
+        _ => None,
+    };
     let candidates =
         [releases.pending(), releases.serving(), last_sent.and_then(|it| releases.get(it))];
     // A launch does not say which platform version it will get.

@@ -46,7 +46,8 @@ impl AppReport {
             {
                 let verb = if sources.len() == 1 { "has" } else { "have" };
                 env.notes.push(format!("{label} follows, once {} {verb} proven it", list(sources)));
-                (env.pending, next) = (true, Some(label.clone()));
+                env.pending = true;
+                next = Some(label.clone());
             }
             let is_new = env.pending && next != env.version;
             coming.extend(next.map(|label| (name, (label, is_new))));
@@ -173,8 +174,8 @@ impl RetentionChange {
         let deleted =
             Vec::from_iter(after.decide().into_iter().filter(|it| it.delete).map(|it| it.label));
         let size = |label| Some(after.records.get(label)?.value.own.as_ref()?.size);
-        let (bytes, deleted_before) =
-            (deleted.iter().filter_map(size).sum(), before.iter().filter(|it| it.delete).count());
+        let bytes = deleted.iter().filter_map(size).sum();
+        let deleted_before = before.iter().filter(|it| it.delete).count();
         Self { versions: before.len(), deleted_before, deleted, bytes }
     }
 }
@@ -374,7 +375,9 @@ fn option_change(key: &OptionKey, edit: &Edit, detail: Detail) -> OptionChange {
         (None, _) => Verb::Add,
         _ => Verb::Change,
     };
-    let (option, origin, deferred) = (key.to_string(), edit.origin.clone(), edit.deferred);
+    let option = key.to_string();
+    let origin = edit.origin.clone();
+    let deferred = edit.deferred;
     OptionChange {
         option,
         action,

@@ -53,7 +53,8 @@ pub fn secrets_in_clear(layer: &Layer) -> Option<String> {
 
 /// Of a manifest, with those of its templates that are at hand.
 pub fn of_manifest(manifest: &Manifest, templates: &BTreeMap<TemplateRef, &Template>) -> Findings {
-    let (mut findings, named) = (Findings::default(), manifest.templates());
+    let mut findings = Findings::default();
+    let named = manifest.templates();
     let layer = |name: &TemplateRef| Some(&templates.get(name)?.options);
     for (name, entry) in &manifest.entries {
         let layers = entry.templates.iter().filter_map(layer).chain([&entry.settings]);

@@ -77,7 +77,8 @@ impl<'a> Target<'a> {
 pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) -> Vec<Target<'a>> {
     let entries = || manifest.iter().flat_map(|manifest| &manifest.entries);
     let mut later: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    let (mut queue, mut managed) = (Vec::new(), BTreeSet::new());
+    let mut queue = Vec::new();
+    let mut managed = BTreeSet::new();
     for (name, entry) in entries() {
         for earlier in entry.after.iter().chain(entry.source.promoted_from()) {
             later.entry(earlier).or_default().push((name, entry, 0));
@@ -146,7 +147,8 @@ pub fn by_urgency<'a>(
     };
     let is_at_risk = |name: &EnvName| {
         let Some(Stored { value: record, .. }) = records.envs.get(name) else { return false };
-        let (rollout, env) = (&record.rollout, envs.get(name));
+        let rollout = &record.rollout;
+        let env = envs.get(name);
         // An update of a wave is judged by its alarms only once it has ended.
         let is_alarmed = !record.health.policy.alarms.is_empty()
             && (!rollout.is_taking() || rollout.watch().is_some());
@@ -167,7 +169,8 @@ pub fn by_urgency<'a>(
 
 /// Every name whose records the plans of these targets read.
 pub fn involved(manifest: Option<&Manifest>, names: &BTreeSet<EnvName>) -> BTreeSet<EnvName> {
-    let (mut queue, mut all) = (targets(manifest, names), BTreeSet::new());
+    let mut queue = targets(manifest, names);
+    let mut all = BTreeSet::new();
     let mut seen = BTreeSet::new();
     while let Some(target) = queue.pop() {
         all.extend(target.names());

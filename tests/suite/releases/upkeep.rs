@@ -57,3 +57,17 @@ async fn rotations_that_never_pause_do_not_starve_a_later_entry() {
     }
     assert_eq!(restarted(&shop)[..2], [STAGING, PROD]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_recommended_platform_does_not_follow_settings_past_the_window() {
+    let keys = "template: web, platform: recommended, windows: [{allow: '0 * * * *', for: 2m}]";
+    let shop = Shop::new(Shape::Lone, &[(PROD, keys)]).await;
+    shop.eb().release_platform("4.7.1");
+    shop.skip(Duration::from_secs(25 * 3600));
+    shop.set_mode("b");
+    shop.until(|| shop.runs(PROD) == "v0 b").await;
+    shop.minutes(30).await;
+    assert_eq!(shop.updates(PROD), ["settings"]);
+    shop.minutes(40).await;
+    assert_eq!(shop.updates(PROD), ["settings", "4.7.1"]);
+}

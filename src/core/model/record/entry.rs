@@ -92,8 +92,11 @@ impl EntryRecord {
         let Self { hold, settings_hold, suspended, suspended_at, freeze, pair, releases, .. } =
             self.clone();
         let mut kept = Self { hold, settings_hold, suspended, suspended_at, ..Self::default() };
-        (kept.freeze, kept.pair, kept.releases) = (freeze, pair, releases);
-        (kept.restart, kept.rotations) = (self.restart, self.rotations.clone());
+        kept.freeze = freeze;
+        kept.pair = pair;
+        kept.releases = releases;
+        kept.restart = self.restart;
+        kept.rotations = self.rotations.clone();
         // A swap by hand stands until the request changes.
         if kept.pair.live.is_some() {
             kept.served = self.served.clone();
@@ -102,16 +105,19 @@ impl EntryRecord {
     }
 
     pub fn end_holds(&mut self) {
-        (self.hold, self.settings_hold) = (None, None);
+        self.hold = None;
+        self.settings_hold = None;
     }
 
     pub fn end_suspension(&mut self) {
-        (self.suspended, self.suspended_at) = (false, None);
+        self.suspended = false;
+        self.suspended_at = None;
     }
 
     /// Approves the change with this id, or none.
     pub fn approve(&mut self, change: Option<String>) {
-        (self.approved_change, self.approved_parts) = (change, Vec::new());
+        self.approved_change = change;
+        self.approved_parts = Vec::new();
     }
 
     pub fn is_held(&self) -> bool {

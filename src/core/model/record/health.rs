@@ -31,7 +31,8 @@ pub struct HealthRecord {
 impl HealthRecord {
     /// Begins to judge a change that began `at`, and has now taken effect.
     pub fn begin(&mut self, at: Timestamp) {
-        (self.changed, self.spells) = (at, Spells::default());
+        self.changed = at;
+        self.spells = Spells::default();
     }
 
     /// Whether its spells of bad health have added up to the grace.

@@ -207,7 +207,8 @@ impl Rollout {
     pub fn accept(&mut self, request: Option<String>) -> Vec<RolloutEvent> {
         self.unanswered = None;
         let Some(op) = &mut self.op else { return Vec::new() };
-        (op.call, self.rebuffs) = (Call::Accepted { request }, None);
+        op.call = Call::Accepted { request };
+        self.rebuffs = None;
         let mut events = Vec::new();
         for change in Vec::from_iter(op.changes().cloned()) {
             events.extend(self.make_room(&change).map(|earlier| (earlier, Phase::Replaced)));

@@ -45,6 +45,7 @@ impl Undo {
         }
         self.stays.retain(|name| !later.stays.contains(name));
         self.stays.extend(later.stays);
-        (self.at, self.immutable) = (later.at, self.immutable || later.immutable);
+        self.at = later.at;
+        self.immutable = self.immutable || later.immutable;
     }
 }

@@ -95,7 +95,8 @@ impl UploadRecord {
 
     /// Why the next upload waits, if it does.
     pub fn why_waiting(&self, app: &App) -> Option<String> {
-        let (wait, told) = (self.waiting?.explain(app), self.fault.iter().flat_map(|it| &it.told));
+        let wait = self.waiting?.explain(app);
+        let told = self.fault.iter().flat_map(|it| &it.told);
         Some(told.fold(wait, |wait, error| format!("{wait}: {error}")))
     }
 
@@ -127,7 +128,8 @@ impl UploadRecord {
 
     pub fn finish(&mut self, handled: Handled) {
         push_newest(&mut self.handled, handled, Self::KEPT);
-        (self.waiting, self.fault) = (None, None);
+        self.waiting = None;
+        self.fault = None;
         self.reported = Reported::default();
     }
 }

@@ -63,7 +63,8 @@ pub fn aim_of_lone(entry: &mut EntryPlanner, only: &mut EnvPlanner) -> Aim<'stat
         None => SettingsAim::Files,
     };
     let Some(wanted) = entry.record.version_to_run() else {
-        (entry.record.served.version, entry.record.expected) = (None, None);
+        entry.record.served.version = None;
+        entry.record.expected = None;
         return aim;
     };
     if let Some(wait) = against_version(&only.record, &wanted.label) {
@@ -97,7 +98,8 @@ pub fn purpose(entry: &EntryPlanner) -> Purpose {
 
 /// Whether a request for a version calls for a deploy to an entry's only environment.
 fn is_due(entry: &EntryPlanner, only: &EnvPlanner, wanted: &DesiredVersion) -> bool {
-    let (record, label) = (&only.record, &wanted.label);
+    let record = &only.record;
+    let label = &wanted.label;
     if record.evidence.of_version(label) == Some(Finding::Retried) {
         return true;
     }

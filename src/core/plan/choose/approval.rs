@@ -109,7 +109,8 @@ pub fn note_approval(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     };
     let mut waits = members.iter().flat_map(|member| &member.out.waits).chain(&entry.out.waits);
     let is_awaited = waits.any(|wait| Some(wait) == entry.unapproved.as_ref());
-    let ask = id.filter(|_| is_awaited).map(|id| {
+    let awaited = if is_awaited { id } else { None };
+    let ask = awaited.map(|id| {
         let desired = entry.record.desired.as_ref().map(|it| &it.label);
         let label =
             desired.filter(|label| !serving.is_some_and(|it| it.record.versions.runs(label)));

@@ -45,8 +45,11 @@ pub fn admit<'a>(
     }
     goal.settings = admit_settings(entry, side, aim, &passes)?;
     if let Some(task) = side.cx.env.and_then(|env| aim.upkeep.next(env, &side.record)) {
+        goal.is_upkeep_apart = aim.live.is_none() && aim.upkeep.pinned().is_none();
         if matches!(task, Task::Restart(Restart { is_asked: true, .. })) {
             passes.clone_from(&aim.passes);
+        } else if goal.is_upkeep_apart || task.platform().is_none() {
+            passes.retain(|pass| *pass != Pass::Begun);
         }
         let shut = gates::shut(entry, side, Step::Upkeep, Brings::of_task(&task), &passes)?;
         goal.upkeep = Some(Gated { what: upkeep(entry, task), shut });
@@ -70,7 +73,7 @@ fn has_begun(entry: &EntryPlanner, side: &EnvPlanner, aim: &Aim) -> Result<bool>
     }
     let version = aim.version.as_ref().map(|(version, _)| &version.label);
     let settings = desired_settings(entry.input, entry.entry)?.ok().map(|desired| desired.digest);
-    let platform = aim.upkeep.platform.as_ref().map(|platform| &platform.arn);
+    let platform = aim.upkeep.pinned();
     Ok(release.parts.version.as_ref() == version.or(side.record.versions.running.as_ref())
         && release.parts.settings == settings
         && platform.is_none_or(|arn| release.parts.platform.as_ref() == Some(arn)))

@@ -14,7 +14,8 @@ const SECRETS: &str = "aws:elasticbeanstalk:application:environmentsecrets";
 pub fn inspect(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
     let (Some(entry), upkeep) = (cx.entry, &mut record.upkeep) else { return Ok(()) };
     if entry.platform.is_none() && !entry.restart_on_rotation {
-        (upkeep.platform, upkeep.inspection) = (None, None);
+        upkeep.platform = None;
+        upkeep.inspection = None;
     } else if let Some(env) =
         cx.living().filter(|env| env.is_ready() && !record.rollout.is_in_flight())
     {
@@ -60,13 +61,16 @@ pub fn inspect(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
 
 /// Finds out how current its platform is, and tells once of each way in which it falls behind.
 pub fn note_currency(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
-    let arn = cx.living().and_then(|env| env.platform_arn());
-    let Some(arn) = arn.filter(|_| cx.input.reads.is_survey) else { return Ok(()) };
+    if !cx.input.reads.is_survey {
+        return Ok(());
+    }
+    let Some(arn) = cx.living().and_then(|env| env.platform_arn()) else { return Ok(()) };
     let branch = cx.input.branch(&arn)?;
     let currency = out.currency.insert(Currency::of(&arn, &branch.cloned().unwrap_or_default()));
     if branch.is_some() && cx.entry.is_some() {
         let alert = currency.advice().map(|advice| {
-            let (branch, summary) = (printable(&currency.branch), currency.summary());
+            let branch = printable(&currency.branch);
+            let summary = currency.summary();
             let notice = Notice::new(
                 Kind::PlatformOutdated,
                 format!("It runs {branch} {summary}. {advice}"),

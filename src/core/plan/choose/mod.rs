@@ -69,7 +69,10 @@ fn choose_version(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()
         let is_inherited = is_new && is_from_another_stack(entry.input, running)?;
         record.inherited = is_inherited.then_some(entry.input.now);
         record.rule = rule;
-        (record.desired, record.scanned, record.proven, record.proven_by) = Default::default();
+        record.desired = None;
+        record.scanned = None;
+        record.proven.clear();
+        record.proven_by.clear();
     }
     match source {
         Source::Unmanaged => {}

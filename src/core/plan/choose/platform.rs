@@ -31,10 +31,11 @@ pub fn held(
         }
         (None, _) => return Ok(None),
     };
-    let obstacle = obstacle(planner, members, &desired)?;
-    let is_clear = obstacle.is_none();
-    waits.extend(obstacle.filter(|_| desired.is_pinned));
-    Ok(is_clear.then_some(desired))
+    let Some(wait) = obstacle(planner, members, &desired)? else { return Ok(Some(desired)) };
+    if desired.is_pinned {
+        waits.push(wait);
+    }
+    Ok(None)
 }
 
 /// The version to be on. Whatever stands in the way of a newer one is added to `waits`.
@@ -44,7 +45,8 @@ pub fn choose(
     serving: usize,
     waits: &mut Vec<Wait>,
 ) -> Result<Option<DesiredPlatform>> {
-    let (input, entry) = (planner.input, planner.entry);
+    let input = planner.input;
+    let entry = planner.entry;
     let (Some(rule), Some(env)) = (&entry.platform, members[serving].cx.living()) else {
         planner.record.proven_platform = None;
         return Ok(None);
@@ -70,7 +72,8 @@ pub fn choose(
     if let Some(desired) = wanted.map(|arn| DesiredPlatform { arn, is_pinned }) {
         match obstacle(planner, members, &desired)? {
             None => return Ok(Some(desired)),
-            wait => waits.extend(wait.filter(|_| desired.is_lacked_by(env))),
+            Some(wait) if desired.is_lacked_by(env) => waits.push(wait),
+            Some(_) => {}
         }
     }
     // An idle side catches up with the live one, whoever updated that.

@@ -41,7 +41,9 @@ pub fn rotation(
     waits: &mut Vec<Wait>,
 ) -> Result<Option<Restart>> {
     let record = &mut entry.record;
-    record.rotations.take_if(|_| !entry.entry.restart_on_rotation);
+    if !entry.entry.restart_on_rotation {
+        record.rotations = None;
+    }
     let Some(rotations) = record.rotations.as_mut() else { return Ok(None) };
     let restart = rotations.restart();
     let here = &members[serving];
@@ -94,7 +96,8 @@ pub fn note_late_secret(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     let waits = || entry.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits));
     let opens_soon =
         |wait: &Wait| wait.opens().is_some_and(|at| EVERY_TICK < at && at < now + SOON);
-    let is_moving = members.iter().any(|member| !member.record.rollout.is_at_rest());
+    let is_moving = !entry.record.pair.is_at_rest()
+        || members.iter().any(|member| !member.record.rollout.is_at_rest());
     if now < since + LATE || is_moving || waits().next().is_none() || waits().any(opens_soon) {
         return;
     }

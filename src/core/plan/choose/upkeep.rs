@@ -29,6 +29,11 @@ impl DesiredPlatform {
 }
 
 impl UpkeepGoal {
+    /// The platform version that the manifest or a hold names.
+    pub fn pinned(&self) -> Option<&PlatformArn> {
+        self.platform.as_ref().filter(|platform| platform.is_pinned).map(|platform| &platform.arn)
+    }
+
     /// The first task that an environment lacks. New instances need no restart for a secret, but a
     /// platform update waits for good health, and the secret may be the cure.
     pub fn next(&self, env: &Environment, record: &EnvRecord) -> Option<Task> {

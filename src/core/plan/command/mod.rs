@@ -99,7 +99,8 @@ impl Subject {
     }
 
     fn serving_mut(&mut self) -> Option<&mut EnvRecord> {
-        let (entry, sides) = (&self.entry, self.members.len());
+        let entry = &self.entry;
+        let sides = self.members.len();
         self.members
             .iter_mut()
             .find(|(name, _)| !entry.is_idle(sides, name))
@@ -174,7 +175,8 @@ pub fn apply(
     at: &Setting,
     to: &mut Subject,
 ) -> Result<Outcome, Refusal> {
-    (to.entry.due, to.entry.waiting) = (Some(EVERY_TICK), None);
+    to.entry.due = Some(EVERY_TICK);
+    to.entry.waiting = None;
     to.records().for_each(|record| record.waiting = None);
     let mut outcome = match command {
         OperatorCommand::Deploy(label) => deploy(at, to, label)?,
@@ -324,7 +326,8 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
         record.versions.repairs = Default::default();
         record.identity.launched &= record.identity.id.is_some() && record.identity.gone.is_none();
         record.settings.forget_failures(|_| true);
-        (record.settings.behind, record.settings.repairs) = Default::default();
+        record.settings.behind = None;
+        record.settings.repairs = Default::default();
     }
     if has_failed && members.len() > 1 {
         entry.served = Request::default();

@@ -124,7 +124,8 @@ fn sides(subject: &Subject) -> Option<[&(EnvName, EnvRecord); 2]> {
 }
 
 fn earlier_in_pair(subject: &Subject) -> Vec<Earlier> {
-    let (entry, pair) = (&subject.entry, &subject.entry.pair);
+    let entry = &subject.entry;
+    let pair = &subject.entry.pair;
     let Some([(live_name, live), (idle_name, idle)]) = sides(subject) else { return Vec::new() };
     if pair.swapping().is_some_and(|swap| swap.purpose != Purpose::Rollback) && entry.hold.is_none()
     {
@@ -196,12 +197,18 @@ pub fn of_settings(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
     // One that is going back already needs no second rollback.
     if !sending.as_ref().is_some_and(|sending| sending.reverts) {
         let leaving = sending.map(|sending| sending.desired).or(serving.settings.id.clone());
-        leaving.inspect(|id| withdraw_settings(to, id));
+        if let Some(id) = leaving {
+            withdraw_settings(to, &id);
+        }
         let step = StepBack::Settings { cause: "an operator's request".into(), is_asked: true };
-        to.serving_mut().into_iter().for_each(|it| it.rollout.owe(step.clone(), Baseline::Healthy));
+        if let Some(serving) = to.serving_mut() {
+            serving.rollout.owe(step, Baseline::Healthy);
+        }
     }
     to.records().for_each(|record| record.rollout.forget_rebuffs());
-    to.entry.hold.iter_mut().for_each(|hold| hold.settings = HeldSettings::Current);
+    if let Some(hold) = &mut to.entry.hold {
+        hold.settings = HeldSettings::Current;
+    }
     to.entry.settings_hold = Some(at.now);
     Ok(Outcome { held, ..Outcome::of(message) })
 }
@@ -245,7 +252,9 @@ pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome
     let (platform, caveat) = platform_of(at, &parts, &now).map_err(not_whole)?;
     withdraw_version(to, &label);
     let leaving = to.serving().and_then(|record| record.settings.id.clone());
-    leaving.filter(|leaving| *leaving != id).inspect(|leaving| withdraw_settings(to, leaving));
+    if let Some(leaving) = leaving.filter(|leaving| *leaving != id) {
+        withdraw_settings(to, &leaving);
+    }
     if let Some(leaving) =
         now.platform.filter(|it| platform.as_ref().is_some_and(|to| to.rank() < it.rank()))
     {
@@ -281,7 +290,8 @@ fn platform_of(
     let is_managed = at.entry.is_some_and(|entry| entry.platform.is_some());
     match then.platform.as_ref().zip(now.platform.as_ref()) {
         Some((then, now)) if then != now && !is_managed => {
-            let (now, then) = (now.version(), then.version());
+            let now = now.version();
+            let then = then.version();
             Ok((
                 None,
                 Some(format!(
@@ -292,7 +302,8 @@ fn platform_of(
         Some((then, now)) if then.branch() != now.branch() => {
             Err("its platform is of another branch, to which no environment can move".into())
         }
-        _ => Ok((then.platform.clone().filter(|_| is_managed), None)),
+        _ if is_managed => Ok((then.platform.clone(), None)),
+        _ => Ok((None, None)),
     }
 }
 

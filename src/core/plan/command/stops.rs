@@ -39,7 +39,8 @@ pub fn freeze(entry: &mut EntryRecord, freeze: Freeze) -> Outcome {
 }
 
 pub fn suspend(at: &Setting, entry: &mut EntryRecord) -> Outcome {
-    (entry.suspended, entry.suspended_at) = (true, Some(at.now));
+    entry.suspended = true;
+    entry.suspended_at = Some(at.now);
     let caveat = entry.is_held().then(|| "Its hold wins, so what is held is still sent".into());
     Outcome { caveat, ..Outcome::of("An operator suspended it") }
 }
@@ -109,7 +110,8 @@ pub fn apply_to_all(
             format!("An operator ended the suspension of {app}. {}", still_frozen(freeze))
         }
         _ => {
-            (record.suspended, record.freeze) = (false, None);
+            record.suspended = false;
+            record.freeze = None;
             format!("An operator resumed {app}")
         }
     }

@@ -38,8 +38,8 @@ pub fn compose_launch(
     if let Some(why) = unmet_extension(desired, &all) {
         return Err(refuse(why.into()));
     }
-    let (context, mut options) =
-        (options::Context { tier, cname: None, options: &all }, all.clone());
+    let context = options::Context { tier, cname: None, options: &all };
+    let mut options = all.clone();
     options.retain(|key, _| options::left_out(key, &context).is_none());
     let changes = options.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
     if let Some(why) = options::refuse(&changes, &Options::new()) {
@@ -51,7 +51,8 @@ pub fn compose_launch(
     let launch =
         Launch { env: cx.name.clone(), platform, tier, options, tags, label, cname_prefix };
 
-    let (digests, cause) = (Digests(&cx.input.app.salt), "`create` in the manifest".into());
+    let digests = Digests(&cx.input.app.salt);
+    let cause = "`create` in the manifest".into();
     let is_sent = |key| launch.options.contains_key(key) && desired.options.contains_key(key);
     let sent = own.into_iter().filter(|(key, _)| is_sent(*key));
     let update = SettingsUpdate {

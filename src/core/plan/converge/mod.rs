@@ -40,6 +40,8 @@ pub struct Goal<'a> {
     /// Whether the version and the settings go in one call, if Beanstalk takes that.
     pub is_one_call: bool,
     pub is_version_first: bool,
+    /// Whether its upkeep is a release of its own, since nobody asked for it along with the rest.
+    pub is_upkeep_apart: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +94,7 @@ impl Goal<'_> {
             is_asked: false,
             is_one_call: false,
             is_version_first: false,
+            is_upkeep_apart: false,
         }
     }
 
@@ -116,7 +119,10 @@ impl Goal<'_> {
 
 /// Whether an environment can take an operation now. If not, it notes any obstacle worth telling.
 pub fn is_free(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> bool {
-    let Some(env) = cx.living().filter(|_| !record.rollout.is_in_flight()) else { return false };
+    let Some(env) = cx.living() else { return false };
+    if record.rollout.is_in_flight() {
+        return false;
+    }
     let obstacle = if env.tier == Tier::Cluster {
         Some(Wait::Unsupported)
     } else if record.health.busy_since.is_some_and(|at| is_overdue(*cx, record, at)) {
@@ -181,7 +187,7 @@ pub fn converge(side: &mut EnvPlanner, goal: &Goal) -> Result<Standing> {
         && goal.version.is_none()
         && goal.upkeep.is_none()
         && !side.out.waits.iter().any(Wait::is_blocking);
-    Ok(Standing { settings: settings.filter(|_| !side.record.rollout.is_in_flight()) })
+    Ok(if side.record.rollout.is_in_flight() { Standing::default() } else { Standing { settings } })
 }
 
 /// Whether a version was waiting when the settings got stuck. It keeps waiting; a later one goes on.
@@ -206,7 +212,7 @@ fn configure(
     update: SettingsUpdate,
     changes: Layer,
 ) -> Result<()> {
-    let deploy = goal.admitted_version().filter(|_| goal.is_one_call);
+    let deploy = if goal.is_one_call { goal.admitted_version() } else { None };
     let fits_one_call = !side.record.rollout.needs_two_calls && !update.partial;
     if let Some(deploy) = deploy
         && !fits_one_call
@@ -236,7 +242,9 @@ fn revert(side: &mut EnvPlanner, goal: &Goal, cause: &str, is_asked: bool) -> Re
     }
     side.record.rollout.give_up(StepBack::is_settings);
     // The next request goes one change further back.
-    side.record.settings.undo.pop_if(|_| is_asked);
+    if is_asked {
+        side.record.settings.undo.pop();
+    }
     let message = format!("No setting was put back.{rest} Correct the template or the manifest");
     let notice = Notice::new(Kind::RollbackFailed, message).change(Subject::Settings);
     side.out.notices.push(notice.origin(side.record.origin.as_ref()));

@@ -29,6 +29,17 @@ fn gates_keep_a_change_back() {
         edit(s, "");
         s.records.counters.stops.insert(EnvName::known("shop-early"), vec![Digest::suspect("web")]);
     }
+    /// `shop-late` comes after `shop-prod` and is well, and `shop-early` is Red. Both have the doubt.
+    fn unread(s: &mut Situation) {
+        suspect(s);
+        s.add("shop-late");
+        s.manifest("environments: {shop-early: {template: web}, shop-prod: {template: web}, shop-late: {template: web, after: shop-prod}}");
+        let (early, late) = (EnvName::known("shop-early"), EnvName::known("shop-late"));
+        s.records.counters.stops.insert(late, vec![Digest::suspect("web")]);
+        s.red_for("shop-early", 5);
+        let (env, record) = (s.envs.remove(&early), s.records.envs.remove(&early).unwrap());
+        s.reads.others.insert(early, (env, record.value));
+    }
     fn proven(s: &mut Situation) {
         taken(s, -20);
         let proof = s.record_of("shop-early").settings.layers["web"].digest.proof();
@@ -68,6 +79,7 @@ fn gates_keep_a_change_back() {
         ("the earlier entry has turned Red", |s| { taken(s, -20); s.envs.get_mut("shop-early").unwrap().health = Health::Red }, "After"),
         ("it failed there", stop, "WaveStopped"),
         ("the template's last change did harm elsewhere", suspect, "NoProof"),
+        ("a second environment with that doubt is harmed, and was not read", unread, "NoProof"),
         ("this content has run well since", proven, "configure shop-prod"),
         ("the harm is here, so a fix passes the earlier entry", harmed, "configure shop-prod"),
         ("an operator holds the settings", |s| s.entry_record().settings_hold = Some(minute(0)), "SettingsHeld"),

@@ -37,7 +37,8 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
 }
 
 fn of_version(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> String {
-    let (name, next) = (cx.name, record.rollout.operation().map(|op| &op.change));
+    let name = cx.name;
+    let next = record.rollout.operation().map(|op| &op.change);
     match (next, record.rollout.version_back()) {
         (Some(change @ Change::Deploy(deploy)), _) => match change.is_rollback() {
             true => format!(" Rolling back to {}", deploy.version.label),

@@ -70,7 +70,8 @@ impl HealthAssessment {
         before: Baseline,
     ) -> WatchVerdict {
         use {Status::*, WatchVerdict::*};
-        let (end, ill) = (health.watch_end(until), health.is_past_grace());
+        let end = health.watch_end(until);
+        let ill = health.is_past_grace();
         let fired = alarms.fired_since(health.changed);
         let how = match (self, before) {
             (Self::Harmed(colour, _), Baseline::Healthy) => format!("turned {colour:?}"),

@@ -29,7 +29,8 @@ pub fn update_limit(held: &Options) -> SignedDuration {
     let instances = number("aws:autoscaling:asg", "MaxSize", 4);
     let batches = |size: i64| (instances + size - 1) / size;
 
-    let (size, command) = (number(COMMAND, "BatchSize", 100), number(COMMAND, "Timeout", 600));
+    let size = number(COMMAND, "BatchSize", 100);
+    let command = number(COMMAND, "Timeout", 600);
     let is_fixed = is(COMMAND, "BatchSizeType", "Fixed");
     let size = if is_fixed { size } else { (instances * size / 100).max(1) };
     let deploy = match &*text(COMMAND, "DeploymentPolicy").to_ascii_lowercase() {

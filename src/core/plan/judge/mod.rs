@@ -83,7 +83,9 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     notices.extend(watched.into_iter().map(announce));
     note_good(cx, record);
     note_platform(cx, record);
-    cx.entry.inspect(|entry| record.rollout.keep_to(entry.rollback));
+    if let Some(entry) = cx.entry {
+        record.rollout.keep_to(entry.rollback);
+    }
     Ok(Output { notices, ..out })
 }
 
@@ -105,7 +107,8 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
         let labels = old.in_use().chain(old.versions.good.first()).cloned().collect();
         let at = old.identity.gone.unwrap_or(cx.now);
         old.identity.retired.insert(old_id, Retired { labels, at });
-        (record.identity, record.health.policy) = (old.identity, old.health.policy);
+        record.identity = old.identity;
+        record.health.policy = old.health.policy;
         // What failed under this name is still kept from the others.
         record.evidence = old.evidence;
         record.evidence.retain(|evidence| !matches!(evidence.part, Part::Version(_)));
@@ -117,7 +120,8 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
     }
     let EnvRecord { identity, health, rollout, reported, .. } = record;
     identity.retired.remove(&env.id);
-    (identity.id, identity.gone) = (Some(env.id.clone()), None);
+    identity.id = Some(env.id.clone());
+    identity.gone = None;
     identity.launched |= cx.entry.is_some_and(|entry| entry.create);
     reported.forget(|topic| topic == topic::LAUNCH);
     let is_busy = !env.is_ready() && !rollout.is_in_flight();
@@ -147,7 +151,8 @@ fn note_limit(cx: EnvInput, EnvRecord { health, rollout, .. }: &mut EnvRecord) -
         None if is_long && cx.input.reads.outage.is_none() => {
             Some(update_limit(cx.input.settings(cx.name)?))
         }
-        known => known.filter(|_| is_long),
+        known if is_long => known,
+        _ => None,
     };
     Ok(())
 }
@@ -157,7 +162,10 @@ fn note_version(
     cx: EnvInput,
     EnvRecord { versions, rollout, health, .. }: &mut EnvRecord,
 ) -> Option<Notice> {
-    let env = cx.living().filter(|_| !rollout.is_in_flight())?;
+    if rollout.is_in_flight() {
+        return None;
+    }
+    let env = cx.living()?;
     if !env.is_ready() {
         let target = env.label.as_ref().filter(|label| !versions.runs(label))?;
         versions.mixed.extend(versions.moving_to.replace(target.clone()).filter(|l| l != target));
@@ -189,7 +197,7 @@ fn note_health(cx: EnvInput, record: &mut EnvRecord) {
     // A watch does not answer for the harm that a later update shows.
     let is_excused = rollout.watch().is_some() && !cx.env.is_some_and(Environment::is_ready);
     health.count(cx.now, look.is_harmed() && !is_excused);
-    let unbroken = health.healthy_since.filter(|_| !health.is_past_grace());
+    let unbroken = if health.is_past_grace() { None } else { health.healthy_since };
     health.healthy_since = match look {
         HealthAssessment::Healthy(_) => unbroken.or(Some(cx.now)),
         HealthAssessment::Unknown(Some(Status::Ready)) => None,

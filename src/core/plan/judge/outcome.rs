@@ -144,8 +144,12 @@ pub fn settle_operation(
     }
     match verdict {
         Verdict::Open if is_overdue(cx, record, op.at) && !op.overdue => {
-            op.settings().inspect(|update| stop_wave(record, &update.rollout));
-            op.change.task().inspect(|task| record.fail_task(task));
+            if let Some(update) = op.settings() {
+                stop_wave(record, &update.rollout);
+            }
+            if let Some(task) = op.change.task() {
+                record.fail_task(task);
+            }
             events.extend(record.rollout.overrun());
         }
         Verdict::Open => {}
@@ -172,8 +176,11 @@ fn complete(
         match change {
             Change::Deploy(Deploy { version, .. }) => {
                 let versions = &mut record.versions;
-                (versions.running, versions.since) = (Some(version.label.clone()), cx.now);
-                (versions.moving_to, versions.mixed, versions.is_unwatched) = Default::default();
+                versions.running = Some(version.label.clone());
+                versions.since = cx.now;
+                versions.moving_to = None;
+                versions.mixed.clear();
+                versions.is_unwatched = false;
                 out.deployed = Some(version.clone());
             }
             Change::Settings(update) => remember(cx, record, update, overtaken)?,

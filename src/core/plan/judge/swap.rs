@@ -85,7 +85,8 @@ fn note_live(
     live: &mut EnvPlanner,
     idle: &mut EnvPlanner,
 ) -> Option<Notice> {
-    let (name, state) = (live.cx.name, &mut record.pair);
+    let name = live.cx.name;
+    let state = &mut record.pair;
     if !live.cx.is_live() || state.live.as_ref() == Some(name) {
         return None;
     }
@@ -120,7 +121,8 @@ fn settle_operation(
     idle: &EnvPlanner,
     op: &Operation,
 ) -> Result<()> {
-    let (now, state) = (pair.input.now, &mut pair.record.pair);
+    let now = pair.input.now;
+    let state = &mut pair.record.pair;
     let has_arrived =
         live.cx.is_live() && state.swapping().is_some_and(|it| it.to == *live.cx.name);
     let mut events = Vec::new();
@@ -129,7 +131,9 @@ fn settle_operation(
             if matches!(op.call, Call::Intended { .. }) {
                 events = state.rollout.accept(None);
             }
-            if let Some(aim) = state.aim.take().filter(|_| !op.change.is_rollback()) {
+            if let Some(aim) = state.aim.take()
+                && !op.change.is_rollback()
+            {
                 pair.record.served = aim;
             }
             state.rollout.complete(now + pair.entry.health.watch);
@@ -195,7 +199,8 @@ fn settle_watch(
                     message +=
                         " It stays live, since `rollback` is off. `beanpole rollback` swaps back";
                 } else {
-                    let (failed, origin) = (swap.to.clone(), swap.origin.clone());
+                    let failed = swap.to.clone();
+                    let origin = swap.origin.clone();
                     let step = StepBack::Swap { failed, since: live.cx.now, origin };
                     pair.record.pair.rollout.owe(step, Baseline::Healthy);
                 }
@@ -251,11 +256,14 @@ fn blame(
     idle: &EnvPlanner,
 ) -> SettingsRollout {
     let version = swap.label.as_ref().filter(|label| !idle.record.versions.runs(label));
-    version.inspect(|label| live.record.fail_version(label));
+    if let Some(label) = version {
+        live.record.fail_version(label);
+    }
     let settings = blame_settings(record, why, live, idle);
     if version.is_some() || !settings.options.is_empty() {
         // Any upkeep that went along with them gets a swap of its own.
-        (record.served.platform, record.served.restart) = (None, None);
+        record.served.platform = None;
+        record.served.restart = None;
         return settings;
     }
     let [to, from] = [&*live, idle].map(|side| side.cx.env.and_then(|env| env.platform_arn()));
@@ -282,7 +290,7 @@ fn blame_settings(
 ) -> SettingsRollout {
     let options = differing(&live.record, &idle.record);
     let desired = live.record.settings.id.clone().or(record.served.settings.clone());
-    let Some(desired) = desired.filter(|_| !options.is_empty()) else {
+    let (Some(desired), false) = (desired, options.is_empty()) else {
         return SettingsRollout::default();
     };
     let unlike = || layers_unlike(&live.record, &idle.record);

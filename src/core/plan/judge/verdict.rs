@@ -86,7 +86,8 @@ fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Ju
         Change::Settings(update) if unsure && completed && cx.input.reads.outage.is_none() => {
             // The update may be someone else's, even of the same options. Only our own values
             // show that it is ours, and where one is missing it is no answer of Beanstalk's.
-            let (held, digests) = (cx.held()?, Digests(&cx.input.app.salt));
+            let held = cx.held()?;
+            let digests = Digests(&cx.input.app.salt);
             let kept: Vec<_> = (update.applied.iter())
                 .filter_map(|(key, sent)| Some((key, &sent.as_ref()?.desired, held.get(key))))
                 .filter(|(key, _, held)| !options::hidden(key, *held) && !update.rollout.reverts)

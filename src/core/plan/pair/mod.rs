@@ -85,7 +85,8 @@ pub fn plan_pair<'a>(
                 pair.record.expected = Some(version.label);
             }
             pair.record.served = request;
-            (pair.record.pair.aim, pair.record.pair.failed) = (None, false);
+            pair.record.pair.aim = None;
+            pair.record.pair.failed = false;
             idle.out.waits.push(Wait::Idle);
             maintain(pair, idle)?;
             note_obstacle(pair, None);
@@ -119,8 +120,10 @@ fn state<'a>(
     if !live.cx.is_live() && pair.may_change() {
         return Ok(State::NoLiveSide);
     }
-    let settings = maintain(pair, live)?;
-    let Some(settings) = settings.filter(|_| pair.may_change()) else { return Ok(State::Paused) };
+    let Some(settings) = maintain(pair, live)? else { return Ok(State::Paused) };
+    if !pair.may_change() {
+        return Ok(State::Paused);
+    }
     let digest = match pair.record.hold.as_ref().map(|hold| &hold.settings) {
         // The settings are looked at afresh when the hold ends.
         Some(HeldSettings::Current) => None,
@@ -206,9 +209,13 @@ fn lacks_settings(
 
 /// The upkeep to leave the live side for. What has been served is no reason to.
 fn lacking_upkeep(pair: &EntryPlanner, request: &Request, live: &EnvPlanner) -> Option<Task> {
-    let (mut goal, served) = (pair.upkeep.clone(), &pair.record.served);
-    goal.platform.take_if(|_| served.platform == request.platform);
-    goal.restart.take_if(|_| served.restart == request.restart);
+    let mut goal = pair.upkeep.clone();
+    if pair.record.served.platform == request.platform {
+        goal.platform = None;
+    }
+    if pair.record.served.restart == request.restart {
+        goal.restart = None;
+    }
     goal.next(live.cx.env?, &live.record)
 }
 

@@ -89,7 +89,7 @@ fn is_stuck(side: &EnvPlanner, digest: &Digest) -> bool {
 
 /// Whether a new version came after the desired settings got stuck, and so need not wait for them.
 fn may_version_go_ahead(live: &EnvPlanner, idle: &EnvPlanner, lack: &Lack) -> bool {
-    let Some(version) = lack.version.as_ref().filter(|_| lack.is_of_version) else { return false };
+    let (Some(version), true) = (&lack.version, lack.is_of_version) else { return false };
     let has_failed_live = live.record.settings.failure.is_some();
     match &idle.record.settings.behind {
         Some((_, waiting)) => waiting.as_ref() != Some(&version.label),
@@ -122,7 +122,9 @@ fn arrives<'a>(
         return Ok(false);
     }
     let mut aim = Aim::of(settings.clone());
-    (aim.live, aim.passes, aim.upkeep) = (Some(live), passes.into(), pair.upkeep.clone());
+    aim.live = Some(live);
+    aim.passes = passes.into();
+    aim.upkeep = pair.upkeep.clone();
     let updated = live.cx.env.zip(idle.cx.env).map(|(live, idle)| [live.updated, idle.updated]);
     if *settings == SettingsAim::LikeLive && pair.record.pair.alike_at == updated {
         aim.settings = SettingsAim::Leave;
@@ -156,7 +158,8 @@ fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option
     {
         return Some(Wait::PlatformFailed { version: arn.version().into() });
     }
-    let (now, health) = (pair.input.now, &idle.record.health);
+    let now = pair.input.now;
+    let health = &idle.record.health;
     // A side that has been reported as unhealthy gets no fresh grace.
     if health.is_in_grace() && !pair.record.reported.has(OBSTACLE) {
         return Some(Wait::Watching { until: health.watch_end(now) });

@@ -16,7 +16,8 @@ pub fn layers_unlike<'a>(
 
 /// The options for which the two sides were last given different values.
 pub fn differing(one: &EnvRecord, other: &EnvRecord) -> Vec<String> {
-    let (one, other) = (&one.settings.applied, &other.settings.applied);
+    let one = &one.settings.applied;
+    let other = &other.settings.applied;
     let mut keys: BTreeSet<_> = one.keys().chain(other.keys()).collect();
     keys.retain(|key| one.get(key).map(|it| &it.desired) != other.get(key).map(|it| &it.desired));
     keys.iter().map(ToString::to_string).collect()

@@ -38,7 +38,8 @@ pub fn go_forward(
         lack.request.platform.as_ref() == Some(arn) && live.parts().platform.as_ref() != Some(arn)
     });
     let mut brings = lack.task.as_ref().map(Brings::of_task).unwrap_or_default();
-    (brings.contents, brings.platform) = (&contents, platform.as_ref());
+    brings.contents = &contents;
+    brings.platform = platform.as_ref();
     let is_reload = live.record.settings.is_reloading();
     let passes = Vec::from_iter(passes.iter().copied().chain(is_reload.then_some(Pass::Reload)));
     let shut = gates::shut(pair, idle, Step::Swap, brings, &passes)?;
@@ -63,7 +64,7 @@ fn cause(
     idle: &EnvPlanner,
     lack: &Lack,
 ) -> Result<(String, Origin)> {
-    let prepared = idle.record.origin.as_ref().filter(|_| pair.record.pair.idle_changed);
+    let prepared = if pair.record.pair.idle_changed { idle.record.origin.as_ref() } else { None };
     let (cause, author) = match (&lack.version, &lack.task) {
         (Some(version), _) => {
             (version.cause(), authors::of_version(idle.cx, &idle.record, version)?)

@@ -49,7 +49,8 @@ pub fn copy_settings(
 ) -> Result<SettingsState> {
     let cx = idle.cx;
     let (Some(env), Some(entry)) = (cx.env, cx.entry) else { return Ok(SettingsState::Unreadable) };
-    let (model, old) = (&live.record.settings, &idle.record.settings.clone());
+    let model = &live.record.settings;
+    let old = &idle.record.settings.clone();
     let keys = BTreeSet::from_iter(model.applied.keys().chain(old.applied.keys()));
     let is_unread = keys.is_empty() || cx.input.reads.outage.is_some();
     // A way back must not wait for settings that cannot be read, if the records show none to send.
@@ -61,11 +62,13 @@ pub fn copy_settings(
             SettingsState::Unreadable
         });
     }
-    let (theirs, held) = (&live.cx.held()?, &cx.held()?);
+    let theirs = &live.cx.held()?;
+    let held = &cx.held()?;
     let files = desired_settings(cx.input, entry)?.unwrap_or_default();
     let digests = Digests(&cx.input.app.salt);
     let EnvPlanner { record, out, .. } = idle;
-    let (mut edits, mut hidden) = (BTreeMap::new(), Vec::new());
+    let mut edits = BTreeMap::new();
+    let mut hidden = Vec::new();
     for key in keys.into_iter().filter(|key| !is_ignored(entry, key)) {
         let from = Side { applied: model.applied.get(key), held: theirs.get(key) };
         let to = Side { applied: old.applied.get(key), held: held.get(key) };
@@ -77,8 +80,10 @@ pub fn copy_settings(
                 _ = record.settings.applied.insert(key.clone(), applied)
             }
             Copying::Send(value, applied) => {
-                let (origin, source) = ("the live side".into(), EditSource::Manifest);
-                let (held, deferred) = (to.held.cloned(), !shut.is_empty());
+                let origin = "the live side".into();
+                let source = EditSource::Manifest;
+                let held = to.held.cloned();
+                let deferred = !shut.is_empty();
                 edits.insert(key.clone(), Edit { held, value, origin, deferred, source, applied });
             }
         }
@@ -109,7 +114,10 @@ pub fn copy_settings(
         record.settings.layers.clone_from(&model.layers);
     }
     out.edits = edits;
-    let (changed, deferred, tied, live) = (&[][..], &[][..], None, None);
+    let changed = &[][..];
+    let deferred = &[][..];
+    let tied = None;
+    let live = None;
     let comparison = Comparison {
         digests,
         env,
@@ -177,8 +185,9 @@ fn copy(
         _ if options::hidden(key, from.held) => return Copying::Skip,
         _ => {
             // The idle side remembers that this value is someone else's, so that no later swap loses it.
-            let unnoticed = applied.as_mut().filter(|applied| !applied.is_by_hand());
-            unnoticed.into_iter().for_each(|it| it.status = Drifted(digests.of(key, from.held)));
+            if let Some(unnoticed) = applied.as_mut().filter(|applied| !applied.is_by_hand()) {
+                unnoticed.status = Drifted(digests.of(key, from.held));
+            }
             own_value(key, from, to)
         }
     };

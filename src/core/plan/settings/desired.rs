@@ -31,7 +31,8 @@ impl<'a> DesiredSettings<'a> {
         };
         let (ignored, options) =
             values.options.iter().map(option).partition(|(key, _)| is_ignored(entry, key));
-        let (layers, digest) = (values.layers.clone(), values.id.clone());
+        let layers = values.layers.clone();
+        let digest = values.id.clone();
         Self { options, ignored, layers, digest, ..Self::default() }
     }
 
@@ -111,7 +112,8 @@ pub fn desired_settings<'a>(
         return Ok(Err(outage.clone()));
     }
     let digests = Digests(&input.app.salt);
-    let (mut desired, mut layers) = (DesiredSettings::default(), Vec::new());
+    let mut desired = DesiredSettings::default();
+    let mut layers = Vec::new();
     for (place, name) in entry.templates.iter().enumerate() {
         let Revision { template, id, .. } = match input.template(name)? {
             Ok(revision) => revision,
@@ -126,7 +128,8 @@ pub fn desired_settings<'a>(
     layers.push((None, &entry.settings));
     let entries = input.manifest.ok().flatten().map_or(1, |manifest| manifest.entries.len());
     if let Err(cause) = options::Size::of_layers(layers.iter().map(|(_, it)| *it), entries) {
-        let (file, content) = ("the entry".into(), TOO_LARGE.into());
+        let file = "the entry".into();
+        let content = TOO_LARGE.into();
         return Ok(Err(FileError { file, line: None, cause, content }));
     }
     for (layer, options) in layers {
@@ -171,7 +174,8 @@ pub fn removes_an_option(
 
 pub fn is_ignored(entry: &Entry, key: &OptionKey) -> bool {
     !entry.ignore.is_empty() && {
-        let (full, bare) = (key.to_string(), format!("{}:{}", key.namespace, key.name));
+        let full = key.to_string();
+        let bare = format!("{}:{}", key.namespace, key.name);
         entry.ignore.iter().any(|glob| glob.matches(&full) || glob.matches(&bare))
     }
 }

@@ -63,9 +63,11 @@ impl Comparison<'_> {
     /// Compares until the outcome stands, since whether one option applies depends on the others
     /// as they are about to be.
     pub fn run(&self) -> Diff {
-        let (mut diff, mut options) = (Diff::default(), self.held.clone());
+        let mut diff = Diff::default();
+        let mut options = self.held.clone();
         for _ in 0..DEPTH {
-            let (tier, cname) = (self.env.tier, self.env.cname.as_deref());
+            let tier = self.env.tier;
+            let cname = self.env.cname.as_deref();
             diff = self.run_in(&Context { tier, cname, options: &options });
             let after = self.after(&diff);
             if after == options {
@@ -147,7 +149,8 @@ impl Comparison<'_> {
     }
 
     fn compare(&self, key: &OptionKey, option: &DesiredOption, context: &Context, diff: &mut Diff) {
-        let (held, known) = (self.held.get(key), self.record.applied.get(key));
+        let held = self.held.get(key);
+        let known = self.record.applied.get(key);
         let own = option.own_part(key, held);
         let option = own.as_ref().unwrap_or(option);
         let mut applied = option.record(self.digests, key, held);
@@ -196,7 +199,8 @@ impl Comparison<'_> {
         now: &AppliedOption,
         context: &Context,
     ) -> Option<OptionStatus> {
-        let (held, known) = (self.held.get(key), self.record.applied.get(key));
+        let held = self.held.get(key);
+        let known = self.record.applied.get(key);
         let asked = |group: &str| {
             known.is_some_and(|known| known.groups.contains(&self.digests.0.digest([group])))
         };
@@ -266,7 +270,8 @@ impl Comparison<'_> {
 
     fn setting(&self, key: &OptionKey, option: &DesiredOption, source: EditSource) -> Edit {
         let applied = Some(option.record(self.digests, key, self.held.get(key)));
-        let (value, origin) = (Some(option.value.clone()), option.origin());
+        let value = Some(option.value.clone());
+        let origin = option.origin();
         let deferred = self.is_deferred(key, value.as_ref(), source);
         Edit { value, origin, applied, deferred, ..self.removal(key, source) }
     }

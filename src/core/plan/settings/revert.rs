@@ -65,7 +65,8 @@ pub fn compose_revert(cx: EnvInput, record: &SettingsRecord, cause: &str) -> Res
     let Some(undo) = record.undo.last() else {
         return Ok(Revert { rest: " No earlier values were saved.".into(), ..Revert::default() });
     };
-    let (held, digests) = (cx.held_if_known()?, Digests(&cx.input.app.salt));
+    let held = cx.held_if_known()?;
+    let digests = Digests(&cx.input.app.salt);
     let is_untouched = |(key, earlier): &(&OptionKey, &Earlier)| match &held {
         Some(held) if earlier.after != Digest::default() => {
             digests.of(key, held.get(key)) == earlier.after
@@ -78,7 +79,8 @@ pub fn compose_revert(cx: EnvInput, record: &SettingsRecord, cause: &str) -> Res
         undo.options.iter().partition(is_untouched);
     let partial = undo.immutable && options::needs_split(ours.keys().copied());
     ours.retain(|key, _| !(partial && options::replaces_instances(key)));
-    let (options, cause) = (ours.keys().map(ToString::to_string).collect(), cause.into());
+    let options = ours.keys().map(ToString::to_string).collect();
+    let cause = cause.into();
     let update = SettingsUpdate {
         rollout: SettingsRollout { options, cause, reverts: true, ..SettingsRollout::default() },
         applied: ours.iter().map(|(key, it)| ((*key).clone(), it.applied.clone())).collect(),
@@ -122,12 +124,11 @@ pub fn remember_undo(
         }
         record.push_undo(Undo { at: cx.now, ..*undo }, follows_unproven);
     } else if update.rollout.reverts {
-        record
-            .undo
-            .last_mut()
-            .into_iter()
-            .for_each(|undo| undo.options.retain(|key, _| !update.applied.contains_key(key)));
-        record.undo.pop_if(|_| !update.partial);
+        if !update.partial {
+            record.undo.pop();
+        } else if let Some(undo) = record.undo.last_mut() {
+            undo.options.retain(|key, _| !update.applied.contains_key(key));
+        }
     }
 }
 

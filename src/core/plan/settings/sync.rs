@@ -122,7 +122,8 @@ pub fn sync_settings(
         }
     }
     let deferred = &target.deferred();
-    let (digests, basis) = (Digests(&cx.input.app.salt), (entry, env.updated, &deferred[..]));
+    let digests = Digests(&cx.input.app.salt);
+    let basis = (entry, env.updated, &deferred[..]);
     let inputs = |record: &EnvRecord, out: &Output| {
         digests.of_comparison(basis, (&desired.digest, &desired.layers), &record.settings, out)
     };
@@ -140,7 +141,8 @@ pub fn sync_settings(
             let old = &record.settings.clone();
             let is_unread = desired.options.is_empty() && old.applied.is_empty();
             let held = &if is_unread { Options::new() } else { cx.held()? };
-            let (live, tied) = (target.live, None);
+            let live = target.live;
+            let tied = None;
             let comparison = Comparison {
                 digests,
                 env,
@@ -280,11 +282,13 @@ fn compare(
     }
     Diff { applied: settings.applied, edits: out.edits } = diff;
     if out.edits.is_empty() {
-        (settings.reload, settings.reload_rest) = (false, None);
+        settings.reload = false;
+        settings.reload_rest = None;
         settings.failure.take_if(|failure| !failure.applied);
         let desired = &comparison.desired.layers;
         if !comparison.changed.is_empty() || settings.layers.len() != desired.len() {
-            (settings.layers, settings.taken) = (desired.clone(), cx.now);
+            settings.layers = desired.clone();
+            settings.taken = cx.now;
         }
     }
     let mut state = conclude(cx, &comparison, settings, out)?;
@@ -335,7 +339,7 @@ fn admitted_values(comparison: &Comparison, edits: &BTreeMap<OptionKey, Edit>) -
             values.options.remove(key);
             continue;
         };
-        let template = record.layers.keys().next().filter(|_| applied.inherited);
+        let template = if applied.inherited { record.layers.keys().next() } else { None };
         values.options.insert(key.clone(), (value, template.map(|name| TemplateRef::known(name))));
     }
     values.layers = record.layers.clone();

@@ -127,7 +127,7 @@ pub fn remember(
     overtaken: bool,
 ) -> Result<()> {
     let (Some(env), held) = (cx.env, cx.held_if_known()?) else { return Ok(()) };
-    let held = held.filter(|_| !overtaken);
+    let held = if overtaken { None } else { held };
     let watched = rollout.watch().and_then(|watch| watch.settings.as_ref());
     remember_undo(cx, record, update, held.as_ref(), watched.is_some_and(|it| !it.reverts));
     for (key, option) in update.applied.clone() {
@@ -146,7 +146,8 @@ pub fn remember(
         }
     }
     if let Some(layers) = &update.layers {
-        (record.layers, record.taken) = (layers.clone(), cx.now);
+        record.layers = layers.clone();
+        record.taken = cx.now;
     }
     if !update.partial {
         record.id.clone_from(&update.id);
@@ -154,6 +155,7 @@ pub fn remember(
             record.leave_failures(&update.rollout.desired);
         }
     }
-    (record.seen, record.read_at) = (None, env.updated);
+    record.seen = None;
+    record.read_at = env.updated;
     Ok(())
 }

@@ -20,7 +20,8 @@ pub enum Deletion {
 pub fn marked(old: &VersionRecord, version: &Version, state: VersionState) -> VersionRecord {
     let before = known(old, version);
     let state = if before.state == VersionState::Failed { VersionState::Failed } else { state };
-    let (bundle, description) = (version.bundle.clone(), version.description.clone());
+    let bundle = version.bundle.clone();
+    let description = version.description.clone();
     VersionRecord { bundle, description, ..before.with_state(state) }
 }
 

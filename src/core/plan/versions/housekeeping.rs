@@ -110,7 +110,8 @@ fn unkept_values<'a>(
 }
 
 fn versions(survey: &Survey, inventory: &Inventory, pending: &BTreeSet<String>) -> Vec<Task> {
-    let (claims, mut tasks) = (survey.claims(), Vec::new());
+    let claims = survey.claims();
+    let mut tasks = Vec::new();
     let moving = survey.envs.iter().any(|env| env.is_alive() && !env.is_ready())
         || inventory.events.iter().any(|events| is_unfinished(events, survey.now));
     for (label, Stored { value: record, written, .. }) in &survey.records {
@@ -122,7 +123,8 @@ fn versions(survey: &Survey, inventory: &Inventory, pending: &BTreeSet<String>) 
         let awaited = uploads.iter().any(|upload| {
             BundleKey::parse(&upload.key).is_some_and(|key| pending.contains(&key.copy(&upload.id)))
         });
-        let (needed, label) = (claims.contains_key(label), label.clone());
+        let needed = claims.contains_key(label);
+        let label = label.clone();
         if record.is_deleted() && !awaited && survey.retention().is_some_and(|r| r.delete_uploads) {
             let unnamed = uploads.iter().filter(|upload| !inventory.named.contains(&upload.key));
             tasks.extend(unnamed.map(|upload| Task::Delete((*upload).clone())));
@@ -200,7 +202,8 @@ impl Inventory<'_> {
 
     /// The copies that register may yet make into versions.
     fn pending_copies(&self) -> BTreeSet<String> {
-        let (mut pending, unknown) = (BTreeSet::new(), UploadRecord::default());
+        let mut pending = BTreeSet::new();
+        let unknown = UploadRecord::default();
         for (key, versions) in self.objects {
             if let Some(key) = BundleKey::parse(key).filter(|key| key.app == *self.app) {
                 let record = self.uploads.get(&key.path).map_or(&unknown, |stored| &stored.value);

@@ -135,7 +135,8 @@ impl Bundle<'_> {
     pub fn announce(&self, label: &Label, before: &VersionRecord) -> Notice {
         let what =
             if before.is_registered() { "has the same bytes as version" } else { "is version" };
-        let (key, warnings) = (&self.upload.key, self.warnings.join(" "));
+        let key = &self.upload.key;
+        let warnings = self.warnings.join(" ");
         let message = format!("{} {what} {label}. {warnings}", printable(key));
         Notice::new(Kind::VersionRegistered, message.trim()).label(label).key(key)
     }

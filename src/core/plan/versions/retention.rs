@@ -187,7 +187,8 @@ impl Survey {
 
     /// A decision for every version that Beanstalk lists, newest first.
     pub fn decide(&self) -> Vec<Decision> {
-        let (mut claims, foreign) = (self.claims(), VersionRecord::default());
+        let mut claims = self.claims();
+        let foreign = VersionRecord::default();
         let mut versions: Vec<_> = (self.versions.values())
             .map(|version| {
                 let record = self.records.get(&version.label).map(|stored| &stored.value);
@@ -234,7 +235,9 @@ impl Survey {
         let name = record.own.as_ref().map_or(&version.label, |own| &own.name);
         let pattern =
             rules.keep.iter().find(|glob| glob.matches(name) || glob.matches(&version.label));
-        let (last, age, trash) = (rules.keep_last, rules.keep_days, rules.trash_days);
+        let last = rules.keep_last;
+        let age = rules.keep_days;
+        let trash = rules.trash_days;
         match record.state {
             _ if record.is_deleted() => Keep("it is deleted, and still listed".into()),
             _ if let Some(glob) = pattern => Keep(format!("it matches {glob} in `keep`")),

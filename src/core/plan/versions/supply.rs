@@ -80,7 +80,8 @@ pub fn is_gone(input: &PlanInput, label: &Label) -> Result<bool> {
 
 /// The deleted versions that an environment runs or is pinned to, and that can be brought back.
 pub fn lost_versions(cx: EnvInput) -> Result<Vec<Label>> {
-    let (running, mut lost) = (cx.living().and_then(|env| env.label.as_ref()), Vec::new());
+    let running = cx.living().and_then(|env| env.label.as_ref());
+    let mut lost = Vec::new();
     let pinned =
         if let Some(Entry { source: Source::Pin(pin), .. }) = cx.entry { Some(pin) } else { None };
     for label in running.into_iter().chain(pinned) {

@@ -184,8 +184,12 @@ impl Checker {
                             envs.filter_map(|env| self.pasts[&env.id].served.get(label)).min();
                         first.is_some_and(|first| *first + SOAK <= sandbox.now())
                     };
+                    // What its users had before a hold needs no approval to come back.
+                    let mut ours = envs.iter().filter(|env| entry.has(&env.name));
+                    let returns = self.was_held_since(&env.name, SystemTime::UNIX_EPOCH)
+                        && ours.any(|env| self.pasts[&env.id].served.contains_key(label));
                     let sound = self.labels[label].quality().may_pass()
-                        && (!entry.manual || self.approved.contains(label));
+                        && (!entry.manual || self.approved.contains(label) || returns);
                     let seen = if entry.joint { Seen::JointPromotion } else { Seen::Promotion };
                     (sound && requests.sources(entry).iter().all(has_soaked))
                         .then_some((same, seen))

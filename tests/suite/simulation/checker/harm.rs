@@ -184,6 +184,7 @@ impl Checker {
                 let mut entries =
                     self.requests_since(at).filter_map(|(_, it)| it.entry_of(&env.name));
                 old.ill_since.is_some()
+                    || old.last_ill > Some(at)
                     || old.disturbed.max(old.denied) > Some(at)
                     || entries.any(|it| it.suspend || it.suspended)
             });

@@ -57,6 +57,7 @@ impl Checker {
                 self.ran_well.extend(number(env.variable("REVISION")));
             }
             past.red_since = is_red.then(|| past.red_since.unwrap_or(sandbox.now()));
+            past.last_ill = past.last_ill.max(is_ill.then(|| sandbox.now()));
             past.ill_since = is_ill.then(|| past.ill_since.unwrap_or(env.updated));
         }
     }

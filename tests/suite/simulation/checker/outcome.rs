@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 
-use super::{Bundle, Checker, Invariant, harm::Change};
+use super::{Bundle, Checker, Invariant, harm::Change, swaps::SWAP};
 use crate::simulation::{
     coverage::Seen,
     requests::{APP, Entry, File, KEPT, MANAGED, Quality, Requests, Source, number},
@@ -135,7 +135,8 @@ impl Checker {
                         .any(|it| it.name == entry.name && it.own == entry.own)
             };
             let asked = self.requests.iter().find(|(_, requests)| is_same(requests));
-            let is_answered = past.outside_swap >= asked.map(|(at, _)| *at);
+            let swapped = past.outside_swap.map(|at| at + SWAP + self.switches.stale_ready);
+            let is_answered = swapped >= asked.map(|(at, _)| *at);
             let excused = [
                 stands(past.outside_settings, edited.unwrap().0)
                     || is_rebound("REVISION")

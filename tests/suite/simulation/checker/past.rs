@@ -94,6 +94,8 @@ pub(super) struct Past {
     pub troubled: bool,
     /// Since when it has been Red for good, as of when it was last Ready.
     pub ill_since: Option<SystemTime>,
+    /// When it was last seen so.
+    pub last_ill: Option<SystemTime>,
     /// Since when that has shown.
     pub red_since: Option<SystemTime>,
     /// When our swap left it idle, while it is.

@@ -87,7 +87,9 @@ impl Checker {
             !self.was_unbound_since(&to.name, sent.copied().unwrap_or(self.first_managed()))
         };
         let is_bound = !self.was_unbound_since(&to.name, looks.began);
-        if is_bound && from.variable("REVISION") != to.variable("REVISION") {
+        // Until a pair has had a revision, the variable is whoever's sets it.
+        let has_had_one = !(leaving.had.is_empty() && arriving.had.is_empty());
+        if is_bound && has_had_one && from.variable("REVISION") != to.variable("REVISION") {
             let is_newer = new.revision() > leaving.served_revisions.last().copied();
             if to.variable("REVISION") == Some(OUTSIDE) {
                 return Some("the idle side's drift");

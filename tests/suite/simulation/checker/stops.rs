@@ -7,7 +7,7 @@ use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use super::{Checker, Invariant, Looks, events::Told, releases::Values};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, Quality},
+    requests::{Entry, Quality, Requests},
 };
 
 /// Something that must stay out of an entry, since it failed there or was rolled back by hand.
@@ -26,7 +26,26 @@ pub(super) enum Part {
     Revision(u32),
 }
 
+impl Bar {
+    fn revision(&self) -> Option<u32> {
+        match &self.part {
+            Part::Version(_) => None,
+            Part::Settings(values) => values.revision(),
+            Part::Revision(revision) => Some(*revision),
+        }
+    }
+}
+
 impl Checker {
+    /// Ends the bar on a revision, once it is said to have run well on the entry where it failed.
+    pub(super) fn on_success(&mut self, sandbox: &Sandbox, told: &Told) {
+        let mut entries = self.current().entries.iter();
+        let serving = entries.find(|it| it.name == told.name).and_then(|it| it.serving(sandbox));
+        if let Some(revision) = serving.and_then(|env| Values::of(&env).revision()) {
+            self.bars.retain(|bar| bar.entry != told.name || bar.part != Part::Revision(revision));
+        }
+    }
+
     /// Bars the bad version or settings of a change that beanpole has said to have failed.
     pub(super) fn on_failure(&mut self, sandbox: &Sandbox, told: &Told) {
         let mut entries = self.current().entries.iter();
@@ -123,7 +142,17 @@ impl Checker {
     pub(super) fn judge_bars(&mut self, env: &str, part: &Part, looks: Looks) {
         let entry = self.entry_of(env);
         let is_held_on_it = matches!(part, Part::Version(it) if entry.hold.as_ref() == Some(it));
-        let bar = self.standing(part, looks).find(|bar| bar.entry == entry.name && !is_held_on_it);
+        // Other layers, or another value of its own, may be the fix for settings that failed.
+        let is_edited = |bar: &Bar| {
+            let around = |it: &Requests| (it.layered, it.entry_of(env).unwrap().own);
+            let then = self.requests.iter().take_while(|(at, _)| *at <= bar.since);
+            let then = then.filter(|(_, it)| it.template.revision >= bar.revision().unwrap_or(0));
+            let mut now = self.requests_since(looks.began).map(|(_, it)| around(it));
+            bar.revision().is_some() && now.any(|now| then.clone().any(|(_, it)| around(it) != now))
+        };
+        let mut bars = self.standing(part, looks).filter(|bar| bar.entry == entry.name);
+        let bar = bars.find(|bar| !is_held_on_it && !is_edited(bar));
+        drop(bars);
         if let Some(is_by_hand) = bar.map(|bar| bar.is_by_hand) {
             let how = if is_by_hand { "was rolled back by hand" } else { "failed" };
             self.fail(Invariant::StopsLast, format!("{env} took again what {how}: {part:?}"));

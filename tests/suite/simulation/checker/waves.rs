@@ -83,9 +83,10 @@ impl Checker {
         // A fix goes first to where the harm is.
         let is_harmed = pasts(entry).iter().any(|past| past.ill_since.is_some());
         // An override hides the revision that the first entry has taken.
+        let was_rebound = self.was_unbound_since(first.sides[0], self.first_managed());
         let has_taken = pasts(first).iter().any(|past| {
             past.served_revisions.contains(&revision)
-                || (first.overrides && past.outside_settings.is_some())
+                || (first.overrides && (past.outside_settings.is_some() || was_rebound))
         });
         entry.after
             && !is_harmed
