@@ -4,6 +4,7 @@ mod commands;
 mod evidence;
 mod files;
 mod pairs;
+mod review;
 mod upkeep;
 mod way_back;
 mod whole;
