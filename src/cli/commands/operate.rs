@@ -14,7 +14,6 @@ use crate::{
     model::{App, EntryRecord, EnvName, Freeze, Label},
     plan::{
         command::{OperatorCommand, Outcome, left_standing},
-        progress::Followed,
         report::{DOWNTIME, Detail},
     },
 };
@@ -58,12 +57,8 @@ pub async fn hold(
     let Some((on, followed)) = outcome.held else { return Ok(Exit::Fine) };
     session.out.progress(format!("{name} is held on {on} until `beanpole resume {name}`"));
     let since = followed.asked_at().unwrap_or(session.cx.now());
-    let verdicts = match followed {
-        Followed::Release(_) => {
-            follow::entries(session, app, &[name].into(), since, follow.patience, false).await?.1
-        }
-        _ => follow::rollouts(session, app, &[name], &followed, since, follow.patience).await?,
-    };
+    let verdicts =
+        follow::rollouts(session, app, &[name], &followed, since, follow.patience).await?;
     Ok(follow::conclude(&session.out, outcome.label.as_ref(), &verdicts))
 }
 

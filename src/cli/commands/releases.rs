@@ -30,7 +30,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, env: &str) -> Exit
 
 fn row(release: &ReleaseReport) -> [String; 8] {
     let or_dash = |text: Option<&str>| text.unwrap_or("-").to_owned();
-    let verdict = json!(release.verdict).as_str().unwrap_or_default().replace('-', " ");
+    let verdict = json!(release.verdict).as_str().unwrap_or_default().to_owned();
     [
         release.number.to_string(),
         or_dash(release.version.as_deref()),

@@ -137,10 +137,12 @@ impl<'a> EntryPlanner<'a> {
     }
 
     /// Whether anything but a way back may be sent. Nothing new starts while an operator holds its
-    /// earlier settings, or while the manifest is broken, unless it is held on a version.
+    /// earlier settings, or while the manifest is broken, unless it is held on a release that can be met.
     pub fn may_change(&self) -> bool {
-        self.record.hold.is_some()
-            || (self.record.settings_hold.is_none() && self.input.broken.is_none())
+        match &self.record.hold {
+            Some(hold) => hold.refusal.is_none(),
+            None => self.record.settings_hold.is_none() && self.input.broken.is_none(),
+        }
     }
 
     pub fn launch(

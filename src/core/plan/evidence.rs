@@ -184,6 +184,16 @@ pub fn against_version(record: &EnvRecord, label: &Label) -> Option<Wait> {
     }
 }
 
+/// As `against_version`, for a platform version.
+pub fn against_platform(record: &EnvRecord, arn: &PlatformArn) -> Option<Wait> {
+    let version = arn.version().into();
+    match record.evidence.of(&Part::Platform(arn.clone()))? {
+        Finding::Failed => Some(Wait::PlatformFailed { version }),
+        Finding::Withdrawn => Some(Wait::PlatformWithdrawn { version }),
+        _ => None,
+    }
+}
+
 /// Whether an environment's own evidence keeps a content from the others.
 pub fn stops(record: &EnvRecord, content: &Digest) -> bool {
     record.evidence.of(&Part::Content(content.clone())).is_some_and(|it| it != Finding::RanWell)

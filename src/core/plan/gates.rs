@@ -406,10 +406,14 @@ pub fn pinned_version<'a>(entry: &EntryPlanner<'a>, side: &EnvPlanner) -> Option
 }
 
 /// Keeps settings back while a version that was pinned with them cannot follow.
-fn pinned_with(Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+fn pinned_with(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
     let Some(label) = pinned_version(entry, side) else { return Ok(None) };
     if let Some(wait) = evidence::against_version(&side.record, label) {
-        return Ok(Some(wait));
+        // A later edit need not wait for a version that will not come.
+        let pinned = authors::written(side.cx, &side.record, Part::Version);
+        let is_edited =
+            files_of(ask).iter().any(|it| it.at > pinned.at && it.apply != pinned.apply);
+        return Ok((!is_edited).then_some(wait));
     }
     let supply = supply(input, label)?;
     Ok((supply != Supply::Usable).then(|| supply.wait(label)))

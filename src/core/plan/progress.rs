@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{report::EnvReport, wait::Wait};
+use super::{
+    report::EnvReport,
+    wait::{Wait, distinct},
+};
 use crate::model::{
     DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason,
     Stamp, Subject, Unhandled, UploadWait, VersionRecord, list, topic,
@@ -89,7 +92,7 @@ pub enum Followed {
     Hold(Hold),
     /// A rollback of settings, asked for at this time.
     Revert(Timestamp),
-    /// A hold on a whole release, asked for at this time. It is over when nothing is pending.
+    /// A hold on a whole release, asked for at this time.
     Release(Timestamp),
 }
 
@@ -147,7 +150,8 @@ impl Trace {
     pub fn of_version(&self, followed: &Followed, theirs: &VersionRecord) -> Stage {
         let label = match followed {
             Followed::Upload(label, _) | Followed::Hold(Hold { label, .. }) => label,
-            Followed::Revert(at) | Followed::Release(at) => return self.of_revert(*at),
+            Followed::Revert(at) => return self.of_revert(*at),
+            Followed::Release(at) => return self.of_release(*at),
         };
         let entry = &self.entry;
         let desired = self.entry.version_to_run();
@@ -174,7 +178,8 @@ impl Trace {
         let reason = desired.as_ref().map(|desired| &desired.reason);
         let (is_desired, overtaken) = match (followed, reason) {
             (Followed::Hold(hold), _) => {
-                (entry.hold.as_ref() == Some(hold), entry.hold.as_ref() != Some(hold))
+                let stands = entry.hold.as_ref().is_some_and(|it| it.at == hold.at);
+                (stands, !stands)
             }
             (Followed::Revert(_) | Followed::Release(_), _) | (_, None) => (false, false),
             (_, Some(Reason::Hold(_))) if !is_ours => return Stage::Ended(Ending::Failed, reasons),
@@ -202,6 +207,43 @@ impl Trace {
         } else {
             let concerned = is_desired || entry.due.is_some() || !entry.proven.is_empty();
             Stage::Open(if concerned { reasons } else { String::new() })
+        }
+    }
+
+    /// How far the hold on a whole release has got that was asked for `at`.
+    fn of_release(&self, at: Timestamp) -> Stage {
+        let Some(hold) = self.entry.hold.as_ref().filter(|hold| hold.at == at) else {
+            return Stage::Ended(Ending::Superseded, "a newer request took its place".into());
+        };
+        let is_its_failure = |notice: &&Notice| {
+            use Kind::*;
+            hold.number.is_some()
+                && notice.release == hold.number
+                && matches!(
+                    notice.event,
+                    RolloutFailed | RollbackFailed | RolloutUnproven | ChangeRefused
+                )
+        };
+        if let Some(failure) = self.history.iter().find(is_its_failure) {
+            return Stage::Ended(Ending::Failed, failure.message.clone());
+        }
+        if !self.is_at_rest() {
+            return Stage::Open(String::new());
+        }
+        let is_served = self.entry.version_to_run().is_some_and(|it| self.entry.has_served(&it));
+        if let Some(release) = self.entry.releases.serving().filter(|it| hold.is_met_by(&it.parts))
+            && is_served
+        {
+            return Stage::Ended(Ending::Fine, format!("it runs release {}", release.number));
+        }
+        let waiting =
+            || self.entry.waiting.iter().chain(self.records().flat_map(|env| &env.waiting));
+        let reasons = Vec::from_iter(waiting().map(|waiting| waiting.text.as_str())).join("; ");
+        let is_due = self.entry.due.is_some() || self.records().any(|record| record.due.is_some());
+        if hold.refusal.is_some() || (!is_due && waiting().any(|waiting| waiting.blocked)) {
+            Stage::Ended(Ending::Failed, reasons)
+        } else {
+            Stage::Open(reasons)
         }
     }
 
@@ -283,7 +325,8 @@ impl Trace {
         let envs = || envs.iter().copied();
         let reasons =
             envs().flat_map(|env| &env.waiting).filter(|reason| reason.wait != Wait::Idle);
-        let text = Vec::from_iter(reasons.map(|reason| reason.message.as_str())).join("; ");
+        let waits = distinct(reasons.map(|reason| reason.wait.clone()).collect());
+        let text = Vec::from_iter(waits.iter().map(Wait::to_string)).join("; ");
         let is_moving = |env: &EnvReport| {
             (env.next.is_some() && !observe_only) || env.waits_for(Wait::is_pending)
         };

@@ -2,18 +2,24 @@
 
 use super::{
     authors,
-    converge::{Goal, GoalKind},
+    converge::{Goal, GoalKind, SettingsGoal},
     entry::{EntryPlanner, serving},
     env::EnvPlanner,
     input::Result,
 };
-use crate::model::{Author, Change, Kind, Origin, Parts, Purpose, Release, ReleaseVerdict};
+use crate::model::{
+    Author, Change, Finding, HeldSettings, Kind, Origin, Part, Parts, Purpose, Release,
+    ReleaseVerdict, Releases,
+};
 
 /// Puts the number of its release on the call that has just been decided for an environment.
 pub fn number(entry: &mut EntryPlanner, side: &mut EnvPlanner, goal: &Goal) {
     let Some(op) = side.record.rollout.operation() else { return };
-    // The idle side's own way back belongs to the release that failed there.
-    if goal.kind == GoalKind::WayBack && side.cx.is_idle() {
+    // The idle side's own way back belongs to the release that failed there, and a copy of the live
+    // side's settings is no part of a hold that names others.
+    let names_settings = entry.record.hold.iter().any(|it| it.settings != HeldSettings::Current);
+    let is_a_copy = matches!(goal.settings, SettingsGoal::Like(_)) && names_settings;
+    if (goal.kind == GoalKind::WayBack && side.cx.is_idle()) || is_a_copy {
         return;
     }
     let mut parts = side.parts();
@@ -35,7 +41,11 @@ pub fn number(entry: &mut EntryPlanner, side: &mut EnvPlanner, goal: &Goal) {
     }
     let is_repair = goal.kind == GoalKind::Maintenance
         || (op.change.purpose() == Purpose::Repair && !side.cx.is_idle());
-    let kind = if is_repair { GoalKind::Maintenance } else { goal.kind };
+    let kind = match goal.kind {
+        _ if is_repair => GoalKind::Maintenance,
+        GoalKind::WayBack if goal.is_asked => GoalKind::Release,
+        kind => kind,
+    };
     stamp(entry, side, parts, kind);
 }
 
@@ -77,6 +87,11 @@ pub fn assign(entry: &mut EntryPlanner, origin: &mut Origin, parts: Parts, kind:
     if origin.release.is_none() && kind != GoalKind::Maintenance {
         origin.release = Some(releases.open(parts, entry.input.now, origin.author.clone()));
     }
+    if let Some(hold) = &mut entry.record.hold
+        && kind == GoalKind::Release
+    {
+        hold.number = origin.release;
+    }
 }
 
 /// Gives the pending release its verdict if it has one, before anything new is chosen.
@@ -112,7 +127,8 @@ pub fn conclude(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     }
     let author = entry.record.releases.pending().map(|pending| pending.author.clone());
     note_serving(entry, members, Some(author.unwrap_or_default()));
-    if here.out.is_settled && entry.record.pair.aim.is_none() && is_at_rest(entry, members) {
+    let wants_no_more = here.out.is_settled || entry.record.is_held();
+    if wants_no_more && entry.record.pair.aim.is_none() && is_at_rest(entry, members) {
         entry.record.releases.supersede();
     }
 }
@@ -128,16 +144,18 @@ fn has_failed(entry: &EntryPlanner, members: &[EnvPlanner], release: &Release) -
             && notice.release == Some(release.number)
     });
     // A refusal is recorded with Beanstalk's answer, between two plans.
-    let was_refused = entry.record.pair.failed || members.iter().any(|it| bars(it, &release.parts));
+    let was_refused = entry.record.pair.failed
+        || members.iter().any(|it| has(it, &release.parts, Finding::Failed));
     is_told || (was_refused && is_at_rest(entry, members))
 }
 
-/// Whether one of these parts has failed on an environment.
-fn bars(member: &EnvPlanner, parts: &Parts) -> bool {
-    let evidence = &member.record.evidence;
-    parts.version.as_ref().is_some_and(|label| evidence.bars_version(label))
-        || parts.settings.as_ref().is_some_and(|id| member.bars_settings(id))
-        || parts.platform.as_ref().is_some_and(|arn| evidence.bars_platform(arn))
+/// Whether one of these parts has failed on an environment, or has been withdrawn there.
+fn has(member: &EnvPlanner, parts: &Parts, finding: Finding) -> bool {
+    let is_found = |part| member.record.evidence.of(&part) == Some(finding);
+    let failure = parts.settings.as_ref().and_then(|id| member.record.settings.failure_of(id));
+    parts.version.clone().map(Part::Version).is_some_and(is_found)
+        || parts.platform.clone().map(Part::Platform).is_some_and(is_found)
+        || failure.is_some_and(|failure| failure.is_withdrawn == (finding == Finding::Withdrawn))
 }
 
 /// Notes the release that users have, once nothing is under way there, and judges it by its health.
@@ -152,29 +170,45 @@ fn note_serving(entry: &mut EntryPlanner, members: &[EnvPlanner], author: Option
     }
     let releases = &mut entry.record.releases;
     let parts = here.parts();
+    let Some(number) = known(releases, here)
+        .or_else(|| Some(releases.open(parts.clone(), entry.input.now, author?)))
+    else {
+        return;
+    };
+    if let Some(left) = releases.serving().filter(|it| it.number != number && it.was_good())
+        && members.iter().any(|member| has(member, &left.parts, Finding::Withdrawn))
+    {
+        releases.judge(left.number, ReleaseVerdict::RolledBack);
+    }
+    releases.serve(number, &parts);
+    let is_well = here.health().is_healthy()
+        && here.record.versions.mixed.is_empty()
+        && !has(here, &parts, Finding::Failed);
+    match releases.get(number).map(|release| release.verdict) {
+        Some(ReleaseVerdict::Good | ReleaseVerdict::RolledBack) => {}
+        _ if is_well => releases.judge(number, ReleaseVerdict::Good),
+        Some(ReleaseVerdict::Pending) => releases.judge(number, ReleaseVerdict::Unproven),
+        _ => {}
+    }
+}
+
+/// The number of the release that an environment runs, if it is the newest, the one that served, or the
+/// one that was last sent there.
+fn known(releases: &Releases, here: &EnvPlanner) -> Option<u32> {
+    let parts = here.parts();
     let last_sent = match &here.record.origin {
         Some(origin) if !here.record.versions.is_unwatched => origin.release,
         _ => None,
     };
-    let candidates =
-        [releases.pending(), releases.serving(), last_sent.and_then(|it| releases.get(it))];
+    let last_sent = last_sent.and_then(|number| releases.get(number));
     // A launch does not say which platform version it will get.
     let has_them = |release: &&Release| {
         let platform = release.parts.platform.clone().or(parts.platform.clone());
         Parts { platform, ..release.parts.clone() } == parts
     };
-    let known = candidates.into_iter().flatten().find(has_them).map(|release| release.number);
-    let Some(number) =
-        known.or_else(|| Some(releases.open(parts.clone(), entry.input.now, author?)))
-    else {
-        return;
-    };
-    releases.serve(number, &parts);
-    let is_well = here.health().is_healthy() && here.record.versions.mixed.is_empty();
-    match releases.get(number).map(|release| release.verdict) {
-        Some(ReleaseVerdict::Good | ReleaseVerdict::RolledBack) => {}
-        _ if is_well && !bars(here, &parts) => releases.judge(number, ReleaseVerdict::Good),
-        Some(ReleaseVerdict::Pending) => releases.judge(number, ReleaseVerdict::Unproven),
-        _ => {}
-    }
+    // An environment that has been out of the manifest no longer knows its settings.
+    let may_have_them = |it: &&Release| Parts { settings: None, ..it.parts.clone() } == parts;
+    let candidates = [releases.pending(), releases.serving(), last_sent, releases.newest()];
+    let found = candidates.into_iter().flatten().find(has_them);
+    found.or(releases.serving().filter(may_have_them)).map(|release| release.number)
 }

@@ -322,8 +322,9 @@ pub fn env_report(
         (entry.is_held() && is_other && live != Some(false)).then_some(desired)
     });
     if let Some(label) = behind_hold {
-        let command = if record.evidence.bars_version(label) { "retry" } else { "resume" };
-        notes.push(format!("{label} waits for `beanpole {command}`"));
+        let is_barred = plan.members.iter().any(|side| side.record.evidence.bars_version(label));
+        let retry = if is_barred { " and `beanpole retry`" } else { "" };
+        notes.push(format!("{label} waits for `beanpole resume`{retry}"));
     }
     let is_pinned = entry.is_some_and(|entry| matches!(entry.source, Source::Pin(_)));
     if let (Some(prefix), Some(env), None) = (prefix, env, &pair)

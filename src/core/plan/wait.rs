@@ -16,6 +16,7 @@ pub enum Wait {
     ObserveOnly,
     Held { label: Label },
     SettingsHeld,
+    HoldRefused { why: String },
     BrokenFile { error: String },
     Failing { error: String },
     Unsupported,
@@ -64,6 +65,7 @@ pub enum Wait {
     NoRecommendation,
     PlatformRefused { why: String },
     PlatformFailed { version: String },
+    PlatformWithdrawn { version: String },
     Unwell,
     Rotating { until: Timestamp },
     RestartFailed,
@@ -127,7 +129,10 @@ impl Wait {
         use Wait::*;
         self.is_trouble()
             || matches!(self, Suspended | ObserveOnly | Terminated | VersionDrift { .. })
-            || matches!(self, VersionWithdrawn { .. } | SettingsWithdrawn)
+            || matches!(
+                self,
+                VersionWithdrawn { .. } | SettingsWithdrawn | PlatformWithdrawn { .. }
+            )
     }
 
     /// Whether something is wrong.
@@ -137,7 +142,7 @@ impl Wait {
             || matches!(self, Unsupported | NoEnvironment | Overdue | RepairStopped | SwapFailed)
             || matches!(self, NoVersion { .. } | VersionFailed { .. } | WaveStopped { .. })
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. } | Failing { .. })
-            || matches!(self, PlatformRefused { .. } | PlatformFailed { .. })
+            || matches!(self, PlatformRefused { .. } | PlatformFailed { .. } | HoldRefused { .. })
             || matches!(self, RestartFailed | UpkeepStopped { .. } | SwapWouldLose { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
     }
@@ -147,9 +152,12 @@ impl Wait {
         matches!(self, Self::WaveStopped { .. } | Self::NoProof { .. })
     }
 
-    /// Whether it keeps every change of the files back until a person ends it.
+    /// Whether an operator keeps what the files ask for back, until someone ends that.
     pub fn is_an_operators_stop(&self) -> bool {
-        matches!(self, Self::Held { .. } | Self::SettingsHeld | Self::Suspended)
+        matches!(
+            self,
+            Self::Held { .. } | Self::SettingsHeld | Self::Suspended | Self::SettingsWithdrawn
+        )
     }
 
     /// Whether it is for Beanstalk to stop answering "Must be Ready".
@@ -184,6 +192,9 @@ impl fmt::Display for Wait {
             Self::Held { label } => write!(f, "held on {label} until `beanpole resume`"),
             Self::SettingsHeld => {
                 f.write_str("held on its earlier settings until `beanpole resume`")
+            }
+            Self::HoldRefused { why } => {
+                write!(f, "what is held is not sent, since {why}; {RETRY}")
             }
             Self::BrokenFile { error } => write!(f, "{error}"),
             Self::Failing { error } => write!(f, "the functions cannot work on it: {error}"),
@@ -280,6 +291,10 @@ impl fmt::Display for Wait {
             Self::PlatformFailed { version } => {
                 write!(f, "platform {version} failed here; {RETRY}")
             }
+            Self::PlatformWithdrawn { version } => write!(
+                f,
+                "platform {version} was rolled back by hand; `beanpole retry` lets it go out again"
+            ),
             Self::Unwell => f.write_str("its platform is not updated until it is healthy"),
             Self::Rotating { until } => {
                 write!(f, "a secret was rotated; it waits for any more until {until:.0}")
@@ -300,7 +315,7 @@ impl fmt::Display for Wait {
             Self::SwapWouldLose { options } => write!(
                 f,
                 "a swap would lose the live side's values of {}: put them in the files, or give \
-                 them up with `beanpole reload`",
+                 them up with `beanpole reload`, once no hold stands",
                 list(options)
             ),
         }

@@ -3,8 +3,9 @@
 mod commands;
 mod evidence;
 mod files;
+mod numbers;
 mod pairs;
-mod review;
+mod returns;
 mod upkeep;
 mod way_back;
 mod whole;
@@ -13,8 +14,9 @@ use std::{fs, time::Duration};
 
 use beanpole::{
     model::option::VARIABLES,
-    sandbox::{Call, Ending, Health, NewEnvironment, Outcome},
+    sandbox::{BUCKET, Call, Ending, Health, NewEnvironment, Outcome},
 };
+use serde_json::Value;
 
 use crate::world::{Run, World, messages, template};
 
@@ -157,6 +159,45 @@ impl Shop {
         let updates = self.taken("UpdateEnvironment").into_iter();
         let with_it = updates.filter(|call| call.params.to_string().contains(text));
         with_it.map(|call| call.param("EnvironmentName").unwrap().into()).collect()
+    }
+
+    async fn releases(&self) -> Vec<Value> {
+        let mut listed = self.cli("releases shop-prod --json").await.json();
+        serde_json::from_value(listed["releases"].take()).unwrap()
+    }
+
+    /// Each release's number, version and verdict, oldest first. A star marks the current one.
+    async fn summary(&self) -> Vec<String> {
+        let line = |it: &Value| {
+            let [version, verdict] = ["version", "verdict"].map(|key| it[key].as_str().unwrap());
+            format!(
+                "{} {version} {verdict}{}",
+                it["number"],
+                if it["current"] == true { "*" } else { "" }
+            )
+        };
+        self.releases().await.iter().rev().map(line).collect()
+    }
+
+    async fn edit(&self, variables: &[(&str, &str)]) {
+        self.template("web", variables);
+        self.minutes(17).await;
+    }
+
+    fn values_files(&self) -> Vec<String> {
+        let keys = self.objects(BUCKET).into_iter().map(|object| object.key);
+        keys.filter(|key| key.starts_with(".beanpole/releases/")).collect()
+    }
+
+    /// The verdicts of `shop-prod`'s releases, oldest first.
+    async fn verdicts(&self) -> Vec<String> {
+        let releases = self.releases().await.into_iter().rev();
+        releases.map(|release| release["verdict"].as_str().unwrap().into()).collect()
+    }
+
+    /// Edits `MODE`, and waits until a pair would have its verdict too.
+    async fn roll_out_mode(&self, value: &str) {
+        self.edit(&[("MODE", value)]).await;
     }
 
     /// Lets time pass until the condition holds, for an hour at most.

@@ -152,3 +152,14 @@ async fn a_swap_that_is_only_planned_is_not_shown_as_under_way() {
     let status = shop.order("status shop --json").await;
     assert!(status.contains("swap CNAMEs") && !status.contains("in-flight"), "{status}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn bad_settings_on_the_idle_side_do_not_fail_the_version_that_is_live() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web, follow: 'v*'")]).await;
+    shop.ship("v1").await;
+    shop.set_bad_mode(SICKENS);
+    shop.minutes(40).await;
+    shop.set_mode("fixed");
+    shop.minutes(60).await;
+    assert_eq!(shop.runs(PROD), "v1 fixed", "{}", shop.order("status shop").await);
+}

@@ -1,65 +1,10 @@
-//! `releases`, `rollback --to` and `deploy --settings`.
+//! `rollback --to` and `deploy --settings`.
 
-use beanpole::sandbox::BUCKET;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 
 const FOLLOWS: &str = "template: web, follow: '*'";
-
-impl Shop {
-    async fn releases(&self) -> Vec<Value> {
-        let mut listed = self.cli("releases shop-prod --json").await.json();
-        serde_json::from_value(listed["releases"].take()).unwrap()
-    }
-
-    /// Each release's number, version and verdict, oldest first. A star marks the current one.
-    async fn verdicts(&self) -> Vec<String> {
-        let line = |it: &Value| {
-            let [version, verdict] = ["version", "verdict"].map(|key| it[key].as_str().unwrap());
-            format!(
-                "{} {version} {verdict}{}",
-                it["number"],
-                if it["current"] == true { "*" } else { "" }
-            )
-        };
-        self.releases().await.iter().rev().map(line).collect()
-    }
-
-    async fn edit(&self, variables: &[(&str, &str)]) {
-        self.template("web", variables);
-        self.minutes(17).await;
-    }
-
-    fn values_files(&self) -> Vec<String> {
-        let keys = self.objects(BUCKET).into_iter().map(|object| object.key);
-        keys.filter(|key| key.starts_with(".beanpole/releases/")).collect()
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn releases_are_listed_with_their_verdicts_and_events_carry_their_numbers() {
-    for (shape, ending) in [(Shape::Lone, SICKENS), (Shape::Pair, FAILS_UNDER_TRAFFIC)] {
-        let shop = Shop::new(shape, &[(PROD, FOLLOWS)]).await;
-        shop.ship("v1").await;
-        shop.edit(&[("MODE", "hush-b")]).await;
-        shop.eb().on_label("v2", ending);
-        shop.ship("v2").await;
-        shop.minutes(10).await;
-        let expected = ["1 v0 good", "2 v1 good", "3 v1 good*", "4 v2 failed"];
-        assert_eq!(shop.verdicts().await, expected, "{shape:?}");
-        let ids = Vec::from_iter(shop.releases().await.iter().map(|it| it["settings"].clone()));
-        assert!(ids[0] == ids[1] && ids[1] != ids[2] && ids[2] == ids[3] && ids[3].is_string());
-        let numbers = |kind| Vec::from_iter(shop.said(kind).iter().map(|it| it["release"].clone()));
-        assert_eq!(
-            (numbers("Rollout Failed"), numbers("Rollback Succeeded")),
-            (vec![json!(4)], vec![json!(3)])
-        );
-        let table = shop.order("releases shop-prod").await;
-        assert!(table.contains("good, current") && !table.contains("hush"), "{table}");
-        assert!(!json!(shop.items()).to_string().contains("hush"));
-    }
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_release_comes_back_whole_and_what_it_replaced_stays_out() {
@@ -74,7 +19,7 @@ async fn a_release_comes_back_whole_and_what_it_replaced_stays_out() {
         shop.order("rollback shop-prod --to 3").await;
         let has = || [shop.runs(PROD), shop.variable(PROD, "OLD"), shop.variable(PROD, "NEW")];
         assert_eq!(has(), ["v1 b", "1", "-"], "{shape:?} {in_two_calls}");
-        assert_eq!(shop.verdicts().await[4..], ["5 v2 rolled-back", "6 v1 good*"]);
+        assert_eq!(shop.summary().await[4..], ["5 v2 rolled-back", "6 v1 good*"]);
         assert_eq!(shop.said("Rollback Succeeded").last().unwrap()["release"], 6);
         shop.order("resume shop-prod").await;
         shop.order("resume shop-prod").await;
@@ -194,4 +139,96 @@ async fn a_hotfix_that_does_harm_goes_back_whole() {
             shop.assert_at_rest().await;
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_settings_hotfix_without_its_template_fails_and_does_not_lie_in_wait() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+    shop.ship("v1").await;
+    shop.delete_object("shop/templates/web.cfg.yml");
+    shop.ship("v2").await;
+    let run = shop.cli("deploy shop-prod v2 --settings").await;
+    let then = shop.runs(PROD);
+    shop.order("freeze shop-prod").await;
+    shop.roll_out_mode("later").await;
+    assert_eq!((run.code, shop.runs(PROD)), (1, then), "{run:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_from_a_template_is_refused_once_the_entry_has_none() {
+    let shop = Shop::new(Shape::Lone, &[(PROD, FOLLOWS)]).await;
+    shop.roll_out_mode("b").await;
+    shop.roll_out_mode("c").await;
+    shop.entries(&[(PROD, "")]);
+    shop.minutes(20).await;
+    let run = shop.cli("rollback shop-prod --to 2").await;
+    assert!(run.code == 1 && run.err.contains("now has none"), "{run:?}");
+    assert_eq!(shop.runs(PROD), "v0 c");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_whose_platform_is_gone_does_not_come_back_in_part() {
+    let shop =
+        Shop::new(Shape::Lone, &[(PROD, "template: web, follow: 'v*', platform: recommended")])
+            .await;
+    shop.eb().release_platform("4.7.1");
+    shop.skip(Duration::from_secs(48 * 3600));
+    shop.minutes(40).await;
+    shop.ship("v1").await;
+    shop.eb().withdraw_platform("4.7.0");
+    shop.skip(Duration::from_secs(48 * 3600));
+    shop.minutes(20).await;
+    let run = shop.cli("rollback shop-prod --to 1").await;
+    assert_eq!((run.code, shop.runs(PROD)), (1, "v1 a".into()), "{run:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_settings_hotfix_on_a_pair_carries_a_change_by_hand_along() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+    shop.eb().configure(BLUE, VARIABLES, "MODE", "by-hand").unwrap();
+    shop.minutes(17).await;
+    shop.order("freeze shop-prod").await;
+    shop.template("web", &[("MODE", "a"), ("FIX", "1")]);
+    let run = shop.cli("deploy shop-prod --settings").await;
+    let has = [shop.runs(PROD), shop.variable(PROD, "FIX")];
+    assert_eq!(has, ["v0 by-hand", "1"], "{run:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_to_a_release_succeeds_under_a_broken_manifest() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, FOLLOWS)]).await;
+        shop.ship("v1").await;
+        shop.roll_out_mode("b").await;
+        shop.ship("v2").await;
+        shop.manifest("environments: [");
+        shop.minutes(2).await;
+        let run = shop.cli("rollback shop-prod --to 2").await;
+        assert_eq!((run.code, shop.runs(PROD)), (0, "v1 a".into()), "{shape:?} {run:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_to_a_release_is_not_ended_by_the_watch_that_it_cuts_short() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, FOLLOWS)]).await;
+        shop.ship("v1").await;
+        shop.roll_out_mode("b").await;
+        shop.upload("v2");
+        shop.advance(Duration::from_secs(100)).await;
+        let run = shop.cli("rollback shop-prod --to 2").await;
+        assert_eq!((run.code, shop.runs(PROD)), (0, "v1 a".into()), "{shape:?} {run:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_to_a_release_is_not_failed_by_the_version_that_it_leaves() {
+    let shop = Shop::new(Shape::Lone, &[(PROD, FOLLOWS)]).await;
+    shop.ship("v1").await;
+    shop.roll_out_mode("b").await;
+    shop.eb().on_label("v2", SICKENS);
+    shop.upload("v2");
+    shop.minutes(7).await;
+    let run = shop.cli("rollback shop-prod --to 2").await;
+    assert_eq!((run.code, shop.runs(PROD)), (0, "v1 a".into()), "{run:?}");
 }

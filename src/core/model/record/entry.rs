@@ -9,7 +9,7 @@ use super::{
     change::{DesiredVersion, Reason},
     migration,
     pair::Pair,
-    release::Releases,
+    release::{Parts, Releases},
     stored::{Due, Freeze, Record, Waiting},
     upkeep::Rotations,
 };
@@ -193,9 +193,29 @@ pub struct Hold {
     /// Whether the version goes before the settings, if they cannot go in one call.
     #[serde(default)]
     pub is_version_first: bool,
+    /// The earlier release whose settings it brings back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub back_to: Option<u32>,
+    /// The number that its own release got with its first call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<u32>,
+    /// Why it cannot be met whole. No part of it is then sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
 }
 
 impl Hold {
+    /// Whether a release has every part that it names.
+    pub fn is_met_by(&self, parts: &Parts) -> bool {
+        let has_settings = match &self.settings {
+            HeldSettings::Current => true,
+            HeldSettings::Desired => false,
+            HeldSettings::Saved(id) => parts.settings.as_ref() == Some(id),
+        };
+        let has_platform = self.platform.is_none() || self.platform == parts.platform;
+        parts.version.as_ref() == Some(&self.label) && has_settings && has_platform
+    }
+
     /// A hold on the release that runs, with this version.
     pub fn new(label: Label, at: Timestamp) -> Self {
         Self {
@@ -207,6 +227,9 @@ impl Hold {
             platform: None,
             is_rollback: false,
             is_version_first: false,
+            back_to: None,
+            number: None,
+            refusal: None,
         }
     }
 }

@@ -115,11 +115,11 @@ impl Releases {
         }
     }
 
-    /// Notes that a release serves, with these parts.
+    /// Notes that a release serves, and the platform version that it was found to have.
     pub fn serve(&mut self, number: u32, parts: &Parts) {
         self.serving = Some(number);
         if let Some(release) = self.all.iter_mut().find(|release| release.number == number) {
-            release.parts.clone_from(parts);
+            release.parts.platform.clone_from(&parts.platform);
         }
     }
 

@@ -56,6 +56,7 @@ pub fn aim_of_lone(entry: &mut EntryPlanner, only: &mut EnvPlanner) -> Aim<'stat
         aim.passes.push(Pass::Restart);
     }
     if !entry.may_change() {
+        aim.upkeep.platform = None;
         return aim;
     }
     aim.settings = match &entry.record.hold {

@@ -3,15 +3,15 @@
 use super::{Aim, SettingsAim, purpose};
 use crate::{
     model::{
-        Deploy, DesiredVersion, Digest, Failure, Kind, Label, Notice, Purpose, Reason, Restart,
-        StepBack, Task, Upkeep, topic,
+        Deploy, DesiredVersion, Digest, Kind, Label, Notice, Purpose, Reason, Restart, StepBack,
+        Task, Upkeep, topic,
     },
     plan::{
         converge::{Gated, Goal, GoalKind, SettingsGoal},
         entry::EntryPlanner,
         env::EnvPlanner,
         gates::{self, Brings, Pass, Step},
-        input::{NoValues, Result},
+        input::Result,
         messages::refusal,
         settings::{
             Content, DesiredSettings, Scope, SettingsTarget, TOO_LARGE, changes, desired_settings,
@@ -189,18 +189,11 @@ fn saved<'a>(
     {
         return Ok(Some(desired));
     }
-    match entry.input.values(id)? {
-        Ok(values) => return Ok(Some(DesiredSettings::of_values(values, entry.entry))),
-        Err(NoValues::Secret) => side.out.waits.push(Wait::HeldSettingsDue),
-        Err(NoValues::Lost(why)) => {
-            let message = format!("The settings of that release cannot come back: {why}.");
-            side.out.notices.push(Notice::new(Kind::RollbackFailed, &message));
-            side.out.waits.push(Wait::SettingsFailed { error: message.clone() });
-            let failure = Failure::refusal(id.clone(), message);
-            side.record.settings.fail(failure);
-        }
-    }
-    Ok(None)
+    let Ok(values) = entry.input.values(id)? else {
+        side.out.waits.push(Wait::HeldSettingsDue);
+        return Ok(None);
+    };
+    Ok(Some(DesiredSettings::of_values(values, entry.entry)))
 }
 
 /// The template contents that are new to an environment. An idle side only catches up with those

@@ -12,6 +12,7 @@
 mod aim;
 mod approval;
 mod goal;
+mod hold;
 mod inspection;
 mod launch;
 mod platform;
@@ -33,11 +34,10 @@ use super::{
     entry::{EntryPlanner, serving},
     env::EnvPlanner,
     input::Result,
-    settings::desired_settings,
     versions::supply::{end_of_copy, is_from_another_stack, newest},
     wait::Wait,
 };
-use crate::model::{DesiredVersion, HeldSettings, Label, Reason, Selection, Source, list};
+use crate::model::{DesiredVersion, Label, Reason, Selection, Source, list};
 
 /// Chooses the entry's version and upkeep, and finds out whether they need approval.
 pub fn choose<'a>(entry: &mut EntryPlanner<'a>, members: &mut [EnvPlanner<'a>]) -> Result<()> {
@@ -48,8 +48,10 @@ pub fn choose<'a>(entry: &mut EntryPlanner<'a>, members: &mut [EnvPlanner<'a>]) 
     if entry.input.broken.is_none() {
         choose_version(entry, members)?;
     }
-    save_held_settings(entry, members)?;
+    hold::check_settings(entry, members)?;
     entry.upkeep = upkeep::choose(entry, members)?;
+    let refusal = entry.record.hold.as_ref().and_then(|hold| hold.refusal.clone());
+    entry.out.waits.extend(refusal.map(|why| Wait::HoldRefused { why }));
     approval::check(entry, members)
 }
 
@@ -106,24 +108,5 @@ fn follow(entry: &mut EntryPlanner, glob: &Selection, running: Option<&Label>) -
         let none = Wait::NoUpload { pattern: glob.to_string() };
         out.waits.push(record.inherited.map_or(none, |_| Wait::Inherited));
     }
-    Ok(())
-}
-
-/// Fixes the settings of a hold that asks for the desired ones, so that no later edit joins it.
-fn save_held_settings(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()> {
-    let hold = entry.record.hold.as_mut();
-    let Some(hold) = hold.filter(|hold| hold.settings == HeldSettings::Desired) else {
-        return Ok(());
-    };
-    let Ok(desired) = desired_settings(entry.input, entry.entry)? else { return Ok(()) };
-    // A version that cannot start fails every change of settings, so its fix must come first.
-    let is_suspect = |it: &EnvPlanner| it.bars_settings(&desired.digest) || it.health().is_harmed();
-    hold.is_version_first = members.iter().any(is_suspect);
-    for member in members {
-        member.record.settings.forget_failures(|failure| failure.desired == desired.digest);
-        member.record.settings.behind = None;
-    }
-    hold.settings = HeldSettings::Saved(desired.digest.clone());
-    entry.out.values = Some(desired.values());
     Ok(())
 }

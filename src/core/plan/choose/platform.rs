@@ -1,6 +1,6 @@
 //! The platform version that an entry is to run.
 
-use super::upkeep::DesiredPlatform;
+use super::{hold, upkeep::DesiredPlatform};
 use crate::{
     model::{Entry, EnvName, OTHER_BRANCH, OptionKey, Part, PlatformArn, PlatformRule, printable},
     plan::{
@@ -16,7 +16,7 @@ use crate::{
 
 /// The version to be on under a hold: the one that it names, or else the one that users have.
 pub fn held(
-    planner: &EntryPlanner,
+    planner: &mut EntryPlanner,
     members: &mut [EnvPlanner],
     serving: usize,
     waits: &mut Vec<Wait>,
@@ -32,8 +32,12 @@ pub fn held(
         (None, _) => return Ok(None),
     };
     let Some(wait) = obstacle(planner, members, &desired)? else { return Ok(Some(desired)) };
-    if desired.is_pinned {
-        waits.push(wait);
+    match wait {
+        Wait::PlatformRefused { why } if desired.is_pinned => {
+            hold::refuse(planner, format!("its platform cannot come back: {why}"))
+        }
+        wait if desired.is_pinned => waits.push(wait),
+        _ => {}
     }
     Ok(None)
 }
@@ -94,8 +98,9 @@ fn obstacle(
     }
     let versions = planner.input.branch(arn)?.map_or(&[][..], |branch| &branch.versions);
     let mut branches = members.iter().filter_map(|member| member.cx.living()?.platform_arn());
-    let mut obstacle = if members.iter().any(|member| member.record.evidence.bars_platform(arn)) {
-        Some(Wait::PlatformFailed { version: arn.version().into() })
+    let barred = members.iter().find_map(|member| evidence::against_platform(&member.record, arn));
+    let mut obstacle = if barred.is_some() {
+        barred
     } else if branches.any(|other| other.branch() != arn.branch()) {
         Some(refused("its two sides are on different branches: launch the idle one again".into()))
     } else if *is_pinned && !versions.is_empty() && !versions.iter().any(|it| it == arn.version()) {

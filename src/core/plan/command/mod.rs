@@ -310,6 +310,9 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
     let desired = entry.version_to_run().map(|desired| desired.label);
     let mut has_failed = std::mem::take(&mut entry.pair.failed);
     entry.pair.rollout.forget_rebuffs();
+    if let Some(hold) = &mut entry.hold {
+        hold.refusal = None;
+    }
     for (_, record) in members.iter_mut() {
         let restart = record.upkeep.failed_restart.take();
         has_failed |= restart.is_some()

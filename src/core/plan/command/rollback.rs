@@ -6,7 +6,7 @@ use super::{Outcome, Refusal, Setting, Subject, hold};
 use crate::{
     model::{
         self, Baseline, Change, Digest, EntryRecord, EnvName, EnvRecord, Failure, Finding,
-        HeldSettings, Hold, Label, Part, Parts, Purpose, ReleaseVerdict, StepBack,
+        HeldSettings, Hold, Label, Part, Parts, Purpose, StepBack,
     },
     plan::{
         pair::{differing, only_upkeep},
@@ -67,7 +67,12 @@ fn already_gone_back(subject: &Subject) -> Option<(Label, Label)> {
     let has_failed = |label: &Label| {
         members.iter().any(|(_, it)| it.evidence.of_version(label) == Some(Finding::Failed))
     };
-    let mut latest = newest.into_iter().chain(entry.version_to_run().map(|it| it.label));
+    // A version that failed before the upgrade to releases is in none of them.
+    let is_unlisted = |label: &Label| {
+        entry.releases.newest_first().all(|release| release.parts.version.as_ref() != Some(label))
+    };
+    let desired = entry.version_to_run().map(|desired| desired.label).filter(is_unlisted);
+    let mut latest = newest.into_iter().chain(desired);
     Some((latest.find(|label| *label != running && has_failed(label))?, running))
 }
 
@@ -189,6 +194,17 @@ pub fn of_settings(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
         let back = Hold { side: Some(side), is_rollback: true, ..Hold::new(label, at.now) };
         return Ok(Outcome { label: None, ..hold(to, back, message.into()) });
     }
+    // The values that an environment saved are not the step before, after a rollback to a release,
+    // or on a side of a pair that was idle through a change.
+    let has_jumped = to.entry.hold.as_ref().is_some_and(|hold| hold.back_to.is_some());
+    let saved = serving.settings.undo.last().and_then(|undo| undo.id.as_ref());
+    match earlier_settings(to) {
+        Some((number, id)) if has_jumped || (to.members.len() > 1 && saved != Some(&id)) => {
+            return to_settings_of(at, to, number, id, message);
+        }
+        None if has_jumped => return Err(Refusal::NoEarlierSettings),
+        _ => {}
+    }
     let op = serving.rollout.operation();
     let sending = op.and_then(|op| op.settings()).map(|update| update.rollout.clone());
     if sending.is_none() && serving.settings.undo.is_empty() {
@@ -211,6 +227,56 @@ pub fn of_settings(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
     }
     to.entry.settings_hold = Some(at.now);
     Ok(Outcome { held, ..Outcome::of(message) })
+}
+
+/// The newest good release before the one that is held whose settings are others, and may go again.
+fn earlier_settings(subject: &Subject) -> Option<(u32, Digest)> {
+    let Subject { entry, members } = subject;
+    let current = subject.serving()?.settings.id.as_ref()?;
+    let before = entry.hold.as_ref().and_then(|hold| hold.back_to).unwrap_or(u32::MAX);
+    let earlier = entry.releases.with_values().filter(|it| it.was_good() && it.number < before);
+    let mut settings = earlier.filter_map(|it| Some((it.number, it.parts.settings.clone()?)));
+    settings.find(|(_, id)| {
+        id != current && members.iter().all(|(_, record)| record.settings.failure_of(id).is_none())
+    })
+}
+
+/// Holds the entry on the version that it has, with the settings of an earlier release.
+fn to_settings_of(
+    at: &Setting,
+    to: &mut Subject,
+    number: u32,
+    id: Digest,
+    message: &str,
+) -> Result<Outcome, Refusal> {
+    let running = to.serving().and_then(|record| record.versions.running.clone());
+    let (left, held) = to.entry.hold.take().map_or((vec![], None), |it| (it.left, Some(it.label)));
+    let label = held.or(running).ok_or(Refusal::NothingRuns)?;
+    make_way_for_settings(to, &id);
+    let back = Hold {
+        settings: HeldSettings::Saved(id),
+        back_to: Some(number),
+        left,
+        is_rollback: true,
+        ..Hold::new(label, at.now)
+    };
+    Ok(hold(to, back, message.into()))
+}
+
+/// Withdraws the settings that users have or are getting, and lets those with this id go in their place.
+fn make_way_for_settings(to: &mut Subject, id: &Digest) {
+    let pending = to.entry.releases.pending().and_then(|release| release.parts.settings.clone());
+    let current = to.serving().and_then(|record| record.settings.id.clone());
+    for leaving in current.into_iter().chain(pending).filter(|leaving| leaving != id) {
+        withdraw_settings(to, &leaving);
+    }
+    for record in to.records() {
+        record.settings.forget_failures(|failure| failure.desired == *id);
+        record.settings.behind = None;
+        record.rollout.give_up(StepBack::is_settings);
+    }
+    to.entry.settings_hold = None;
+    to.entry.served.settings = None;
 }
 
 /// Whether the last change of settings failed and users no longer have it, without anyone asking.
@@ -250,30 +316,31 @@ pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome
     };
     let now = releases.serving().map(|release| release.parts.clone()).unwrap_or_default();
     let (platform, caveat) = platform_of(at, &parts, &now).map_err(not_whole)?;
+    let pending = releases.pending().map(|release| release.parts.clone()).unwrap_or_default();
+    let later = releases.newest_first().take_while(|release| release.number > number);
+    let left = later.filter_map(|release| release.parts.version.clone());
+    let left = Vec::from_iter(left.filter(|left| *left != label));
     withdraw_version(to, &label);
-    let leaving = to.serving().and_then(|record| record.settings.id.clone());
-    if let Some(leaving) = leaving.filter(|leaving| *leaving != id) {
-        withdraw_settings(to, &leaving);
+    if let Some(coming) = pending.version.filter(|coming| *coming != label) {
+        withdraw(to, Part::Version(coming));
     }
-    if let Some(leaving) =
-        now.platform.filter(|it| platform.as_ref().is_some_and(|to| to.rank() < it.rank()))
-    {
-        withdraw(to, Part::Platform(leaving));
+    make_way_for_settings(to, &id);
+    if let Some(platform) = &platform {
+        for newer in now.platform.into_iter().chain(pending.platform) {
+            if platform.rank() < newer.rank() {
+                withdraw(to, Part::Platform(newer));
+            }
+        }
+        to.records().for_each(|record| record.evidence.forget(&Part::Platform(platform.clone())));
     }
-    for record in to.records() {
-        record.settings.forget_failures(|failure| failure.desired == id);
-        record.settings.behind = None;
-        record.rollout.give_up(StepBack::is_settings);
-        platform.iter().for_each(|arn| record.evidence.forget(&Part::Platform(arn.clone())));
-    }
-    to.entry.settings_hold = None;
-    to.entry.served.settings = None;
     let message = format!(
         "An operator asked to roll back to release {number}, and holds it until `beanpole resume`"
     );
     let back = Hold {
         settings: HeldSettings::Saved(id),
         platform,
+        back_to: Some(number),
+        left,
         is_rollback: true,
         ..Hold::new(label, at.now)
     };
@@ -307,20 +374,10 @@ fn platform_of(
     }
 }
 
-/// Withdraws a part from the environment that serves, and with it the release that has it.
+/// Withdraws a part from the environment that serves.
 fn withdraw(to: &mut Subject, part: Part) {
     if let Some(record) = to.serving_mut().filter(|record| !record.evidence.bars(&part)) {
         record.evidence.note(part, Finding::Withdrawn);
-    }
-    withdraw_release(to);
-}
-
-fn withdraw_release(to: &mut Subject) {
-    let releases = &mut to.entry.releases;
-    if let Some(serving) = releases.serving().filter(|it| it.verdict == ReleaseVerdict::Good)
-        && releases.pending().is_none()
-    {
-        releases.judge(serving.number, ReleaseVerdict::RolledBack);
     }
 }
 
@@ -343,7 +400,6 @@ fn withdraw_settings(to: &mut Subject, id: &Digest) {
         // No version was waiting behind them: any that comes now is a later one.
         record.settings.behind = Some((id.clone(), None));
     }
-    withdraw_release(to);
 }
 
 /// The records of the side that is to be live again, and of the one that users leave for it.

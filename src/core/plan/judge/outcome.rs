@@ -258,7 +258,12 @@ pub fn fail_deploy(cx: EnvInput, record: &mut EnvRecord, deploy: &Deploy, before
     record.fail_version(&failed);
     let from = deploy.from.as_ref().filter(|from| !record.evidence.bars_version(from));
     let is_untouched = cx.living().is_some_and(|env| env.label == record.versions.running);
-    let last_good = record.good_versions().next().or(from).cloned();
+    // A rollback by hand that fails returns to what ran, and not to a version that nobody asked for.
+    let left = deploy.from.as_ref().filter(|from| {
+        deploy.purpose == Purpose::RollbackByHand
+            && record.evidence.of_version(from) == Some(Finding::Withdrawn)
+    });
+    let last_good = left.or(record.good_versions().next()).or(from).cloned();
     if let Some(to) = last_good
         && is_untouched
         && policy(cx) != RollbackPolicy::Off

@@ -5,7 +5,7 @@ use super::{
     outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
 };
 use crate::{
-    model::{Change, EnvRecord, Failure, Part, Phase, RolloutEvent, Task, Watch},
+    model::{Change, EnvRecord, Failure, Part, Phase, Reason, RolloutEvent, Task, Watch},
     plan::{
         evidence::{lift_stops, prove},
         input::{EnvInput, Result},
@@ -79,7 +79,11 @@ fn fail(
         if watch.changes().any(is_likelier) { record.rollout.spare_upkeep() } else { None };
     let mut events = record.rollout.end_watch(Phase::Failed(why.into()));
     events.reverse();
-    if let Some(deploy) = &watch.deploy {
+    // An idle side that only caught up with the live one's version is harmed by its new settings.
+    let has_new_settings = watch.settings.as_ref().is_some_and(|settings| !settings.reverts);
+    if let Some(deploy) = &watch.deploy
+        && !(has_new_settings && cx.is_idle() && deploy.version.reason == Reason::Mirror)
+    {
         fail_deploy(cx, record, deploy, watch.before);
     }
     if let Some(watched) = &watch.settings {

@@ -8,7 +8,7 @@ use crate::{
         converge,
         entry::EntryPlanner,
         env::EnvPlanner,
-        evidence::against_version,
+        evidence::{against_platform, against_version},
         gates::Pass,
         input::Result,
         wait::Wait,
@@ -36,6 +36,9 @@ pub fn prepare<'a>(
         pair.record.pair.failed = false;
     }
     let passes = passes(pair, live, &lack);
+    if matches!(settings, SettingsAim::Saved(_)) {
+        carry_changes_by_hand(pair, live, idle)?;
+    }
     if !arrives(pair, live, idle, &lack, &settings, &passes)? {
         return Ok(Some(Wait::IdleNotReady { side: idle.cx.name.clone() }));
     }
@@ -51,6 +54,22 @@ pub fn prepare<'a>(
         swap::go_forward(pair, live, idle, &lack, &passes)?;
     }
     Ok(unproven)
+}
+
+/// Copies the live side's overrides and drift to the idle side, before that takes the settings of a
+/// hold. A lone environment keeps them too.
+fn carry_changes_by_hand<'a>(
+    pair: &mut EntryPlanner<'a>,
+    live: &EnvPlanner<'a>,
+    idle: &mut EnvPlanner<'a>,
+) -> Result<()> {
+    let has_begun =
+        pair.record.hold.as_ref().is_some_and(|hold| idle.record.health.changed >= hold.at);
+    let would_lose = !sides::lost_by_a_swap(&live.record, &idle.record).is_empty();
+    if would_lose && !has_begun && converge::is_free(idle) {
+        pair.drive(idle, &Aim { live: Some(live), ..Aim::of(SettingsAim::LikeLive) })?;
+    }
+    Ok(())
 }
 
 /// The settings that the idle side is to have. They are the live side's whenever the release that is
@@ -130,7 +149,8 @@ fn arrives<'a>(
         aim.settings = SettingsAim::Leave;
     }
     let mut is_barred = false;
-    if let Some(version) = lack.version.clone().or_else(|| mirror(live)) {
+    let version = if lack.is_of_version { lack.version.clone() } else { mirror(live) };
+    if let Some(version) = version {
         if let Some(wait) = against_version(&idle.record, &version.label) {
             idle.out.waits.push(wait);
             is_barred = true;
@@ -152,11 +172,11 @@ fn arrives<'a>(
 fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option<Wait> {
     let is_held = pair.record.hold.is_some();
     if let Some(arn) = idle.parts().platform
-        && idle.record.evidence.bars_platform(&arn)
+        && let Some(wait) = against_platform(&idle.record, &arn)
         && live.parts().platform.as_ref() != Some(&arn)
         && !is_held
     {
-        return Some(Wait::PlatformFailed { version: arn.version().into() });
+        return Some(wait);
     }
     let now = pair.input.now;
     let health = &idle.record.health;

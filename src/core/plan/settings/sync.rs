@@ -163,6 +163,10 @@ pub fn sync_settings(
     match &mut state {
         SettingsState::Outdated(update, _) => {
             update.rollout.slot &= target.takes_a_turn;
+            if target.scope == Scope::Saved {
+                update.rollout.cause = "an operator's request".into();
+                update.rollout.back.clear();
+            }
             update.rollout.is_by_hand = target.is_by_hand;
             update.rollout.is_with_version = target.is_with_version;
             record.settings.seen = None;
