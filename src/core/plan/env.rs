@@ -177,8 +177,8 @@ impl<'a> EnvPlanner<'a> {
         evidence.retain(|evidence| evidence.finding != Finding::Retried);
         rollout.give_up(|_| true);
         rollout.has_swap_turn = false;
-        let failed_restart = upkeep.failed_restart.take();
-        *upkeep = UpkeepRecord { failed_restart, ..UpkeepRecord::default() };
+        let UpkeepRecord { failed_restart, restarted, refreshed, .. } = upkeep.clone();
+        *upkeep = UpkeepRecord { failed_restart, restarted, refreshed, ..UpkeepRecord::default() };
     }
 }
 

@@ -134,3 +134,36 @@ async fn a_turn_whose_item_is_lost_is_freed() {
     shop.minutes(30).await;
     assert_eq!(shop.runs(STAGING), "v0 b");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_that_hides_the_value_that_failed_does_not_prove_the_template() {
+    for hiding in ["ignore: ['*:MODE']".into(), own("MODE: a")] {
+        let prod = (PROD, "template: web, after: shop-staging");
+        let shop = Shop::new(Shape::Lone, &[(STAGING, "template: web"), prod]).await;
+        shop.set_bad_mode(Ending::Fails);
+        shop.minutes(10).await;
+        shop.entries(&[(STAGING, &format!("template: web, {hiding}")), prod]);
+        shop.minutes(40).await;
+        assert_eq!(shop.sent("bad"), [STAGING], "{hiding}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_that_was_dropped_with_a_bad_edit_goes_on_once_that_is_corrected() {
+    let entries = |list| {
+        let staging = format!("template: {list}, rollback: version");
+        (staging, format!("template: {list}, after: shop-staging"))
+    };
+    let shop = Shop::new(Shape::Lone, &[(STAGING, ""), (PROD, "")]).await;
+    shop.template("base", &[("BASE", "1")]);
+    let (staging, prod) = entries("[base, web]");
+    shop.entries(&[(STAGING, &staging), (PROD, &prod)]);
+    shop.minutes(15).await;
+    let (staging, prod) = entries("web");
+    shop.set_bad_mode(SICKENS);
+    shop.entries(&[(STAGING, &staging), (PROD, &prod)]);
+    shop.minutes(20).await;
+    assert_eq!([shop.runs(STAGING), shop.variable(PROD, "BASE")], ["v0 bad", "1"]);
+    shop.roll_out_mode("b").await;
+    assert_eq!([shop.runs(PROD), shop.variable(PROD, "BASE")], ["v0 b", "-"]);
+}

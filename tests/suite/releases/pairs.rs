@@ -163,3 +163,17 @@ async fn bad_settings_on_the_idle_side_do_not_fail_the_version_that_is_live() {
     shop.minutes(60).await;
     assert_eq!(shop.runs(PROD), "v1 fixed", "{}", shop.order("status shop").await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn settings_that_failed_do_not_come_back_after_the_manifest_was_put_back() {
+    let entries = [(PROD, "template: web, follow: '*', takeover: true")];
+    let shop = Shop::new(Shape::Pair, &entries).await;
+    shop.set_bad_mode(FAILS_UNDER_TRAFFIC);
+    shop.minutes(25).await;
+    shop.delete_object("shop/beanpole.yml");
+    shop.minutes(16).await;
+    shop.entries(&entries);
+    shop.ship("v1").await;
+    shop.cli("deploy shop-prod v1").await;
+    assert_eq!((shop.runs(PROD), shop.swaps()), ("v1 a".into(), 3));
+}

@@ -71,3 +71,15 @@ async fn a_recommended_platform_does_not_follow_settings_past_the_window() {
     shop.minutes(40).await;
     assert_eq!(shop.updates(PROD), ["settings", "4.7.1"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_that_goes_past_failed_settings_keeps_the_version_that_is_live() {
+    let keys = "template: web, follow: '*', restart_on_rotation: true";
+    let shop = Shop::new(Shape::Pair, &[(PROD, keys)]).await;
+    shop.ship("v1").await;
+    shop.set_bad_mode(Ending::Fails);
+    shop.ship("v2").await;
+    shop.rotate(SECRET);
+    shop.minutes(30).await;
+    assert_eq!((shop.swaps(), shop.runs(PROD)), (2, "v1 a".into()));
+}

@@ -27,6 +27,9 @@ pub struct SettingsRecord {
     /// The templates as they were last taken in full. Empty until the environment is bound.
     pub layers: BTreeMap<String, LayerMark>,
     pub taken: Timestamp,
+    /// The templates that an update has taken away since it last passed a watch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
     #[serde(rename = "memos")]
     pub applied: BTreeMap<OptionKey, AppliedOption>,
     /// The last comparison, which stands while nothing that went into it changes.

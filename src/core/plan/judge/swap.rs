@@ -235,6 +235,7 @@ fn pass(live: &mut EnvPlanner, idle: &mut EnvPlanner) {
     lift_stops(&mut live.record);
     let lists = list_changes(live.cx, &idle.record.settings.layers, &live.record.settings.layers);
     lists.iter().for_each(|content| live.record.evidence.lift_stop(&content.digest));
+    live.record.settings.dropped.clear();
     let names = Vec::from_iter(layers_unlike(&live.record, &idle.record).map(|(it, _)| it.clone()));
     prove(live.cx.input, &mut live.record, &names);
     for (name, layer) in &live.record.settings.layers {

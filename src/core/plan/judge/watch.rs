@@ -9,7 +9,7 @@ use crate::{
     plan::{
         evidence::{lift_stops, prove},
         input::{EnvInput, Result},
-        settings::desired_digest,
+        settings::{desired_digest, held_list_changes},
     },
 };
 
@@ -56,6 +56,10 @@ fn pass(cx: EnvInput, record: &mut EnvRecord, watch: &Watch) {
     }
     // Whatever it holds has now run well here.
     lift_stops(record);
+    for content in held_list_changes(cx, &record.settings) {
+        record.evidence.lift_stop(&content);
+    }
+    record.settings.dropped.clear();
     record.settings.forget_failures(Failure::ends_by_running_well);
     // The first of two updates proves nothing if the second has failed.
     if let Some(watched) = &watch.settings

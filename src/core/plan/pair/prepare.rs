@@ -30,6 +30,7 @@ pub fn prepare<'a>(
         if !may_version_go_ahead(live, idle, &lack) {
             lack.request.version.clone_from(&pair.record.served.version);
             lack.version = None;
+            lack.is_of_version = false;
         }
     }
     if pair.record.pair.aim.replace(lack.request.clone()).as_ref() != Some(&lack.request) {
@@ -109,11 +110,12 @@ fn is_stuck(side: &EnvPlanner, digest: &Digest) -> bool {
 /// Whether a new version came after the desired settings got stuck, and so need not wait for them.
 fn may_version_go_ahead(live: &EnvPlanner, idle: &EnvPlanner, lack: &Lack) -> bool {
     let (Some(version), true) = (&lack.version, lack.is_of_version) else { return false };
-    let has_failed_live = live.record.settings.failure.is_some();
-    match &idle.record.settings.behind {
-        Some((_, waiting)) => waiting.as_ref() != Some(&version.label),
-        None => has_failed_live,
-    }
+    // Either side may be the one where they got stuck, since a restart can swap the two meanwhile.
+    let stuck =
+        Vec::from_iter([live, idle].iter().filter_map(|it| it.record.settings.behind.as_ref()));
+    let was_waiting = stuck.iter().any(|(_, waiting)| waiting.as_ref() == Some(&version.label));
+    !was_waiting
+        && (idle.record.settings.behind.is_some() || live.record.settings.failure.is_some())
 }
 
 /// An operator's restart passes the gates, if the swap brings nothing that the live side lacks.

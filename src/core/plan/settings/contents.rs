@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{Digest, Entry, LayerMark, TemplateRef},
+    model::{Digest, Entry, LayerMark, Salt, SettingsRecord, TemplateRef},
     plan::input::EnvInput,
 };
 
@@ -51,13 +51,28 @@ pub fn list_changes(cx: EnvInput, old: &Layers, new: &Layers) -> Vec<Content<'st
     }
     let salt = &cx.input.app.salt;
     let dropped = old.keys().filter(|name| !new.contains_key(*name));
-    let mut digests = Vec::from_iter(dropped.map(|name| salt.digest(["without", name])));
+    let mut digests = Vec::from_iter(dropped.map(|name| without(salt, name)));
     if let (Some(before), Some(after)) = (order(old, new), order(new, old))
         && before != after
     {
-        digests.push(salt.digest(["in the order"].into_iter().chain(after)));
+        digests.push(in_order(salt, after));
     }
     digests.into_iter().map(|digest| Content { kind: ContentKind::List, digest }).collect()
+}
+
+/// The changes of its list that an environment holds, and that have yet to pass a watch there.
+pub fn held_list_changes(cx: EnvInput, record: &SettingsRecord) -> Vec<Digest> {
+    let salt = &cx.input.app.salt;
+    let order = order(&record.layers, &record.layers).map(|names| in_order(salt, names));
+    record.dropped.iter().map(|name| without(salt, name)).chain(order).collect()
+}
+
+fn without(salt: &Salt, name: &str) -> Digest {
+    salt.digest(["without", name])
+}
+
+fn in_order(salt: &Salt, names: Vec<&str>) -> Digest {
+    salt.digest(["in the order"].into_iter().chain(names))
 }
 
 /// The order of those layers that `others` has too, if that was recorded.

@@ -51,7 +51,10 @@ pub fn copy_settings(
     let (Some(env), Some(entry)) = (cx.env, cx.entry) else { return Ok(SettingsState::Unreadable) };
     let model = &live.record.settings;
     let old = &idle.record.settings.clone();
-    let keys = BTreeSet::from_iter(model.applied.keys().chain(old.applied.keys()));
+    let files = desired_settings(cx.input, entry)?.unwrap_or_default();
+    // The records lack an option whose first value has yet to arrive, or that was let go meanwhile.
+    let recorded = model.applied.keys().chain(old.applied.keys());
+    let keys = BTreeSet::from_iter(recorded.chain(files.options.keys()));
     let is_unread = keys.is_empty() || cx.input.reads.outage.is_some();
     // A way back must not wait for settings that cannot be read, if the records show none to send.
     if is_unread {
@@ -64,7 +67,6 @@ pub fn copy_settings(
     }
     let theirs = &live.cx.held()?;
     let held = &cx.held()?;
-    let files = desired_settings(cx.input, entry)?.unwrap_or_default();
     let digests = Digests(&cx.input.app.salt);
     let EnvPlanner { record, out, .. } = idle;
     let mut edits = BTreeMap::new();
@@ -167,7 +169,7 @@ fn copy(
         ) => {
             return Copying::Skip;
         }
-        (None, own) if !own.is_some_and(AppliedOption::is_ours) => return Copying::Skip,
+        (None, Some(own)) if !own.is_ours() => return Copying::Skip,
         (Some(model), Some(own))
             if model.desired == own.desired && is_intact(from) && is_intact(to) =>
         {

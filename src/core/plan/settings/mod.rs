@@ -11,7 +11,7 @@ mod revert;
 mod sync;
 mod update;
 
-pub use contents::{Content, ContentKind, changes, has_list, list_changes};
+pub use contents::{Content, ContentKind, changes, has_list, held_list_changes, list_changes};
 pub use copy::copy_settings;
 pub use desired::{
     DesiredSettings, TOO_LARGE, desired_digest, desired_settings, removes_an_option,

@@ -290,7 +290,10 @@ fn compare(
         settings.reload_rest = None;
         settings.failure.take_if(|failure| !failure.applied);
         let desired = &comparison.desired.layers;
-        if !comparison.changed.is_empty() || settings.layers.len() != desired.len() {
+        // Overrides or `ignore` may hide the very values that failed, which have then not run here.
+        let is_barred = |it: &Content| record.evidence.bars(&Part::Content(it.digest.clone()));
+        let is_new = !comparison.changed.is_empty() || settings.layers.len() != desired.len();
+        if is_new && !comparison.changed.iter().any(is_barred) {
             settings.layers = desired.clone();
             settings.taken = cx.now;
         }

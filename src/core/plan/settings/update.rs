@@ -146,6 +146,8 @@ pub fn remember(
         }
     }
     if let Some(layers) = &update.layers {
+        record.dropped.extend(record.layers.keys().cloned());
+        record.dropped.retain(|name| !layers.contains_key(name));
         record.layers = layers.clone();
         record.taken = cx.now;
     }

@@ -41,7 +41,7 @@ impl Checker {
             self.tell(call.time, format!("{name}: {}: {message}", told.event));
             if told.event == "Rollout Failed" {
                 self.on_failure(sandbox, &told);
-            } else if told.event == "Rollout Succeeded" {
+            } else if told.event.ends_with("Succeeded") {
                 self.on_success(sandbox, &told);
             }
             if let Some(number) = item["data"]["M"]["release"]["N"].as_str()

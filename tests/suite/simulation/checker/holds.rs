@@ -1,5 +1,7 @@
 //! A hold that names settings brings just those: the desired ones, or those of an earlier release.
 
+use std::time::SystemTime;
+
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
 use super::{Checker, Invariant, Looks, events::Told, harm::changes, releases::Values};
@@ -15,7 +17,14 @@ impl Checker {
         let Some(entry) = entries.find(|entry| entry.name == told.name) else { return };
         let env = entry.serving(sandbox).filter(|env| env.status == Status::Ready);
         let values = env.filter(|_| self.is_all_ours(sandbox, entry)).map(|env| Values::of(&env));
-        self.releases.insert((entry.name, number), values);
+        // The changes of two releases can share one watch, and users then have the later one.
+        let name = entry.name;
+        let is_shared =
+            |(time, other, _): &(SystemTime, &str, u32)| (*time, *other) == (told.time, name);
+        let other = self.last_release.filter(is_shared).map_or(number, |(.., other)| other);
+        self.releases.insert((name, number.min(other)), None);
+        self.releases.insert((name, number.max(other)), values);
+        self.last_release = Some((told.time, name, number.max(other)));
     }
 
     pub fn releases_of(&self, entry: &str) -> Vec<u32> {

@@ -169,6 +169,8 @@ pub struct Checker {
     bars: Vec<stops::Bar>,
     /// What users had when each release of an entry was said to have succeeded, if that is certain.
     releases: BTreeMap<(&'static str, u32), Option<releases::Values>>,
+    /// When the last of those was told, its entry and its number.
+    last_release: Option<(SystemTime, &'static str, u32)>,
     /// The revision that was first sent for each hold on settings, by its entry and its time.
     held_revisions: BTreeMap<(&'static str, SystemTime), u32>,
     /// When an operator last gave `retry` for each entry.

@@ -68,6 +68,10 @@ impl Checker {
     pub(super) fn judge_spread(&mut self, env: &Environment, revision: u32, looks: Looks) {
         let (entry, first) = (self.entry_of(&env.name), self.current().entries[0].name);
         let part = Part::Revision(revision);
+        // Where it has failed too, only the entry's own failure counts.
+        if self.standing(&part, looks).any(|bar| bar.entry == entry.name) {
+            return;
+        }
         let elsewhere = self.standing(&part, looks).find(|bar| {
             bar.entry != entry.name && (!bar.is_by_hand || (entry.after && bar.entry == first))
         });
