@@ -141,7 +141,7 @@ pub async fn record(
     let lost = |error: &_| matches!(error, CommandError::Aws(error) if error.is_conflict());
     again_if(lost, || async {
         let Draft { name, subject, outcome, entry: old, members, is_managed } =
-            draft(cx, app, name, command).await?;
+            Box::pin(draft(cx, app, name, command)).await?;
         let mut entry = subject.entry;
         if command.is_a_cause() {
             entry.asker = Some(cx.ledger.author.clone());

@@ -25,7 +25,8 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, args: &ApproveArgs
     }
 
     let envs =
-        preview::of_entry(cx, app, &target.name, None, Detail::full(args.show_values)).await?;
+        Box::pin(preview::of_entry(cx, app, &target.name, None, Detail::full(args.show_values)))
+            .await?;
     envs.iter().for_each(|env| show(out, env, false));
     let Some(command) = envs.iter().find_map(EnvReport::awaited_approval) else {
         return Err(Stop::failed(format!("nothing waits for approval on {name}")));

@@ -52,7 +52,8 @@ pub async fn hold(
     if follow.no_wait {
         return give(session, app, name, command).await;
     }
-    let Recorded { name, outcome, .. } = command::record(&session.cx, app, name, command).await?;
+    let Recorded { name, outcome, .. } =
+        Box::pin(command::record(&session.cx, app, name, command)).await?;
     outcome.caveat.inspect(|caveat| session.out.progress(format!("warning: {caveat}")));
     let Some((on, followed)) = outcome.held else { return Ok(Exit::Fine) };
     session.out.progress(format!("{name} is held on {on} until `beanpole resume {name}`"));
@@ -69,7 +70,7 @@ pub async fn restart(
     follow: Follow,
 ) -> Exited {
     let (app, name) = session.environment(env).await?;
-    let target = command::draft(cx, &app, &name, &OperatorCommand::Restart).await?;
+    let target = Box::pin(command::draft(cx, &app, &name, &OperatorCommand::Restart)).await?;
     out.progress(match target.subject.members.len() {
         1 => format!("warning: {DOWNTIME}"),
         _ => "The idle side is restarted, and the CNAMEs then swap.".into(),
@@ -81,7 +82,7 @@ pub async fn restart(
         return give(session, &app, &name, &OperatorCommand::Restart).await;
     }
     let began = cx.now();
-    command::record(cx, &app, &name, &OperatorCommand::Restart).await?;
+    Box::pin(command::record(cx, &app, &name, &OperatorCommand::Restart)).await?;
     let (_, verdicts) =
         follow::entries(session, &app, &[name].into(), began, follow.patience, false).await?;
     Ok(follow::conclude(out, None, &verdicts))
@@ -122,9 +123,10 @@ pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorComma
 pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) -> Exited {
     let Session { cx, out, .. } = session;
     let (app, name) = session.environment(env).await?;
-    let draft = command::draft(cx, &app, &name, &OperatorCommand::Reload).await?;
+    let draft = Box::pin(command::draft(cx, &app, &name, &OperatorCommand::Reload)).await?;
     let detail = Detail::full(show_values);
-    let envs = preview::of_entry(cx, &app, &draft.name, Some(draft.subject), detail).await?;
+    let envs =
+        Box::pin(preview::of_entry(cx, &app, &draft.name, Some(draft.subject), detail)).await?;
     envs.iter().for_each(|env| show(out, env, false));
     let mut waits = envs.iter().flat_map(|env| &env.waiting);
     if let Some(reason) = waits.find(|reason| reason.wait.bars_reload()) {
@@ -135,7 +137,7 @@ pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) 
         out.insist(&format!("Apply this to {name}?"))?;
     }
     if changes {
-        command::record(cx, &app, &name, &OperatorCommand::Reload).await?;
+        Box::pin(command::record(cx, &app, &name, &OperatorCommand::Reload)).await?;
         out.line(format!("Reloading. `beanpole wait {name}` follows it."));
     }
     out.value(&json!({ "reloading": changes, "environments": envs }));
@@ -149,7 +151,8 @@ pub async fn give(
     command: &OperatorCommand,
 ) -> Exited {
     let Session { cx, out, .. } = session;
-    let Recorded { name, entry, outcome } = command::record(cx, app, name, command).await?;
+    let Recorded { name, entry, outcome } =
+        Box::pin(command::record(cx, app, name, command)).await?;
     let Outcome { message, caveat, remark, .. } = outcome;
     let message = caveat.map_or(message.clone(), |caveat| format!("{message}. {caveat}"));
     out.line(format!("{name}: {message}"));
@@ -161,7 +164,9 @@ pub async fn give(
         out.progress(remark);
     } else if matches!(command, OperatorCommand::Resume) {
         // The command is recorded, so a plan that cannot be made is no failure of it.
-        let envs = preview::of_entry(cx, app, &name, None, Detail::Quick).await.unwrap_or_default();
+        let envs = Box::pin(preview::of_entry(cx, app, &name, None, Detail::Quick))
+            .await
+            .unwrap_or_default();
         for env in &envs {
             env.outlook().inspect(|outlook| out.progress(format!("{}: {outlook}", env.name)));
         }

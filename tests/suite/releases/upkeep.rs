@@ -82,4 +82,7 @@ async fn a_restart_that_goes_past_failed_settings_keeps_the_version_that_is_live
     shop.rotate(SECRET);
     shop.minutes(30).await;
     assert_eq!((shop.swaps(), shop.runs(PROD)), (2, "v1 a".into()));
+    shop.assert_at_rest().await;
+    shop.ship("v3").await;
+    assert_eq!(shop.runs(PROD), "v3 a");
 }

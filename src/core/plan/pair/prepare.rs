@@ -1,6 +1,6 @@
 //! Making a pair's idle side ready to go live.
 
-use super::{Lack, OBSTACLE, mirror, sides, swap};
+use super::{Lack, OBSTACLE, maintain, mirror, sides, swap};
 use crate::{
     model::{Digest, Restart, SettingsSync, Task},
     plan::{
@@ -28,6 +28,10 @@ pub fn prepare<'a>(
         // The settings that are asked for stay behind, and so does a version that waits for them.
         lack.request.settings.clone_from(&pair.record.served.settings);
         if !may_version_go_ahead(live, idle, &lack) {
+            if let (Some(version), None) = (&lack.version, &lack.task) {
+                maintain(pair, idle)?;
+                return Ok(Some(Wait::BehindSettings { label: version.label.clone() }));
+            }
             lack.request.version.clone_from(&pair.record.served.version);
             lack.version = None;
             lack.is_of_version = false;
