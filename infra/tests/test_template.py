@@ -194,3 +194,11 @@ def test_earlier_settings_are_erased_after_31_days() -> None:
     (rule,) = (rule for rule in rules if rule.get("Prefix") == ".beanpole/settings/")
     erased = rule["NoncurrentVersionExpiration"]["NoncurrentDays"]
     assert (rule["Status"], rule["ExpirationInDays"], erased) == ("Enabled", 30, 1)
+
+
+def test_the_values_of_releases_never_expire() -> None:
+    rules = RESOURCES["Bucket"]["Properties"]["LifecycleConfiguration"]["Rules"]
+    key = ".beanpole/releases/shop/0123.json"
+    covering = [rule for rule in rules if key.startswith(rule.get("Prefix", ""))]
+    assert covering
+    assert not any("ExpirationInDays" in rule for rule in covering)
