@@ -1126,10 +1126,8 @@ Resources:
           - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject]
             Resource:
-              - Fn::Sub: ${Bucket.Arn}/*/beanpole.yml
-              - Fn::Sub: ${Bucket.Arn}/*/beanpole.yaml
-              - Fn::Sub: ${Bucket.Arn}/*/templates/*.yml
-              - Fn::Sub: ${Bucket.Arn}/*/templates/*.yaml
+              - Fn::Sub: ${Bucket.Arn}/*/beanpole.y*ml
+              - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
           - Effect: Deny
             Action: s3:*
             Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}

@@ -229,9 +229,9 @@ async fn bill(world: &World) -> BTreeMap<&'static str, f64> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_five_minute_deploy_takes_ten_calls_and_one_a_minute() {
+async fn a_five_minute_deploy_takes_seven_calls_and_one_a_minute() {
     let (shared, own) = deploy().await;
-    assert!(own <= 10 && shared <= 8, "{own} and {shared}");
+    assert!(own <= 7 && shared <= 8, "{own} and {shared}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -177,3 +177,14 @@ async fn settings_that_failed_do_not_come_back_after_the_manifest_was_put_back()
     shop.cli("deploy shop-prod v1").await;
     assert_eq!((shop.runs(PROD), shop.swaps()), ("v1 a".into(), 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_version_that_failed_on_the_idle_side_and_then_ran_well_keeps_no_edit_back() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web, follow: '*'")]).await;
+    shop.eb().on_next(GREEN, Ending::Fails);
+    shop.ship("v1").await;
+    shop.eb().deploy(BLUE, "v1").unwrap();
+    shop.minutes(17).await;
+    shop.roll_out_mode("b").await;
+    assert_eq!(shop.runs(PROD), "v1 b");
+}

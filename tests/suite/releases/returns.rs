@@ -111,3 +111,11 @@ async fn an_apply_of_settings_that_stay_out_does_not_say_that_nothing_is_pending
     assert_eq!(shop.runs(PROD), "v0 a");
     assert_eq!(run.code, 3, "{run:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_whose_sides_are_alike_has_nothing_to_swap_back_to() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+    for command in ["rollback shop-prod", "rollback shop-prod --settings"] {
+        assert_eq!((shop.cli(command).await.code, shop.swaps()), (1, 0), "{command}");
+    }
+}

@@ -14,6 +14,9 @@ use super::{
 /// How long a freeze with no end counts for.
 const FOR_GOOD: Duration = Duration::from_secs(300 * 24 * 3600);
 
+/// The number of a release that a command does not name. No release has it.
+const UNNAMED: u32 = 0;
+
 impl History {
     /// Gives a command, and returns whether it was taken.
     pub async fn order(&mut self, at: usize, order: OperatorCommand) -> bool {
@@ -24,25 +27,31 @@ impl History {
         }
         let now = self.sandbox.now();
         self.tell(format!("an operator orders {order:?} on {name}"));
+        let named = self.checker.lock().last_requested_label(entry.name);
         let kind = match order {
             OperatorCommand::Deploy(label) => {
                 hold(&mut entry, Some(label.to_string()));
                 Order::Deploy
             }
             OperatorCommand::Rollback => {
-                let label = self.checker.lock().last_requested_label(entry.name);
-                hold(&mut entry, Some(label.expect("a rollback's event names its version")));
+                hold(&mut entry, Some(named.expect("a rollback's event names its version")));
                 Order::Rollback
             }
             OperatorCommand::DeploySettings(_) | OperatorCommand::RollbackTo(_) => {
-                let label = self.checker.lock().last_requested_label(entry.name);
-                hold(&mut entry, Some(label.expect("a hold's event names its version")));
+                hold(&mut entry, Some(named.expect("a hold's event names its version")));
                 let release =
                     if let OperatorCommand::RollbackTo(it) = order { Some(it) } else { None };
                 entry.whole = Some(Whole { since: now, release });
                 entry.settings_held = false;
                 self.note(Feature::WholeRelease);
                 if release.is_some() { Order::Rollback } else { Order::Deploy }
+            }
+            // It names a version if it holds the entry on the settings of some earlier release.
+            OperatorCommand::Revert if named.is_some() => {
+                hold(&mut entry, named);
+                entry.whole = Some(Whole { since: now, release: Some(UNNAMED) });
+                entry.settings_held = false;
+                Order::Rollback
             }
             OperatorCommand::Revert => {
                 entry.whole = None;

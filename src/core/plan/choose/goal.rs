@@ -65,10 +65,9 @@ pub fn admit<'a>(
 /// Whether users have met a part of the very release that is wanted.
 fn has_begun(entry: &EntryPlanner, side: &EnvPlanner, aim: &Aim) -> Result<bool> {
     let Some(release) = entry.record.releases.pending() else { return Ok(false) };
-    if aim.settings != SettingsAim::Files
-        || side.cx.is_idle()
-        || side.record.health.changed < release.time
-    {
+    // Its settings go first. A call that never arrived, or a change that was put back, leaves no undo.
+    let has_settings = side.record.settings.undo.last().is_some_and(|undo| undo.at > release.time);
+    if aim.settings != SettingsAim::Files || side.cx.is_idle() || !has_settings {
         return Ok(false);
     }
     let version = aim.version.as_ref().map(|(version, _)| &version.label);

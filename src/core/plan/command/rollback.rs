@@ -143,10 +143,13 @@ fn earlier_in_pair(subject: &Subject) -> Vec<Earlier> {
             && !live.evidence.bars_version(label)
             && !idle.evidence.bars_version(label)
     };
+    let is_another_release = idle.versions.running != live.versions.running
+        || !differing(live, idle).is_empty()
+        || only_upkeep(live, idle) == Some(model::Subject::Platform);
     let is_intact = !pair.idle_changed
         && idle.versions.running == pair.previous
         && !idle.settings.failure.as_ref().is_some_and(|failure| failure.applied)
-        && only_upkeep(live, idle) != Some(model::Subject::Restart);
+        && is_another_release;
     let other_side = pair.previous.iter().filter(|label| is_intact && is_usable(label));
     let good = pair.once_live.iter().chain(&live.versions.good).filter(is_usable);
     let good = good.filter(|label| !live.versions.runs(label));

@@ -2,7 +2,7 @@
 
 use super::{Lack, OBSTACLE, maintain, mirror, sides, swap};
 use crate::{
-    model::{Digest, Restart, SettingsSync, Task},
+    model::{Digest, Finding, Part, Restart, SettingsSync, Task},
     plan::{
         choose::{self, Aim, SettingsAim},
         converge,
@@ -39,6 +39,13 @@ pub fn prepare<'a>(
     }
     if pair.record.pair.aim.replace(lack.request.clone()).as_ref() != Some(&lack.request) {
         pair.record.pair.failed = false;
+        // A version that runs well before users gets one more try on the idle side for each request.
+        let running = live.record.good_versions().find(|good| live.record.versions.runs(good));
+        if let Some(label) =
+            running.filter(|it| idle.record.evidence.of_version(it) == Some(Finding::Failed))
+        {
+            idle.record.evidence.note(Part::Version(label.clone()), Finding::Retried);
+        }
     }
     let passes = passes(pair, live, &lack);
     if matches!(settings, SettingsAim::Saved(_)) {
