@@ -190,7 +190,7 @@ pub enum Remote {
     /// Deploy a version now, and hold it until `resume`
     Deploy {
         env: String,
-        /// The version [with --settings, default: the one that runs]
+        /// The version [with --settings, default: the one that is held, or runs]
         #[arg(required_unless_present = "settings")]
         label: Option<Label>,
         /// Send the desired settings too, past every gate, to this environment alone

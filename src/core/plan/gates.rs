@@ -20,8 +20,8 @@ use super::{
     wait::Wait,
 };
 use crate::model::{
-    AppRecord, Approval, DesiredVersion, Digest, Freeze, Label, Manifest, Opening, PlatformArn,
-    Reason, Rebuffs, Restart, Source, Task, Written, opening,
+    AppRecord, Approval, DesiredVersion, Digest, EnvName, Freeze, Label, Manifest, Opening,
+    PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written, opening,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -284,11 +284,27 @@ fn failed_elsewhere(Ask { entry, side, input, brings, .. }: &Ask) -> Result<Opti
 pub const PLATFORM_UPDATE: &str = "the platform update";
 const ROTATION: &str = "the restart for a rotated secret";
 
-/// Whether a change goes to where its template is in doubt.
+/// The other side of a pair.
+fn partner<'a>(Ask { entry, side, .. }: &Ask<'a>) -> Option<&'a EnvName> {
+    entry.entry.members(entry.name).iter().find(|name| *name != side.cx.name)
+}
+
+/// Whether a change goes to an entry where its template is in doubt, on either side of a pair.
 fn is_for_a_doubt(ask: &Ask) -> bool {
+    let partner = partner(ask).map(|name| ask.input.records.env(name).value);
+    let doubts = partner.iter().chain([&ask.side.record]).flat_map(|it| it.evidence.doubts());
+    let doubts = Vec::from_iter(doubts);
     let mut templates = ask.brings.contents.iter().filter_map(Content::template);
-    templates
-        .any(|template| ask.side.record.evidence.doubts().any(|it| *it == template.to_string()))
+    templates.any(|template| doubts.contains(&&template.to_string()))
+}
+
+/// Whether a change may be the fix for harm that its entry still shows.
+fn is_a_fix(ask: &Ask) -> Result<bool> {
+    if !is_for_a_doubt(ask) {
+        return Ok(false);
+    }
+    let partner = partner(ask).map(|name| evidence::is_harmed(ask.input, name)).transpose()?;
+    Ok(ask.side.health().is_harmed() || partner == Some(true))
 }
 
 /// Keeps back a content that has run well nowhere, while its template is in doubt somewhere else.
@@ -329,10 +345,10 @@ fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> 
 }
 
 /// Keeps a content back until the nearest earlier entry with that template has proven it.
-fn templates_after(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+fn templates_after(ask @ Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
     let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
     // A fix goes first to where the harm is.
-    if is_for_a_doubt(ask) && side.health().is_harmed() {
+    if is_a_fix(ask)? {
         return Ok(None);
     }
     for content in ask.brings.contents {

@@ -158,3 +158,28 @@ async fn an_apply_that_a_stop_keeps_back_exits_with_3() {
         assert_eq!((run.code, shop.runs(PROD)), (3, "v0 a".into()), "{stop} {keys}: {run:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn sending_settings_keeps_a_held_version_that_is_on_its_way() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, "template: web")]).await;
+        shop.ship("hotfix").await;
+        shop.set_mode("b");
+        shop.advance(Duration::from_secs(5)).await;
+        shop.order("deploy shop-prod hotfix --no-wait").await;
+        shop.order("deploy shop-prod --settings").await;
+        assert_eq!(shop.runs(PROD), "hotfix b", "{shape:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_version_is_repaired() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, "template: web, drift: repair")]).await;
+        shop.ship("hotfix").await;
+        shop.order("deploy shop-prod hotfix").await;
+        shop.eb().deploy(&shop.serving(PROD), "v0").unwrap();
+        shop.minutes(20).await;
+        assert_eq!(shop.runs(PROD), "hotfix a", "{shape:?}");
+    }
+}

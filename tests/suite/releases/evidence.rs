@@ -167,3 +167,18 @@ async fn a_layer_that_was_dropped_with_a_bad_edit_goes_on_once_that_is_corrected
     shop.roll_out_mode("b").await;
     assert_eq!([shop.runs(PROD), shop.variable(PROD, "BASE")], ["v0 b", "-"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fix_goes_first_to_a_pair_whose_live_side_is_harmed() {
+    let prod = "template: web, after: shop-staging, soak: 0s, rollback: false";
+    let shop = Shop::new(Shape::Pair, &[(STAGING, "template: web"), (PROD, prod)]).await;
+    shop.set_mode("b");
+    shop.until(|| shop.runs(STAGING) == "v0 b").await;
+    shop.eb().on_value(VARIABLES, "MODE", "b", FAILS_UNDER_TRAFFIC);
+    shop.minutes(30).await;
+    assert_eq!((shop.runs(PROD), shop.health(PROD)), ("v0 b".into(), Health::Red));
+
+    shop.set_mode("fix");
+    shop.minutes(40).await;
+    assert_eq!([shop.runs(PROD), shop.runs(STAGING)], ["v0 fix"; 2]);
+}

@@ -87,10 +87,6 @@ impl Coverage {
         features::couples().filter(|couple| !self.together.contains_key(couple)).collect()
     }
 
-    pub fn has(&self, seen: Seen) -> bool {
-        self.seen.contains_key(&seen)
-    }
-
     pub fn merge(&mut self, other: &Self) {
         for (seen, (times, runs)) in &other.seen {
             let total = self.seen.entry(*seen).or_default();

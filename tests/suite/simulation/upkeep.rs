@@ -18,7 +18,9 @@ impl History {
         self.sandbox.eb().on_platform(&version, quality.ending());
         self.sandbox.eb().release_platform(&version);
         self.tell(format!("platform {version} comes out: {quality:?}"));
-        self.checker.lock().upkeep.platforms.push((version.clone(), quality));
+        let causes = &mut self.checker.lock().upkeep;
+        causes.platforms.push((version.clone(), quality));
+        causes.came_out = Some(self.sandbox.now());
         version
     }
 

@@ -24,7 +24,7 @@ const MAX_APPROVED: usize = 20;
 #[derive(Clone, Debug)]
 pub enum OperatorCommand {
     Deploy(Label),
-    /// The desired settings, with this version or else with the one that runs.
+    /// The desired settings, with this version or else with the one that is held or runs.
     DeploySettings(Option<Label>),
     Rollback,
     /// A rollback of settings.
@@ -223,7 +223,11 @@ fn deploy_settings(
     label.map(|label| at.require_version(label)).transpose()?;
     let running =
         to.serving().and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref()));
-    let label = label.or(running).cloned().ok_or(Refusal::NothingRuns)?;
+    let has_failed =
+        |label: &Label| to.members.iter().any(|(_, it)| it.evidence.bars_version(label));
+    let held = to.entry.hold.as_ref().filter(|it| it.refusal.is_none() && !has_failed(&it.label));
+    let label =
+        label.or(held.map(|hold| &hold.label)).or(running).cloned().ok_or(Refusal::NothingRuns)?;
     let message = format!(
         "An operator asked for the desired settings with {label}, and holds them until `beanpole resume`"
     );

@@ -154,8 +154,8 @@ fn state<'a>(
     })
 }
 
-/// Gives a side that is not being prepared its way back and, unless it is held, its repairs.
-/// Returns where its settings stand, if it is free and nothing is being sent.
+/// Gives a side that is not being prepared its way back and its repairs: under a hold, only those of
+/// the version. Returns where its settings stand, if it is free and nothing is being sent.
 fn maintain<'a>(
     pair: &mut EntryPlanner<'a>,
     side: &mut EnvPlanner<'a>,
@@ -164,9 +164,16 @@ fn maintain<'a>(
         return Ok(None);
     }
     let mut aim = Aim::of(SettingsAim::Leave);
-    if pair.may_change() && pair.record.hold.is_none() {
-        aim.settings = SettingsAim::Repairs;
-        aim.version = if side.cx.is_live() { choose::repair(pair, side) } else { None };
+    if pair.may_change() {
+        let record = &pair.record;
+        if record.hold.is_none() {
+            aim.settings = SettingsAim::Repairs;
+        }
+        let is_hold_on_its_way = record.hold.is_some()
+            && record.version_to_run().is_some_and(|it| !record.has_served(&it));
+        if side.cx.is_live() && !is_hold_on_its_way {
+            aim.version = choose::repair(pair, side);
+        }
     }
     Ok(pair.drive(side, &aim)?.settings)
 }

@@ -46,7 +46,8 @@ impl Checker {
         });
         let shut = |requests: &Requests, entry: &Entry| {
             let covers = |it: &Approved| {
-                (it.revision, it.own) == (requests.template.revision, entry.own)
+                (it.revision == requests.template.revision || !entry.bound)
+                    && it.own == entry.own
                     && (label.is_none() || label == it.label.as_deref())
             };
             [

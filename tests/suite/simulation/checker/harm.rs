@@ -128,6 +128,7 @@ impl Checker {
         let is_suspect = self.entry_of(&env.name).environments(sandbox).iter().any(|side| {
             let past = &self.pasts[&side.id];
             !past.blamed.is_empty()
+                || past.revert_asked > past.retried
                 || past.revisions.last().is_some_and(|last| !self.ran_well.contains(last))
                 || side.id == harmed.id
         });

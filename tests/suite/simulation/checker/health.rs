@@ -99,7 +99,9 @@ impl Checker {
                         let mut errors = log
                             .iter()
                             .filter(|it| it.environment == env.name && it.severity == "ERROR");
-                        past.had_mishap_before(time) || errors.any(|error| is_since(error.time))
+                        past.had_mishap_before(time)
+                            || errors.any(|error| is_since(error.time))
+                            || self.could_not_be_met(&env.name, time)
                     };
                     if !envs.iter().filter(|env| sides.contains(&&*env.name)).any(has_cause) {
                         self.fail(Invariant::GoodStays, format!("{name}: {}", text("message")));

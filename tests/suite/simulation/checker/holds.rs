@@ -46,6 +46,21 @@ impl Checker {
         self.requests_since(looks.began).filter_map(|(_, it)| it.entry_of(env)?.whole).last()
     }
 
+    /// Whether an entry had no template at this time, under a hold that names settings.
+    pub(super) fn could_not_be_met(&self, env: &str, time: SystemTime) -> bool {
+        let then = self.requests.iter().rfind(|(at, _)| *at <= time);
+        let entry = then.and_then(|(_, requests)| requests.entry_of(env));
+        entry.is_some_and(|entry| entry.whole.is_some() && !entry.bound)
+    }
+
+    /// Whether a person was told that a hold cannot be met, and has not asked again.
+    pub(super) fn is_hold_refused(&self, entry: &Entry) -> bool {
+        let Some(whole) = entry.whole else { return false };
+        let asked = self.retries.get(entry.name).map_or(whole.since, |at| whole.since.max(*at));
+        let mut refusals = self.told(entry.name, &["Change Refused", "Rollback Failed"], None);
+        refusals.any(|at| at >= asked && self.could_not_be_met(entry.sides[0], at))
+    }
+
     /// Whether a hold names these values. The desired ones are those that the files have when the
     /// controller first looks, which is before it sends any.
     fn is_held(&self, env: &str, whole: Whole, values: &Values) -> bool {

@@ -73,7 +73,7 @@ impl Checker {
     fn judge_entry(&mut self, sandbox: &Sandbox, entry: &Entry) -> Result<(), String> {
         let sides: Vec<_> =
             entry.sides.iter().filter_map(|s| sandbox.eb().environment(s)).collect();
-        if !sides.iter().all(is_ready) {
+        if !sides.iter().all(is_ready) || self.is_hold_refused(entry) {
             return Ok(());
         }
         let flowing = self.settings_flow(sandbox, entry);

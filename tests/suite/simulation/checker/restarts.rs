@@ -94,6 +94,11 @@ impl Checker {
         if self.entry_of(&env.name).environments(sandbox).iter().any(was_harmed) {
             return;
         }
+        // An idle side that only catches up brings users no new value.
+        let live = self.partner(sandbox, env).filter(is_live);
+        if live.is_some_and(|live| self.has_fetched_secrets(&live, rotated)) {
+            return;
+        }
         let others = self.others(sandbox, env);
         let is_harmed = |other: &&Environment| {
             let past = &self.pasts[&other.id];
@@ -102,12 +107,21 @@ impl Checker {
         };
         let harmed = others.iter().filter(is_harmed).count();
         let first = self.current().entries[0].serving(sandbox);
-        let is_early =
-            self.entry_of(&env.name).after && !first.is_some_and(|it| self.is_fresh(&it, rotated));
+        let is_early = self.entry_of(&env.name).after
+            && first
+                .is_none_or(|it| self.was_known_at(&it, rotated) && !self.is_fresh(&it, rotated));
         if is_early || harmed >= self.current().max_parallel {
             let why = format!("{} was restarted: {harmed} harmed, too soon {is_early}", env.name);
             self.fail(Invariant::UpkeepInOrder, why);
         }
+    }
+
+    /// Whether it has had a restart, a deploy or a platform update from us since this time.
+    fn has_fetched_secrets(&self, env: &Environment, since: SystemTime) -> bool {
+        let past = &self.pasts[&env.id];
+        let restarted = past.kept.restarted.map(|(_, at)| at);
+        let deployed = past.deployed.as_ref().map(|(_, began)| *began);
+        restarted.max(deployed).max(past.kept.sent.values().max().copied()) >= Some(since)
     }
 
     /// Whether it has been restarted or updated since this time.
@@ -119,12 +133,18 @@ impl Checker {
     /// The last rotation, if the controller must have heard of it and known that it concerns `env`.
     pub(super) fn known_rotation(&self, env: &Environment) -> Option<SystemTime> {
         let (rotated, _) = *self.upkeep.rotations.last()?;
+        (self.was_known_at(env, rotated) && !self.upkeep.lost_rotation).then_some(rotated)
+    }
+
+    /// Whether the controller must have looked at an environment's secrets by this time.
+    fn was_known_at(&self, env: &Environment, rotated: SystemTime) -> bool {
         let managed = self.first_managed();
-        let was_looked_at = managed + RESYNC < rotated || !self.coverage.has(Seen::EventLost);
+        let was_looked_at = managed + RESYNC < rotated
+            || self.events.iter().any(|told| told.name == env.name && told.time < rotated);
         let since = managed.max(rotated - RESYNC);
         let stayed_named = !self.was_let_go_since(&env.name, since)
             && self.requests_since(since).all(|(_, it)| it.manifest == File::Valid);
-        (was_looked_at && stayed_named && !self.upkeep.lost_rotation).then_some(rotated)
+        was_looked_at && stayed_named
     }
 
     /// A person hears of a secret that has been kept from an entry for an hour.

@@ -18,7 +18,8 @@ use crate::simulation::{
 #[derive(Default)]
 pub struct Causes {
     pub platforms: Vec<(String, Quality)>,
-    /// Whether the last platform version came out within the day.
+    /// When the last platform version came out, and whether that was within the day.
+    pub came_out: Option<SystemTime>,
     pub is_news: bool,
     pub rotations: Vec<(SystemTime, Quality)>,
     /// Whether the event of one was lost, which no resync makes up for.
@@ -199,7 +200,10 @@ impl Checker {
     /// A swap brings users no older platform version, unless the live side has only just got its own.
     pub(super) fn judge_platforms(&mut self, from: &Environment, to: &Environment, looks: Looks) {
         let arrived = self.pasts[&from.id].kept.ran[version(from)];
+        // An operator's rollback keeps out the version that it leaves, even if its hold ends early.
+        let past = &self.pasts[&from.id];
         if patch(version(to)) < patch(version(from))
+            && past.rolled_back <= past.retried.max(Some(arrived))
             && arrived < looks.began - self.switches.stale_ready
         {
             self.fail(
@@ -240,7 +244,9 @@ impl Checker {
         if let Some((newest, Quality::Good)) =
             self.upkeep.platforms.last().filter(|_| !self.upkeep.is_news)
         {
-            if version(env) != newest {
+            // Someone else's swap answers what was asked for before it.
+            let is_answered = self.pasts[&env.id].outside_swap >= self.upkeep.came_out;
+            if version(env) != newest && !is_answered {
                 return Err(format!(
                     "{} is on platform {} in place of {newest}",
                     entry.name,
