@@ -13,7 +13,7 @@ use super::{
     wait::{Wait, summary},
 };
 use crate::model::{
-    DesiredVersion, EVERY_TICK, Entry, EntryRecord, EnvName, Hold, Purpose, Request,
+    DesiredVersion, EVERY_TICK, Entry, EntryRecord, EnvName, Hold, Purpose, Reason, Request,
 };
 
 /// One entry of the manifest while it is being planned.
@@ -179,7 +179,8 @@ impl<'a> EntryPlanner<'a> {
 
     /// Sends a fix in place of the way back, if its version can go this very moment.
     fn overtake(&mut self, side: &mut EnvPlanner<'a>, aim: &Aim) -> Result<bool> {
-        if aim.version.is_none() {
+        // The live side's version is no fix, and would be blamed for what is yet to go back.
+        if aim.version.as_ref().is_none_or(|(version, _)| version.reason == Reason::Mirror) {
             return Ok(false);
         }
         let mut trial = side.clone();

@@ -182,3 +182,20 @@ async fn a_fix_goes_first_to_a_pair_whose_live_side_is_harmed() {
     shop.minutes(40).await;
     assert_eq!([shop.runs(PROD), shop.runs(STAGING)], ["v0 fix"; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_version_that_ran_without_approval_does_not_replace_someone_elses() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(STAGING, ""), (PROD, "")]).await;
+        shop.ship("theirs").await;
+        shop.ship("v1").await;
+        for entry in [STAGING, PROD] {
+            shop.eb().deploy(&shop.serving(entry), "v1").unwrap();
+        }
+        shop.minutes(20).await;
+        shop.eb().deploy(&shop.serving(PROD), "theirs").unwrap();
+        shop.entries(&[(STAGING, ""), (PROD, "promote: shop-staging, soak: 0s, approval: manual")]);
+        shop.minutes(30).await;
+        assert_eq!(shop.runs(PROD), "theirs a", "{shape:?}");
+    }
+}

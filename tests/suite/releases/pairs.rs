@@ -188,3 +188,16 @@ async fn a_version_that_failed_on_the_idle_side_and_then_ran_well_keeps_no_edit_
     shop.roll_out_mode("b").await;
     assert_eq!(shop.runs(PROD), "v1 b");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_live_version_is_not_blamed_for_the_platform_of_the_idle_side() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "follow: '*', platform: recommended")]).await;
+    shop.eb().on_platform("4.7.1", SICKENS);
+    shop.eb().release_platform("4.7.1");
+    shop.skip(Duration::from_secs(25 * 3600));
+    shop.until(|| shop.env(GREEN).health == Health::Red).await;
+    shop.upload("v1");
+    shop.minutes(40).await;
+    assert_eq!(shop.sent("\"v0\""), [GREEN]);
+    assert!(shop.said("Rollout Failed").iter().all(|event| event["label"] != "v0"));
+}

@@ -162,7 +162,14 @@ fn take_newest(
         let record = &mut entry.record;
         record.proven.drain(..at);
         record.approved.retain(|approved| *approved != label);
-        record.desired = Some(DesiredVersion { label, reason: Reason::Promotion(sources.clone()) });
+        let desired = DesiredVersion { label, reason: Reason::Promotion(sources.clone()) };
+        // One that runs here has met no gate, so it must not be sent over someone else's deploy.
+        let versions = &side.record.versions;
+        let runs = running == Some(&desired.label) && versions.runs(&desired.label);
+        if runs && versions.mixed.is_empty() && record.hold.is_none() {
+            record.serve(&desired);
+        }
+        record.desired = Some(desired);
         break;
     }
     let ask = unapproved.as_ref().map(|(label, _)| {

@@ -7,7 +7,7 @@ use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use super::{Bundle, Checker, Invariant, Looks, harm::changes, past::Reached, stops::Part};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, File, Requests, SOAK, Source, is_live},
+    requests::{Entry, File, Quality, Requests, SOAK, Source, is_live, number},
 };
 
 impl Checker {
@@ -117,7 +117,11 @@ impl Checker {
             past.kept.move_on();
             past.moved_on = Some(call.time);
         }
-        past.troubled = quality.fails();
+        // Settings that go in the same call fail it too.
+        let revision = changes(call).find(|(name, _)| name == "REVISION");
+        let revision = revision.and_then(|(_, value)| number(value.as_deref()));
+        let errs = |it| matches!(self.revision_quality(it), Quality::Fails | Quality::ErrsAndStays);
+        past.troubled = quality.fails() || revision.is_some_and(errs);
         // A version that follows settings before their verdict is judged from before those.
         let verdicts = ["Rollout Succeeded", "Rollout Failed", "Rollout Unproven"];
         let judged = self.last_told(&env.name, &verdicts, Some("settings"));

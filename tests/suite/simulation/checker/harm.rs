@@ -23,7 +23,7 @@ pub(super) struct Harm {
     /// Each variable that we have changed, with the value that it had before.
     earlier: BTreeSet<(String, Option<String>)>,
     /// When it was sent a rollback of settings, if that was the last of them.
-    reverted: Option<SystemTime>,
+    pub reverted: Option<SystemTime>,
     /// When the last invocation began that sent one for an operator.
     answered: Option<SystemTime>,
 }

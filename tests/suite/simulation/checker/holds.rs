@@ -1,13 +1,13 @@
 //! A hold that names settings brings just those: the desired ones, or those of an earlier release.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
 use super::{Checker, Invariant, Looks, events::Told, harm::changes, releases::Values};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, Quality, Whole},
+    requests::{Entry, File, Quality, Whole},
 };
 
 impl Checker {
@@ -46,11 +46,17 @@ impl Checker {
         self.requests_since(looks.began).filter_map(|(_, it)| it.entry_of(env)?.whole).last()
     }
 
-    /// Whether an entry had no template at this time, under a hold that names settings.
+    /// Whether the settings that a hold names had no template, or could not be read, at this time.
     pub(super) fn could_not_be_met(&self, env: &str, time: SystemTime) -> bool {
-        let then = self.requests.iter().rfind(|(at, _)| *at <= time);
-        let entry = then.and_then(|(_, requests)| requests.entry_of(env));
-        entry.is_some_and(|entry| entry.whole.is_some() && !entry.bound)
+        let looked = time - Duration::from_secs(30);
+        let was_denied = self.denied_reads.iter().any(|at| (looked..=time).contains(at));
+        let then = self.requests_since(looked).take_while(|(at, _)| self.requests[*at].0 <= time);
+        then.into_iter().any(|(_, requests)| {
+            let is_unreadable = was_denied || requests.template.file != File::Valid;
+            requests
+                .entry_of(env)
+                .is_some_and(|it| it.whole.is_some() && (is_unreadable || !it.bound))
+        })
     }
 
     /// Whether a person was told that a hold cannot be met, and has not asked again.

@@ -175,6 +175,8 @@ pub struct Checker {
     held_revisions: BTreeMap<(&'static str, SystemTime), u32>,
     /// When an operator last gave `retry` for each entry.
     retries: BTreeMap<&'static str, SystemTime>,
+    /// Each time that S3 denied a read.
+    denied_reads: Vec<SystemTime>,
     skipped: Option<SystemTime>,
     invocations: BTreeMap<u64, Looks>,
 }
@@ -249,6 +251,9 @@ impl Checker {
             && (is_change || is_earlier_values(call) || is_release(call))
         {
             self.note_denial(sandbox, call);
+        }
+        if call.fault == Some(Fault::Denied) && call.service == Service::S3 && call.is_read() {
+            self.denied_reads.push(call.time);
         }
         if call.service == Service::Beanstalk {
             self.beanstalk_calls += 1;

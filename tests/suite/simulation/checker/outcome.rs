@@ -192,7 +192,7 @@ impl Checker {
         let past = &self.pasts[&env.id];
         let is_bad = |label: &String| !self.labels[label].quality().may_pass();
         let Some(Change { at, was_ill }) = past.harm.deployed else { return Ok(()) };
-        let simple = past.disturbed.max(past.held) < Some(at)
+        let simple = past.disturbed.max(past.held).max(past.denied) < Some(at)
             && !(was_ill && past.disturbed.is_some())
             && self.entry_of(&env.name).hold.is_none()
             && past.ran.contains_key("v0")

@@ -19,16 +19,22 @@ impl Checker {
     ) {
         self.coverage.add(Seen::SettingsUpdate);
         self.check_options(env, call);
-        self.check_sent_once(env, call);
         let is_launch = call.operation == "CreateEnvironment";
-        if !is_launch {
-            self.note_earlier_values(env, call);
-        }
         let (old, new) = (Values::of(env), Values::after(env, call));
         let live = self.partner(sandbox, env).filter(is_live);
         let is_copy = live.as_ref().is_some_and(|live| {
             changes(call).all(|(name, value)| live.variable(&name) == value.as_deref())
         });
+        // Settings that serve users, and went back with a version on the idle side, go there again.
+        let past = &self.pasts[&env.id];
+        let went_back_with_a_version = past.harm.reverted.is_some()
+            && past.deployed.as_ref().map(|it| it.1) > past.configured.as_ref().map(|it| it.1);
+        if !(is_copy && went_back_with_a_version) {
+            self.check_sent_once(env, call);
+        }
+        if !is_launch {
+            self.note_earlier_values(env, call);
+        }
         let names_revision = changes(call).any(|(name, _)| name == "REVISION");
         let revision = new.revision().filter(|_| names_revision);
         let mut takes_turn = false;
