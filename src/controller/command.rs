@@ -107,6 +107,7 @@ pub async fn draft(
     // Only what the operator is told depends on it, so a damaged one must not stop a rollback.
     let whole = cx.ledger.get::<AppRecord>(ROOT, app).await.unwrap_or_default().value;
     let mut deployable = BTreeMap::new();
+    let mut formers = BTreeMap::new();
     loop {
         let setting = Setting {
             now: cx.now(),
@@ -117,12 +118,17 @@ pub async fn draft(
             name: &name,
             entry: keys,
             deployable: &deployable,
+            formers: &formers,
         };
         let mut subject = before.clone();
         match apply(command, &setting, &mut subject) {
             Err(Refusal::LookUp(label)) => {
                 let is_deployable = is_deployable(cx, app, &label).await?;
                 deployable.insert(label, is_deployable);
+            }
+            Err(Refusal::LookUpEntry(former)) => {
+                let record = cx.ledger.get::<EntryRecord>(app, &former).await?.value;
+                formers.insert(former, record);
             }
             outcome => {
                 let is_managed = keys.is_some() || members.is_empty();

@@ -10,10 +10,11 @@ use super::{
     judge,
     output::{Action, Output, Plan},
     pair, releases,
+    succession::succeed,
     wait::{Wait, summary},
 };
 use crate::model::{
-    DesiredVersion, EVERY_TICK, Entry, EntryRecord, EnvName, Hold, Purpose, Reason, Request,
+    DesiredVersion, EVERY_TICK, Entry, EntryRecord, EnvName, Hold, Purpose, Reason,
 };
 
 /// One entry of the manifest while it is being planned.
@@ -67,25 +68,13 @@ impl<'a> EntryPlanner<'a> {
         Ok(())
     }
 
-    /// Takes over the holds, releases and swaps of any other entry that its environments belonged to.
+    /// Takes in what its environments bring: from another entry, or from a time out of the manifest.
     fn adopt(&mut self, members: &mut [EnvPlanner]) -> Result<()> {
-        let names: Vec<_> = members.iter().map(|member| member.cx.name.clone()).collect();
-        let is_new_here = |it: &EnvPlanner| it.record.identity.entry.as_ref() != Some(self.name);
-        let has_past = members.iter().any(|member| member.record.identity.entry.is_some());
-        // An entry that once had this name handed its stops on with its environments. They are stale,
-        // unless a command has just come.
-        if has_past && members.iter().all(is_new_here) && self.record.due.is_none() {
-            self.record.end_holds();
-            self.record.end_suspension();
-            self.record.freeze = None;
-            self.record.served = Request::default();
-        }
-        for member in members.iter_mut() {
-            let former = member.record.identity.entry.replace(self.name.clone());
-            if let Some(former) = former.filter(|former| former != self.name) {
-                self.record.adopt(self.input.former_entry(&former)?, &names);
-            }
-        }
+        let identities = members.iter_mut().map(|it| (it.cx.name, &mut it.record.identity));
+        let input = self.input;
+        succeed(&mut self.record, self.name, identities.collect(), |name| {
+            input.former_entry(name)
+        })?;
         if self.entry.pair.is_none() {
             self.record.pair = Default::default();
             members[0].record.rollout.has_swap_turn = false;

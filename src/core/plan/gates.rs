@@ -14,6 +14,7 @@ use super::{
     env::EnvPlanner,
     evidence::{self, Claim},
     input::{PlanInput, Result},
+    judge::HealthAssessment,
     settings::{Content, ContentKind},
     target::{Target, chain},
     versions::supply::{Supply, supply},
@@ -298,13 +299,16 @@ fn is_for_a_doubt(ask: &Ask) -> bool {
     templates.any(|template| doubts.contains(&&template.to_string()))
 }
 
-/// Whether a change may be the fix for harm that its entry still shows.
+/// Whether a change may be the fix for harm that its entry has shown for longer than the grace.
 fn is_a_fix(ask: &Ask) -> Result<bool> {
     if !is_for_a_doubt(ask) {
         return Ok(false);
     }
-    let partner = partner(ask).map(|name| evidence::is_harmed(ask.input, name)).transpose()?;
-    Ok(ask.side.health().is_harmed() || partner == Some(true))
+    let partner = partner(ask).map(|name| ask.input.any_env(name)).transpose()?;
+    let mut sides = partner.into_iter().chain([(ask.side.cx.env, &ask.side.record)]);
+    Ok(sides.any(|(env, record)| {
+        HealthAssessment::of(env, record).is_harmed() && record.health.is_past_grace()
+    }))
 }
 
 /// Keeps back a content that has run well nowhere, while its template is in doubt somewhere else.

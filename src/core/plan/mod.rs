@@ -33,6 +33,7 @@ pub mod report;
 pub mod review;
 mod secrets;
 mod settings;
+mod succession;
 mod target;
 #[cfg(test)]
 mod tests;

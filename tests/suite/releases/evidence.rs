@@ -199,3 +199,22 @@ async fn a_version_that_ran_without_approval_does_not_replace_someone_elses() {
         assert_eq!(shop.runs(PROD), "theirs a", "{shape:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn red_that_passes_lets_no_edit_go_ahead_of_the_earlier_entry() {
+    for shape in SHAPES {
+        let prod = "template: web, after: shop-staging, soak: 0s";
+        let shop = Shop::new(shape, &[(STAGING, "template: web"), (PROD, prod)]).await;
+        shop.roll_out_mode("b").await;
+        shop.minutes(15).await;
+        shop.order("freeze shop-staging").await;
+        shop.order("rollback shop-prod --settings").await;
+        shop.set_mode("c");
+        shop.eb().set_health(&shop.serving(PROD), Health::Red);
+        shop.order("resume shop-prod").await;
+        shop.minutes(2).await;
+        shop.eb().set_health(&shop.serving(PROD), Health::Green);
+        shop.minutes(20).await;
+        assert_eq!(shop.sent("\"c\""), NOTHING, "{shape:?}");
+    }
+}

@@ -166,3 +166,18 @@ async fn a_release_that_users_have_met_is_finished_past_its_window_and_not_past_
         assert_eq!(shop.runs(PROD), if is_frozen { "v0 b" } else { "v1 b" });
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_command_that_comes_with_a_rename_finds_the_hold() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "follow: 'v*'")]).await;
+    shop.ship("hotfix").await;
+    shop.order("deploy shop-prod hotfix").await;
+    shop.deliveries(|_, event| match event["source"] == "aws.s3" {
+        true => Delivery::Delay(Duration::from_secs(60)),
+        false => Delivery::Normal,
+    });
+    shop.manifest(&shop.manifest_text(&[(PROD, "follow: 'v*'")]).replace("shop-prod:", "renamed:"));
+    shop.order("resume renamed").await;
+    shop.ship("v1").await;
+    assert_eq!(shop.runs(PROD), "v1 a");
+}

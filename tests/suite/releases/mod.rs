@@ -14,7 +14,7 @@ use std::{fs, time::Duration};
 
 use beanpole::{
     model::option::VARIABLES,
-    sandbox::{BUCKET, Call, Ending, Health, NewEnvironment, Outcome},
+    sandbox::{BUCKET, Call, Delivery, Ending, Health, NewEnvironment, Outcome, Status},
 };
 use serde_json::Value;
 

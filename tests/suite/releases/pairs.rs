@@ -1,5 +1,7 @@
 //! A pair brings users only whole releases, and keeps its way back until the verdict.
 
+use serde_json::json;
+
 use super::*;
 
 const FOLLOWS: &str = "template: web, follow: '*'";
@@ -200,4 +202,47 @@ async fn the_live_version_is_not_blamed_for_the_platform_of_the_idle_side() {
     shop.minutes(40).await;
     assert_eq!(shop.sent("\"v0\""), [GREEN]);
     assert!(shop.said("Rollout Failed").iter().all(|event| event["label"] != "v0"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn drift_that_a_rollback_has_put_back_does_not_go_live() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+    shop.eb().configure(GREEN, VARIABLES, "MODE", "theirs").unwrap();
+    shop.eb().on_label("v1", SICKENS);
+    shop.ship("v1").await;
+    shop.minutes(15).await;
+    shop.ship("v2").await;
+    shop.minutes(15).await;
+    assert_eq!(shop.runs(PROD), "v2 a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hotfix_takes_the_live_settings_of_a_template_that_has_just_been_bound() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web")]).await;
+    shop.roll_out_mode("b").await;
+    shop.entries(&[(PROD, "")]);
+    shop.ship("hotfix").await;
+    shop.order("deploy shop-prod hotfix --no-wait").await;
+    shop.until(|| shop.label(BLUE) == "hotfix" && shop.env(BLUE).status == Status::Ready).await;
+    shop.minutes(1).await;
+    shop.entries(&[(PROD, "template: web")]);
+    shop.minutes(20).await;
+    assert_eq!(shop.runs(PROD), "hotfix b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_side_with_no_good_version_returns_to_what_it_ran() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, FOLLOWS)]).await;
+    shop.ship("v1").await;
+    shop.order("deploy shop-prod v0").await;
+    shop.order("rollback shop-prod").await;
+    shop.order("resume shop-prod").await;
+    shop.minutes(15).await;
+    shop.eb().on_label("v2", SICKENS);
+    shop.upload("v2");
+    shop.until(|| shop.label(BLUE) == "v2" && shop.env(BLUE).status == Status::Ready).await;
+    let sides = json!({ "SourceEnvironmentName": BLUE, "DestinationEnvironmentName": GREEN });
+    shop.eb().call("SwapEnvironmentCNAMEs", sides).unwrap();
+    shop.minutes(20).await;
+    assert_eq!((shop.runs(PROD), shop.health(PROD)), ("v0 a".into(), Health::Green));
 }

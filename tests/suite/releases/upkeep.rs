@@ -86,3 +86,19 @@ async fn a_restart_that_goes_past_failed_settings_keeps_the_version_that_is_live
     shop.ship("v3").await;
     assert_eq!(shop.runs(PROD), "v3 a");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_platform_that_is_rolled_back_during_its_watch_stays_out() {
+    let shop = Shop::new(Shape::Lone, &[(PROD, "template: web, platform: recommended")]).await;
+    shop.eb().release_platform("4.7.1");
+    shop.skip(Duration::from_secs(25 * 3600));
+    shop.until(|| shop.env(PROD).platform_version() == Some("4.7.1")).await;
+    shop.switch(|switches| switches.schedules = false);
+    shop.minutes(5).await;
+    shop.order("rollback shop-prod --to 1 --no-wait").await;
+    shop.switch(|switches| switches.schedules = true);
+    shop.minutes(15).await;
+    shop.order("resume shop-prod").await;
+    shop.minutes(20).await;
+    assert_eq!(shop.env(PROD).platform_version(), Some("4.7.0"));
+}

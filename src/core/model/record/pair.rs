@@ -1,6 +1,5 @@
 //! What is remembered of a blue/green pair.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -8,7 +7,7 @@ use super::{
     entry::Request,
     rollout::Rollout,
 };
-use crate::model::{EnvName, Label};
+use crate::model::{Digest, EnvName, Label};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,9 +26,9 @@ pub struct Pair {
     pub failed: bool,
     /// The life cycle of its swaps, which is that of any change.
     pub rollout: Rollout,
-    /// The `DateUpdated` of the live side and of the idle one, when their settings were found alike.
+    /// A digest of each side's `DateUpdated` and the desired settings, when the sides were found alike.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub alike_at: Option<[Timestamp; 2]>,
+    pub alike: Option<Digest>,
 }
 
 impl Pair {

@@ -11,7 +11,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 pub use stops::{apply_to_all, left_standing};
 
-use super::{evidence::lift_stops, gates::is_application_suspended, progress::Followed};
+use super::{
+    evidence::lift_stops, gates::is_application_suspended, progress::Followed, succession::succeed,
+};
 use crate::model::{
     App, AppRecord, Approval, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord, Finding, Freeze,
     HeldSettings, Hold, Label, Manifest, Part, Request, StepBack, Version, VersionRecord,
@@ -71,6 +73,8 @@ pub struct Setting<'a> {
     pub entry: Option<&'a Entry>,
     /// Whether each version that has been looked up can be deployed.
     pub deployable: &'a BTreeMap<Label, bool>,
+    /// The other entries that its environments last belonged to, as far as they have been looked up.
+    pub formers: &'a BTreeMap<EnvName, EntryRecord>,
 }
 
 impl Setting<'_> {
@@ -143,6 +147,9 @@ pub enum Refusal {
     /// The command is to be given again, once it is known whether this version can be deployed.
     #[error("version {0} is yet to be looked up")]
     LookUp(Label),
+    /// The same, once this entry's record has been read.
+    #[error("entry {0} is yet to be looked up")]
+    LookUpEntry(EnvName),
     #[error("{0} has no usable version {1}: see `beanpole versions`, or `beanpole restore` it")]
     NoVersion(App, Label),
     #[error(
@@ -175,6 +182,12 @@ pub fn apply(
     at: &Setting,
     to: &mut Subject,
 ) -> Result<Outcome, Refusal> {
+    if at.entry.is_some() {
+        let identities = to.members.iter_mut().map(|(name, record)| (&*name, &mut record.identity));
+        let former =
+            |name: &EnvName| at.formers.get(name).ok_or(Refusal::LookUpEntry(name.clone()));
+        succeed(&mut to.entry, at.name, identities.collect(), former)?;
+    }
     to.entry.due = Some(EVERY_TICK);
     to.entry.waiting = None;
     to.records().for_each(|record| record.waiting = None);

@@ -18,6 +18,7 @@ fn give(s: &mut Situation, command: OperatorCommand) -> Option<String> {
         is_broken: false,
         name: &prod(),
         entry: s.manifest.entries.get(&prod()),
+        formers: &Default::default(),
         deployable: &versions.map(|(label, record)| (label.clone(), is_there(record))).collect(),
     };
     if let Err(refusal) = apply(&command, &at, &mut to) {

@@ -256,7 +256,12 @@ pub fn fail_deploy(cx: EnvInput, record: &mut EnvRecord, deploy: &Deploy, before
     }
     let failed = deploy.version.label.clone();
     record.fail_version(&failed);
-    let from = deploy.from.as_ref().filter(|from| !record.evidence.bars_version(from));
+    // With no good version, users get back what they had, even if that was once rolled back by hand.
+    let from = deploy.from.as_ref().filter(|from| match record.evidence.of_version(from) {
+        Some(Finding::Failed) => false,
+        Some(Finding::Withdrawn) => !cx.is_idle(),
+        _ => true,
+    });
     let is_untouched = cx.living().is_some_and(|env| env.label == record.versions.running);
     // A rollback by hand that fails returns to what ran, and not to a version that nobody asked for.
     let left = deploy.from.as_ref().filter(|from| {

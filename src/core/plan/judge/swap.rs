@@ -240,9 +240,7 @@ fn pass(live: &mut EnvPlanner, idle: &mut EnvPlanner) {
     prove(live.cx.input, &mut live.record, &names);
     for (name, layer) in &live.record.settings.layers {
         idle.record.evidence.lift_stop(&layer.digest);
-        if names.contains(name) {
-            idle.record.evidence.forget(&Part::Template(name.clone()));
-        }
+        idle.record.evidence.forget(&Part::Template(name.clone()));
     }
     live.record.settings.forget_failures(Failure::ends_by_running_well);
 }

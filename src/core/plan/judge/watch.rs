@@ -5,7 +5,7 @@ use super::{
     outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
 };
 use crate::{
-    model::{Change, EnvRecord, Failure, Part, Phase, Reason, RolloutEvent, Task, Watch},
+    model::{Change, EnvRecord, Failure, Finding, Part, Phase, Reason, RolloutEvent, Task, Watch},
     plan::{
         evidence::{lift_stops, prove},
         input::{EnvInput, Result},
@@ -46,7 +46,10 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
 fn pass(cx: EnvInput, record: &mut EnvRecord, watch: &Watch) {
     match watch.upkeep.as_ref().map(|upkeep| &upkeep.task) {
         Some(Task::Restart(_)) => record.upkeep.failed_restart = None,
-        Some(Task::Platform { to, .. }) => record.evidence.forget(&Part::Platform(to.clone())),
+        Some(Task::Platform { to, .. }) => {
+            let part = Part::Platform(to.clone());
+            record.evidence.retain(|it| it.part != part || it.finding == Finding::Withdrawn);
+        }
         _ => {}
     }
     // An idle side has no users, so what it holds is proven by its swap. Settings that an operator

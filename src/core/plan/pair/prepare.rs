@@ -11,6 +11,7 @@ use crate::{
         evidence::{against_platform, against_version},
         gates::Pass,
         input::Result,
+        settings::desired_digest,
         wait::Wait,
     },
 };
@@ -157,8 +158,9 @@ fn arrives<'a>(
     aim.live = Some(live);
     aim.passes = passes.into();
     aim.upkeep = pair.upkeep.clone();
-    let updated = live.cx.env.zip(idle.cx.env).map(|(live, idle)| [live.updated, idle.updated]);
-    if *settings == SettingsAim::LikeLive && pair.record.pair.alike_at == updated {
+    let basis =
+        (*settings == SettingsAim::LikeLive).then(|| basis_of_copy(live, idle)).transpose()?;
+    if basis.is_some() && pair.record.pair.alike == basis {
         aim.settings = SettingsAim::Leave;
     }
     let mut is_barred = false;
@@ -172,13 +174,20 @@ fn arrives<'a>(
         }
     }
     let has_settings = pair.drive(idle, &aim)?.settings == Some(SettingsSync::Met);
-    let is_alike = has_settings && *settings == SettingsAim::LikeLive;
-    pair.record.pair.alike_at = if is_alike { updated } else { None };
+    pair.record.pair.alike = basis.filter(|_| has_settings);
     Ok(has_settings
         && !is_barred
         && aim.version.is_none()
         && idle.out.task.is_none()
         && idle.record.rollout.is_at_rest())
+}
+
+/// A digest of all that a copy of the live side's settings depends on. The files say which are ours.
+fn basis_of_copy(live: &EnvPlanner, idle: &EnvPlanner) -> Result<Digest> {
+    let updated =
+        [live, idle].into_iter().filter_map(|side| side.cx.env).map(|env| env.updated.to_string());
+    let desired = desired_digest(live.cx)?.unwrap_or_default();
+    Ok(live.cx.input.app.salt.digest(updated.chain([desired.as_ref().to_owned()])))
 }
 
 /// Why a side that is prepared may not go live yet. An operator's hold needs only one look.

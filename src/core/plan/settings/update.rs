@@ -130,8 +130,11 @@ pub fn remember(
     let held = if overtaken { None } else { held };
     let watched = rollout.watch().and_then(|watch| watch.settings.as_ref());
     remember_undo(cx, record, update, held.as_ref(), watched.is_some_and(|it| !it.reverts));
+    // A value that goes back may have been someone else's, so it keeps the answer that it had then.
+    let is_put_back = |key: &OptionKey| update.rollout.reverts && update.applied.contains_key(key);
     for (key, option) in update.applied.clone() {
         match option {
+            Some(earlier) if is_put_back(&key) => record.applied.insert(key, earlier),
             Some(new) => {
                 record.applied.insert(key, AppliedOption { echo: new.desired.clone(), ..new })
             }
@@ -141,6 +144,7 @@ pub fn remember(
     for (key, option) in &mut record.applied {
         if let Some(held) = &held
             && matches!(option.status, OptionStatus::Held | OptionStatus::Altered)
+            && !is_put_back(key)
         {
             option.echo = Digests(&cx.input.app.salt).of(key, held.get(key));
         }

@@ -26,16 +26,20 @@ impl Checker {
         entry.is_pair() && (sides.len() < 2 || sides.iter().any(is_in_the_way))
     }
 
+    /// Whether someone else's swap may have answered the template, which is then never proven there.
+    pub(super) fn is_answered_by_a_swap(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
+        entry.serving(sandbox).is_some_and(|env| {
+            self.pasts[&env.id].outside_swap.is_some()
+                && number(env.variable("REVISION")) != Some(self.current().template.revision)
+        })
+    }
+
     /// Whether the entry that others come `after` can take a template and prove it.
     fn leads(&self, sandbox: &Sandbox, first: &Entry) -> bool {
-        let is_well = |env: Environment| {
-            // Someone else's swap answers what was asked for before it, so that is never proven there.
-            let is_answered = self.pasts[&env.id].outside_swap.is_some()
-                && number(env.variable("REVISION")) != Some(self.current().template.revision);
-            env.health == Health::Green && !sandbox.eb().is_ill(&env) && !is_answered
-        };
+        let is_well = |env: Environment| env.health == Health::Green && !sandbox.eb().is_ill(&env);
         self.is_free(sandbox, first)
             && !self.is_stuck(sandbox, first)
+            && !self.is_answered_by_a_swap(sandbox, first)
             && first.serving(sandbox).is_some_and(is_well)
             && !self.firing.contains_key(first.name)
     }

@@ -224,8 +224,10 @@ impl Checker {
                     .iter()
                     .any(|it| self.blamed.contains(it) || !self.ran_well.contains(it));
             let entry = self.entry_of(&env.name);
-            let is_free =
-                entry.bound && self.is_free(sandbox, entry) && !self.is_stuck(sandbox, entry);
+            let is_free = entry.bound
+                && self.is_free(sandbox, entry)
+                && !self.is_stuck(sandbox, entry)
+                && !self.is_answered_by_a_swap(sandbox, entry);
             requests.entries.len() > 1 && is_suspect && (!is_free || sandbox.eb().is_ill(&env))
         })
     }

@@ -67,6 +67,16 @@ impl Checker {
         refusals.any(|at| at >= asked && self.could_not_be_met(entry.sides[0], at))
     }
 
+    /// Whether the settings that a hold names have failed, which keeps its version back too.
+    pub(super) fn have_held_settings_failed(&self, entry: &Entry) -> bool {
+        let failed = |side: &&str| {
+            self.last_told(side, &["Rollout Failed", "Rollback Failed"], Some("settings"))
+        };
+        entry
+            .whole
+            .is_some_and(|whole| entry.sides.iter().any(|it| failed(it) >= Some(whole.since)))
+    }
+
     /// Whether a hold names these values. The desired ones are those that the files have when the
     /// controller first looks, which is before it sends any.
     fn is_held(&self, env: &str, whole: Whole, values: &Values) -> bool {

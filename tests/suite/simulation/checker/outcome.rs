@@ -169,12 +169,24 @@ impl Checker {
                     || self.requests.iter().any(|(_, it)| {
                         it.entry_of(&side.name).unwrap().hold.as_ref() == Some(&label)
                     });
-                past.rolled_back > past.retried && was_sent
+                // A rollback to the version that runs has left one that was about to be sent.
+                past.rolled_back > past.retried
+                    && (was_sent || past.rolled_back_in_place > Some(since))
             });
-        if is_left || !entry.or_hold.is_empty() {
+        // `GoodStays` judges whether a failure had a cause.
+        let has_failed = self.events.iter().any(|told| {
+            (told.event == "Rollout Failed" && told.label.as_ref() == Some(&label))
+                && entry.has(&told.name)
+                && Some(told.time) > past.retried.max(entry.hold.as_ref().and(past.held))
+        });
+        if is_left || has_failed || !entry.or_hold.is_empty() {
             return Ok(());
         }
-        if stuck || blamed.contains(&label) || !(flowing || entry.hold.is_some()) {
+        if stuck
+            || blamed.contains(&label)
+            || self.have_held_settings_failed(entry)
+            || !(flowing || entry.hold.is_some())
+        {
             return Ok(());
         }
         self.coverage.add(Seen::ConvergedOnVersion);
@@ -193,7 +205,7 @@ impl Checker {
         let is_bad = |label: &String| !self.labels[label].quality().may_pass();
         let Some(Change { at, was_ill }) = past.harm.deployed else { return Ok(()) };
         let simple = past.disturbed.max(past.held).max(past.denied) < Some(at)
-            && !(was_ill && past.disturbed.is_some())
+            && !(was_ill && past.disturbed.max(past.denied).is_some())
             && self.entry_of(&env.name).hold.is_none()
             && past.ran.contains_key("v0")
             && past.blamed.iter().all(is_bad)

@@ -84,6 +84,8 @@ pub(super) struct Past {
     pub rolled_back: Option<SystemTime>,
     pub retried: Option<SystemTime>,
     pub revert_asked: Option<SystemTime>,
+    /// When an operator's rollback led to the version that it served.
+    pub rolled_back_in_place: Option<SystemTime>,
     /// When each update or restart of ours arrived.
     pub sent: Vec<SystemTime>,
     /// Each time that it was seen in a state that may fail a change.

@@ -69,7 +69,7 @@ impl Checker {
         let (entry, first) = (self.entry_of(&env.name), self.current().entries[0].name);
         let part = Part::Revision(revision);
         // Where it has failed too, only the entry's own failure counts.
-        if self.standing(&part, looks).any(|bar| bar.entry == entry.name) {
+        if self.bars.iter().any(|bar| bar.entry == entry.name && bar.part == part) {
             return;
         }
         let elsewhere = self.standing(&part, looks).find(|bar| {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use beanpole::sandbox::{Call, Environment, Sandbox};
+use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
 use super::{Checker, Invariant, Looks, RESYNC, upkeep::version};
 use crate::simulation::{
@@ -106,10 +106,13 @@ impl Checker {
             past.kept.is_poisoned && past.retried < restarted && sandbox.eb().is_ill(other)
         };
         let harmed = others.iter().filter(is_harmed).count();
+        // A secret does not wait for an environment that is gone.
         let first = self.current().entries[0].serving(sandbox);
+        let first =
+            first.filter(|it| !matches!(it.status, Status::Terminating | Status::Terminated));
         let is_early = self.entry_of(&env.name).after
             && first
-                .is_none_or(|it| self.was_known_at(&it, rotated) && !self.is_fresh(&it, rotated));
+                .is_some_and(|it| self.was_known_at(&it, rotated) && !self.is_fresh(&it, rotated));
         if is_early || harmed >= self.current().max_parallel {
             let why = format!("{} was restarted: {harmed} harmed, too soon {is_early}", env.name);
             self.fail(Invariant::UpkeepInOrder, why);

@@ -95,12 +95,17 @@ impl Checker {
         let Some(env) = entry.serving(sandbox).filter(|env| env.status == Status::Ready) else {
             return;
         };
-        let Some(past) = self.pasts.get(&env.id) else { return };
+        let Some(past) = self.pasts.get_mut(&env.id) else { return };
+        if env.label == entry.hold {
+            past.rolled_back_in_place = Some(sandbox.now());
+            return;
+        }
+        let past = &self.pasts[&env.id];
         // Until a deploy or a swap has its verdict, the controller may not know that it has ended.
         let change = if entry.is_pair() { "swap" } else { "version" };
         let succeeded = self.last_told(entry.name, &["Rollout Succeeded"], Some(change));
         let is_known = succeeded >= past.serves_since.max(past.disturbed).max(past.last_sent());
-        if is_known && env.label != entry.hold {
+        if is_known {
             let part = Part::Version(env.label.unwrap());
             self.bar_by_hand(entry.name, part, sandbox.now());
         }

@@ -246,7 +246,11 @@ impl Checker {
         {
             // Someone else's swap answers what was asked for before it.
             let is_answered = self.pasts[&env.id].outside_swap >= self.upkeep.came_out;
-            if version(env) != newest && !is_answered {
+            let is_left = entry.environments(sandbox).iter().any(|side| {
+                let past = &self.pasts[&side.id];
+                past.rolled_back > past.retried.max(self.upkeep.came_out)
+            });
+            if version(env) != newest && !is_answered && !is_left {
                 return Err(format!(
                     "{} is on platform {} in place of {newest}",
                     entry.name,
