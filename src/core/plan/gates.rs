@@ -21,8 +21,8 @@ use super::{
     wait::Wait,
 };
 use crate::model::{
-    AppRecord, Approval, DesiredVersion, Digest, EnvName, Freeze, Label, Manifest, Opening,
-    PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written, opening,
+    AppRecord, Approval, DesiredVersion, Digest, EnvName, EnvRecord, Environment, Freeze, Label,
+    Manifest, Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written, opening,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -143,6 +143,7 @@ const GATES: &[Gate] = {
         Gate { wait: in_doubt, applies_to: &[Templates, Swap], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: templates_after, applies_to: &[Templates, Swap], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: rotation_after, applies_to: &[Candidate], passed_by: &[], listing: First },
+        Gate { wait: live_side_unwell, applies_to: &[Candidate], passed_by: &[], listing: First },
         Gate { wait: pinned_with, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: files_changing, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: unwell, applies_to: &[Upkeep], passed_by: &[Hold], listing: Alone },
@@ -306,9 +307,7 @@ fn is_a_fix(ask: &Ask) -> Result<bool> {
     }
     let partner = partner(ask).map(|name| ask.input.any_env(name)).transpose()?;
     let mut sides = partner.into_iter().chain([(ask.side.cx.env, &ask.side.record)]);
-    Ok(sides.any(|(env, record)| {
-        HealthAssessment::of(env, record).is_harmed() && record.health.is_past_grace()
-    }))
+    Ok(sides.any(|(env, record)| has_lasting_harm(env, record)))
 }
 
 /// Keeps back a content that has run well nowhere, while its template is in doubt somewhere else.
@@ -455,9 +454,26 @@ fn files_changing(ask @ Ask { input, brings, .. }: &Ask) -> Result<Option<Wait>>
 
 /// Keeps a newer platform version from an environment in bad health, which could not judge it.
 fn unwell(Ask { side, brings, .. }: &Ask) -> Result<Option<Wait>> {
-    let running = side.cx.env.and_then(|env| env.platform_arn());
-    let is_newer = brings.platform.zip(running).is_some_and(|(to, from)| to.rank() > from.rank());
-    Ok((is_newer && side.health().is_harmed()).then_some(Wait::Unwell))
+    Ok((is_newer_platform(brings, side.cx.env) && side.health().is_harmed())
+        .then_some(Wait::Unwell))
+}
+
+/// Keeps it out of a pair's release while the live side stays in bad health, so that a fix goes alone.
+fn live_side_unwell(Ask { entry, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    let live = input.site(entry.name).filter(|_| entry.entry.pair.is_some());
+    let is_unwell = live.is_some_and(|(env, record)| {
+        is_newer_platform(brings, Some(env)) && has_lasting_harm(Some(env), record)
+    });
+    Ok(is_unwell.then_some(Wait::Unwell))
+}
+
+fn is_newer_platform(brings: &Brings, env: Option<&Environment>) -> bool {
+    let running = env.and_then(Environment::platform_arn);
+    brings.platform.zip(running).is_some_and(|(to, from)| to.rank() > from.rank())
+}
+
+fn has_lasting_harm(env: Option<&Environment>, record: &EnvRecord) -> bool {
+    HealthAssessment::of(env, record).is_harmed() && record.health.is_past_grace()
 }
 
 /// Keeps a change from a pair's old side while DNS may still send users there.

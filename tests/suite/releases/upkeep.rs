@@ -102,3 +102,20 @@ async fn a_platform_that_is_rolled_back_during_its_watch_stays_out() {
     shop.minutes(20).await;
     assert_eq!(shop.env(PROD).platform_version(), Some("4.7.0"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_platform_waits_while_users_meet_bad_health_and_a_fix_does_not() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, "follow: '*', platform: recommended")]).await;
+        shop.eb().set_health(&shop.serving(PROD), Health::Red);
+        shop.minutes(25).await;
+        shop.eb().release_platform("4.7.1");
+        shop.skip(Duration::from_secs(25 * 3600));
+        shop.minutes(30).await;
+        assert_eq!(shop.sent("PlatformArn"), NOTHING, "{shape:?}");
+        shop.ship("fix").await;
+        shop.minutes(30).await;
+        assert_eq!(shop.runs(PROD), "fix a", "{shape:?}");
+        assert_eq!(shop.env(&shop.serving(PROD)).platform_version(), Some("4.7.1"), "{shape:?}");
+    }
+}

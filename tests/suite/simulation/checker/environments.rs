@@ -96,7 +96,9 @@ impl Checker {
         }
         let since = |at: Option<SystemTime>, began: SystemTime| at.is_some_and(|at| at >= began);
         let repeated = past.deployed.as_ref().is_some_and(|(last, began)| {
-            last == label && !since(past.outside_deploy.max(past.order), *began)
+            // What serves users gets one more try on the idle side, for each later change.
+            let is_for_more = mirrors && past.moved_on > past.harm.deployed.map(|it| it.at);
+            last == label && !is_for_more && !since(past.outside_deploy.max(past.order), *began)
         });
         if repeated
             || past

@@ -132,7 +132,9 @@ impl Checker {
         if patch(to) < patch(version(&env)) && !is_raced {
             let is_ours = past.kept.sent.contains_key(version(&env));
             let is_blamed = past.troubled || past.kept.ill_on.as_deref() == Some(version(&env));
-            if !(is_ours && is_blamed && past.kept.ran.contains_key(to)) {
+            let sides = self.entry_of(name).environments(sandbox);
+            let has_run = sides.iter().any(|side| self.pasts[&side.id].kept.ran.contains_key(to));
+            if !(is_ours && is_blamed && has_run) {
                 self.fail(Invariant::NeverBackwards, format!("{name} was sent platform {to}"));
             }
             self.judge_gates(&env, call, looks, true);
