@@ -257,11 +257,16 @@ fn promotion_approval(Ask { entry, brings, .. }: &Ask) -> Result<Option<Wait>> {
 }
 
 /// Keeps back a content, a platform version or a secret that did harm on another environment.
-fn failed_elsewhere(Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
-    // If it failed here too, it is this one's own failure that counts, or two that failed would wait
-    // for each other.
+fn failed_elsewhere(ask @ Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
+    // If it failed on this entry too, it is that failure that counts, or two that failed would wait
+    // for each other. A launch has no failure of its own.
+    let partner = partner(ask).filter(|_| ask.step != Step::Launch);
+    let partner = partner.map(|name| input.records.env(name).value);
+    let is_tried = |content: &Digest| {
+        partner.iter().chain([&side.record]).any(|record| evidence::stops(record, content))
+    };
     let contents = brings.contents.iter().map(|content| content.digest.clone());
-    let untried = Vec::from_iter(contents.filter(|it| !evidence::stops(&side.record, it)));
+    let untried = Vec::from_iter(contents.filter(|it| !is_tried(it)));
     if let Some(by) = evidence::marked(input, &untried).find(|by| *by != side.cx.name) {
         return Ok(Some(Wait::WaveStopped { by: by.clone() }));
     }

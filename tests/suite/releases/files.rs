@@ -181,3 +181,17 @@ async fn a_command_that_comes_with_a_rename_finds_the_hold() {
     shop.ship("v1").await;
     assert_eq!(shop.runs(PROD), "v1 a");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_swap_that_fails_stops_its_wave_though_the_template_was_unbound_meanwhile() {
+    let entries = |prod| [(PROD, prod), (STAGING, "template: web")];
+    let shop = Shop::new(Shape::Pair, &entries("template: web")).await;
+    shop.order("freeze shop-staging").await;
+    shop.set_bad_mode(FAILS_UNDER_TRAFFIC);
+    shop.until(|| shop.serving(PROD) == GREEN).await;
+    shop.entries(&entries(""));
+    shop.minutes(20).await;
+    shop.order("resume shop-staging").await;
+    shop.minutes(20).await;
+    assert_eq!(shop.sent("bad"), [GREEN]);
+}

@@ -246,3 +246,17 @@ async fn a_live_side_with_no_good_version_returns_to_what_it_ran() {
     shop.minutes(20).await;
     assert_eq!((shop.runs(PROD), shop.health(PROD)), ("v0 a".into(), Health::Green));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_follows_a_rollback_whichever_side_is_live() {
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web")]).await;
+    shop.template("extra", &[("EXTRA", "x")]);
+    shop.entries(&[(PROD, "layers: [extra, web]")]);
+    shop.ship("hotfix").await;
+    for command in ["rollback shop-prod", "deploy shop-prod hotfix", "resume shop-prod"] {
+        shop.order(command).await;
+    }
+    shop.roll_out_mode("b").await;
+    shop.minutes(15).await;
+    assert_eq!(shop.runs(PROD), "hotfix b");
+}

@@ -126,6 +126,9 @@ pub struct Swap {
     /// Whether it takes a turn in a wave.
     #[serde(default)]
     pub slot: bool,
+    /// The change of settings that it brings users.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Box<SettingsRollout>>,
 }
 
 /// A version that should run. The same label for a new reason is desired anew.

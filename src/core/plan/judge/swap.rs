@@ -21,7 +21,7 @@ use crate::{
         evidence::{lift_stops, prove},
         input::{EnvInput, Result},
         messages::{announce, no_swap_back, way_back},
-        pair::{differing, layers_unlike},
+        pair::{layers_unlike, settings_brought},
         secrets::Secrets,
         settings::list_changes,
     },
@@ -258,7 +258,7 @@ fn blame(
     if let Some(label) = version {
         live.record.fail_version(label);
     }
-    let settings = blame_settings(record, why, live, idle);
+    let settings = blame_settings(record, swap, why, live, idle);
     if version.is_some() || !settings.options.is_empty() {
         // Any upkeep that went along with them gets a swap of its own.
         record.served.platform = None;
@@ -283,29 +283,18 @@ fn blame(
 
 fn blame_settings(
     record: &EntryRecord,
+    swap: &Swap,
     why: &str,
     live: &mut EnvPlanner,
     idle: &EnvPlanner,
 ) -> SettingsRollout {
-    let options = differing(&live.record, &idle.record);
-    let desired = live.record.settings.id.clone().or(record.served.settings.clone());
-    let (Some(desired), false) = (desired, options.is_empty()) else {
+    // The sides no longer tell what the swap brought, if their template has been unbound since.
+    let brought = settings_brought(live, idle, record.served.settings.as_ref());
+    let Some(failed) = brought.or(swap.settings.as_deref().cloned()) else {
         return SettingsRollout::default();
-    };
-    let unlike = || layers_unlike(&live.record, &idle.record);
-    let lists = list_changes(live.cx, &idle.record.settings.layers, &live.record.settings.layers);
-    let contents = unlike().map(|(_, mark)| mark.digest.clone());
-    let earlier = layers_unlike(&idle.record, &live.record);
-    let failed = SettingsRollout {
-        desired: desired.clone(),
-        options,
-        layers: contents.chain(lists.into_iter().map(|content| content.digest)).collect(),
-        back: earlier.map(|(_, mark)| mark.revision.clone()).collect(),
-        templates: unlike().map(|(name, _)| name.clone()).collect(),
-        ..SettingsRollout::default()
     };
     fail_settings(&mut live.record, &failed, true, why);
     // No version was waiting behind them: any that came since is a later one.
-    live.record.settings.behind = Some((desired, None));
+    live.record.settings.behind = Some((failed.desired.clone(), None));
     failed
 }

@@ -9,7 +9,7 @@ mod swap;
 #[cfg(test)]
 mod tests;
 
-pub use sides::{differing, layers_unlike, only_upkeep};
+pub use sides::{differing, layers_unlike, only_upkeep, settings_brought};
 
 use super::{
     choose::{self, Aim, SettingsAim},

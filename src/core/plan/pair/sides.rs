@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{AppliedOption, EnvRecord, LayerMark, OptionKey, OptionStatus, Subject, list};
+use crate::model::{
+    AppliedOption, Digest, EnvRecord, LayerMark, OptionKey, OptionStatus, SettingsRollout, Subject,
+    list,
+};
+use crate::plan::{env::EnvPlanner, settings::list_changes};
 
 /// The templates as one side has taken them, where the other has not.
 pub fn layers_unlike<'a>(
@@ -21,6 +25,28 @@ pub fn differing(one: &EnvRecord, other: &EnvRecord) -> Vec<String> {
     let mut keys: BTreeSet<_> = one.keys().chain(other.keys()).collect();
     keys.retain(|key| one.get(key).map(|it| &it.desired) != other.get(key).map(|it| &it.desired));
     keys.iter().map(ToString::to_string).collect()
+}
+
+/// The change of settings that users meet when they move from the `old` side to the `new`, if any.
+/// `asked` is the digest that it goes by if the new side's settings have no id.
+pub fn settings_brought(
+    new: &EnvPlanner,
+    old: &EnvPlanner,
+    asked: Option<&Digest>,
+) -> Option<SettingsRollout> {
+    let (cx, new, old) = (new.cx, &new.record, &old.record);
+    let options = differing(new, old);
+    let desired = new.settings.id.as_ref().or(asked).filter(|_| !options.is_empty())?.clone();
+    let contents = layers_unlike(new, old).map(|(_, mark)| mark.digest.clone());
+    let lists = list_changes(cx, &old.settings.layers, &new.settings.layers);
+    Some(SettingsRollout {
+        desired,
+        options,
+        layers: contents.chain(lists.into_iter().map(|content| content.digest)).collect(),
+        back: layers_unlike(old, new).map(|(_, mark)| mark.revision.clone()).collect(),
+        templates: layers_unlike(new, old).map(|(name, _)| name.clone()).collect(),
+        ..SettingsRollout::default()
+    })
 }
 
 /// The options whose values someone set on the live side, and that users would lose by a swap.

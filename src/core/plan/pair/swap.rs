@@ -1,6 +1,9 @@
 //! Sending a swap: forwards, past the gates, or back, past none.
 
-use super::{Lack, sides::settings_cause};
+use super::{
+    Lack,
+    sides::{settings_brought, settings_cause},
+};
 use crate::{
     model::{
         Alert, Change, Environment, Kind, Notice, Origin, Purpose, StepBack, Subject, Swap, topic,
@@ -53,7 +56,8 @@ pub fn go_forward(
     if purpose == Purpose::RollbackByHand {
         disown_layers(&mut live.record, &idle.record.settings.layers);
     }
-    start(pair, live, idle, Swap { slot, ..swap_to(idle, purpose, cause) }, origin);
+    let settings = settings_brought(idle, live, lack.request.settings.as_ref()).map(Box::new);
+    start(pair, live, idle, Swap { slot, settings, ..swap_to(idle, purpose, cause) }, origin);
     Ok(())
 }
 
@@ -112,7 +116,15 @@ pub fn go_back(pair: &mut EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) {
 
 fn swap_to(idle: &EnvPlanner, purpose: Purpose, cause: String) -> Swap {
     let label = idle.record.versions.running.clone();
-    Swap { to: idle.cx.name.clone(), label, purpose, cause, origin: None, slot: false }
+    Swap {
+        to: idle.cx.name.clone(),
+        label,
+        purpose,
+        cause,
+        origin: None,
+        slot: false,
+        settings: None,
+    }
 }
 
 /// Records the intent to make the idle side live.

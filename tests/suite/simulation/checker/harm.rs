@@ -78,7 +78,10 @@ impl Checker {
         let configured = past.configured.as_ref().map(|(_, began)| *began);
         // A command is answered by one rollback, which may wait for a change that was on its way.
         let is_asked = past.revert_asked.is_some() && past.revert_asked > past.harm.answered;
-        let has_cause = is_asked || (is_automatic && past.mishaps.last().copied() >= configured);
+        // The settings of a hold go back with its version.
+        let version_failed = past.tried.values().max().copied().filter(|_| past.held.is_some());
+        let harm = past.mishaps.last().copied().max(version_failed);
+        let has_cause = is_asked || (is_automatic && harm >= configured);
         if is_asked {
             past.harm.answered = Some(looks.began);
         } else {

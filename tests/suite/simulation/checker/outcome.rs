@@ -259,7 +259,10 @@ impl Checker {
                             && env.health == Health::Green
                             && env.instances.iter().all(|instance| instance.label == source.label)
                             && env.label == source.label
-                            && !past.blamed.contains(&label)
+                            && other
+                                .environments(sandbox)
+                                .iter()
+                                .all(|side| !self.pasts[&side.id].blamed.contains(&label))
                             && past.rolled_back <= past.retried
                     })
                 };

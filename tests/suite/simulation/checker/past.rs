@@ -250,8 +250,10 @@ impl Checker {
         self.pasts.get(&env.id)?.outside_deploy.filter(|at| *at >= time)
     }
 
+    /// Whether it runs the version of that deploy, and did not before.
     pub fn runs_outside_deploy(&self, env: &Environment) -> bool {
-        self.pasts[&env.id].outside_label == env.label
+        let past = &self.pasts[&env.id];
+        past.outside_label == env.label && past.serves_since >= past.outside_deploy
     }
 
     pub(super) fn note_denial(&mut self, sandbox: &Sandbox, call: &Call) {

@@ -67,20 +67,25 @@ impl Checker {
         let is_asked = self.was_asked_to_restart(self.entry_of(name).name, since);
         let is_retried = past.kept.restarted.is_some() && past.retried >= Some(since);
         let rotated = self.upkeep.rotations.iter().map(|(at, _)| *at).find(|at| *at >= since);
+        // An idle side that only catches up brings users no new value.
+        let live = self.partner(sandbox, &env).filter(is_live).zip(rotated);
+        let catches_up = live.is_some_and(|(live, at)| self.has_fetched_secrets(&live, at));
         self.judge_side(&env, call, looks);
         match rotated {
             _ if is_asked || is_retried => self.coverage.add(Seen::AskedRestart),
             Some(rotated) => {
                 self.judge_gates(&env, call, looks, false);
                 self.judge_hold(&env, call, looks);
-                self.judge_rotation(sandbox, &env, rotated);
+                if !catches_up {
+                    self.judge_rotation(sandbox, &env, rotated);
+                }
             }
             None => self.fail(Invariant::UpkeepHasACause, format!("{name} was restarted")),
         }
         let is_bad = self.upkeep.rotations.last().is_some_and(|(_, it)| *it != Quality::Good);
         let kept = &mut self.pasts.get_mut(&env.id).unwrap().kept;
         kept.restarted = Some((looks.began, call.time));
-        kept.is_poisoned = is_bad && !is_asked && past.ill_since.is_none();
+        kept.is_poisoned = is_bad && !is_asked && !catches_up && past.ill_since.is_none();
         self.note_sent(&env, call);
     }
 
@@ -92,11 +97,6 @@ impl Checker {
             past.kept.restarted.is_some() && !past.blamed.is_empty()
         };
         if self.entry_of(&env.name).environments(sandbox).iter().any(was_harmed) {
-            return;
-        }
-        // An idle side that only catches up brings users no new value.
-        let live = self.partner(sandbox, env).filter(is_live);
-        if live.is_some_and(|live| self.has_fetched_secrets(&live, rotated)) {
             return;
         }
         let others = self.others(sandbox, env);

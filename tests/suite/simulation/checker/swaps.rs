@@ -73,7 +73,9 @@ impl Checker {
         let [leaving, arriving] = [from, to].map(|env| &self.pasts[&env.id]);
         let asked = leaving.rolled_back.max(leaving.revert_asked);
         let is_asked = is_held && asked.is_some();
-        let left = arriving.left.max(arriving.outside_swap.filter(|_| is_asked));
+        // Someone else's swap to a side that we have prepared may stand in for a lost call of ours.
+        let is_prepared = leaving.moved_on.is_some() && leaving.moved_on > arriving.moved_on;
+        let left = arriving.left.max(arriving.outside_swap.filter(|_| is_asked || is_prepared));
         (leaving.troubled || is_asked) && left.is_some() && left > arriving.last_sent()
     }
 
