@@ -119,3 +119,16 @@ async fn a_platform_waits_while_users_meet_bad_health_and_a_fix_does_not() {
         assert_eq!(shop.env(&shop.serving(PROD)).platform_version(), Some("4.7.1"), "{shape:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_secret_that_is_kept_back_is_told() {
+    let shop = Shop::new(Shape::Lone, &[(PROD, "restart_on_rotation: true")]).await;
+    for times in 1..=2 {
+        shop.order("freeze shop-prod").await;
+        shop.rotate(SECRET);
+        shop.minutes(80).await;
+        assert_eq!(messages(&shop, "Change Refused").len(), times);
+        shop.order("resume shop-prod").await;
+        shop.advance(Duration::from_secs(5)).await;
+    }
+}

@@ -106,6 +106,8 @@ pub fn note_late_secret(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
         rotations.first,
         list(waits())
     );
-    let alert = Alert::new(Notice::new(Kind::ChangeRefused, message).change(Subject::Restart), ());
+    // It is news again if users have had a new value since it was last told.
+    let notice = Notice::new(Kind::ChangeRefused, message).change(Subject::Restart);
+    let alert = Alert::new(notice, here.record.upkeep.refreshed);
     entry.out.notices.extend(entry.record.reported.news(LATE_SECRET, Some(alert)));
 }

@@ -53,10 +53,13 @@ impl Checker {
             let mut entries = self.requests.iter().filter_map(|(_, it)| it.entry_of(&env.name));
             let leaves_settings = entries.any(|it| it.is_pair() || it.whole.is_some());
             let asked = past.revert_asked.max(past.rolled_back.filter(|_| leaves_settings));
+            let lost_layer = self.current().layered
+                && past.variables_sent.contains_key("BASE")
+                && env.variable("BASE").is_none();
             // It also leaves a revision whose call was lost on its way.
             let written = self.requests.iter().find(|(_, it)| it.template.revision == revision);
             let was_due = written.map(|(at, _)| *at) < past.revert_asked;
-            asked > past.retried && (past.had.contains(&revision) || was_due)
+            asked > past.retried && (past.had.contains(&revision) || was_due || lost_layer)
         })
     }
 

@@ -84,6 +84,10 @@ impl Checker {
         let Some(number) = whole.release else {
             let first = self.held_revisions.get(&(entry.name, whole.since));
             let mut files = self.requests_since(whole.since).map(|(_, it)| it.template.revision);
+            // If the entry had no template just then, the hold names no revision.
+            if first.is_none() && self.was_unbound_since(env, whole.since) {
+                return true;
+            }
             return values.revision().is_none_or(|revision| {
                 first.map_or_else(|| files.any(|it| it == revision), |first| *first == revision)
             });

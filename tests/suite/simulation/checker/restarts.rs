@@ -142,8 +142,8 @@ impl Checker {
     /// Whether the controller must have looked at an environment's secrets by this time.
     fn was_known_at(&self, env: &Environment, rotated: SystemTime) -> bool {
         let managed = self.first_managed();
-        let was_looked_at = managed + RESYNC < rotated
-            || self.events.iter().any(|told| told.name == env.name && told.time < rotated);
+        let was_looked_at =
+            self.events.iter().any(|told| told.name == env.name && told.time < rotated);
         let since = managed.max(rotated - RESYNC);
         let stayed_named = !self.was_let_go_since(&env.name, since)
             && self.requests_since(since).all(|(_, it)| it.manifest == File::Valid);

@@ -162,7 +162,9 @@ impl Checker {
             (self.others(sandbox, &env), self.platform_quality(to) != Quality::Good);
         let has_a_turn = |other: &&Environment| {
             let past = &self.pasts[&other.id];
-            let is_under_way = other.status == Status::Updating && !past.kept.ran.contains_key(to);
+            let is_under_way = other.status == Status::Updating
+                && !past.kept.ran.contains_key(to)
+                && past.kept.updated.map(|it| it.at) == past.last_sent();
             let sent = past.kept.sent.get(to);
             sent.is_some_and(|began| is_under_way || (is_bad && past.retried < Some(*began)))
         };
