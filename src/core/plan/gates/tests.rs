@@ -46,10 +46,10 @@ fn gates_keep_a_change_back() {
         let marks = vec![Digest::suspect("web"), proof];
         s.records.counters.stops.insert(EnvName::known("shop-early"), marks);
     }
-    fn harmed(s: &mut Situation) {
+    fn red(s: &mut Situation, minutes: i64) {
         edit(s, "after: shop-early");
         s.record().evidence.note(Part::Template("web".into()), Finding::InDoubt);
-        s.env().health = Health::Red;
+        s.red_for("shop-prod", minutes);
     }
     #[rustfmt::skip]
     let cases: &[(_, Given, _)] = &[
@@ -81,7 +81,8 @@ fn gates_keep_a_change_back() {
         ("the template's last change did harm elsewhere", suspect, "NoProof"),
         ("a second environment with that doubt is harmed, and was not read", unread, "NoProof"),
         ("this content has run well since", proven, "configure shop-prod"),
-        ("the harm is here, so a fix passes the earlier entry", harmed, "configure shop-prod"),
+        ("the harm is here, so a fix passes the earlier entry", |s| red(s, 5), "configure shop-prod"),
+        ("it may be only passing", |s| red(s, 0), "After"),
         ("an operator holds the settings", |s| s.entry_record().settings_hold = Some(minute(0)), "SettingsHeld"),
         ("a reload passes all of those", |s| { stop(s); s.record().settings.reload = true }, "configure shop-prod"),
     ];
