@@ -463,7 +463,8 @@ fn unwell(Ask { side, brings, .. }: &Ask) -> Result<Option<Wait>> {
         .then_some(Wait::Unwell))
 }
 
-/// Keeps it out of a pair's release while the live side stays in bad health, so that a fix goes alone.
+/// Keeps a newer platform version out of a pair's release while the live side stays in bad health.
+/// A fix then goes alone.
 fn live_side_unwell(Ask { entry, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
     let live = input.site(entry.name).filter(|_| entry.entry.pair.is_some());
     let is_unwell = live.is_some_and(|(env, record)| {

@@ -12,8 +12,9 @@ pub fn succeed<'a, E>(
 ) -> Result<(), E> {
     let names = Vec::from_iter(members.iter().map(|(name, _)| (*name).clone()));
     let formers = Vec::from_iter(members.iter().filter_map(|(_, it)| it.entry.as_ref()));
-    // An entry that once had this name handed its stops on with its environments. They are stale.
-    if !formers.is_empty() && !formers.contains(&name) {
+    // An entry that once had this name handed its stops on with its environments. They are stale,
+    // unless a command has just come, as one can while the manifest is broken.
+    if !formers.is_empty() && !formers.contains(&name) && record.due.is_none() {
         record.end_holds();
         record.end_suspension();
         record.freeze = None;
