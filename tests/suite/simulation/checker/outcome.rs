@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Environment, Health, Sandbox, Status};
 
-use super::{Bundle, Checker, Invariant, harm::Change, swaps::SWAP};
+use super::{Bundle, Checker, Invariant, harm::Change, past::Past, swaps::SWAP};
 use crate::simulation::{
     coverage::Seen,
     requests::{APP, Entry, File, KEPT, MANAGED, Quality, Requests, Source, number},
@@ -157,7 +157,11 @@ impl Checker {
             self.judge_recovery(env)?;
         }
         let Some((label, since)) = request else { return Ok(()) };
-        if self.labels[&label].quality() != Quality::Good || stands(past.outside_deploy, since) {
+        // A change of settings takes someone else's version along to the other side.
+        let runs_theirs = |past: &&Past| past.outside_label == env.label;
+        let theirs = sides.iter().map(|side| &self.pasts[&side.id]).filter(runs_theirs);
+        let deployed = theirs.filter_map(|past| past.outside_deploy).max().max(past.outside_deploy);
+        if self.labels[&label].quality() != Quality::Good || stands(deployed, since) {
             return Ok(());
         }
         // What an operator's rollback left stays out, unless it is what is held.
