@@ -113,8 +113,8 @@ async fn converge(history: &mut History) {
     until_idle(sandbox, checker).await;
     cleanup(sandbox);
     until_idle(sandbox, checker).await;
-    // A restore that crashed takes one cleanup to be recorded, and its version goes with the next.
-    if checker.lock().has_cut_restore {
+    // A version that was left unrecorded takes one cleanup to be recorded, and goes with the next.
+    if checker.lock().has_unrecorded_version {
         cleanup(sandbox);
         until_idle(sandbox, checker).await;
     }

@@ -147,8 +147,8 @@ pub struct Checker {
     pub writes: u64,
     /// Whether Beanstalk has denied a call.
     pub was_denied: bool,
-    /// Whether an invocation died just after it had restored a version.
-    pub has_cut_restore: bool,
+    /// Whether an invocation died just after it had restored a version, or heard late that it had made one.
+    pub has_unrecorded_version: bool,
     /// Oldest first, like `requests`.
     pub uploads: Vec<(SystemTime, Bundle)>,
     pub labels: BTreeMap<String, Known>,
@@ -258,9 +258,9 @@ impl Checker {
         if call.service == Service::Beanstalk {
             self.beanstalk_calls += 1;
             self.was_denied |= call.fault == Some(Fault::Denied);
-            self.has_cut_restore |= call.operation == "CreateApplicationVersion"
-                && call.caller != "register"
-                && call.fault == Some(Fault::CrashAfter);
+            let is_cut = call.caller != "register" && call.fault == Some(Fault::CrashAfter);
+            self.has_unrecorded_version |= call.operation == "CreateApplicationVersion"
+                && (is_cut || matches!(call.fault, Some(Fault::DelayAfter(_))));
             self.look_at_environments(sandbox);
         }
         if done && call.operation == "TransactWriteItems" {
