@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     input::{PlanInput, Result},
-    judge::{AlarmReading, HealthAssessment},
+    judge::{AlarmReading, HealthAssessment, has_lasting_harm},
     settings::has_list,
     wait::Wait,
 };
@@ -152,7 +152,7 @@ pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proo
         Part::Content(_) | Part::Template(_) => (false, false),
     };
     let is_harmed = runs_it && HealthAssessment::of(Some(env), record).is_harmed();
-    if has_gone_back || (is_harmed && record.health.is_past_grace()) {
+    if has_gone_back || (runs_it && has_lasting_harm(Some(env), record)) {
         return Ok(Proof::Withdrawn);
     }
     let source = source.clone();

@@ -14,15 +14,15 @@ use super::{
     env::EnvPlanner,
     evidence::{self, Claim},
     input::{PlanInput, Result},
-    judge::HealthAssessment,
+    judge::has_lasting_harm,
     settings::{Content, ContentKind},
     target::{Target, chain},
     versions::supply::{Supply, supply},
     wait::Wait,
 };
 use crate::model::{
-    AppRecord, Approval, DesiredVersion, Digest, EnvName, EnvRecord, Environment, Freeze, Label,
-    Manifest, Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written, opening,
+    AppRecord, Approval, DesiredVersion, Digest, EnvName, Environment, Freeze, Label, Manifest,
+    Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written, opening,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -476,10 +476,6 @@ fn live_side_unwell(Ask { entry, input, brings, .. }: &Ask) -> Result<Option<Wai
 fn is_newer_platform(brings: &Brings, env: Option<&Environment>) -> bool {
     let running = env.and_then(Environment::platform_arn);
     brings.platform.zip(running).is_some_and(|(to, from)| to.rank() > from.rank())
-}
-
-fn has_lasting_harm(env: Option<&Environment>, record: &EnvRecord) -> bool {
-    HealthAssessment::of(env, record).is_harmed() && record.health.is_past_grace()
 }
 
 /// Keeps a change from a pair's old side while DNS may still send users there.

@@ -163,7 +163,7 @@ fn take_newest(
         record.proven.drain(..at);
         record.approved.retain(|approved| *approved != label);
         let desired = DesiredVersion { label, reason: Reason::Promotion(sources.clone()) };
-        // One that runs here has met no gate, so it must not be sent over someone else's deploy.
+        // A version that already runs here has met no gate, so it must not replace someone else's.
         let versions = &side.record.versions;
         let runs = running == Some(&desired.label) && versions.runs(&desired.label);
         if runs && versions.mixed.is_empty() && record.hold.is_none() {

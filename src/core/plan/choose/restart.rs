@@ -106,7 +106,7 @@ pub fn note_late_secret(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
         rotations.first,
         list(waits())
     );
-    // It is news again if users have had a new value since it was last told.
+    // The alert is published again if users have had a new value since the last one.
     let notice = Notice::new(Kind::ChangeRefused, message).change(Subject::Restart);
     let alert = Alert::new(notice, here.record.upkeep.refreshed);
     entry.out.notices.extend(entry.record.reported.news(LATE_SECRET, Some(alert)));

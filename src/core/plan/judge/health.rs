@@ -109,6 +109,11 @@ impl HealthAssessment {
     }
 }
 
+/// Whether an environment shows harm now, and has for longer than its grace.
+pub fn has_lasting_harm(env: Option<&Environment>, record: &EnvRecord) -> bool {
+    HealthAssessment::of(env, record).is_harmed() && record.health.is_past_grace()
+}
+
 /// Whether bad health may be only the passing Red of an update that has just ended, ours or anyone's.
 /// That must not excuse the next change, which would then never be rolled back.
 pub fn is_echo(cx: EnvInput, EnvRecord { health, rollout, .. }: &EnvRecord) -> bool {

@@ -18,7 +18,7 @@ use std::mem;
 
 pub use aftermath::tell_aftermath;
 pub use alarms::AlarmReading;
-pub use health::{HealthAssessment, is_echo};
+pub use health::{HealthAssessment, has_lasting_harm, is_echo};
 pub use outcome::record_answer;
 pub use swap::record_swap_answer;
 #[cfg(test)]

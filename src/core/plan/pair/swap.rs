@@ -15,6 +15,7 @@ use crate::{
         env::EnvPlanner,
         gates::{self, Brings, Pass, Step},
         input::Result,
+        judge::has_lasting_harm,
         messages::{describe_task, no_swap_back},
         output::Action,
         releases,
@@ -88,9 +89,7 @@ pub fn can_go_back(pair: &mut EntryPlanner, idle: &EnvPlanner) -> bool {
     let Some(step) = state.rollout.steps_back().first() else { return false };
     let obstacle = if state.idle_changed || idle.record.versions.running != state.previous {
         "has changed since it was live"
-    } else if idle.cx.living().is_none()
-        || (idle.health().is_harmed() && idle.record.health.is_past_grace())
-    {
+    } else if idle.cx.living().is_none() || has_lasting_harm(idle.cx.env, &idle.record) {
         "is not healthy"
     } else {
         return true;

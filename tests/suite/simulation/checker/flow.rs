@@ -56,7 +56,7 @@ impl Checker {
             let lost_layer = self.current().layered
                 && past.variables_sent.contains_key("BASE")
                 && env.variable("BASE").is_none();
-            // It also leaves a revision whose call was lost on its way.
+            // A rollback also leaves a revision whose call was lost on its way.
             let written = self.requests.iter().find(|(_, it)| it.template.revision == revision);
             let was_due = written.map(|(at, _)| *at) < past.revert_asked;
             asked > past.retried && (past.had.contains(&revision) || was_due || lost_layer)
