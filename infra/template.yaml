@@ -516,11 +516,11 @@ Resources:
   ReconcileWantedRule:
     Type: AWS::Events::Rule
     Properties:
-      Description: A version was registered or restored, or an operator asked for a change
+      Description: A version was registered, restored or withdrawn, or an operator asked for a change
       EventPattern:
         account: [{Ref: AWS::AccountId}]
         source: [beanpole]
-        detail-type: [Version Registered, Version Restored, Change Requested]
+        detail-type: [Version Registered, Version Restored, Version Withdrawn, Change Requested]
         detail:
           bucket: [{Ref: Bucket}]
       Targets:

@@ -38,8 +38,9 @@ impl Bus {
         const CALL: &str = "events:PutEvents";
         for batch in notices.chunks(10) {
             let entry = |notice: &Notice| {
-                let (attention, chat) =
-                    (notice.event.needs_attention(), chat_message(notice, &self.bucket));
+                let notice = &notice.for_readers();
+                let attention = notice.needs_attention();
+                let chat = chat_message(notice, &self.bucket);
                 let detail = serde_json::to_string(&Detail {
                     bucket: &self.bucket,
                     attention,

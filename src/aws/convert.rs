@@ -4,7 +4,7 @@ use aws_sdk_elasticbeanstalk::types as sdk;
 use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 
-use super::wording::event_kind;
+use super::wording::{event_kind, without_advice};
 use crate::model::{
     App, Application, EnvName, Environment, Event, Health, Label, Location, Message, OptionKey,
     Options, Platform, Status, Tier, VARIABLES, Value, Version, VersionStatus,
@@ -91,7 +91,7 @@ pub fn event(event: sdk::EventDescription) -> Event {
     Event {
         time,
         kind: event_kind(text, severe),
-        message: Message::new(text),
+        message: Message::new(without_advice(text)),
         request: event.request_id,
     }
 }

@@ -61,6 +61,11 @@ impl Meaning {
     }
 }
 
+/// One of Beanstalk's events, without its advice to deploy again. beanpole does that itself.
+pub fn without_advice(text: &str) -> &str {
+    text.split(" To ensure all instances are running the same version").next().unwrap_or(text)
+}
+
 /// The `service:Action` that a denial names.
 pub fn missing_right(text: &str) -> Option<&str> {
     let (_, rest) = text.split_once("perform: ").or(text.split_once("perform the '"))?;

@@ -187,8 +187,11 @@ pub enum Remote {
     },
     /// Show what would happen, and why
     Plan(PlanArgs),
-    /// Show each environment's version, health, template and drift, and what it waits for
-    Status { app: Option<App> },
+    /// Show every environment in one table, problems first, or tell one environment's story
+    Status {
+        /// An environment, or an application [default: all]
+        name: Option<String>,
+    },
     /// Show what has changed, who asked for it and why
     History {
         /// An environment, or an application [default: all]
@@ -257,6 +260,8 @@ pub enum Remote {
         #[command(flatten)]
         follow: Follow,
     },
+    /// Withdraw a version everywhere. Whatever runs it goes back to its last good one
+    Reject(RejectArgs),
     /// Try again what failed on an environment
     Retry { env: String },
     /// Stop all changes. References are still recorded
@@ -335,6 +340,18 @@ pub struct ApproveArgs {
     /// Show the values of variables and passwords
     #[arg(long)]
     pub show_values: bool,
+}
+
+#[derive(Args)]
+pub struct RejectArgs {
+    pub app: App,
+    pub label: Label,
+    /// Let a rejected version go out again
+    #[arg(long)]
+    pub undo: bool,
+    /// Do not ask, even on a terminal
+    #[arg(long, short)]
+    pub yes: bool,
 }
 
 #[derive(Args)]

@@ -14,7 +14,7 @@ use crate::{
         until_settled,
         uploads::{objects, unhandled},
     },
-    model::{App, EntryRecord, EnvName, Label, Notice, VersionRecord, id_at},
+    model::{App, AppRecord, EntryRecord, EnvName, Label, Notice, ROOT, VersionRecord, id_at},
     plan::{
         Target,
         progress::{Company, Ending, Followed, Stage, Trace, Verdict},
@@ -136,10 +136,11 @@ pub async fn rollouts(
     loop {
         let current = if is_upload { files.manifest(app).await?.manifest } else { Ok(None) };
         let current = current.map_err(CommandError::Manifest)?;
+        let rejection = rejection(session, app, followed).await;
         for mut trail in std::mem::take(&mut open) {
             let entry = current.as_ref().and_then(|it| it.entries.get(&trail.target.name));
             let sources = entry.map_or(&[][..], |entry| entry.source.promoted_from());
-            let stage = match Stage::behind(&verdicts, sources) {
+            let stage = match rejection.clone().or(Stage::behind(&verdicts, sources)) {
                 Some(stage) => stage,
                 None => trail.stage_of(followed).await?,
             };
@@ -153,6 +154,14 @@ pub async fn rollouts(
         }
         pace.pause().await;
     }
+}
+
+/// The end of an upload's rollouts, if its version has been rejected.
+async fn rejection(Session { cx, .. }: &Session, app: &App, followed: &Followed) -> Option<Stage> {
+    let Followed::Upload(label, _) = followed else { return None };
+    let signature =
+        cx.ledger.get::<AppRecord>(ROOT, app).await.ok()?.value.rejected.remove(label)?;
+    Some(Stage::Ended(Ending::Failed, format!("{label} was rejected {signature}")))
 }
 
 /// `wait`: until the planner has nothing left to do, whatever the change was.

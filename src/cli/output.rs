@@ -5,11 +5,18 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use console::{Alignment, Style, measure_text_width, pad_str};
+use console::{Alignment, Style, Term, measure_text_width, pad_str};
 use serde::Serialize;
+use textwrap::{Options, WordSplitter};
 
 use super::exit::Stop;
 use crate::model::printable;
+
+/// The width of output that goes to no terminal.
+const WIDTH: usize = 100;
+
+/// A text, the width that it is padded to, and its style.
+pub type Cell<'a> = (&'a str, usize, Style);
 
 #[derive(Clone)]
 pub struct Out {
@@ -134,12 +141,64 @@ impl Out {
         rows.iter().for_each(|row| self.line(join(row.each_ref().map(String::as_str))));
     }
 
-    fn styled(&self, text: &str, style: &Style) {
-        match &self.kept {
-            _ if self.json => {}
-            Some(_) => self.write(0, &(printable(text) + "\n")),
-            None => self.write(0, &format!("{}\n", style.apply_to(printable(text)))),
+    /// How many columns a line may have.
+    pub fn width(&self) -> usize {
+        let terminal = Term::stdout().size_checked().filter(|_| self.kept.is_none());
+        terminal.map_or(WIDTH, |(_, columns)| columns.into())
+    }
+
+    /// A line of cells, each with its width and style, and then a text that is wrapped below itself.
+    pub fn columns<'a>(
+        &self,
+        cells: impl IntoIterator<Item = Cell<'a>>,
+        text: &str,
+        style: &Style,
+    ) {
+        let mut lead = self.cells(cells);
+        let indent = measure_text_width(&lead);
+        let room = Options::new(self.width().saturating_sub(indent).max(20));
+        let room = room.break_words(false).word_splitter(WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&printable(text), room) {
+            self.end_line(&lead, &line, style);
+            lead = " ".repeat(indent);
         }
+    }
+
+    /// As `columns`, for a text that is to be copied, and so stays on one line.
+    pub fn unbroken<'a>(
+        &self,
+        cells: impl IntoIterator<Item = Cell<'a>>,
+        text: &str,
+        style: &Style,
+    ) {
+        self.end_line(&self.cells(cells), &printable(text), style);
+    }
+
+    fn cells<'a>(&self, cells: impl IntoIterator<Item = Cell<'a>>) -> String {
+        let cell = |(text, width, style): Cell| {
+            let text = self.paint(&printable(text), &style);
+            format!("{}  ", pad_str(&text, width, Alignment::Left, None))
+        };
+        cells.into_iter().map(cell).collect()
+    }
+
+    fn end_line(&self, lead: &str, text: &str, style: &Style) {
+        if !self.json {
+            let line = format!("{lead}{}", self.paint(text, style));
+            self.write(0, &format!("{}\n", line.trim_end()));
+        }
+    }
+
+    fn paint(&self, text: &str, style: &Style) -> String {
+        if self.kept.is_some() || text.is_empty() {
+            text.into()
+        } else {
+            style.apply_to(text).to_string()
+        }
+    }
+
+    fn styled(&self, text: &str, style: &Style) {
+        self.end_line("", &printable(text), style);
     }
 
     /// Writes. A failure does not cut the command short, since it may be halfway through a change.

@@ -137,7 +137,8 @@ impl Session {
         Ok(is_known.then_some(is_named))
     }
 
-    async fn find_environment(&self, text: &str) -> Result<Option<(App, EnvName)>, Stop> {
+    /// As `environment`, for a name that may be none.
+    pub async fn find_environment(&self, text: &str) -> Result<Option<(App, EnvName)>, Stop> {
         let (app, name) =
             text.split_once('/').map_or((None, text), |(app, name)| (Some(app), name));
         let Ok(name) = name.parse::<EnvName>() else { return Ok(None) };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    context::{Controller, again_if, until_settled},
+    context::{Controller, again_if},
     files::LoadedManifest,
     reconcile::due::mark_application,
     register::version::restore,
@@ -13,7 +13,7 @@ use crate::{
     aws::{Error, Result},
     model::{
         App, AppRecord, EntryRecord, EnvName, EnvRecord, FileError, Kind, Label, Notice, ROOT,
-        Stored, VersionRecord, list,
+        Signature, Stored, VersionRecord, list,
     },
     plan::{
         Target,
@@ -111,6 +111,7 @@ pub async fn draft(
     loop {
         let setting = Setting {
             now: cx.now(),
+            author: &cx.ledger.author,
             app,
             whole: &whole,
             manifest: loaded.in_force(),
@@ -144,8 +145,7 @@ pub async fn record(
     name: &EnvName,
     command: &OperatorCommand,
 ) -> Result<Recorded, CommandError> {
-    let lost = |error: &_| matches!(error, CommandError::Aws(error) if error.is_conflict());
-    again_if(lost, || async {
+    again_if(is_lost, || async {
         let Draft { name, subject, outcome, entry: old, members, is_managed } =
             Box::pin(draft(cx, app, name, command)).await?;
         let mut entry = subject.entry;
@@ -201,17 +201,36 @@ pub async fn record_for_all(
     cx: &Controller,
     app: &App,
     command: &OperatorCommand,
-) -> Result<String> {
-    until_settled(|| async {
+) -> Result<String, CommandError> {
+    let apply = |record: &mut _, signature| {
+        Ok(Notice::new(Kind::ChangeRequested, apply_to_all(command, app, record, signature)))
+    };
+    amend_application(cx, app, apply).await
+}
+
+/// Records a change to an application's own record, and returns the sentence in its history.
+pub async fn amend_application(
+    cx: &Controller,
+    app: &App,
+    change: impl Fn(&mut AppRecord, Signature) -> Result<Notice, Refusal>,
+) -> Result<String, CommandError> {
+    again_if(is_lost, || async {
         let old = cx.ledger.get::<AppRecord>(ROOT, app).await?;
         let mut record = AppRecord { pending: Some(cx.now()), ..old.value.clone() };
-        let message = apply_to_all(command, app, &mut record, cx.now());
+        let notice =
+            change(&mut record, Signature { at: cx.now(), author: cx.ledger.author.clone() })?;
         let mut transaction = cx.ledger.transaction(ROOT);
         transaction.put(app, &old, record);
-        transaction.say([Notice::new(Kind::ChangeRequested, &message).app(app)]);
-        cx.commit(transaction).await.map(|()| message)
+        transaction.say([notice.clone().app(app)]);
+        cx.commit(transaction).await?;
+        Ok(notice.message)
     })
     .await
+}
+
+/// Whether a command has lost a race for its records.
+fn is_lost(error: &CommandError) -> bool {
+    matches!(error, CommandError::Aws(error) if error.is_conflict())
 }
 
 /// The label that a command means: this one, or else the only one that begins with it.

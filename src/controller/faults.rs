@@ -5,14 +5,11 @@ use futures_util::{StreamExt, stream};
 use super::context::Controller;
 use crate::{
     aws::{Error, Result},
-    model::{App, Fault, FaultRecord, Kind, Notice},
+    model::{App, Fault, FaultRecord, Notice},
 };
 
 /// How many applications are worked on at once.
 const AT_ONCE: usize = 4;
-
-/// What a cleanup's fault is noted under. Any other is a reconcile's.
-pub const CLEANUP: &str = "its cleanup";
 
 /// Runs each piece of work, so that one that hangs holds up no other.
 pub async fn side_by_side<T>(work: Vec<impl Future<Output = T>>) -> Vec<T> {
@@ -30,7 +27,7 @@ pub async fn note_faults(
         let has_failed = |subject: &str| failed.iter().any(|(it, _)| it == subject);
         record.standing.retain(|subject, _| !were_tried(subject) || has_failed(subject));
         let tell = |(subject, error): &(String, Error)| {
-            let kind = if subject == CLEANUP { Kind::CleanupWarning } else { Kind::ChangeRefused };
+            let kind = FaultRecord::kind(subject);
             let is_news = record.note(subject, (&error.to_string(), error.is_lasting()), cx.now());
             is_news.then(|| Notice::new(kind, format!("In {app}, {subject} is held up: {error}")))
         };

@@ -9,8 +9,8 @@ use crate::{
     aws::{Objects, Result},
     ledger::Listing,
     model::{
-        App, Application, BundleKey, Handled, Key, Kind, Notice, ObjectVersion, Outcome, ROOT,
-        RunRecord, Selection, Stamp, Unhandled, UploadRecord, UploadWait, VersionRecord,
+        App, AppRecord, Application, BundleKey, Handled, Key, Kind, Notice, ObjectVersion, Outcome,
+        ROOT, RunRecord, Selection, Stamp, Unhandled, UploadRecord, UploadWait, VersionRecord,
         bundle::Form,
     },
 };
@@ -83,6 +83,7 @@ pub async fn newer_upload(
     cx: &Controller,
     app: &App,
     (than, glob): (&Stamp, &Selection),
+    whole: &AppRecord,
 ) -> Result<Option<String>> {
     for (key, versions) in objects(cx, &format!("{app}/")).await? {
         let is_later = |last: &ObjectVersion| {
@@ -99,6 +100,7 @@ pub async fn newer_upload(
         // It was registered after the plan's records were read, or else its record is damaged.
         if let Some(Handled { outcome: Outcome::Registered { label, .. }, .. }) =
             record.handled.last()
+            && !whole.rejected.contains_key(label)
         {
             let version = cx.ledger.get::<VersionRecord>(app, label).await?.value;
             if version.followable().is_some_and(|own| own.stamp > *than && glob.matches(&own.name))

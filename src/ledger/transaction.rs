@@ -4,7 +4,8 @@
 //!
 //! A writer reads records, decides, and commits all that changed in one transaction, each record on
 //! the condition that its `rev` is the one that was read. The same transaction writes what follows
-//! from them: due items and queues, the counters, and each notice as history and as unpublished.
+//! from them: due items and queues, the counters, the end of each alert that a record has dropped,
+//! and each notice as history and as unpublished.
 //!
 //! # Guarantees
 //!
@@ -52,6 +53,8 @@ pub struct Transaction {
     pub author: Author,
     writes: Vec<Write>,
     notices: Vec<Notice>,
+    /// The ends of the alerts that its records no longer have.
+    cleared: Vec<Notice>,
     claimed: BTreeSet<Label>,
     uploads: bool,
     queues: bool,
@@ -72,12 +75,14 @@ impl Transaction {
         item.insert("rev".into(), number(old.rev + 1));
         self.writes.push(self.put_item(item, &new, Some(old.rev)));
         self.replace(id, old, new.due(&self.app, id));
+        self.cleared.extend(old.value.cleared_in(&new, id));
         Stored { rev: old.rev + 1, written: self.now, value: new, unknown: None }
     }
 
     pub fn delete<T: Record>(&mut self, id: &str, old: &Stored<T>) {
         self.writes.push(self.delete_item(key(partition::<T>(&self.app), id), Some(old.rev)));
         self.replace(id, old, None);
+        self.cleared.extend(old.value.cleared_in(&T::default(), id));
     }
 
     pub fn put_env(
@@ -165,7 +170,9 @@ impl Transaction {
     }
 
     /// All its writes, with those that follow from the records, and its notices.
-    pub(super) fn finish(self) -> Result<(Vec<TransactWriteItem>, Vec<Notice>)> {
+    pub(super) fn finish(mut self) -> Result<(Vec<TransactWriteItem>, Vec<Notice>)> {
+        let cleared = std::mem::take(&mut self.cleared);
+        self.say(cleared);
         let mut derived: Vec<_> = self.claimed.iter().map(|label| self.claim(label)).collect();
         derived.extend((self.uploads || self.changes_wave()).then(|| self.count()));
         let reminder = || Due::Queue { app: App::known(&self.app) };

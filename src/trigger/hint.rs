@@ -175,7 +175,10 @@ fn from_ours(kind: &str, detail: Ours, bucket: &str) -> Result<Option<Hint>, Mal
             key.and_then(BundleKey::parse).ok_or(Malformed("the event names no bundle"))?,
         ),
         ("Change Requested", Some(name)) => return Ok(environment(app, &name)),
-        ("Version Registered" | "Version Restored" | "Change Requested", _) => {
+        (
+            "Version Registered" | "Version Restored" | "Version Withdrawn" | "Change Requested",
+            _,
+        ) => {
             let app = app.and_then(|app| app.parse().ok());
             Hint::Desired(app.ok_or(Malformed("the event names no application"))?)
         }

@@ -3,6 +3,7 @@
 mod cli;
 mod containment;
 mod iam;
+mod on_call;
 mod payloads;
 mod privilege;
 mod released;
@@ -11,6 +12,7 @@ mod rollouts;
 mod routing;
 mod scale;
 mod settings;
+mod shop;
 mod simulation;
 mod spine;
 mod team;

@@ -43,6 +43,11 @@ pub struct Run {
 }
 
 impl Run {
+    /// The standard output as one line, however it was aligned and wrapped.
+    pub fn words(&self) -> String {
+        Vec::from_iter(self.out.split_whitespace()).join(" ")
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
     }

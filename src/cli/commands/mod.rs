@@ -10,6 +10,7 @@ mod logs;
 mod operate;
 mod plan;
 mod push;
+mod reject;
 mod releases;
 mod status;
 mod versions;
@@ -27,7 +28,7 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Apply(args) => apply::apply(session, &args).await,
         Remote::Export { app, dir, force } => apply::export(session, &app, &dir, force).await,
         Remote::Plan(args) => plan::run(session, &args).await,
-        Remote::Status { app } => status::run(session, app).await,
+        Remote::Status { name } => status::run(session, name.as_deref()).await,
         Remote::History { name, limit, since } => {
             history::run(session, name.as_deref(), limit, since).await
         }
@@ -48,6 +49,7 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
             operate::reload(session, &env, yes, show_values).await
         }
         Remote::Restart { env, yes, follow } => operate::restart(session, &env, yes, follow).await,
+        Remote::Reject(args) => reject::run(session, &args).await,
         Remote::Retry { env } => operate::give_to(session, &env, Retry).await,
         Remote::Suspend(subject) => operate::pause(session, subject, Suspend).await,
         Remote::Freeze { subject, until } => operate::freeze(session, subject, until).await,

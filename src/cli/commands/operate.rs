@@ -156,7 +156,7 @@ pub async fn give(
     let Outcome { message, caveat, remark, .. } = outcome;
     let message = caveat.map_or(message.clone(), |caveat| format!("{message}. {caveat}"));
     out.line(format!("{name}: {message}"));
-    let held = entry.hold.as_ref().map(|hold| &hold.label);
+    let held = entry.hold_by_hand().map(|hold| &hold.label);
     out.value(
         &json!({ "application": app, "environment": name, "message": message, "held": held }),
     );

@@ -15,7 +15,7 @@ use crate::{
         Scope, Snapshot,
         preview::{self, look},
     },
-    model::{App, list},
+    model::{App, list, options},
     plan::{
         Wait,
         report::{AppReport, Detail, EnvReport, OptionChange, RetentionChange, Verb, WaitReport},
@@ -142,21 +142,27 @@ impl Planned {
 pub fn show(out: &Out, env: &EnvReport, explain: bool) {
     let idle = if env.pending { "waits" } else { "no change" };
     out.heading(format!("{}: {}", env.name, env.next.as_deref().unwrap_or(idle)));
-    env.changes.iter().for_each(|change| out.line(format!("  {}", line(change))));
-    let is_behind = env.pending && env.version != env.wanted;
+    let names = options::short_names(env.changes.iter().map(|change| &change.option));
+    for (change, option) in env.changes.iter().zip(names) {
+        out.line(format!("  {}", line(change, &option)));
+    }
+    let is_withdrawn = env
+        .waits_for(|it| matches!(it, Wait::VersionWithdrawn { .. } | Wait::VersionRejected { .. }));
+    let is_behind = env.pending && env.version != env.wanted && !is_withdrawn;
     if is_behind && let Some(wanted) = &env.wanted {
         out.line(format!("  version: {} -> {wanted}", env.version.as_deref().unwrap_or("none")));
     }
     env.upkeep.iter().for_each(|upkeep| out.line(format!("  {upkeep}")));
     explain_state(out, env);
-    for (option, origin) in env.origins.iter().filter(|_| explain) {
+    let names = options::short_names(env.origins.keys());
+    for ((option, origin), name) in env.origins.iter().zip(names).filter(|_| explain) {
         let origin = if env.overrides.contains(option) { "its own override" } else { origin };
-        out.line(format!("  {option} comes from {origin}"));
+        out.line(format!("  {name} comes from {origin}"));
     }
 }
 
 /// Shows what it waits for, and how it differs from the desired state.
-pub fn explain_state(out: &Out, env: &EnvReport) {
+fn explain_state(out: &Out, env: &EnvReport) {
     for WaitReport { wait, message } in &env.waiting {
         match wait {
             Wait::Idle | Wait::Unmanaged => {}
@@ -171,18 +177,18 @@ pub fn explain_state(out: &Out, env: &EnvReport) {
             out.line(format!("  {message}"));
         }
     }
-    for (lead, options) in
+    for (lead, names) in
         [("changed from outside", &env.drift), ("kept as its own until `takeover`", &env.overrides)]
     {
-        if !options.is_empty() {
-            out.line(format!("  {lead}: {}", options.join(", ")));
+        if !names.is_empty() {
+            out.line(format!("  {lead}: {}", options::short_names(names).join(", ")));
         }
     }
     env.notes.iter().for_each(|note| out.line(format!("  {note}")));
 }
 
-fn line(change: &OptionChange) -> String {
-    let OptionChange { option, origin, .. } = change;
+fn line(change: &OptionChange, option: &str) -> String {
+    let origin = &change.origin;
     let show =
         |value: &Option<String>| value.as_ref().map_or("(hidden)".into(), |v| format!("{v:?}"));
     let (from, to) = (show(&change.from), show(&change.to));

@@ -12,7 +12,7 @@ use crate::{
         },
         register::version,
     },
-    model::{App, Label, ROOT, RunRecord, VersionState, VersionStatus, list},
+    model::{App, AppRecord, Label, ROOT, RunRecord, Signature, VersionState, VersionStatus, list},
     plan::versions::{deletion::Deletion, quota, restoration::Restoration, retention::Decision},
 };
 
@@ -29,6 +29,7 @@ pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exi
         let unneeded = versions.iter_mut().filter(|version| version.needed_by.is_empty());
         unneeded.for_each(|version| version.why = "the manifest is broken".into());
     }
+    let rejected = cx.ledger.get::<AppRecord>(ROOT, app).await?.value.rejected;
     let deleted = survey.records.iter().filter_map(|(label, stored)| match stored.value.state {
         VersionState::Deleted { at, .. } if stored.value.bundle.is_some() => Some((label, at)),
         _ => None,
@@ -45,6 +46,14 @@ pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exi
     });
     let rows = versions.iter().map(|decision| row(decision, "would delete"));
     out.table(HEADER, rows.chain(trash));
+    for (label, signature) in
+        rejected.iter().filter(|(label, _)| versions.iter().any(|it| it.label == **label))
+    {
+        out.line(format!("{label} was rejected {signature}."));
+    }
+    let rejected = Vec::from_iter(rejected.iter().map(|(label, Signature { at, author })| {
+        json!({ "label": label, "time": at, "actor": author.actor, "reason": author.reason })
+    }));
     let quota = cx.beanstalk.version_quota().await?;
     if let Some(quota) = quota {
         out.line(format!("The region holds {} of {quota} versions.", all.len()));
@@ -53,7 +62,7 @@ pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exi
         deleted.map(|(label, at)| json!({ "label": label, "deleted": at })).collect();
     let region = json!({ "versions": all.len(), "quota": quota });
     out.value(
-        &json!({ "application": app, "versions": versions, "deleted": deleted, "region": region }),
+        &json!({ "application": app, "versions": versions, "deleted": deleted, "rejected": rejected, "region": region }),
     );
     Ok(Exit::Fine)
 }

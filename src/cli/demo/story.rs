@@ -119,11 +119,12 @@ pub async fn run(out: &Out) -> Exited {
     let session =
         Session::open(&Global::default(), shown, Some(demo.sandbox.config("operator"))).await?;
     let app = App::known("shop");
-    for (name, command) in [
-        ("status", Remote::Status { app: Some(app.clone()) }),
-        ("versions", Remote::Versions { app }),
+    for (typed, command) in [
+        ("status", Remote::Status { name: None }),
+        ("status shop-staging", Remote::Status { name: Some(STAGING.into()) }),
+        ("versions shop", Remote::Versions { app }),
     ] {
-        demo.step(&format!("$ beanpole {name} shop"));
+        demo.step(&format!("$ beanpole {typed}"));
         Box::pin(commands::run(&session, command)).await?;
     }
     out.value(&json!({ "checks": demo.checks }));

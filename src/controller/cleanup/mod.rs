@@ -13,12 +13,12 @@ use self::{
 };
 use super::{
     context::{Controller, Failures},
-    faults::{CLEANUP, note_faults},
+    faults::note_faults,
     uploads::{announce_uploads, drop_phantoms, known_applications, objects},
 };
 use crate::{
     aws::{Error, Result},
-    model::{App, AppRecord, Application, Label, ROOT, RunRecord, Version},
+    model::{App, AppRecord, Application, FaultRecord, Label, ROOT, RunRecord, Version},
     plan::{
         is_application_suspended,
         versions::{deletion::Deletion, quota, retention::Decision},
@@ -56,8 +56,9 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>) -> Failures {
     let mut errors = Vec::from_iter(run.as_ref().err().cloned());
     let is_lost = !errors.is_empty();
     for Cleaned { application, error, .. } in run.unwrap_or_default() {
-        let failed = Vec::from_iter(error.clone().map(|error| (CLEANUP.into(), error)));
-        note_faults(cx, &application, &failed, |subject| subject == CLEANUP).await;
+        let failed =
+            Vec::from_iter(error.clone().map(|error| (FaultRecord::CLEANUP.into(), error)));
+        note_faults(cx, &application, &failed, |subject| subject == FaultRecord::CLEANUP).await;
         errors.extend(error);
     }
     let unnoted = cx.note_run("cleanup", errors.first()).await.err();

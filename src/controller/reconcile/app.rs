@@ -20,11 +20,11 @@ use crate::{
     aws::{Cause, Error, Result},
     controller::{
         context::{ATTEMPTS, Controller},
-        faults::{CLEANUP, note_faults},
+        faults::note_faults,
     },
     model::{
-        App, AppRecord, EVERY_TICK, EnvName, EnvRecord, Kind, LASTING, Notice, ROOT, Salt, Waiting,
-        topic,
+        App, AppRecord, EVERY_TICK, EnvName, EnvRecord, FaultRecord, Kind, LASTING, Notice, ROOT,
+        Salt, Waiting, topic,
     },
     plan::{self, Backlog, Target},
 };
@@ -63,7 +63,7 @@ pub async fn reconcile_app(
     }
     pass.faults.extend(outcome.clone().err().map(|error| (EVERYTHING.into(), error)));
     match is_done && job.whole {
-        true => note_faults(cx, app, &pass.faults, |subject| subject != CLEANUP).await,
+        true => note_faults(cx, app, &pass.faults, |subject| subject != FaultRecord::CLEANUP).await,
         false if pass.faults.is_empty() => {}
         false => note_faults(cx, app, &pass.faults, |_| false).await,
     }

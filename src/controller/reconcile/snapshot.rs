@@ -204,6 +204,7 @@ pub fn plan_input<'a>(cx: &Controller, snapshot: &'a Snapshot, reread: bool) -> 
         now: cx.now(),
         deadline: cx.clock.deadline,
         observe_only: cx.observe_only,
+        application: &snapshot.app,
         app: &snapshot.record.value,
         manifest: snapshot
             .loaded
@@ -312,7 +313,7 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             snapshot.reads.records.insert(label, record);
         }
         Need::Newer(stamp, glob) => {
-            let newer = newer_upload(cx, app, (&stamp, &glob)).await?;
+            let newer = newer_upload(cx, app, (&stamp, &glob), &snapshot.record.value).await?;
             snapshot.reads.newer.insert((stamp, glob.to_string()), newer);
         }
         Need::Bundle(at) => {

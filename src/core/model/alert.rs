@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Notice, sha256};
+use super::{Kind, Notice, sha256, shorten};
 
 /// The stored names of the conditions that more than one file reports or clears.
 pub mod topic {
@@ -15,6 +15,10 @@ pub mod topic {
     /// A call to AWS keeps being refused.
     pub const ERROR: &str = "error";
     pub const PLANNED: &str = "planned";
+    /// A rollout or a rollback has failed, and nothing has recovered from that yet.
+    pub const FAILURE: &str = "failure";
+    /// A change was refused once, and the entry has not had all that is desired since.
+    pub const REFUSAL: &str = "refusal";
 }
 
 /// A notice, and the identity of the condition that it tells of.
@@ -46,19 +50,73 @@ fn short(text: &str) -> String {
     sha256(text)[..16].into()
 }
 
-/// The alerts that have been published and still stand: `WORDING:FACTS` for each topic.
+/// The alerts that have been published and still stand, by topic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Reported(BTreeMap<String, String>);
+pub struct Reported(BTreeMap<String, Said>);
+
+/// One standing alert. Its digests are `WORDING:FACTS`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Said {
+    /// Nobody is waiting to hear of its end.
+    Quiet(String),
+    Open {
+        digests: String,
+        event: Kind,
+        message: String,
+        key: Option<String>,
+    },
+}
+
+/// How much of an alert's message is repeated when it ends.
+const QUOTED: usize = 200;
+
+impl Said {
+    fn new(digests: String, notice: &Notice) -> Self {
+        if !notice.needs_attention() {
+            return Self::Quiet(digests);
+        }
+        let message = shorten(&notice.message, QUOTED);
+        Self::Open { digests, event: notice.event, message, key: notice.key.clone() }
+    }
+
+    fn has(&self, digest: &str) -> bool {
+        let (Self::Quiet(digests) | Self::Open { digests, .. }) = self;
+        digests.split(':').any(|known| known == digest)
+    }
+}
+
+/// The notice that an alert of this kind is over.
+pub fn cleared(event: Kind, message: &str) -> Notice {
+    let said = shorten(message, QUOTED);
+    Notice::new(Kind::AlertCleared, format!("{} no longer stands. It said: {said}", event.name()))
+}
 
 impl Reported {
     /// Notes what now holds for `topic`. It is news, and is returned, unless it has the facts or
     /// the wording of what held before.
     pub fn news(&mut self, topic: &str, alert: Option<Alert>) -> Option<Notice> {
-        let before = self.0.remove(topic).unwrap_or_default();
+        let before = self.0.remove(topic);
         let Alert { notice, wording, facts } = alert?;
-        self.0.insert(topic.into(), format!("{wording}:{facts}"));
-        before.split(':').all(|known| known != wording && known != facts).then_some(notice)
+        self.0.insert(topic.into(), Said::new(format!("{wording}:{facts}"), &notice));
+        (!before.is_some_and(|it| it.has(&wording) || it.has(&facts))).then_some(notice)
+    }
+
+    /// Notes a notice that is published anyway, so that its end is told too.
+    pub fn raise(&mut self, topic: &str, notice: &Notice) {
+        self.0.insert(topic.into(), Said::new(String::new(), notice));
+    }
+
+    /// Notes that another event tells of an alert's end. Returns whether anyone was waiting for that.
+    pub fn answer(&mut self, topic: &str) -> bool {
+        let open = self.0.get_mut(topic).filter(|said| matches!(said, Said::Open { .. }));
+        open.map(|said| *said = Said::Quiet(String::new())).is_some()
+    }
+
+    /// Takes over another record's alert of this topic.
+    pub fn inherit(&mut self, other: &Self, topic: &str) {
+        self.0.extend(other.0.get(topic).map(|said| (topic.into(), said.clone())));
     }
 
     pub fn has(&self, topic: &str) -> bool {
@@ -68,12 +126,21 @@ impl Reported {
     pub fn forget(&mut self, stale: impl Fn(&str) -> bool) {
         self.0.retain(|topic, _| !stale(topic));
     }
+
+    /// A notice for each alert that a person has heard of, and that `later` no longer has.
+    pub fn cleared_in(&self, later: &Self) -> impl Iterator<Item = Notice> {
+        self.0.iter().filter(|(topic, _)| !later.has(topic)).filter_map(|(_, said)| match said {
+            Said::Open { event, message, key, .. } => {
+                Some(Notice { key: key.clone(), ..cleared(*event, message) })
+            }
+            Said::Quiet(_) => None,
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Kind;
 
     fn alert(message: &str, facts: u8) -> Option<Alert> {
         Some(Alert::new(Notice::new(Kind::DriftDetected, message), facts))
@@ -83,7 +150,7 @@ mod tests {
     fn an_alert_is_news_only_when_its_condition_is() {
         let mut current = Reported::default();
         current.news("t", alert("old words", 1));
-        let format_1 = Reported([("t".into(), short("old words"))].into());
+        let format_1 = Reported([("t".into(), Said::Quiet(short("old words")))].into());
         let secretive = |facts| alert("old words", facts).map(Alert::by_facts_alone);
         for (situation, reported, alert, is_news) in [
             ("nothing stood", &Reported::default(), alert("old words", 1), true),

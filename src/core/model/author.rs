@@ -34,6 +34,11 @@ impl Default for Author {
     }
 }
 
+/// The end of an ARN, which is what tells people apart.
+pub fn short_actor(actor: &str) -> &str {
+    actor.splitn(6, ':').nth(5).unwrap_or(actor)
+}
+
 /// A rollout's id, and the author of its cause.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BEANPOLE, Kind, Notice, printable, sha256, shorten};
+use super::{BEANPOLE, Kind, Notice, Urgency, printable, sha256, shorten};
 
 /// The message, unless the notice is only routine. `stack` keeps two stacks' threads apart.
 pub fn chat_message(notice: &Notice, stack: &str) -> Option<Value> {
@@ -10,9 +10,11 @@ pub fn chat_message(notice: &Notice, stack: &str) -> Option<Value> {
     if matches!(event, Kind::UploadFound | Kind::QuotaReached | Kind::VersionDeleted) {
         return None;
     }
-    let sign = match event {
-        _ if event.needs_attention() => ":warning: ",
-        Kind::RolloutSucceeded | Kind::RollbackSucceeded => ":white_check_mark: ",
+    let sign = match (notice.urgency(), event) {
+        (Urgency::Act | Urgency::Watch, _) => ":warning: ",
+        (Urgency::Resolved, _) | (_, Kind::RolloutSucceeded | Kind::RollbackSucceeded) => {
+            ":white_check_mark: "
+        }
         _ => "",
     };
     // Only an environment's name is sure to hold nothing that a chat would read as markup.

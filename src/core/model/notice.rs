@@ -61,12 +61,13 @@ kinds! {
 }
 
 impl Kind {
-    /// Whether a person should hear of it.
-    pub fn needs_attention(self) -> bool {
+    /// Whether a person must act on it, unless the notice itself says otherwise.
+    pub fn is_an_alert(self) -> bool {
         use Kind::*;
         matches!(
             self,
-            UploadWaiting
+            StillWaiting
+                | UploadWaiting
                 | VersionRejected
                 | RolloutFailed
                 | RolloutUnproven
@@ -83,6 +84,19 @@ impl Kind {
         )
     }
 
+    /// Whether it is the bad end of a rollout or a rollback.
+    pub fn is_a_failure(self) -> bool {
+        matches!(self, Self::RolloutFailed | Self::RolloutUnproven | Self::RollbackFailed)
+    }
+
+    fn urgency(self) -> Urgency {
+        match self {
+            Self::AlertCleared => Urgency::Resolved,
+            _ if self.is_an_alert() => Urgency::Act,
+            _ => Urgency::Routine,
+        }
+    }
+
     /// The CloudWatch metric that counts it.
     pub fn metric(self) -> Option<&'static str> {
         Some(match self {
@@ -97,6 +111,18 @@ impl Kind {
             _ => return None,
         })
     }
+}
+
+/// What a notice asks of whoever is on call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Urgency {
+    Routine,
+    /// Something went wrong, and beanpole is mending it.
+    Watch,
+    Act,
+    /// Something that a person was told of is over.
+    Resolved,
 }
 
 /// What a rollout changes.
@@ -119,6 +145,9 @@ pub struct Notice {
     pub time: Timestamp,
     pub event: Kind,
     pub message: String,
+    /// Formats 1 and 2 stored none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub urgency: Option<Urgency>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub application: Option<App>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -152,6 +181,7 @@ fn unknown() -> String {
 
 /// How many notices of one moment are published apart. A transaction holds 100 items, two for each.
 const APART: usize = 15;
+const MAX_MESSAGE: usize = 4000;
 
 impl Notice {
     pub fn new(event: Kind, message: impl AsRef<str>) -> Self {
@@ -159,7 +189,8 @@ impl Notice {
             id: String::new(),
             time: Timestamp::UNIX_EPOCH,
             event,
-            message: shorten(message.as_ref(), 4000),
+            message: shorten(message.as_ref(), MAX_MESSAGE),
+            urgency: Some(event.urgency()),
             application: None,
             environment: None,
             change: None,
@@ -172,6 +203,34 @@ impl Notice {
             rollout: None,
             release: None,
         }
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        self.urgency.unwrap_or(self.event.urgency())
+    }
+
+    pub fn with_urgency(self, urgency: Urgency) -> Self {
+        Self { urgency: Some(urgency), ..self }
+    }
+
+    /// Whether a person should hear of it.
+    pub fn needs_attention(&self) -> bool {
+        self.urgency() != Urgency::Routine
+    }
+
+    /// The notice as it is published. An alert, or the end of one, first says whether the reader
+    /// must act, and where.
+    pub fn for_readers(&self) -> Self {
+        let lead = match self.urgency() {
+            Urgency::Act => "Action needed",
+            Urgency::Watch => "No action needed yet",
+            Urgency::Routine if !self.event.is_an_alert() => return self.clone(),
+            Urgency::Routine | Urgency::Resolved => "No action needed",
+        };
+        let place = self.environment.as_deref().or(self.application.as_deref());
+        let place = place.map(|name| format!(" on {name}")).unwrap_or_default();
+        let message = shorten(&format!("{lead}{place}: {}", self.message), MAX_MESSAGE);
+        Self { message, urgency: Some(self.urgency()), ..self.clone() }
     }
 
     /// The first few as they are, and the rest as one notice for each kind of event.

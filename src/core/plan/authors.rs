@@ -58,6 +58,9 @@ pub fn of_version(
         Reason::Upload(_) | Reason::Promotion(_) => cx.input.record(&version.label)?.author.clone(),
         Reason::Pin => of_file(cx.input, &written(cx, record, Part::Version))?,
         Reason::Hold(_) => asker(cx, record),
+        Reason::Rejection(ref label) => {
+            cx.input.app.rejected.get(label).map(|it| it.author.clone())
+        }
         Reason::Mirror => record.origin.as_ref().map(|origin| origin.author.clone()),
     })
 }
@@ -142,7 +145,7 @@ fn of_settings(cx: EnvInput, record: &EnvRecord, of: &SettingsRollout) -> Result
     files.into_iter().max_by_key(|file| file.at).map_or(Ok(None), |file| of_file(cx.input, file))
 }
 
-fn of_file(input: &PlanInput, file: &Written) -> Result<Option<Author>> {
+pub fn of_file(input: &PlanInput, file: &Written) -> Result<Option<Author>> {
     match &file.author {
         None => witnessed(input, &[&file.subject], file.at - SKEW),
         named => Ok(named.clone()),

@@ -9,7 +9,10 @@ use super::{
     input::{PlanInput, Result},
     judge,
     output::{Action, Output, Plan},
-    pair, releases,
+    pair,
+    queued::queued,
+    releases,
+    reminder::remind,
     succession::succeed,
     wait::{Wait, summary},
 };
@@ -61,9 +64,15 @@ impl<'a> EntryPlanner<'a> {
             _ => {}
         }
         releases::conclude(&mut self, members);
-        choose::note_approval(&mut self, members);
-        choose::note_late_secret(&mut self, members);
         plan.shut = gates::of_team(&self, &members[0])?;
+        choose::note_approval(&mut self, members, &plan.shut);
+        choose::note_late_secret(&mut self, members);
+        if self.input.reads.is_survey {
+            plan.queued = queued(&self, members)?;
+        }
+        remind(&mut self, &plan.queued);
+        let desired = self.record.desired.as_ref().map(|desired| &desired.label);
+        plan.rejected = desired.filter(|it| self.input.app.rejected.contains_key(*it)).cloned();
         self.finish(plan);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    gates,
+    authors, gates,
     input::{EnvInput, PlanInput, Result},
     judge::{self, AlarmReading, HealthAssessment},
     messages::{describe, refusal},
@@ -13,7 +13,7 @@ use super::{
     wait::{Wait, distinct, summary},
 };
 use crate::model::{
-    Digest, EVERY_TICK, Entry, EnvName, EnvRecord, Finding, Parts, Reported, Rollout,
+    Digest, EVERY_TICK, Entry, EnvName, EnvRecord, Finding, Kind, Notice, Parts, Reported, Rollout,
     SettingsRecord, UpkeepRecord, topic,
 };
 
@@ -64,7 +64,7 @@ impl<'a> EnvPlanner<'a> {
     /// Adds its record and output to the plan.
     pub fn finish(mut self, plan: &mut Plan) -> Result<()> {
         if self.cx.entry.is_none() {
-            self.let_go();
+            self.let_go()?;
         }
         self.note_alarms()?;
         let is_soaking = self.is_soaking();
@@ -160,15 +160,17 @@ impl<'a> EnvPlanner<'a> {
 
     /// Forgets what was desired, and leaves every value and every failure in place. A broken manifest
     /// is not empty.
-    fn let_go(&mut self) {
+    fn let_go(&mut self) -> Result<()> {
         if let Some(error) = self.cx.input.broken {
-            return self.out.waits.push(Wait::BrokenFile { error: error.to_string() });
+            self.out.waits.push(Wait::BrokenFile { error: error.to_string() });
+            return Ok(());
         }
         self.out.waits.push(Wait::Unmanaged);
+        self.tell_of_letting_go()?;
         let EnvRecord { identity, settings, reported, versions, rollout, upkeep, evidence, .. } =
             &mut self.record;
         identity.is_let_go = identity.entry.is_some();
-        *reported = Reported::default();
+        reported.forget(|topic| topic != topic::FAILURE);
         versions.unmigrated = None;
         // An update that ends would bind the environment again, and know nothing of its overrides.
         if !rollout.is_in_flight() {
@@ -179,6 +181,24 @@ impl<'a> EnvPlanner<'a> {
         rollout.has_swap_turn = false;
         let UpkeepRecord { failed_restart, restarted, refreshed, .. } = upkeep.clone();
         *upkeep = UpkeepRecord { failed_restart, restarted, refreshed, ..UpkeepRecord::default() };
+        Ok(())
+    }
+
+    /// Records in its history that it has just left the manifest.
+    fn tell_of_letting_go(&mut self) -> Result<()> {
+        let (input, identity) = (self.cx.input, &self.record.identity);
+        if identity.entry.is_none() || identity.is_let_go {
+            return Ok(());
+        }
+        let why = match input.manifest {
+            Ok(None) => "The manifest was deleted",
+            _ => "The manifest no longer names it",
+        };
+        let message = format!("{why}, so beanpole leaves it as it is");
+        let mut notice = Notice::new(Kind::NoLongerManaged, message);
+        authors::of_file(input, &input.reads.manifest)?.inspect(|author| notice.sign(author));
+        self.out.notices.push(notice);
+        Ok(())
     }
 }
 

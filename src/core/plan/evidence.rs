@@ -6,6 +6,7 @@ mod tests;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    entry::EntryPlanner,
     input::{PlanInput, Result},
     judge::{AlarmReading, HealthAssessment, has_lasting_harm},
     settings::has_list,
@@ -80,8 +81,8 @@ fn runs_since(
     match claim {
         Claim::Version(label) => {
             let is_whole = versions.mixed.is_empty() && env.label.as_ref() == Some(label);
-            (is_whole && versions.runs(label) && !evidence.bars_version(label))
-                .then_some(versions.since)
+            let is_barred = evidence.bars_version(label) || input.app.rejected.contains_key(label);
+            (is_whole && versions.runs(label) && !is_barred).then_some(versions.since)
         }
         Claim::Content(template, content) => {
             let layer = settings.layers.get(&template.to_string())?;
@@ -136,7 +137,9 @@ pub enum Proof {
 pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proof> {
     let sides = input.entry(source).map_or(&[][..], |entry| entry.members(source));
     let mut records = sides.iter().filter_map(|side| input.records.envs.get(side));
-    if records.any(|record| record.value.evidence.bars(part)) {
+    let is_rejected =
+        matches!(part, Part::Version(label) if input.app.rejected.contains_key(label));
+    if is_rejected || records.any(|record| record.value.evidence.bars(part)) {
         return Ok(Proof::Withdrawn);
     }
     let Some((env, record)) = input.site(source) else { return Ok(Proof::Stands) };
@@ -175,8 +178,19 @@ pub fn is_older(input: &PlanInput, one: Option<&Label>, other: Option<&Label>) -
     Ok(one.is_some() && one < other)
 }
 
-/// Why a version is not sent to an environment, if it has failed there or was rolled back by hand.
-pub fn against_version(record: &EnvRecord, label: &Label) -> Option<Wait> {
+/// The wait of a version that was rejected, unless the entry's hold forces it.
+pub fn rejection(entry: &EntryPlanner, label: &Label) -> Option<Wait> {
+    let at = entry.input.app.rejected.get(label)?.at;
+    let is_forced = entry.record.hold.iter().any(|it| it.label == *label && it.forces == Some(at));
+    (!is_forced).then(|| Wait::VersionRejected { label: label.clone() })
+}
+
+/// Why a version is not sent to one of an entry's environments: it was rejected, has failed there, or
+/// was rolled back by hand.
+pub fn against_version(entry: &EntryPlanner, record: &EnvRecord, label: &Label) -> Option<Wait> {
+    if let Some(wait) = rejection(entry, label) {
+        return Some(wait);
+    }
     match record.evidence.of_version(label)? {
         Finding::Failed => Some(Wait::VersionFailed { label: label.clone() }),
         Finding::Withdrawn => Some(Wait::VersionWithdrawn { label: label.clone() }),

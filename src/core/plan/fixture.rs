@@ -15,6 +15,7 @@ pub type Given = fn(&mut Situation);
 pub struct Situation {
     pub now: Timestamp,
     pub observe_only: bool,
+    pub application: App,
     pub app: AppRecord,
     pub manifest: Manifest,
     pub envs: BTreeMap<EnvName, Environment>,
@@ -93,8 +94,16 @@ impl Situation {
     pub fn new(given: Given) -> Self {
         let (app, envs, records, reads) = Default::default();
         let manifest = config::manifest("beanpole.yml", b"environments: {}").unwrap();
-        let mut new =
-            Self { now: minute(0), observe_only: false, app, manifest, envs, records, reads };
+        let mut new = Self {
+            now: minute(0),
+            observe_only: false,
+            application: App::known("shop"),
+            app,
+            manifest,
+            envs,
+            records,
+            reads,
+        };
         new.entry("version: v2");
         new.template("a");
         new.add("shop-prod");
@@ -286,6 +295,7 @@ impl Situation {
             now,
             deadline,
             observe_only,
+            application: &self.application,
             app,
             manifest,
             broken: None,

@@ -132,6 +132,7 @@ const GATES: &[Gate] = {
     use {Listing::*, Pass::*, Step::*};
     &[
         Gate { wait: suspension, applies_to: &[Anything], passed_by: &[Hold], listing: First },
+        Gate { wait: rejection,          applies_to: &[Launch],                      passed_by: &[],                      listing: First },
         Gate { wait: version_missing, applies_to: &[Launch, Version], passed_by: &[], listing: First },
         Gate { wait: approval, applies_to: CHANGES, passed_by: &[Hold, Restart], listing: Each },
         Gate { wait: freeze, applies_to: CHANGES, passed_by: &[Hold, Restart], listing: Each },
@@ -218,11 +219,20 @@ pub fn is_application_suspended(manifest: Option<&Manifest>, record: &AppRecord)
     record.suspended || manifest.is_some_and(|manifest| manifest.suspend)
 }
 
-fn suspension(Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
-    let is_suspended = entry.entry.suspend
-        || entry.record.suspended
-        || is_application_suspended(input.manifest.ok().flatten(), input.app);
-    Ok(is_suspended.then_some(Wait::Suspended))
+/// Whether an entry is suspended, even if a hold passes that.
+pub fn is_suspended(EntryPlanner { entry, record, input, .. }: &EntryPlanner) -> bool {
+    entry.suspend
+        || record.suspended
+        || is_application_suspended(input.manifest.ok().flatten(), input.app)
+}
+
+fn suspension(ask: &Ask) -> Result<Option<Wait>> {
+    Ok(is_suspended(ask.entry).then_some(Wait::Suspended))
+}
+
+/// Keeps an environment from being launched on a rejected version. No other aim ever names one.
+fn rejection(ask: &Ask) -> Result<Option<Wait>> {
+    Ok(ask.brings.version.and_then(|version| evidence::rejection(ask.entry, &version.label)))
 }
 
 fn version_missing(ask: &Ask) -> Result<Option<Wait>> {
@@ -437,7 +447,7 @@ pub fn pinned_version<'a>(entry: &EntryPlanner<'a>, side: &EnvPlanner) -> Option
 /// Keeps settings back while a version that was pinned with them cannot follow.
 fn pinned_with(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
     let Some(label) = pinned_version(entry, side) else { return Ok(None) };
-    if let Some(wait) = evidence::against_version(&side.record, label) {
+    if let Some(wait) = evidence::against_version(entry, &side.record, label) {
         // A later edit need not wait for a version that will not come.
         let pinned = authors::written(side.cx, &side.record, Part::Version);
         let is_edited =

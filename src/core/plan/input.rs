@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::wait::Wait;
 use crate::model::{
-    Alarm, AppCounters, AppRecord, Branch, Digest, Entry, EntryRecord, EnvName, EnvRecord,
+    Alarm, App, AppCounters, AppRecord, Branch, Digest, Entry, EntryRecord, EnvName, EnvRecord,
     Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options,
     PlatformArn, Problem, ReleaseValues, Selection, Stamp, Stored, Template, TemplateRef, Version,
     VersionRecord, Witness, Written, options,
@@ -18,6 +18,7 @@ pub struct PlanInput<'a> {
     /// When this invocation must have ended, and with it any call that it makes.
     pub deadline: Timestamp,
     pub observe_only: bool,
+    pub application: &'a App,
     pub app: &'a AppRecord,
     /// The manifest in force: while the file is broken, the last good one, if there is one.
     pub manifest: Result<Option<&'a Manifest>, &'a FileError>,

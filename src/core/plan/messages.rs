@@ -3,7 +3,7 @@
 use super::wait::Wait;
 use crate::model::{
     Alert, Change, EnvName, Kind, Notice, Phase, RolloutEvent, SettingsRollout, SettingsUpdate,
-    StepBack, Subject, Task, list,
+    StepBack, Subject, Task, list, options,
 };
 
 const REPLACED: &str = "A newer change followed before it was proven";
@@ -16,9 +16,11 @@ pub fn describe(change: &Change) -> String {
         }
         Change::Deploy(deploy) => format!("the deploy of {}", deploy.version.label),
         Change::Settings(update) if change.goes_back() => {
-            format!("the rollback of {}", list(&update.rollout.options))
+            format!("the rollback of {}", options::named(&update.rollout.options))
         }
-        Change::Settings(update) => format!("the change of {}", list(&update.rollout.options)),
+        Change::Settings(update) => {
+            format!("the change of {}", options::named(&update.rollout.options))
+        }
         Change::Launch { .. } => "the launch".into(),
         Change::Upkeep(upkeep) => describe_task(&upkeep.task),
         Change::Swap(swap) => format!("the swap to {}", swap.to),
@@ -35,12 +37,34 @@ pub fn describe_task(task: &Task) -> String {
     }
 }
 
+/// The message that a change has started.
+fn start_of(change: &Change) -> String {
+    match change {
+        Change::Deploy(to) if change.goes_back() => format!("Rolling back to {}", to.version.label),
+        Change::Deploy(deploy) => format!("Deploying {}", deploy.version.label),
+        Change::Settings(update) => {
+            let verb = if change.goes_back() { "Rolling back" } else { "Changing" };
+            format!("{verb} {}", options::named(&update.rollout.options))
+        }
+        Change::Launch { .. } => "Launching the environment".into(),
+        Change::Upkeep(upkeep) => match &upkeep.task {
+            Task::Platform { from, to } => {
+                format!("Updating the platform from {} to {}", from.version(), to.version())
+            }
+            Task::PlatformRollback { to } => format!("Rolling back to platform {}", to.version()),
+            Task::Restart(_) => "Restarting the application servers".into(),
+        },
+        Change::Swap(swap) if change.goes_back() => format!("Swapping back to {}", swap.to),
+        Change::Swap(swap) => format!("Swapping the CNAMEs, to make {} live", swap.to),
+    }
+}
+
 /// The notice of a rollout's event.
 pub fn announce((change, phase): RolloutEvent) -> Notice {
     let what = describe(&change);
     let subject = what[..1].to_uppercase() + &what[1..];
     let message = match (&phase, &change) {
-        (Phase::Started, _) => format!("{subject} has started"),
+        (Phase::Started, _) => start_of(&change),
         (Phase::Replaced, _) => REPLACED.into(),
         (Phase::Refused(why), Change::Swap(_)) => format!("Beanstalk refused the swap: {why}"),
         (Phase::Overdue, Change::Swap(swap)) => {
@@ -124,7 +148,7 @@ pub fn no_swap_back(step: &StepBack, idle: &EnvName, obstacle: &str) -> Notice {
 pub fn way_back(rollout: &SettingsRollout) -> String {
     match rollout.back.as_slice() {
         [] => String::new(),
-        back => format!(" To go back, restore {}.", list(back)),
+        back => format!(" The template before this change was {}.", list(back)),
     }
 }
 

@@ -18,6 +18,7 @@ mod converge;
 mod entry;
 mod env;
 mod evidence;
+pub mod fallout;
 #[cfg(test)]
 mod fixture;
 pub mod foresight;
@@ -29,13 +30,17 @@ mod messages;
 mod output;
 mod pair;
 pub mod progress;
+pub mod queued;
+mod recovery;
 mod releases;
+mod reminder;
 pub mod report;
 pub mod review;
 pub mod rights;
 mod secrets;
 mod settings;
 mod succession;
+pub mod summary;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -62,10 +67,15 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
     if let Some(entry) = target.entry {
         EntryPlanner::new(input, &target.name, entry).plan(&mut members, &mut plan)?;
     }
+    let is_refused = plan
+        .waits
+        .iter()
+        .any(|wait| matches!(wait, Wait::PlatformRefused { .. } | Wait::UpkeepStopped { .. }));
     for mut member in members {
-        choose::note_currency(&mut member)?;
+        choose::note_currency(&mut member, is_refused)?;
         member.finish(&mut plan)?;
     }
+    recovery::conclude(input, target, &mut plan);
     let ids = target.members.iter().filter_map(|name| Some(&*input.envs.get(name)?.id));
     let subjects = Vec::from_iter(target.members.iter().map(|name| &**name).chain(ids));
     for notice in &mut plan.notices {

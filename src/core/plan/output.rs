@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::wait::Wait;
+use super::{queued::Queued, wait::Wait};
 use crate::model::{
     AppliedOption, Currency, DesiredVersion, Digest, EntryRecord, EnvName, EnvRecord, Label,
     Launch, Layer, Notice, OptionKey, ReleaseValues, Task, Value,
@@ -18,6 +18,10 @@ pub struct Plan {
     pub waits: Vec<Wait>,
     /// The gates that are shut, whether or not anything waits at them.
     pub shut: Vec<Wait>,
+    /// What has yet to start there. Only a survey finds out.
+    pub queued: Queued,
+    /// The version that the manifest asks for, if that was rejected.
+    pub rejected: Option<Label>,
     pub members: Vec<EnvPlan>,
     pub actions: Vec<Action>,
     pub notices: Vec<Notice>,
@@ -27,8 +31,23 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(name: &EnvName) -> Self {
-        let (entry, waits, shut, members, actions, notices, values) = Default::default();
-        Self { name: name.clone(), entry, waits, shut, members, actions, notices, values }
+        Self {
+            name: name.clone(),
+            entry: None,
+            waits: Vec::new(),
+            shut: Vec::new(),
+            queued: Queued::default(),
+            rejected: None,
+            members: Vec::new(),
+            actions: Vec::new(),
+            notices: Vec::new(),
+            values: Vec::new(),
+        }
+    }
+
+    /// Whether none of its environments has anything under way.
+    pub fn is_at_rest(&self) -> bool {
+        self.members.iter().all(|member| member.record.rollout.is_at_rest())
     }
 }
 
@@ -49,6 +68,10 @@ pub struct Output {
     pub is_settled: bool,
     /// Whether a gate keeps a change back.
     pub is_gated: bool,
+    /// Whether an approval is all that some change lacks.
+    pub lacks_only_approval: bool,
+    /// The name of an alarm of its own that is firing.
+    pub alarm: Option<String>,
     /// Whether the settings that it holds have just failed their watch.
     pub has_bad_settings: bool,
     /// The version that a deploy or a launch of ours has just put there.
@@ -68,6 +91,15 @@ pub struct Output {
     pub edits: BTreeMap<OptionKey, Edit>,
     /// The layer that each desired option comes from.
     pub origins: BTreeMap<OptionKey, String>,
+}
+
+impl Output {
+    /// Notes the gates that keep one change back.
+    pub fn wait_at(&mut self, shut: Vec<Wait>) {
+        let is_approval = |wait: &Wait| matches!(wait, Wait::Unapproved { .. });
+        self.lacks_only_approval |= !shut.is_empty() && shut.iter().all(is_approval);
+        self.waits.extend(shut);
+    }
 }
 
 /// A call to Beanstalk. Its intent is in the plan's records, which must be written first.

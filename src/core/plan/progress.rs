@@ -25,7 +25,7 @@ pub enum Ending {
     Failed,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
     Ended(Ending, String),
     /// It goes on, and this is what it waits for, if that is worth showing.

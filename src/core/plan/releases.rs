@@ -176,7 +176,8 @@ fn note_serving(entry: &mut EntryPlanner, members: &[EnvPlanner], author: Option
         return;
     };
     if let Some(left) = releases.serving().filter(|it| it.number != number && it.was_good())
-        && members.iter().any(|member| has(member, &left.parts, Finding::Withdrawn))
+        && (left.parts.version.iter().any(|it| entry.input.app.rejected.contains_key(it))
+            || members.iter().any(|member| has(member, &left.parts, Finding::Withdrawn)))
     {
         releases.judge(left.number, ReleaseVerdict::RolledBack);
     }

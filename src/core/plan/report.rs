@@ -10,14 +10,15 @@ use super::{
     foresight::Foresight,
     messages::describe_task,
     output::{Action, Edit, EnvPlan, Plan},
+    queued::Queued,
     settings::HOW_TO_ASK,
     versions::retention::{Decision, Survey},
     wait::{Wait, distinct},
 };
 use crate::model::{
-    App, Currency, Digest, Entry, EntryRecord, EnvName, Environment, Finding, Health, Label,
-    Manifest, OptionKey, OptionStatus, Release, ReleaseVerdict, Releases, Source, Status, Task,
-    Value, list, options, topic,
+    App, Currency, Digest, Entry, EntryRecord, EnvName, EnvRecord, Environment, Finding, Health,
+    Label, Manifest, OptionKey, OptionStatus, Release, ReleaseVerdict, Releases, Source, Status,
+    Task, Value, list, options, topic,
 };
 
 /// What must be said before a restart of an environment that has users.
@@ -76,6 +77,10 @@ pub struct EnvReport {
     pub next: Option<String>,
     /// Whether anything is yet to change.
     pub pending: bool,
+    /// What has yet to start, on the environment that has the users.
+    pub queued: Queued,
+    /// The name of an alarm that is firing.
+    pub alarm: Option<String>,
     pub waiting: Vec<WaitReport>,
     /// The approval, freeze and window that are shut, whether or not anything waits.
     pub gates: Vec<WaitReport>,
@@ -90,6 +95,11 @@ pub struct EnvReport {
     /// Whether a hold keeps the manifest's `version` back.
     #[serde(skip)]
     pub is_pin_held_back: bool,
+    /// Its record and its entry's, as the plan leaves them.
+    #[serde(skip)]
+    pub record: EnvRecord,
+    #[serde(skip)]
+    pub entry: Option<EntryRecord>,
 }
 
 #[derive(Serialize)]
@@ -280,6 +290,7 @@ pub fn env_report(
         (Some(entry), None) => desired.iter().any(|new| {
             !entry.has_served(new)
                 && !versions.runs(&new.label)
+                && !waits.iter().any(|it| matches!(it, Wait::VersionRejected { .. }))
                 && record.evidence.of_version(&new.label) != Some(Finding::Withdrawn)
         }),
         (None, _) => false,
@@ -301,6 +312,7 @@ pub fn env_report(
         notes.push(DOWNTIME.into());
     }
     for (key, option) in &record.settings.applied {
+        let short = options::short_name(key);
         match &option.status {
             OptionStatus::Drifted(_) if record.reported.has(topic::DRIFT) => {
                 drift.push(key.to_string())
@@ -308,22 +320,21 @@ pub fn env_report(
             OptionStatus::Held | OptionStatus::Drifted(_) | OptionStatus::Scheduled => {}
             OptionStatus::Override => overrides.push(key.to_string()),
             OptionStatus::Altered => {
-                notes.push(format!("{key}: Beanstalk did not keep this as sent"))
+                notes.push(format!("{short}: Beanstalk did not keep this as sent"))
             }
-            OptionStatus::LeftOut(why) => notes.push(format!("{key}: left out, since {why}")),
-            OptionStatus::Unasked => {
-                notes.push(format!("{key}: not sent, to keep the database as it is; {HOW_TO_ASK}"))
-            }
-            OptionStatus::Fixed => {
-                notes.push(format!("{key}: it differs, and cannot change on a running environment"))
-            }
+            OptionStatus::LeftOut(why) => notes.push(format!("{short}: left out, since {why}")),
+            OptionStatus::Unasked => notes
+                .push(format!("{short}: not sent, to keep the database as it is; {HOW_TO_ASK}")),
+            OptionStatus::Fixed => notes
+                .push(format!("{short}: it differs, and cannot change on a running environment")),
         }
     }
     let behind_hold = plan.entry.as_ref().and_then(|entry| {
         let desired = &entry.desired.as_ref()?.label;
         let is_other =
             entry.hold.as_ref().map_or(!versions.runs(desired), |it| it.label != *desired);
-        (entry.is_held() && is_other && live != Some(false)).then_some(desired)
+        (entry.is_held_by_hand() && plan.rejected.is_none() && is_other && live != Some(false))
+            .then_some(desired)
     });
     if let Some(label) = behind_hold {
         let is_barred = plan.members.iter().any(|side| side.record.evidence.bars_version(label));
@@ -368,6 +379,10 @@ pub fn env_report(
         overrides,
         notes,
         is_pin_held_back: is_pinned && behind_hold.is_some(),
+        queued: if live == Some(false) { Queued::default() } else { plan.queued.clone() },
+        alarm: out.alarm.clone(),
+        record: record.clone(),
+        entry: plan.entry.clone(),
     }
 }
 

@@ -5,7 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{EVERY_TICK, EnvName, Failure, IN_TURN, Label, Waiting, list, printable};
+use crate::model::{
+    EVERY_TICK, EnvName, Failure, IN_TURN, Label, Waiting, options, printable, shorten,
+};
 
 /// A reason to leave something alone. Its JSON form is released, and its text below says what it means.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -45,6 +47,9 @@ pub enum Wait {
     VersionFailed { label: Label },
     VersionDrift { label: Label },
     VersionWithdrawn { label: Label },
+    VersionRejected { label: Label },
+    LeavingRejected { label: Label, to: Label },
+    RunsRejected { label: Label, why: String },
     BehindSettings { label: Label },
     Unproven { source: EnvName },
     Soaking { source: EnvName, until: Timestamp },
@@ -119,6 +124,18 @@ impl Wait {
         is_gate.then(|| self.due().unwrap_or(Timestamp::MAX))
     }
 
+    /// Its text without the remedy, for a row of a table.
+    pub fn brief(&self) -> String {
+        match self {
+            Self::SettingsFailed { .. } => "a change of settings failed".into(),
+            Self::BrokenFile { .. } => "a file cannot be used".into(),
+            Self::Unapproved { .. } | Self::Approval { .. } => "not approved yet".into(),
+            Self::InFlight { change } => change.clone(),
+            Self::Watching { until } => format!("watched until {}", until.strftime("%H:%M UTC")),
+            _ => shorten(self.to_string().split("; ").next().unwrap_or_default(), 100),
+        }
+    }
+
     /// Whether it ends by itself, given time.
     pub fn is_pending(&self) -> bool {
         self.due().is_some() || matches!(self, Self::After { .. })
@@ -129,10 +146,14 @@ impl Wait {
         use Wait::*;
         self.is_trouble()
             || matches!(self, Suspended | ObserveOnly | Terminated | VersionDrift { .. })
-            || matches!(
-                self,
-                VersionWithdrawn { .. } | SettingsWithdrawn | PlatformWithdrawn { .. }
-            )
+            || self.is_withdrawal()
+    }
+
+    /// Whether an operator has taken back what the files ask for.
+    pub fn is_withdrawal(&self) -> bool {
+        use Wait::*;
+        matches!(self, VersionWithdrawn { .. } | VersionRejected { .. })
+            || matches!(self, SettingsWithdrawn | PlatformWithdrawn { .. })
     }
 
     /// Whether something is wrong.
@@ -144,6 +165,7 @@ impl Wait {
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. } | Failing { .. })
             || matches!(self, PlatformRefused { .. } | PlatformFailed { .. } | HoldRefused { .. })
             || matches!(self, RestartFailed | UpkeepStopped { .. } | SwapWouldLose { .. })
+            || matches!(self, RunsRejected { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
     }
 
@@ -255,6 +277,15 @@ impl fmt::Display for Wait {
             Self::VersionWithdrawn { label } => {
                 write!(f, "{label} was rolled back by hand; `beanpole retry` lets it go out again")
             }
+            Self::VersionRejected { label } => {
+                write!(f, "{label} was rejected; a newer version is needed")
+            }
+            Self::LeavingRejected { label, to } => {
+                write!(f, "{label} was rejected, so it goes back to {to}")
+            }
+            Self::RunsRejected { label, why } => {
+                write!(f, "it runs {label}, which was rejected, and stays since {why}")
+            }
             Self::VersionDrift { label } => write!(f, "deployed from outside, in place of {label}"),
             Self::BehindSettings { label } => write!(f, "{label} waits behind the settings"),
             Self::Unproven { source } => write!(f, "{source} has not proven its version"),
@@ -316,7 +347,7 @@ impl fmt::Display for Wait {
                 f,
                 "a swap would lose the live side's values of {}: put them in the files, or give \
                  them up with `beanpole reload`, once no hold stands",
-                list(options)
+                options::named(options)
             ),
         }
     }

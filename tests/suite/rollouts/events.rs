@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use beanpole::{
-    model::notice::Kind,
+    model::notice::{Kind, Notice},
     sandbox::{Fault, Service},
 };
 
@@ -30,7 +30,12 @@ fn details(events: Vec<Value>) -> Vec<Value> {
 fn the_manual_lists_every_kind_with_its_attention_and_metric() {
     let manual = include_str!("../../../docs/events.md");
     for kind in Kind::ALL {
-        let attention = if kind.needs_attention() { "yes" } else { "no" };
+        let attention = match kind {
+            Kind::RolloutSucceeded | Kind::RollbackSucceeded => "after a failure",
+            Kind::PlatformOutdated => "unless beanpole will update it",
+            _ if Notice::new(*kind, "").needs_attention() => "yes",
+            _ => "no",
+        };
         let metric = kind.metric().map_or("none".into(), |name| format!("`{name}`"));
         let row = format!("| `{}` | {attention} | {metric} |", kind.name());
         assert!(manual.contains(&row), "docs/events.md lacks {row}");

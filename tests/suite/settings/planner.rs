@@ -85,6 +85,7 @@ impl Planner {
         let mut reads = Reads::default();
         loop {
             let input = PlanInput {
+                application: &"shop".parse().unwrap(),
                 now: self.now,
                 deadline: self.now,
                 observe_only: false,

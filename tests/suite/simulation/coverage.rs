@@ -31,7 +31,7 @@ seen! {
     Revert CrashAfterSaving WayBackUnderBrokenManifest EditAfterHarm HarmMustStay
     BlightedNeighbour Rename
     OldSideAfterVerdict CopyToIdleSide ApplyArrivedWhole SwapTookTurn LeftByHand
-    HeldSettings CameBackWhole
+    HeldSettings CameBackWhole LeftRejected Recovery
     ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
     PlatformUpdate DowntimeAllowed StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart SwapAfterRestart
     ConvergedOnPlatform ConvergedOnSecret

@@ -25,6 +25,7 @@ features! {
     Hold
     /// A hold names settings too.
     WholeRelease
+    Rejection
     Platform
     Rotation
     /// A layer is dropped or added.

@@ -76,6 +76,7 @@ enum Step {
     Hotfix,
     SendSettings,
     BringBack,
+    Reject,
     UploadAfterSwap,
 }
 
@@ -131,6 +132,7 @@ const MIXED: Deck = &[
     (Step::RollBackAndResume, 2),
     (Step::SendSettings, 2),
     (Step::BringBack, 3),
+    (Step::Reject, 4),
 ];
 
 const UPKEEP: Deck = &[
@@ -375,6 +377,7 @@ impl History {
             Step::WithdrawProof => self.withdraw_proof().await,
             Step::SendSettings => self.send_settings().await,
             Step::BringBack => self.bring_back().await,
+            Step::Reject => self.reject().await,
             Step::Hotfix => self.hotfix().await,
             Step::UploadAfterSwap => self.upload_after_swap().await,
             Step::FreezeAfterRestart => self.freeze_after_restart().await,

@@ -2,7 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use beanpole::{controller::command, model::Freeze, plan::command::OperatorCommand};
+use beanpole::{
+    controller::command,
+    model::Freeze,
+    plan::command::{OperatorCommand, reject},
+};
 
 use super::{
     checker::{Order, Outside},
@@ -82,6 +86,7 @@ impl History {
         if matches!(kind, Order::Deploy | Order::Rollback | Order::Revert) {
             self.note(Feature::Hold);
         }
+        self.loosen_hold(&mut entry);
         if kind == Order::Rollback {
             self.checker.lock().on_rollback_by_hand(&self.sandbox, &entry);
         }
@@ -221,6 +226,33 @@ impl History {
             self.pass(18 * 60 + u64::from(self.requests.grace)).await;
         }
         self.order(follower, OperatorCommand::Resume).await;
+    }
+
+    /// An operator rejects a version that runs somewhere, or one that is on its way.
+    pub async fn reject(&mut self) {
+        self.upload(Quality::Good).await;
+        let seconds = [10, 100, 400, 900][self.rng.usize(..4)];
+        self.pass(seconds).await;
+        let at = self.any_entry();
+        let served = self.requests.entries[at].serving(&self.sandbox).and_then(|env| env.label);
+        let newest = self.checker.lock().uploads.last().unwrap().1.name.clone();
+        let label = served.filter(|label| label != "v0" && self.rng.bool()).unwrap_or(newest);
+        let (app, name) = (APP.parse().unwrap(), label.parse().unwrap());
+        let change = |record: &mut _, signature| Ok(reject(record, &name, signature));
+        Box::pin(command::amend_application(&self.operator, &app, change)).await.unwrap();
+        self.note(Feature::Rejection);
+        self.checker.lock().on_rejection(self.sandbox.now(), label);
+        let mut entries = self.requests.entries.clone();
+        entries.iter_mut().for_each(|entry| self.loosen_hold(entry));
+        self.publish(|requests| requests.entries = entries);
+    }
+
+    /// A hold on a rejected version may move to any other that the entry has had.
+    fn loosen_hold(&self, entry: &mut Entry) {
+        let checker = self.checker.lock();
+        if entry.hold.as_ref().is_some_and(|label| checker.is_rejected(label)) {
+            entry.or_hold.extend(checker.versions_of(&self.sandbox, entry));
+        }
     }
 
     /// Ends every hold, suspension and freeze.

@@ -91,8 +91,9 @@ fn dangerous_reset(changes: &Layer, held: &Options) -> Option<String> {
         is_reset && endangers_database(key, None, held)
     })?;
     Some(format!(
-        "the files no longer give {key} a value, and its default could delete the data of the \
-         coupled database; write the value that you want, or add it to `ignore` to leave it as it is"
+        "the files no longer give {} a value, and its default could delete the data of the \
+         coupled database; write the value that you want, or add it to `ignore` to leave it as it is",
+        key.name
     ))
 }
 
@@ -101,14 +102,15 @@ fn unasked_policy(changes: &Layer, held: &Options, desired: &Options) -> Option<
         return None;
     }
     let key = policy();
+    let name = &key.name;
     let in_force = Policy::of(held.get(&key));
     match desired.get(&key) {
         Some(wanted) if Policy::of(Some(wanted)) != in_force => Some(format!(
-            "this update would decouple the database while the environment holds another {key} \
+            "this update would decouple the database while the environment holds another {name} \
              than the desired one, which could delete the data; apply the policy first"
         )),
         None if in_force == Policy::Delete => Some(format!(
-            "this update would delete the database, under a {key} that the files do not name; to \
+            "this update would delete the database, under a {name} that the files do not name; to \
              keep the data, apply Retain first, and to delete it, write Delete there"
         )),
         _ => None,

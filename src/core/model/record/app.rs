@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Due, Freeze, Record, SavedFiles};
-use crate::model::{App, Digest, EnvName, Reported, Salt, TemplateName};
+use super::{
+    signature::{Signature, Signatures},
+    stored::{Due, Freeze, Record, SavedFiles},
+};
+use crate::model::{App, Digest, EnvName, Label, Notice, Reported, Salt, TemplateName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +18,12 @@ pub struct AppRecord {
     pub suspended: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub freeze: Option<Freeze>,
+    /// Who set its suspension and its freeze.
+    #[serde(skip_serializing_if = "Signatures::is_empty")]
+    pub signatures: Signatures,
+    /// The versions that an operator has withdrawn everywhere.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rejected: BTreeMap<Label, Signature>,
     /// The manifest's `process`, for while the manifest is broken.
     pub process: bool,
     /// When the whole application is next to be reconciled, if that has been asked for.
@@ -35,6 +44,10 @@ impl Record for AppRecord {
         if let Some(fields) = data.as_object_mut() {
             fields.retain(|name, _| name != "is_large" && name != "resume");
         }
+    }
+
+    fn cleared_in(&self, later: &Self, app: &str) -> Vec<Notice> {
+        self.reported.cleared_in(&later.reported).map(|it| it.app(&App::known(app))).collect()
     }
 
     fn due(&self, _: &str, app: &str) -> Option<Due> {
@@ -83,4 +96,8 @@ pub struct RunRecord {
 
 impl Record for RunRecord {
     const KIND: &str = "RUN";
+
+    fn cleared_in(&self, later: &Self, _: &str) -> Vec<Notice> {
+        self.reported.cleared_in(&later.reported).collect()
+    }
 }

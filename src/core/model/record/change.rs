@@ -146,6 +146,8 @@ pub enum Reason {
     /// From these entries.
     Promotion(String),
     Hold(Timestamp),
+    /// It is the last good one before this version, which was rejected.
+    Rejection(Label),
     /// It is the version of the release that serves.
     Mirror,
 }
@@ -157,6 +159,7 @@ impl DesiredVersion {
             Reason::Pin => "the manifest's `version`".into(),
             Reason::Promotion(source) => format!("promotion from {source}"),
             Reason::Hold(_) => "an operator's request".into(),
+            Reason::Rejection(label) => format!("the rejection of {label}"),
             Reason::Mirror => "matching the live side".into(),
         }
     }

@@ -10,10 +10,13 @@ use super::{
     migration,
     pair::Pair,
     release::{Parts, Releases},
+    signature::Signatures,
     stored::{Due, Freeze, Record, Waiting},
     upkeep::Rotations,
 };
-use crate::model::{App, Author, Digest, EnvName, Label, PlatformArn, Reported, Written};
+use crate::model::{
+    App, Author, Digest, EnvName, Label, Notice, PlatformArn, Reported, Written, topic,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,6 +69,12 @@ pub struct EntryRecord {
     /// When an operator suspended it, if that was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended_at: Option<Timestamp>,
+    /// Who set its hold, its suspension and its freeze.
+    #[serde(skip_serializing_if = "Signatures::is_empty")]
+    pub signatures: Signatures,
+    /// When the day began after which a person is reminded of what a stop keeps back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reminded: Option<Timestamp>,
     pub pair: Pair,
     pub waiting: Option<Waiting>,
     pub due: Option<Timestamp>,
@@ -78,6 +87,11 @@ impl Record for EntryRecord {
 
     fn migrate(data: &mut serde_json::Value) {
         migration::entry(data);
+    }
+
+    fn cleared_in(&self, later: &Self, id: &str) -> Vec<Notice> {
+        let cleared = self.reported.cleared_in(&later.reported);
+        cleared.map(|notice| notice.environment(&EnvName::known(id))).collect()
     }
 
     fn due(&self, app: &str, id: &str) -> Option<Due> {
@@ -93,6 +107,9 @@ impl EntryRecord {
             self.clone();
         let mut kept = Self { hold, settings_hold, suspended, suspended_at, ..Self::default() };
         kept.freeze = freeze;
+        kept.hold.take_if(|hold| hold.leaves.is_some());
+        kept.signatures = self.signatures.clone();
+        kept.reported.inherit(&self.reported, topic::FAILURE);
         kept.pair = pair;
         kept.releases = releases;
         kept.restart = self.restart;
@@ -124,6 +141,15 @@ impl EntryRecord {
         self.hold.is_some() || self.settings_hold.is_some()
     }
 
+    /// The hold that an operator has put on it, as opposed to one that leaves a rejected version.
+    pub fn hold_by_hand(&self) -> Option<&Hold> {
+        self.hold.as_ref().filter(|hold| hold.leaves.is_none())
+    }
+
+    pub fn is_held_by_hand(&self) -> bool {
+        self.hold_by_hand().is_some() || self.settings_hold.is_some()
+    }
+
     /// Takes over from the entry that some of these environments belonged to.
     pub fn adopt(&mut self, former: &Self, members: &[EnvName]) {
         let is_side = |side: &EnvName| members.len() > 1 && members.contains(side);
@@ -135,6 +161,8 @@ impl EntryRecord {
         self.suspended_at = self.suspended_at.max(former.suspended_at);
         self.freeze = Freeze::longest([self.freeze, former.freeze]);
         self.restart = self.restart.max(former.restart);
+        self.signatures.adopt(&former.signatures);
+        self.reported.inherit(&former.reported, topic::FAILURE);
         self.rotations = self.rotations.take().or(former.rotations.clone());
         if former.pair.live.as_ref().is_some_and(is_side) {
             self.pair = former.pair.clone();
@@ -168,7 +196,7 @@ impl EntryRecord {
     pub fn version_to_run(&self) -> Option<DesiredVersion> {
         let held = |hold: &Hold| DesiredVersion {
             label: hold.label.clone(),
-            reason: Reason::Hold(hold.at),
+            reason: hold.leaves.clone().map_or(Reason::Hold(hold.at), Reason::Rejection),
         };
         self.hold.as_ref().map(held).or_else(|| self.desired.clone())
     }
@@ -202,6 +230,12 @@ pub struct Hold {
     /// Why it cannot be met whole. No part of it is then sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
+    /// The rejected version that it leads away from. The planner places such a hold, and ends it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaves: Option<Label>,
+    /// The time of its version's rejection, if the operator has asked for it all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forces: Option<Timestamp>,
 }
 
 impl Hold {
@@ -230,6 +264,8 @@ impl Hold {
             back_to: None,
             number: None,
             refusal: None,
+            leaves: None,
+            forces: None,
         }
     }
 }

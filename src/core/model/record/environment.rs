@@ -15,7 +15,7 @@ use super::{
     stored::{Due, Record, Waiting},
     upkeep::{Task, UpkeepRecord},
 };
-use crate::model::{App, Digest, EnvName, Label, Origin, Reported};
+use crate::model::{App, Digest, EnvName, Label, Notice, Origin, Reported};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,6 +48,11 @@ impl Record for EnvRecord {
 
     fn migrate(data: &mut serde_json::Value) {
         migration::environment(data);
+    }
+
+    fn cleared_in(&self, later: &Self, id: &str) -> Vec<Notice> {
+        let cleared = self.reported.cleared_in(&later.reported);
+        cleared.map(|notice| notice.environment(&EnvName::known(id))).collect()
     }
 
     fn due(&self, app: &str, id: &str) -> Option<Due> {

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::stored::Record;
-use crate::model::shorten;
+use crate::model::{Kind, Notice, cleared, shorten};
 
 /// How long an error that may pass goes on before it is told.
 pub const LASTING: SignedDuration = SignedDuration::from_mins(5);
@@ -23,10 +23,29 @@ pub struct FaultRecord {
 
 impl Record for FaultRecord {
     const KIND: &str = "FAULT";
+
+    fn cleared_in(&self, later: &Self, _: &str) -> Vec<Notice> {
+        let over =
+            self.standing.iter().filter(|(subject, _)| !later.standing.contains_key(*subject));
+        let notice = |(subject, fault): (&String, &Fault)| {
+            Some(cleared(
+                Self::kind(subject),
+                &format!("{subject} is held up: {}", fault.told.as_ref()?),
+            ))
+        };
+        over.filter_map(notice).collect()
+    }
 }
 
 impl FaultRecord {
     pub const ID: &str = "faults";
+    /// What a cleanup's fault is noted under. Any other is a reconcile's.
+    pub const CLEANUP: &str = "its cleanup";
+
+    /// The kind of event that tells of a subject's fault.
+    pub fn kind(subject: &str) -> Kind {
+        if subject == Self::CLEANUP { Kind::CleanupWarning } else { Kind::ChangeRefused }
+    }
 
     /// Notes that `subject` has failed, and returns whether that is now to be told.
     pub fn note(&mut self, subject: &str, error: (&str, bool), now: Timestamp) -> bool {

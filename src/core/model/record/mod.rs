@@ -15,6 +15,7 @@ mod pair;
 mod release;
 mod rollout;
 mod settings;
+mod signature;
 mod stored;
 mod undo;
 mod upkeep;
@@ -24,4 +25,4 @@ mod way_back;
 
 pub use {app::*, applied::*, change::*, entry::*, environment::*, evidence::*, fault::*};
 pub use {files::*, health::*, pair::*, release::*, rollout::*, settings::*, stored::*};
-pub use {undo::*, upkeep::*, upload::*, version::*, way_back::*};
+pub use {signature::*, undo::*, upkeep::*, upload::*, version::*, way_back::*};

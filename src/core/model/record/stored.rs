@@ -32,6 +32,12 @@ pub trait Record: Clone + Default + PartialEq + Serialize + DeserializeOwned {
     fn due(&self, _app: &str, _id: &str) -> Option<Due> {
         None
     }
+
+    /// The notices that end the alerts which this record has, and its `later` state lacks. The ledger
+    /// writes them in the same transaction.
+    fn cleared_in(&self, _later: &Self, _id: &str) -> Vec<Notice> {
+        Vec::new()
+    }
 }
 
 /// A record as it was read. A write succeeds only while `rev` is still current.

@@ -8,7 +8,7 @@ use super::{
     stored::{Due, Record, push_newest},
     version::Stamp,
 };
-use crate::model::{App, BundleKey, Label, Reported};
+use crate::model::{App, BundleKey, Kind, Label, Notice, Reported, cleared, printable};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,6 +72,14 @@ impl UploadWait {
 
 impl Record for UploadRecord {
     const KIND: &str = "UPLOAD";
+
+    fn cleared_in(&self, later: &Self, path: &str) -> Vec<Notice> {
+        let told = self.fault.as_ref().and_then(|fault| fault.told.as_ref());
+        let fault = told.filter(|_| later.fault.is_none());
+        let fault =
+            fault.map(|why| cleared(Kind::UploadWaiting, &format!("{}: {why}", printable(path))));
+        self.reported.cleared_in(&later.reported).chain(fault).collect()
+    }
 
     fn due(&self, app: &str, path: &str) -> Option<Due> {
         let soon = self.waiting == Some(UploadWait::Beanstalk);

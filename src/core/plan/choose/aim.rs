@@ -4,7 +4,7 @@ use super::UpkeepGoal;
 use crate::{
     model::{
         Alert, DesiredVersion, Digest, DriftPolicy, EnvVersions, Finding, HeldSettings, Hold, Kind,
-        Label, Notice, Purpose, Reason, Subject, topic,
+        Label, Notice, Purpose, Reason, Subject, Urgency, topic,
     },
     plan::{
         entry::EntryPlanner, env::EnvPlanner, evidence::against_version, gates::Pass,
@@ -68,7 +68,7 @@ pub fn aim_of_lone(entry: &mut EntryPlanner, only: &mut EnvPlanner) -> Aim<'stat
         entry.record.expected = None;
         return aim;
     };
-    if let Some(wait) = against_version(&only.record, &wanted.label) {
+    if let Some(wait) = against_version(entry, &only.record, &wanted.label) {
         only.out.waits.push(wait);
     } else if is_due(entry, only, &wanted) {
         aim.version = Some((wanted, purpose(entry)));
@@ -134,7 +134,7 @@ pub fn repair(entry: &EntryPlanner, serving: &mut EnvPlanner) -> Option<(Desired
     if entry.entry.drift == DriftPolicy::Ignore || record.rollout.owes() {
         return None;
     }
-    if let Some(wait) = against_version(record, &label) {
+    if let Some(wait) = against_version(entry, record, &label) {
         out.waits.push(wait);
         return None;
     }
@@ -145,8 +145,11 @@ pub fn repair(entry: &EntryPlanner, serving: &mut EnvPlanner) -> Option<(Desired
     };
     let EnvVersions { running, since, repairs, .. } = &record.versions;
     let shown = running.as_deref().unwrap_or("no version");
-    let message = format!("It has run {shown} since {since}, not {}", expected.label);
-    let notice = Notice::new(Kind::DriftDetected, message).change(Subject::Version);
+    let message = format!("It has run {shown} since {since:.0}, not {}", expected.label);
+    let urgency =
+        if entry.entry.drift == DriftPolicy::Repair { Urgency::Watch } else { Urgency::Act };
+    let notice =
+        Notice::new(Kind::DriftDetected, message).change(Subject::Version).with_urgency(urgency);
     let alert =
         Alert::new(notice.label(&expected.label).cause(&expected.cause()), (running, since));
     out.notices.extend(record.reported.news("version drift", Some(alert)));

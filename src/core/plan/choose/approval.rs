@@ -1,12 +1,14 @@
-//! `approval: always`: the id of an entry's whole change, and how long an approval of it lasts.
+//! Approvals: the id of an entry's whole change, how long an approval of it lasts, and when to ask.
 
 use super::{Aim, SettingsAim, admit};
 use crate::{
-    model::{Alert, Approval, Digest, DriftPolicy, Kind, Notice, OptionStatus},
+    model::{Alert, Approval, Digest, DriftPolicy, EntryRecord, Kind, Notice, OptionStatus, list},
     plan::{
         converge::{self, compose_launch},
         entry::{EntryPlanner, serving},
         env::EnvPlanner,
+        evidence::against_version,
+        gates,
         input::Result,
         messages::describe_task,
         settings::{DesiredSettings, desired_settings},
@@ -14,6 +16,10 @@ use crate::{
         wait::Wait,
     },
 };
+
+/// The topics of the two alerts.
+const OF_CHANGE: &str = "approval of a change";
+const OF_PROMOTION: &str = "approval";
 
 /// Finds the approval that the entry lacks. One that no longer covers all that would be sent is dropped.
 pub fn check<'a>(entry: &mut EntryPlanner<'a>, members: &[EnvPlanner<'a>]) -> Result<()> {
@@ -96,24 +102,38 @@ fn besides<'a>(
     Ok(parts)
 }
 
-/// Asks for the approval that a change waits for, and ends one whose change has arrived.
-pub fn note_approval(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
-    let serving = serving(members);
-    let is_settled = serving.is_some_and(|it| it.out.is_settled);
+/// Asks for an approval once that is all that a change lacks, and ends one whose change has arrived.
+pub fn note_approval(entry: &mut EntryPlanner, members: &[EnvPlanner], team_gates: &[Wait]) {
+    let is_settled = serving(members).is_some_and(|it| it.out.is_settled);
     if is_settled && entry.record.pair.aim.is_none() {
         entry.record.approve(None);
     }
+    if entry.input.broken.is_none() {
+        ask_for_change(entry, members, is_settled);
+        ask_for_promotion(entry, members, team_gates);
+    }
+}
+
+/// Whether a person has been asked for an approval that is still lacking.
+pub fn is_approval_asked(record: &EntryRecord) -> bool {
+    record.reported.has(OF_CHANGE) || record.reported.has(OF_PROMOTION)
+}
+
+/// `approval: always`.
+fn ask_for_change(entry: &mut EntryPlanner, members: &[EnvPlanner], is_settled: bool) {
     let id = match &entry.unapproved {
         Some(Wait::Unapproved { change }) => change.as_ref(),
         _ => None,
     };
-    let mut waits = members.iter().flat_map(|member| &member.out.waits).chain(&entry.out.waits);
-    let is_awaited = waits.any(|wait| Some(wait) == entry.unapproved.as_ref());
-    let awaited = if is_awaited { id } else { None };
+    let is_last =
+        entry.out.lacks_only_approval || members.iter().any(|it| it.out.lacks_only_approval);
+    let awaited = if is_last { id } else { None };
     let ask = awaited.map(|id| {
         let desired = entry.record.desired.as_ref().map(|it| &it.label);
-        let label =
-            desired.filter(|label| !serving.is_some_and(|it| it.record.versions.runs(label)));
+        let label = desired.filter(|label| {
+            !serving(members).is_some_and(|it| it.record.versions.runs(label))
+                && members.iter().all(|it| against_version(entry, &it.record, label).is_none())
+        });
         let what = match (label, members.iter().find_map(|member| member.out.task.as_ref())) {
             (Some(label), _) => format!("A change to {label}"),
             (None, Some(task)) => format!("A change with {}", describe_task(task)),
@@ -127,8 +147,37 @@ pub fn note_approval(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
             id,
         )
     });
-    // One that is only busy for now has still been asked for.
+    // A change that is busy or gated for now has still been asked for.
     if ask.is_some() || id.is_none() || is_settled {
-        entry.out.notices.extend(entry.record.reported.news("approval of a change", ask));
+        entry.out.notices.extend(entry.record.reported.news(OF_CHANGE, ask));
     }
+}
+
+/// `approval: manual`.
+fn ask_for_promotion(entry: &mut EntryPlanner, members: &[EnvPlanner], team_gates: &[Wait]) {
+    let label = entry.out.waits.iter().find_map(|wait| match wait {
+        Wait::Approval { label } => Some(label),
+        _ => None,
+    });
+    let Some(label) = label else {
+        return entry.record.reported.forget(|topic| topic == OF_PROMOTION);
+    };
+    // The version would go after any settings that wait for an earlier entry.
+    let is_behind = |wait: &Wait| {
+        matches!(wait, Wait::After { .. } | Wait::Soaking { .. } | Wait::Firing { .. })
+    };
+    if entry.record.is_held()
+        || gates::is_suspended(entry)
+        || !team_gates.is_empty()
+        || members.iter().flat_map(|member| &member.out.waits).any(is_behind)
+    {
+        return;
+    }
+    let sources = entry.entry.source.promoted_from();
+    let verb = if sources.len() > 1 { "have" } else { "has" };
+    let sources = list(sources);
+    let message =
+        format!("{sources} {verb} proven {label}. `beanpole approve {}` promotes it", entry.name);
+    let ask = Alert::new(Notice::new(Kind::ApprovalNeeded, message).label(label), &sources);
+    entry.out.notices.extend(entry.record.reported.news(OF_PROMOTION, Some(ask)));
 }

@@ -56,6 +56,7 @@ pub fn admit<'a>(
     }
     if let Some(hold) = &entry.record.hold {
         goal.is_asked = true;
+        goal.asker = entry.record.asker.clone();
         goal.is_one_call = matches!(aim.settings, SettingsAim::Saved(_));
         goal.is_version_first = hold.is_version_first;
     }
@@ -256,7 +257,7 @@ pub fn way_back<'a>(side: &mut EnvPlanner) -> Result<Option<Goal<'a>>> {
 /// The deploy of the newest good version that is still there. With none, that step is given up.
 fn version_back(side: &mut EnvPlanner, to: &Label, cause: String) -> Result<Option<Gated<Deploy>>> {
     for label in Vec::from_iter([to].into_iter().chain(side.record.good_versions()).cloned()) {
-        if !is_gone(side.cx.input, &label)? {
+        if !side.cx.input.app.rejected.contains_key(&label) && !is_gone(side.cx.input, &label)? {
             let shut = Vec::from_iter(note_supply(side, &label)?);
             let version = DesiredVersion { label, reason: Reason::Pin };
             return Ok(Some(Gated { what: deploy(side, version, Purpose::Rollback, cause), shut }));

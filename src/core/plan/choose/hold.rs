@@ -1,7 +1,7 @@
 //! A hold that names settings goes out whole, or not at all.
 
 use crate::{
-    model::{Digest, HeldSettings, Kind, Notice},
+    model::{Digest, HeldSettings, Kind, Notice, topic},
     plan::{
         entry::{EntryPlanner, serving},
         env::EnvPlanner,
@@ -31,7 +31,11 @@ pub fn refuse(entry: &mut EntryPlanner, why: String) {
     let why = why.trim_end_matches('.').to_owned();
     hold.refusal = Some(why.clone());
     let kind = if hold.is_rollback { Kind::RollbackFailed } else { Kind::ChangeRefused };
-    entry.out.notices.push(Notice::new(kind, Wait::HoldRefused { why }.to_string()));
+    let notice = Notice::new(kind, Wait::HoldRefused { why }.to_string());
+    if kind == Kind::ChangeRefused {
+        entry.record.reported.raise(topic::REFUSAL, &notice);
+    }
+    entry.out.notices.push(notice);
 }
 
 /// Fixes the settings that the files now ask for, so that no later edit joins the hold.

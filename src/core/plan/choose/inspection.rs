@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use crate::{
     model::{
-        Alert, Currency, Inspection, Kind, Notice, Options, PlatformRule, Salt, Subject,
-        named_secrets,
+        Alert, Currency, Inspection, Kind, Notice, OTHER_BRANCH, Options, PlatformRule, Salt,
+        Subject, Urgency, named_secrets,
         options::{Replacement, text_of},
         printable,
     },
@@ -72,24 +72,46 @@ fn is_arm_type(types: &str) -> bool {
 }
 
 /// Finds out how current its platform is, and tells once of each way in which it falls behind.
-pub fn note_currency(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
+/// `is_refused` says that beanpole will not update it, whatever the manifest asks.
+pub fn note_currency(
+    EnvPlanner { cx, record, out }: &mut EnvPlanner,
+    is_refused: bool,
+) -> Result<()> {
     if !cx.input.reads.is_survey {
         return Ok(());
     }
     let Some(arn) = cx.living().and_then(|env| env.platform_arn()) else { return Ok(()) };
     let branch = cx.input.branch(&arn)?;
     let currency = out.currency.insert(Currency::of(&arn, &branch.cloned().unwrap_or_default()));
-    if branch.is_some() && cx.entry.is_some() {
-        let alert = currency.advice().map(|advice| {
+    let Some(entry) = cx.entry.filter(|_| branch.is_some()) else { return Ok(()) };
+    let is_kept_current = currency.newer.as_ref().is_some_and(|newer| {
+        let is_asked_for = match &entry.platform {
+            Some(PlatformRule::Pinned(version)) => version == newer,
+            rule => rule.is_some(),
+        };
+        is_asked_for && !is_refused && !record.evidence.bars_platform(&arn.at(newer))
+    });
+    let (name, version) = (cx.name, &currency.version);
+    let notice = |message: String| Notice::new(Kind::PlatformOutdated, message);
+    let notice = match (currency.decline(), &currency.newer) {
+        (Some(state), _) => {
             let branch = printable(&currency.branch);
-            let summary = currency.summary();
-            let notice = Notice::new(
-                Kind::PlatformOutdated,
-                format!("It runs {branch} {summary}. {advice}"),
-            );
-            Alert::new(notice, (&currency.newer, currency.decline()))
-        });
-        out.notices.extend(record.reported.news("outdated", alert));
-    }
+            Some(notice(format!("{name} is on {branch}, which is {state}. {OTHER_BRANCH}")))
+        }
+        (None, Some(newer)) => {
+            let news = format!("Platform {newer} is out; {name} is on {version}");
+            Some(match &entry.platform {
+                _ if is_kept_current => notice(format!("{news}. beanpole will update it"))
+                    .with_urgency(Urgency::Routine),
+                Some(PlatformRule::Recommended) => {
+                    notice(format!("{news}. `beanpole status {name}` says why it is not updated"))
+                }
+                _ => notice(format!("{news}. `platform: recommended` keeps it current")),
+            })
+        }
+        (None, None) => None,
+    };
+    let alert = notice.map(|notice| Alert::new(notice, (&currency.newer, currency.decline())));
+    out.notices.extend(record.reported.news("outdated", alert));
     Ok(())
 }

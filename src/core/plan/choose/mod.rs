@@ -18,13 +18,14 @@ mod inspection;
 mod launch;
 mod platform;
 mod promotion;
+mod rejection;
 mod restart;
 #[cfg(test)]
 mod tests;
 mod upkeep;
 
 pub use aim::{Aim, SettingsAim, aim_of_lone, held_settings, lacks_version, purpose, repair};
-pub use approval::note_approval;
+pub use approval::{is_approval_asked, note_approval};
 pub use goal::{admit, template_waits, way_back};
 pub use inspection::note_currency;
 pub use launch::admit_launch;
@@ -35,6 +36,7 @@ pub use upkeep::{DesiredPlatform, UpkeepGoal};
 use super::{
     entry::{EntryPlanner, serving},
     env::EnvPlanner,
+    evidence::is_older,
     input::Result,
     versions::supply::{end_of_copy, is_from_another_stack, newest},
     wait::Wait,
@@ -43,9 +45,13 @@ use crate::model::{DesiredVersion, Label, Reason, Selection, Source, list};
 
 /// Chooses the entry's version and upkeep, and finds out whether they need approval.
 pub fn choose<'a>(entry: &mut EntryPlanner<'a>, members: &mut [EnvPlanner<'a>]) -> Result<()> {
+    rejection::leave(entry, members)?;
     let EntryPlanner { input, record, out, .. } = entry;
     out.waits.extend(input.broken.map(|error| Wait::BrokenFile { error: error.to_string() }));
-    out.waits.extend(record.hold.iter().map(|hold| Wait::Held { label: hold.label.clone() }));
+    out.waits.extend(record.hold.clone().map(|hold| match hold.leaves {
+        Some(label) => Wait::LeavingRejected { label, to: hold.label },
+        None => Wait::Held { label: hold.label },
+    }));
     out.waits.extend(record.settings_hold.map(|_| Wait::SettingsHeld));
     if entry.input.broken.is_none() {
         choose_version(entry, members)?;
@@ -89,23 +95,39 @@ fn choose_version(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()
     Ok(())
 }
 
-/// Chooses the newest matching upload. It never goes to an older one, even if that is deleted.
+/// Chooses the newest matching upload that was not rejected. It never goes to an older one, even if
+/// that is deleted, unless the newer one was rejected before it got here.
 fn follow(entry: &mut EntryPlanner, glob: &Selection, running: Option<&Label>) -> Result<()> {
     let EntryPlanner { input, record, out, .. } = entry;
+    let is_rejected = |label: &Label| input.app.rejected.contains_key(label);
     let uploads = Some(input.records.counters.uploads);
-    if record.scanned != uploads
-        && let all = input.all_records()?
-        && let Some((label, own)) = newest(all.iter(), glob)
-        && (record.inherited).is_none_or(|seen| {
-            Some(label) == running || own.stamp.time > end_of_copy(seen, all.values())
-        })
-        && !matches!(&record.desired,
-            Some(DesiredVersion { reason: Reason::Upload(stamp), .. }) if *stamp >= own.stamp)
-    {
-        let reason = Reason::Upload(own.stamp.clone());
-        record.desired = Some(DesiredVersion { label: label.clone(), reason });
+    if record.scanned != uploads || record.desired.iter().any(|it| is_rejected(&it.label)) {
+        let all = input.all_records()?;
+        if let Some((label, own)) = newest(all.iter().filter(|(it, _)| !is_rejected(it)), glob)
+            && (record.inherited).is_none_or(|seen| {
+                Some(label) == running || own.stamp.time > end_of_copy(seen, all.values())
+            })
+        {
+            let is_next = match &record.desired {
+                Some(DesiredVersion { reason: Reason::Upload(stamp), label: newer })
+                    if *stamp >= own.stamp =>
+                {
+                    let mut sent = record.releases.newest_first().flat_map(|it| &it.parts.version);
+                    is_rejected(newer)
+                        && !sent.any(|it| it == newer)
+                        && is_older(input, running, Some(label))?
+                }
+                _ => true,
+            };
+            if is_next {
+                let reason = Reason::Upload(own.stamp.clone());
+                record.desired = Some(DesiredVersion { label: label.clone(), reason });
+            }
+        }
+        // A rejection can be undone with no new upload.
+        let may_change = newest(all.iter(), glob).is_some_and(|(label, _)| is_rejected(label));
+        record.scanned = if input.reads.lacks_records || may_change { None } else { uploads };
     }
-    record.scanned = if input.reads.lacks_records { None } else { uploads };
     if record.desired.is_none() {
         let none = Wait::NoUpload { pattern: glob.to_string() };
         out.waits.push(record.inherited.map_or(none, |_| Wait::Inherited));

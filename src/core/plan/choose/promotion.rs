@@ -2,8 +2,7 @@
 
 use crate::{
     model::{
-        Alert, Approval, DesiredVersion, EntryRecord, EnvName, Kind, Label, Notice, Part, Reason,
-        list, push_newest,
+        Approval, DesiredVersion, EntryRecord, EnvName, Label, Part, Reason, list, push_newest,
     },
     plan::{
         entry::EntryPlanner,
@@ -155,7 +154,7 @@ fn take_newest(
             }
             let brings = Brings { promotion: Some(&label), ..Brings::default() };
             if let Some(wait) = gates::of_candidate(entry, side, brings)? {
-                unapproved.get_or_insert((label, wait));
+                unapproved.get_or_insert(wait);
                 continue;
             }
         }
@@ -172,13 +171,7 @@ fn take_newest(
         record.desired = Some(desired);
         break;
     }
-    let ask = unapproved.as_ref().map(|(label, _)| {
-        let verb = if entry.entry.source.promoted_from().len() > 1 { "have" } else { "has" };
-        let message = format!("{sources} {verb} proven {label}. `beanpole approve` promotes it");
-        Alert::new(Notice::new(Kind::ApprovalNeeded, message).label(label), &sources)
-    });
-    entry.out.notices.extend(entry.record.reported.news("approval", ask));
-    entry.out.waits.extend(unapproved.map(|(_, wait)| wait));
+    entry.out.waits.extend(unapproved);
     Ok(())
 }
 

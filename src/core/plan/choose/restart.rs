@@ -9,7 +9,7 @@ use crate::{
         env::EnvPlanner,
         gates::{self, Brings},
         input::Result,
-        wait::Wait,
+        wait::{Wait, distinct},
     },
 };
 
@@ -104,7 +104,7 @@ pub fn note_late_secret(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     let message = format!(
         "A secret was rotated at {:.0}, and it still has the old value: {}",
         rotations.first,
-        list(waits())
+        list(distinct(waits().cloned().collect()))
     );
     // The alert is published again if users have had a new value since the last one.
     let notice = Notice::new(Kind::ChangeRefused, message).change(Subject::Restart);

@@ -1,6 +1,7 @@
 //! What an operator's commands do to an entry's records, and what the operator is told. The next
 //! reconcile does the rest. A command changes only what it names.
 
+mod rejection;
 mod rollback;
 mod stops;
 #[cfg(test)]
@@ -9,15 +10,16 @@ mod tests;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+pub use rejection::{readmit, reject};
 pub use stops::{apply_to_all, left_standing};
 
 use super::{
     evidence::lift_stops, gates::is_application_suspended, progress::Followed, succession::succeed,
 };
 use crate::model::{
-    App, AppRecord, Approval, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord, Finding, Freeze,
-    HeldSettings, Hold, Label, Manifest, Part, Request, StepBack, Version, VersionRecord,
-    VersionState, VersionStatus, push_newest,
+    App, AppRecord, Approval, Author, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord, Finding,
+    Freeze, HeldSettings, Hold, Label, Manifest, Part, Request, Signature, StepBack, StopKind,
+    Version, VersionRecord, VersionState, VersionStatus, push_newest,
 };
 
 const MAX_APPROVED: usize = 20;
@@ -63,6 +65,7 @@ impl OperatorCommand {
 /// What a command is given in.
 pub struct Setting<'a> {
     pub now: Timestamp,
+    pub author: &'a Author,
     pub app: &'a App,
     pub whole: &'a AppRecord,
     /// The manifest in force, and whether its file is broken.
@@ -80,6 +83,14 @@ pub struct Setting<'a> {
 impl Setting<'_> {
     fn can_deploy(&self, label: &Label) -> Result<bool, Refusal> {
         self.deployable.get(label).copied().ok_or_else(|| Refusal::LookUp(label.clone()))
+    }
+
+    fn signature(&self) -> Signature {
+        Signature { at: self.now, author: self.author.clone() }
+    }
+
+    fn is_rejected(&self, label: &Label) -> bool {
+        self.whole.rejected.contains_key(label)
     }
 
     fn require_version(&self, label: &Label) -> Result<(), Refusal> {
@@ -174,6 +185,10 @@ pub enum Refusal {
     NoRelease(u32),
     #[error("release {0} cannot come back whole, since {1}")]
     NotWhole(u32, String),
+    #[error("{0} was rejected: only `beanpole deploy` can force it")]
+    Rejected(Label),
+    #[error("{0} is not rejected: see `beanpole versions`")]
+    NotRejected(Label),
 }
 
 /// Applies the command. After a refusal the records must be thrown away.
@@ -191,10 +206,12 @@ pub fn apply(
     to.entry.due = Some(EVERY_TICK);
     to.entry.waiting = None;
     to.records().for_each(|record| record.waiting = None);
+    // The hold that leaves a rejected version is nobody's stop, so no command names or ends it.
+    let leaving = to.entry.hold.take_if(|hold| hold.leaves.is_some());
     let mut outcome = match command {
         OperatorCommand::Deploy(label) => deploy(at, to, label)?,
         OperatorCommand::DeploySettings(label) => deploy_settings(at, to, label.as_ref())?,
-        OperatorCommand::Rollback => rollback::of_version(at, to)?,
+        OperatorCommand::Rollback => rollback::of_version(at, to, leaving.as_ref())?,
         OperatorCommand::Revert => rollback::of_settings(at, to)?,
         OperatorCommand::RollbackTo(number) => rollback::to_release(at, to, *number)?,
         OperatorCommand::Approve(label) => approve(at, to, label)?,
@@ -205,7 +222,7 @@ pub fn apply(
         OperatorCommand::Reload => reload(to)?,
         OperatorCommand::Restart => restart(at, to)?,
         OperatorCommand::Retry => retry(at, to),
-        OperatorCommand::Freeze(freeze) => stops::freeze(&mut to.entry, *freeze),
+        OperatorCommand::Freeze(freeze) => stops::freeze(at, &mut to.entry, *freeze),
         OperatorCommand::Suspend => stops::suspend(at, &mut to.entry),
         OperatorCommand::Resume => stops::resume(at, &mut to.entry),
     };
@@ -213,16 +230,24 @@ pub fn apply(
     if outcome.held.is_none() && !is_about_a_stop {
         outcome.remark = stops::standing(at, &to.entry);
     }
+    if outcome.held.is_some() {
+        to.entry.signatures.sign(StopKind::Hold, at.signature());
+    }
+    to.entry.hold = to.entry.hold.take().or(leaving);
     Ok(outcome)
 }
 
 fn deploy(at: &Setting, to: &mut Subject, label: &Label) -> Result<Outcome, Refusal> {
     at.require_version(label)?;
-    let message = format!("An operator asked for {label}, and holds it until `beanpole resume`");
+    let rejected = if at.is_rejected(label) { ", which was rejected" } else { "" };
+    let message =
+        format!("An operator asked for {label}{rejected}, and holds it until `beanpole resume`");
     let has_gates =
         at.entry.is_some_and(|it| it.approval == Approval::Always || !it.windows.is_empty());
     let caveat = has_gates.then(|| "A deploy waits for no approval, freeze or window".into());
-    Ok(Outcome { caveat, ..hold(to, Hold::new(label.clone(), at.now), message) })
+    let mut new = Hold::new(label.clone(), at.now);
+    let caveat = rejection::force(at, &mut new).or(caveat);
+    Ok(Outcome { caveat, ..hold(to, new, message) })
 }
 
 fn deploy_settings(
@@ -239,6 +264,8 @@ fn deploy_settings(
     let has_failed =
         |label: &Label| to.members.iter().any(|(_, it)| it.evidence.bars_version(label));
     let held = to.entry.hold.as_ref().filter(|it| it.refusal.is_none() && !has_failed(&it.label));
+    let is_named = label.is_some();
+    let forces = held.filter(|_| !is_named).and_then(|hold| hold.forces);
     let label =
         label.or(held.map(|hold| &hold.label)).or(running).cloned().ok_or(Refusal::NothingRuns)?;
     let message = format!(
@@ -246,7 +273,10 @@ fn deploy_settings(
     );
     to.entry.settings_hold = None;
     to.records().for_each(|record| record.rollout.give_up(StepBack::is_settings));
-    Ok(hold(to, Hold { settings: HeldSettings::Desired, ..Hold::new(label, at.now) }, message))
+    let mut new = Hold { settings: HeldSettings::Desired, ..Hold::new(label, at.now) };
+    let caveat = if is_named { rejection::force(at, &mut new) } else { None };
+    new.forces = new.forces.or(forces);
+    Ok(Outcome { caveat, ..hold(to, new, message) })
 }
 
 /// Holds the entry on a release, which goes even if its version has failed here.
@@ -279,6 +309,9 @@ fn hold(to: &mut Subject, hold: Hold, message: String) -> Outcome {
 
 fn approve(at: &Setting, to: &mut Subject, label: &Label) -> Result<Outcome, Refusal> {
     at.require_version(label)?;
+    if at.is_rejected(label) {
+        return Err(Refusal::Rejected(label.clone()));
+    }
     push_newest(&mut to.entry.approved, label.clone(), MAX_APPROVED);
     let is_needless = at.entry.is_some_and(|entry| entry.approval != Approval::Manual);
     let needless =

@@ -17,8 +17,22 @@ use crate::{
 /// A version to go back to, and the side of a pair that is to be live if one is still as it was.
 type Earlier = (Label, Option<EnvName>);
 
-/// Goes back to the good version before this one.
-pub fn of_version(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
+/// Goes back to the good version before this one, or to the one for which it is `leaving` a rejected one.
+pub fn of_version(
+    at: &Setting,
+    to: &mut Subject,
+    leaving: Option<&Hold>,
+) -> Result<Outcome, Refusal> {
+    if let Some(Hold { label, .. }) = leaving {
+        let message = format!(
+            "An operator asked to roll back to {label}, and holds it until `beanpole resume`"
+        );
+        return Ok(hold(
+            to,
+            Hold { is_rollback: true, ..Hold::new(label.clone(), at.now) },
+            message,
+        ));
+    }
     if let Some((failed, running)) = already_gone_back(to) {
         let message = format!(
             "An operator asked to roll back. It had already gone back from {failed}, and is held on \
@@ -79,7 +93,7 @@ fn already_gone_back(subject: &Subject) -> Option<(Label, Label)> {
 /// The first of these whose version can still be deployed.
 fn deployable(at: &Setting, candidates: Vec<Earlier>) -> Result<Earlier, Refusal> {
     let mut refusal = Refusal::NothingEarlier;
-    for (label, side) in candidates {
+    for (label, side) in candidates.into_iter().filter(|(label, _)| !at.is_rejected(label)) {
         if at.can_deploy(&label)? {
             return Ok((label, side));
         }
@@ -304,6 +318,9 @@ pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome
     let parts = releases.get(number).ok_or(Refusal::NoRelease(number))?.parts.clone();
     let not_whole = |why: String| Refusal::NotWhole(number, why);
     let label = parts.version.clone().ok_or_else(|| not_whole("it had no version".into()))?;
+    if at.is_rejected(&label) {
+        return Err(Refusal::Rejected(label));
+    }
     if !at.can_deploy(&label)? {
         let why = format!("its version {label} is gone: `beanpole restore` it, or choose another");
         return Err(not_whole(why));

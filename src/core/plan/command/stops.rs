@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{OperatorCommand, Outcome, Setting};
-use crate::model::{App, AppRecord, EntryRecord, EnvName, Freeze};
+use crate::model::{App, AppRecord, EntryRecord, EnvName, Freeze, Signature, StopKind};
 
 fn standing_freeze(freeze: Option<Freeze>, now: Timestamp) -> Option<Freeze> {
     freeze.filter(|freeze| now < freeze.end())
@@ -33,14 +33,19 @@ fn still_frozen(freeze: Freeze) -> String {
     format!("It stays frozen{until}: another `beanpole resume` ends that")
 }
 
-pub fn freeze(entry: &mut EntryRecord, freeze: Freeze) -> Outcome {
+pub fn freeze(at: &Setting, entry: &mut EntryRecord, freeze: Freeze) -> Outcome {
     let caveat = entry.is_held().then(|| "Its hold wins, so what is held is still sent".into());
-    Outcome { caveat, ..Outcome::of(extend(&mut entry.freeze, freeze, "it")) }
+    let message = extend(&mut entry.freeze, freeze, "it");
+    if entry.freeze == Some(freeze) {
+        entry.signatures.sign(StopKind::Freeze, at.signature());
+    }
+    Outcome { caveat, ..Outcome::of(message) }
 }
 
 pub fn suspend(at: &Setting, entry: &mut EntryRecord) -> Outcome {
     entry.suspended = true;
     entry.suspended_at = Some(at.now);
+    entry.signatures.sign(StopKind::Suspension, at.signature());
     let caveat = entry.is_held().then(|| "Its hold wins, so what is held is still sent".into());
     Outcome { caveat, ..Outcome::of("An operator suspended it") }
 }
@@ -97,14 +102,21 @@ pub fn apply_to_all(
     command: &OperatorCommand,
     app: &App,
     record: &mut AppRecord,
-    now: Timestamp,
+    signature: Signature,
 ) -> String {
-    match (command, standing_freeze(record.freeze, now)) {
+    match (command, standing_freeze(record.freeze, signature.at)) {
         (OperatorCommand::Suspend, _) => {
             record.suspended = true;
+            record.signatures.sign(StopKind::Suspension, signature);
             format!("An operator suspended {app}")
         }
-        (OperatorCommand::Freeze(freeze), _) => extend(&mut record.freeze, *freeze, app),
+        (OperatorCommand::Freeze(freeze), _) => {
+            let message = extend(&mut record.freeze, *freeze, app);
+            if record.freeze == Some(*freeze) {
+                record.signatures.sign(StopKind::Freeze, signature);
+            }
+            message
+        }
         (_, Some(freeze)) if record.suspended => {
             record.suspended = false;
             format!("An operator ended the suspension of {app}. {}", still_frozen(freeze))
@@ -119,7 +131,7 @@ pub fn apply_to_all(
 
 /// The stop of an entry's own that outlasts a `resume` of its whole application, if it has one.
 pub fn left_standing(name: &EnvName, entry: &EntryRecord, now: Timestamp) -> Option<String> {
-    if entry.is_held() || entry.suspended {
+    if entry.is_held_by_hand() || entry.suspended {
         return Some(format!("{name} stays held or suspended until `beanpole resume {name}`"));
     }
     standing_freeze(entry.freeze, now)?;

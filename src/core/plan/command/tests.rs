@@ -12,6 +12,7 @@ fn give(s: &mut Situation, command: OperatorCommand) -> Option<String> {
     let is_there = |record: &VersionRecord| record.state == VersionState::Ready;
     let at = Setting {
         now: s.now,
+        author: &Default::default(),
         app: &App::known("shop"),
         whole: &s.app,
         manifest: Some(&s.manifest),

@@ -25,8 +25,8 @@ use super::{
     wait::Wait,
 };
 use crate::model::{
-    Alert, Change, Deploy, Digest, EnvName, Kind, Label, Launch, Layer, Notice, SettingsSync,
-    SettingsUpdate, StepBack, Subject, Tier, Upkeep, topic,
+    Alert, Author, Change, Deploy, Digest, EnvName, Kind, Label, Launch, Layer, Notice,
+    SettingsSync, SettingsUpdate, StepBack, Subject, Tier, Upkeep, topic,
 };
 
 /// What one environment is to run. A part that is left out stays as it is.
@@ -37,6 +37,8 @@ pub struct Goal<'a> {
     pub upkeep: Option<Gated<Upkeep>>,
     /// Whether an operator has asked for it.
     pub is_asked: bool,
+    /// The author of its hold, which this very plan may have placed.
+    pub asker: Option<Author>,
     /// Whether the version and the settings go in one call, if Beanstalk takes that.
     pub is_one_call: bool,
     pub is_version_first: bool,
@@ -92,6 +94,7 @@ impl Goal<'_> {
             version: None,
             upkeep: None,
             is_asked: false,
+            asker: None,
             is_one_call: false,
             is_version_first: false,
             is_upkeep_apart: false,
@@ -255,7 +258,8 @@ fn revert(side: &mut EnvPlanner, goal: &Goal, cause: &str, is_asked: bool) -> Re
 pub fn launch(side: &mut EnvPlanner, Gated { what, shut }: Gated<Launching>) -> Result<()> {
     match what {
         Launching::Application => {
-            match shut.into_iter().next().or(gates::of_call(side.cx.input, None)) {
+            match gates::of_call(side.cx.input, None) {
+                _ if !shut.is_empty() => side.out.wait_at(shut),
                 Some(wait) => side.out.waits.push(wait),
                 None => side.out.action = Some(Action::CreateApplication),
             }
@@ -284,10 +288,11 @@ fn start(
     }
     if !shut.is_empty() || last.is_some() {
         out.is_gated = true;
-        out.waits.extend(shut.iter().cloned().chain(last));
+        out.wait_at(shut.iter().cloned().chain(last).collect());
         return Ok(());
     }
-    let origin = authors::origin(*cx, record, &change, goal.is_asked)?;
+    let mut origin = authors::origin(*cx, record, &change, goal.is_asked)?;
+    origin.author = goal.asker.clone().unwrap_or(origin.author);
     change.set_origin(origin.clone());
     record.origin = Some(origin);
     // More alarms may yet follow the one that has failed a change.

@@ -76,12 +76,14 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     note_health(cx, record);
     let alarms = AlarmReading::about(cx, record)?;
     record.health.count_alarms(cx.now, alarms.firing.is_some(), alarms.doubt.is_some());
+    out.alarm = alarms.firing.map(|(name, _)| name);
     let watched = watch::settle_watch(cx, record)?;
     out.has_bad_settings |= watched.iter().any(|event| {
         matches!(event, (change @ Change::Settings(_), Phase::Failed(_)) if !change.is_revert())
     });
     notices.extend(watched.into_iter().map(announce));
     note_good(cx, record);
+    record.versions.good.retain(|label| !cx.input.app.rejected.contains_key(label));
     note_platform(cx, record);
     if let Some(entry) = cx.entry {
         record.rollout.keep_to(entry.rollback);

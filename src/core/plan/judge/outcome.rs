@@ -13,6 +13,7 @@ use crate::{
         input::{EnvInput, Result},
         messages::announce,
         output::Output,
+        recovery::note_refused,
         secrets::Secrets,
         settings::{Digests, disown, remember},
     },
@@ -55,7 +56,11 @@ pub fn record_answer(
             record.rollout.withdraw();
             record.rollout.needs_two_calls = true;
         }
-        Answer::Refused(why) => return Vec::from_iter(refuse(record, secrets.scrub([why]))),
+        Answer::Refused(why) => {
+            let notices = Vec::from_iter(refuse(record, secrets.scrub([why])));
+            note_refused(&mut record.reported, &notices);
+            return notices;
+        }
         _ => record_no_answer(&mut record.rollout, answer, now),
     }
     Vec::new()

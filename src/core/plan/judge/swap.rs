@@ -22,6 +22,7 @@ use crate::{
         input::{EnvInput, Result},
         messages::{announce, no_swap_back, way_back},
         pair::{layers_unlike, settings_brought},
+        recovery::note_refused,
         secrets::Secrets,
         settings::list_changes,
     },
@@ -59,7 +60,9 @@ pub fn record_swap_answer(
             Vec::new()
         }
     };
-    events.into_iter().map(announce).collect()
+    let notices = Vec::from_iter(events.into_iter().map(announce));
+    note_refused(&mut record.reported, &notices);
+    notices
 }
 
 /// Brings the pair's record up to date: who is live, and what became of the swap.

@@ -16,7 +16,7 @@ use super::{
     converge,
     entry::EntryPlanner,
     env::{EnvPlanner, note_rebuffs},
-    evidence::against_version,
+    evidence::{against_version, rejection},
     gates,
     input::Result,
     messages::{describe, refusal},
@@ -133,13 +133,15 @@ fn state<'a>(
             digest => digest,
         },
     };
-    let request = Request {
+    let mut request = Request {
         version: pair.record.version_to_run(),
         settings: digest,
         platform: pair.upkeep.platform.as_ref().map(|platform| platform.arn.clone()),
         restart: pair.upkeep.restart.as_ref().map(|restart| restart.since),
     };
     let version = new_version(pair, &request, [live, idle]);
+    // A rejected version is not answered by staying, and goes if the rejection is undone.
+    request.version.take_if(|version| rejection(pair, &version.label).is_some());
     let is_asked_side =
         pair.record.hold.iter().flat_map(|hold| &hold.side).all(|it| it == live.cx.name);
     let is_of_version = version
@@ -185,7 +187,8 @@ fn new_version(
     sides: [&EnvPlanner; 2],
 ) -> Option<DesiredVersion> {
     let desired = request.version.as_ref()?;
-    if let Some(wait) = sides.iter().find_map(|side| against_version(&side.record, &desired.label))
+    if let Some(wait) =
+        sides.iter().find_map(|side| against_version(pair, &side.record, &desired.label))
     {
         pair.out.waits.push(wait);
         return None;

@@ -166,7 +166,7 @@ fn arrives<'a>(
     let mut is_barred = false;
     let version = if lack.is_of_version { lack.version.clone() } else { mirror(live) };
     if let Some(version) = version {
-        if let Some(wait) = against_version(&idle.record, &version.label) {
+        if let Some(wait) = against_version(pair, &idle.record, &version.label) {
             idle.out.waits.push(wait);
             is_barred = true;
         } else if choose::lacks_version(idle, &version.label) {

@@ -48,7 +48,7 @@ pub fn go_forward(
     let passes = Vec::from_iter(passes.iter().copied().chain(is_reload.then_some(Pass::Reload)));
     let shut = gates::shut(pair, idle, Step::Swap, brings, &passes)?;
     if !shut.is_empty() {
-        pair.out.waits.extend(shut);
+        pair.out.wait_at(shut);
         return Ok(());
     }
     let slot = gates::is_in_a_wave(brings) && !pair.record.is_held() && !is_reload;
@@ -89,6 +89,8 @@ pub fn can_go_back(pair: &mut EntryPlanner, idle: &EnvPlanner) -> bool {
     let Some(step) = state.rollout.steps_back().first() else { return false };
     let obstacle = if state.idle_changed || idle.record.versions.running != state.previous {
         "has changed since it was live"
+    } else if state.previous.as_ref().is_some_and(|it| pair.input.app.rejected.contains_key(it)) {
+        "runs a version that was rejected"
     } else if idle.cx.living().is_none() || has_lasting_harm(idle.cx.env, &idle.record) {
         "is not healthy"
     } else {

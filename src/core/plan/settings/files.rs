@@ -3,7 +3,7 @@
 use super::digests::Digests;
 use crate::{
     model::{
-        Alert, AppRecord, FileError, Kind, Notice, Options, Template, TemplateName, Tier, list,
+        Alert, AppRecord, FileError, Kind, Notice, Options, Template, TemplateName, Tier,
         options::{self, Context},
     },
     plan::input::PlanInput,
@@ -62,7 +62,7 @@ pub fn mismatch(
     let what = match differing.as_slice() {
         [] if *first == digest => return None,
         [] => "in options that the file lacks".into(),
-        keys => format!("in {}", list(keys)),
+        keys => format!("in {}", options::named(keys)),
     };
     let message = format!(
         "The file of saved:{name} differs from what Beanstalk describes, {what}. Environments follow \

@@ -30,7 +30,7 @@ pub fn notes_on_nulls(comparison: &Comparison, edits: &BTreeMap<OptionKey, Edit>
             "its value is a default or someone else's. To remove someone else's, first set it in \
              `settings` and apply that, then set it to `null`"
         };
-        format!("{key}: `null` has no effect, since {why}")
+        format!("{}: `null` has no effect, since {why}", options::short_name(key))
     };
     desired.unset.iter().copied().filter(|key| keeps_a_value(key)).map(note).collect()
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{database::HOW_TO_ASK, update::meant};
 use crate::{
-    model::{Alert, DriftPolicy, Entry, EnvRecord, Kind, Notice, OptionStatus, Subject, topic},
+    model::{
+        Alert, DriftPolicy, Entry, EnvRecord, Kind, Notice, OptionStatus, Subject, Urgency,
+        options, topic,
+    },
     plan::{messages::repair_stopped, output::Output, wait::Wait},
 };
 
@@ -32,7 +35,8 @@ pub fn report(
             OptionStatus::Fixed => ("fixed", None, String::new()),
             OptionStatus::Unasked => (UNASKED, None, String::new()),
         };
-        let text = detail.map_or(key.to_string(), |detail| format!("{key} ({detail})"));
+        let name = options::short_name(key);
+        let text = detail.map_or(name.clone(), |detail| format!("{name} ({detail})"));
         groups.entry(topic).or_default().push((text, (key, fact)));
     }
     for (topic, kind, lead) in [
@@ -45,8 +49,17 @@ pub fn report(
     ] {
         let alert = groups.get(topic).map(|group| {
             let (texts, facts): (Vec<_>, Vec<_>) = group.iter().cloned().unzip();
-            let fix = if topic == UNASKED { format!("; {HOW_TO_ASK}") } else { String::new() };
+            let fix = match (topic, entry.drift) {
+                (UNASKED, _) => format!("; {HOW_TO_ASK}"),
+                (topic::DRIFT, DriftPolicy::Repair) => ". beanpole will undo that".into(),
+                (topic::DRIFT, _) => {
+                    ". Put it in the files, or undo it with `beanpole reload`".into()
+                }
+                _ => String::new(),
+            };
             let notice = Notice::new(kind, format!("{lead}: {}{fix}", texts.join(", ")));
+            let is_repaired = topic == topic::DRIFT && entry.drift == DriftPolicy::Repair;
+            let notice = if is_repaired { notice.with_urgency(Urgency::Watch) } else { notice };
             let keys = facts.iter().map(|(key, _)| key);
             let alert = Alert::new(notice.change(Subject::Settings).options(keys), &facts);
             if topic == topic::DRIFT { alert.by_facts_alone() } else { alert }

@@ -6,7 +6,7 @@ use super::digests::Digests;
 use crate::{
     model::{
         Digest, Earlier, EnvRecord, Finding, Layer, LayerMark, OptionKey, OptionStatus, Options,
-        Part, SettingsRecord, SettingsRollout, SettingsUpdate, Undo, VARIABLES, list, options,
+        Part, SettingsRecord, SettingsRollout, SettingsUpdate, Undo, VARIABLES, options,
     },
     plan::input::{EnvInput, Result},
 };
@@ -91,8 +91,8 @@ pub fn compose_revert(cx: EnvInput, record: &SettingsRecord, cause: &str) -> Res
         ..SettingsUpdate::default()
     };
     let rest = [
-        (list(&undo.stays), "Beanstalk hides these or cannot reverse them, so they stay"),
-        (list(theirs.keys()), "Someone else has changed these since, so they stay"),
+        (options::named(&undo.stays), "Beanstalk hides these or cannot reverse them, so they stay"),
+        (options::named(theirs.keys()), "Someone else has changed these since, so they stay"),
     ];
     let rest = rest.iter().filter(|(names, _)| !names.is_empty());
     Ok(Revert {

@@ -15,7 +15,7 @@ use crate::{
     model::{
         Change, Digest, DriftPolicy, EnvRecord, Failure, Finding, Kind, Label, Layer, OptionKey,
         OptionStatus, Options, Part, ReleaseValues, SettingsRecord, SettingsSync, SettingsUpdate,
-        TemplateRef, Tied, list, topic,
+        TemplateRef, Tied, options, topic,
     },
     plan::{
         env::EnvPlanner,
@@ -24,6 +24,7 @@ use crate::{
         judge::HealthAssessment,
         messages::about,
         output::{Edit, EditSource, Output},
+        recovery::note_refused,
         wait::Wait,
     },
 };
@@ -160,7 +161,10 @@ pub fn sync_settings(
                 live,
             };
             record.settings.read_at = if is_unread { old.read_at } else { env.updated };
-            compare(cx, comparison.with_defaults(cx)?, target, record, out)?
+            let told = out.notices.len();
+            let state = compare(cx, comparison.with_defaults(cx)?, target, record, out)?;
+            note_refused(&mut record.reported, &out.notices[told..]);
+            state
         }
     };
     report(entry, record, out);
@@ -198,8 +202,8 @@ fn rest(
     let repairs =
         cx.entry.is_some_and(|it| it.drift == DriftPolicy::Repair) && reported.has(topic::DRIFT);
     if is_deferred {
-        out.waits.extend(target.own.iter().chain(&target.templates).cloned());
-        out.waits.extend(if repairs { target.repairs.clone() } else { Vec::new() });
+        out.wait_at([&target.own[..], &target.templates].concat());
+        out.wait_at(if repairs { target.repairs.clone() } else { Vec::new() });
     }
     out.waits.extend(settings.failure.iter().map(Wait::of_failure));
     if sync == SettingsSync::Met && settings.id.as_ref() != Some(digest) {
@@ -384,8 +388,10 @@ pub(super) fn conclude(
     } else if changes.is_empty() {
         SettingsSync::Deferred
     } else if let Some(why) = objection(cx, comparison, settings, &out.edits, &changes)? {
-        let message =
-            format!("The change of {} was not sent: {why}", list(&update.rollout.options));
+        let message = format!(
+            "The change of {} was not sent: {why}",
+            options::named(&update.rollout.options)
+        );
         out.notices.push(about(&Change::Settings(update), Kind::ChangeRefused, &message));
         let desired = comparison.desired.digest.clone();
         settings.fail(Failure::refusal(desired, message));

@@ -252,9 +252,9 @@ impl Survey {
             VersionState::Pending => Keep("it is being registered".into()),
             _ if record.is_condemned(self.now) => Keep("another run is deleting it".into()),
             VersionState::Failed => Delete(format!("its processing failed over {age} days ago")),
-            _ => {
-                Delete(format!("nothing needs it, and it is past the newest {last} and {age} days"))
-            }
+            _ => Delete(format!(
+                "nothing needs it, it is over {age} days old, and only the newest {last} must stay"
+            )),
         }
     }
 }

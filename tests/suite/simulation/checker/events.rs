@@ -16,6 +16,7 @@ pub(super) struct Told {
     pub event: String,
     pub change: Option<String>,
     pub label: Option<String>,
+    pub is_resolved: bool,
 }
 
 /// The items that a transaction puts.
@@ -36,6 +37,7 @@ impl Checker {
                 event: text("event").unwrap(),
                 change: text("change"),
                 label: text("label"),
+                is_resolved: text("urgency").as_deref() == Some("resolved"),
             };
             let message = text("message").unwrap_or_default();
             self.tell(call.time, format!("{name}: {}: {message}", told.event));
@@ -43,6 +45,9 @@ impl Checker {
                 self.on_failure(sandbox, &told);
             } else if told.event.ends_with("Succeeded") {
                 self.on_success(sandbox, &told);
+                if told.is_resolved {
+                    self.on_recovery(&told);
+                }
             }
             if let Some(number) = item["data"]["M"]["release"]["N"].as_str()
                 && told.event.ends_with("Succeeded")

@@ -166,6 +166,7 @@ impl Checker {
             known.quality() == Quality::Good
                 && known.deleted.is_none()
                 && !past.blamed.contains(label)
+                && !self.is_rejected(label)
         });
         let harms = [
             (by_settings.and(past.harm.revised), self.current().reverts),

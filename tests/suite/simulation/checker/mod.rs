@@ -12,6 +12,8 @@ mod holds;
 mod outcome;
 mod past;
 mod proofs;
+mod recoveries;
+mod rejections;
 mod releases;
 mod restarts;
 mod settings;
@@ -102,6 +104,11 @@ pub enum Invariant {
     /// A freeze, a suspension or a hold lasts until the `resume` that ends it. What failed or was
     /// rolled back by hand stays out until `retry`, or a hold on that version, whatever is edited.
     StopsLast,
+    /// No rejected version is deployed, launched or swapped to, unless `deploy` forces it. An entry that
+    /// serves one goes back, or a person is told that it cannot.
+    RejectedStaysOut,
+    /// A success after a failure is told as a recovery, and no other success is.
+    RecoveryIsTold,
     /// Only a rollback or an operator's hold starts outside a window, or without an approval of that
     /// very version and those settings. A version may follow its settings past the window.
     /// `NotLeftHarmed` holds under gates that never open.
@@ -163,6 +170,8 @@ pub struct Checker {
     /// Those that an environment had while it was not.
     ran_well: BTreeSet<u32>,
     approved: BTreeSet<String>,
+    /// When each rejected version was last rejected.
+    rejections: BTreeMap<String, SystemTime>,
     pub approved_changes: Vec<Approved>,
     pub upkeep: upkeep::Causes,
     /// For each alarm that is firing, the label that fired it.
@@ -296,11 +305,15 @@ impl Checker {
             "UpdateEnvironment" | "CreateEnvironment" if !done => self.on_refused_update(call),
             _ if !done => {}
             "UpdateEnvironment" if call.param("PlatformArn").is_some() => {
-                self.on_platform(sandbox, call, looks)
+                self.judge_with_rejections(sandbox, call, looks, Self::on_platform)
             }
             "RestartAppServer" => self.on_restart(sandbox, call, looks),
-            "UpdateEnvironment" | "CreateEnvironment" => self.on_update(sandbox, call, looks),
-            "SwapEnvironmentCNAMEs" => self.on_swap(sandbox, call, looks),
+            "UpdateEnvironment" | "CreateEnvironment" => {
+                self.judge_with_rejections(sandbox, call, looks, Self::on_update)
+            }
+            "SwapEnvironmentCNAMEs" => {
+                self.judge_with_rejections(sandbox, call, looks, Self::on_swap)
+            }
             "CreateApplicationVersion" => self.on_version(sandbox, call),
             "DeleteApplicationVersion" => self.on_deletion(sandbox, call, looks),
             _ => self.fail(Invariant::OnlyWhatIsManaged, format!("{operation} was called")),

@@ -83,6 +83,10 @@ impl Checker {
                 entry.create && entry.bound && sides.is_empty() && flowing && request.is_some();
             return if due { Err(format!("{} was never launched", entry.name)) } else { Ok(()) };
         };
+        self.judge_alerts(sandbox, entry, env);
+        if self.judge_rejected_outcome(sandbox, entry, env) {
+            return Ok(());
+        }
         let past = self.pasts[&env.id].clone();
         let paired = entry.is_pair();
         let stuck = self.is_stuck(sandbox, entry);
@@ -286,7 +290,8 @@ impl Checker {
         };
         let known = &self.labels[&label];
         let restorable = known.upload.is_some() && known.has_bundle(sandbox);
-        (known.deleted.is_none() || restorable).then_some((label, since))
+        ((known.deleted.is_none() || restorable) && !self.is_rejected(&label))
+            .then_some((label, since))
     }
 }
 

@@ -86,6 +86,8 @@ pub(super) struct Past {
     pub revert_asked: Option<SystemTime>,
     /// When an operator's rollback led to the version that it served.
     pub rolled_back_in_place: Option<SystemTime>,
+    /// When a call was last made to take its entry off a rejected version.
+    pub left_rejected: Option<SystemTime>,
     /// When each update or restart of ours arrived.
     pub sent: Vec<SystemTime>,
     /// Each time that it was seen in a state that may fail a change.

@@ -1,0 +1,107 @@
+//! `status`: one table for whoever is on call, or one entry's story.
+
+mod gather;
+mod story;
+mod table;
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+
+use self::gather::Standing;
+use crate::{
+    cli::{Exit, Exited, Session, Stop},
+    controller::{
+        Scope,
+        uploads::{drop_phantoms, known_applications, objects},
+    },
+    model::{App, EnvName, list},
+};
+
+/// How many applications are read at once.
+const AT_ONCE: usize = 4;
+
+pub async fn run(session @ Session { cx, .. }: &Session, name: Option<&str>) -> Exited {
+    let Some(name) = name else {
+        let objects = objects(cx, "").await?;
+        let mut apps = known_applications(cx, &objects).await?;
+        drop_phantoms(&mut apps, &objects, &cx.beanstalk.applications(None).await?);
+        return of_applications(session, apps).await;
+    };
+    // An application wins over an environment of the same name, which is then `APP/ENV`.
+    let app = name.strip_suffix('/').unwrap_or(name).parse::<App>().ok();
+    if let Some(app) = &app
+        && (!matches!(cx.files.manifest(app).await?.manifest, Ok(None))
+            || !cx.beanstalk.applications(Some(app)).await?.is_empty())
+    {
+        return of_applications(session, [app.clone()].into()).await;
+    }
+    match (session.find_environment(name).await?, app) {
+        (Some((app, name)), _) => of_entry(session, &app, &name).await,
+        (None, app) => {
+            let unknown = match app {
+                Some(app) => session.require_application(&app).await.err(),
+                None => None,
+            };
+            let others = unknown.map_or("see `beanpole status`".into(), |Stop(_, why)| why);
+            Err(Stop::failed(format!("there is no environment {name}; {others}")))
+        }
+    }
+}
+
+async fn of_applications(Session { cx, out, .. }: &Session, apps: BTreeSet<App>) -> Exited {
+    if apps.is_empty() {
+        out.line("The bucket holds no application yet. Start from `beanpole import APP`.");
+    }
+    let read = |app| async move { (app, Box::pin(Standing::read(cx, app, &Scope::Whole)).await) };
+    let mut all = Vec::new();
+    let mut unread = Vec::new();
+    for (app, standing) in stream::iter(&apps).map(read).buffered(AT_ONCE).collect::<Vec<_>>().await
+    {
+        match standing {
+            Ok(standing) => {
+                unread.extend(standing.unread.iter().map(|error| (app, error.clone())));
+                all.push(standing);
+            }
+            Err(error) => unread.push((app, format!("{app}: {error}"))),
+        }
+    }
+    table::show(out, &all, &unread, cx.now());
+    out.value(&json!({ "applications": all }));
+    conclude(unread.into_iter().map(|(_, error)| error).collect())
+}
+
+async fn of_entry(Session { cx, out, .. }: &Session, app: &App, name: &EnvName) -> Exited {
+    let mut standing =
+        Box::pin(Standing::read(cx, app, &Scope::Only([name.clone()].into()))).await?;
+    let envs = &mut standing.report.environments;
+    // A pair's name is also planned as an environment, in case one has it.
+    let entry = envs
+        .iter()
+        .find(|env| env.belongs_to(name))
+        .map(|env| env.pair.clone().unwrap_or(env.name.clone()));
+    envs.retain(|env| entry.iter().any(|entry| env.belongs_to(entry)));
+    standing.entries.retain(|summary| Some(&summary.name) == entry.as_ref());
+    let names = BTreeSet::from_iter(envs.iter().map(|env| env.name.clone()).chain(entry));
+    match cx.ledger.history(app, &Vec::from_iter(names), "").await {
+        Ok(history) => {
+            let last = history.into_iter().rfind(|notice| notice.event.is_a_failure());
+            standing.entries.iter_mut().for_each(|summary| summary.last_failure = last.clone());
+        }
+        Err(error) => standing.unread.push(format!("its history: {error}")),
+    }
+    match standing.entries.first() {
+        Some(summary) => story::show(out, &standing, summary, cx.now()),
+        None if standing.unread.is_empty() => out.line(format!(
+            "{name} is not in the manifest, and does not run. See `beanpole history {name}`."
+        )),
+        None => {}
+    }
+    out.value(&json!({ "applications": [&standing] }));
+    conclude(standing.unread)
+}
+
+fn conclude(unread: Vec<String>) -> Exited {
+    if unread.is_empty() { Ok(Exit::Fine) } else { Err(Stop::failed(list(unread))) }
+}
