@@ -1,9 +1,9 @@
 //! What is wrong or doubtful in files that can each be read. `check` and `plan` show it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    EnvName, Environment, Layer, Manifest, OptionKey, Template, TemplateRef, list, options,
+    Entry, EnvName, Environment, Layer, Manifest, OptionKey, Template, TemplateRef, list, options,
     template_name,
 };
 
@@ -75,22 +75,43 @@ pub fn of_manifest(manifest: &Manifest, templates: &BTreeMap<TemplateRef, &Templ
     findings
 }
 
-/// The warnings about what a new manifest takes away from the one in force.
+/// The warnings about what a new manifest takes away from the one in force. An entry is compared
+/// with each that takes over its name or one of its environments.
 pub fn of_change(old: &Manifest, new: &Manifest) -> Vec<String> {
+    let mut owners = BTreeMap::new();
+    for (name, entry) in &new.entries {
+        owners.extend(entry.members(name).iter().map(|member| (member, name)));
+    }
     let mut warnings = Vec::new();
     for (name, before) in &old.entries {
-        let Some(after) = new.entries.get(name) else {
-            warnings.push(format!("{name} is no longer managed, and keeps what it runs"));
-            continue;
-        };
-        if after.approval < before.approval {
-            warnings.push(format!(
-                "this loosens the `approval` of {name}, which needs no approval itself"
-            ));
+        let members = before.members(name);
+        for lost in members.iter().filter(|member| !owners.contains_key(member)) {
+            // A pair may have taken the environment's name.
+            let what = if new.entries.contains_key(lost) { "the environment " } else { "" };
+            warnings.push(format!("{what}{lost} is no longer managed, and keeps what it runs"));
         }
-        if !before.windows.is_empty() && before.windows != after.windows {
-            warnings.push(format!("this changes the `windows` of {name}, at once"));
+        let heirs = members.iter().filter_map(|member| owners.get(member).copied());
+        for heir in BTreeSet::from_iter(heirs.chain([name])) {
+            let Some(after) = new.entries.get(heir) else { continue };
+            for warning in of_gates(heir, before, after) {
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
+                }
+            }
         }
+    }
+    warnings
+}
+
+/// The warnings about the gates that an entry loses or changes.
+fn of_gates(name: &EnvName, before: &Entry, after: &Entry) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if after.approval < before.approval {
+        warnings
+            .push(format!("this loosens the `approval` of {name}, which needs no approval itself"));
+    }
+    if !before.windows.is_empty() && before.windows != after.windows {
+        warnings.push(format!("this changes the `windows` of {name}, at once"));
     }
     warnings
 }
