@@ -1284,6 +1284,10 @@ Resources:
             Resource:
               - Fn::Sub: ${Bucket.Arn}/*/beanpole.y*ml
               - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
+          # For `beanpole diff`. An outline holds no secret, unlike the values beside it.
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*.outline"}
           - Effect: Allow
             Action:
               - elasticbeanstalk:DescribeAccountAttributes
@@ -1379,7 +1383,7 @@ Resources:
             Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}
           - Effect: Deny
             Action: s3:Get*
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*"}
+            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*.json"}
           # For `beanpole cleanup`.
           - Effect: Allow
             Action: s3:DeleteObjectVersion

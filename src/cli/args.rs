@@ -199,6 +199,9 @@ pub enum Remote {
         /// From this long ago, such as 2d, or from this date or time
         #[arg(long, value_name = "TIME")]
         since: Option<Moment>,
+        /// Up to this long ago, or up to this date or time
+        #[arg(long, value_name = "TIME")]
+        until: Option<Moment>,
     },
     /// Show the log of the last failed deployment, or else the instances' tail logs
     Logs(LogsArgs),
@@ -236,6 +239,18 @@ pub enum Remote {
     },
     /// List an environment's releases, newest first
     Releases { env: String },
+    /// Show how two environments or releases differ in version, platform and options
+    Diff {
+        /// An environment as it is now, or one of its releases
+        #[arg(value_name = "ENV[@N]")]
+        from: String,
+        /// The environment or release to compare it with
+        #[arg(value_name = "ENV[@N]")]
+        to: String,
+        /// Show the values of an environment's variables and passwords. A release's stay hidden
+        #[arg(long)]
+        show_values: bool,
+    },
     /// Show the promotion or change that waits for approval, and let it go ahead
     Approve(ApproveArgs),
     /// Apply the template now and in full, past `after` and kept overrides
@@ -300,6 +315,7 @@ impl Remote {
         use Remote::*;
         !matches!(self, Import { .. } | Export { .. } | Plan(_) | Status { .. } | History { .. })
             && !matches!(self, Logs(_) | Wait { .. } | Versions { .. } | Releases { .. } | Doctor)
+            && !matches!(self, Diff { .. })
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     reconcile::snapshot::{
         Scope, Snapshot, fetch, list_environments, plan_input, read_ledger, secrets,
     },
+    register::observing,
 };
 use crate::{
     aws::{Error, Result},
@@ -18,6 +19,7 @@ use crate::{
         command::Subject,
         foresight::{Foresight, foresee},
         hazards::{Hazards, hazards},
+        observed,
         report::{AppReport, Detail, EnvReport, RetentionChange, env_report},
         review::{self, Findings},
     },
@@ -113,8 +115,16 @@ pub async fn report_what_can_be_read(
     }
     let observe_only =
         cx.ledger.get::<RunRecord>(ROOT, "resync").await.is_ok_and(|it| it.value.observe_only);
-    let manifest_error = loaded.manifest.err().map(|error| error.to_string());
-    (AppReport { application: snapshot.app, manifest_error, observe_only, environments }, errors)
+    let manifest_error = loaded.manifest.as_ref().err().map(ToString::to_string);
+    let application = snapshot.app;
+    let mut report = AppReport { application, manifest_error, observe_only, environments };
+    if observe_only && let Some(manifest) = loaded.valid() {
+        match observing::unregistered(cx, &report.application).await {
+            Ok(uploads) => observed::show_deploys(&mut report, manifest, &uploads),
+            Err(error) => errors.push((EnvName::known(&*report.application), error)),
+        }
+    }
+    (report, errors)
 }
 
 /// A target's plan, and for each of its members what lies beyond it.

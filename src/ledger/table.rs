@@ -134,9 +134,21 @@ impl Ledger {
     /// The notices under these names after the one with id `after`, oldest first. The application's
     /// own are under the empty name.
     pub async fn history(&self, app: &App, names: &[EnvName], after: &str) -> Result<Vec<Notice>> {
+        self.history_between(app, names, after, None).await
+    }
+
+    /// As `history`, without the notices whose ids begin with `before` or anything later.
+    pub async fn history_between(
+        &self,
+        app: &App,
+        names: &[EnvName],
+        after: &str,
+        before: Option<&str>,
+    ) -> Result<Vec<Notice>> {
+        let end = before.map_or("~".into(), |before| format!("{before}!"));
         let mut notices: Vec<Notice> = Vec::new();
         for name in names {
-            let range = Some((format!("{after}!"), "~".into()));
+            let range = Some((format!("{after}!"), end.clone()));
             let items = self.query(history_partition(app, name), range, open_data).await?;
             let lost = |id, error: Error| Notice {
                 id,

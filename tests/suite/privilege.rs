@@ -156,6 +156,21 @@ async fn only_reconcile_reads_or_writes_the_values_of_releases() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn viewers_read_the_outlines_of_releases_and_only_reconcile_writes_them() {
+    let stack = World::new(&[]).await.stack();
+    for (action, key, allowed) in [
+        ("s3:GetObject", "shop/0123.outline", &["reconcile", "viewer", "operator"][..]),
+        ("s3:PutObject", "shop/0123.outline", &["reconcile"]),
+        ("s3:GetObject", "shop.outline/0123.json", &["reconcile"]),
+    ] {
+        let file = format!("arn:aws:s3:::{BUCKET}/.beanpole/releases/{key}");
+        let callers = CALLERS.iter().map(|(caller, _)| *caller);
+        let may = callers.filter(|caller| Rights::of(&stack, caller).allow(action, &file));
+        assert_eq!(Vec::from_iter(may), allowed, "{action} {key}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn register_cannot_forge_a_hold_an_approval_or_a_verdict() {
     let stack = World::new(&[]).await.stack();
     let (rights, table) = (Rights::of(&stack, "register"), &stack.resource("Table").unwrap().arn);

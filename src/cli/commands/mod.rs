@@ -3,6 +3,7 @@
 mod apply;
 mod approve;
 pub mod check;
+mod diff;
 mod doctor;
 mod history;
 mod import;
@@ -28,8 +29,8 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         Remote::Export { app, dir, force } => apply::export(session, &app, &dir, force).await,
         Remote::Plan(args) => plan::run(session, &args).await,
         Remote::Status { app } => status::run(session, app).await,
-        Remote::History { name, limit, since } => {
-            history::run(session, name.as_deref(), limit, since).await
+        Remote::History { name, limit, since, until } => {
+            history::run(session, name.as_deref(), limit, since, until).await
         }
         Remote::Logs(args) => logs::run(session, &args).await,
         Remote::Push(args) => push::run(session, &args).await,
@@ -43,6 +44,7 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
             operate::hold(session, &app, &name, &command, follow).await
         }
         Remote::Releases { env } => releases::run(session, &env).await,
+        Remote::Diff { from, to, show_values } => diff::run(session, &from, &to, show_values).await,
         Remote::Approve(args) => approve::run(session, &args).await,
         Remote::Reload { env, yes, show_values } => {
             operate::reload(session, &env, yes, show_values).await

@@ -86,7 +86,8 @@ async fn plan_target(
                 let at = input.now;
                 for values in &plan.values {
                     if !snapshot.saved_values.contains(&values.id) {
-                        values::save(&cx.bucket, &snapshot.app, values).await?;
+                        let outline = plan::diff::outline(&snapshot.record.value.salt, values);
+                        values::save(&cx.bucket, &snapshot.app, values, &outline).await?;
                         snapshot.saved_values.insert(values.id.clone());
                     }
                 }

@@ -3,6 +3,7 @@
 //! Each step can be repeated. The copy's key follows from the upload's version id, the label is
 //! claimed in the ledger before Beanstalk hears of it, and the upload is marked done last.
 
+pub mod observing;
 pub mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -71,6 +72,12 @@ async fn register_next(cx: &Controller, key: &BundleKey, witnesses: &[Witness]) 
         let mut reached = Ok(Progress::Waits(UploadWait::Beanstalk));
         if cx.clock.has_time() {
             reached = cx.clock.within(8, progress(cx, key, upload, &stamp, &mut transaction)).await;
+        }
+        if matches!(reached, Ok(Progress::Waits(UploadWait::ObserveOnly)))
+            && old.value.waiting != Some(UploadWait::ObserveOnly)
+        {
+            let foreseen = cx.clock.within(8, observing::foresee(cx, key)).await;
+            reached = foreseen.map(|notice| Progress::Foreseen(notice.into()));
         }
         let notice = match reached {
             Ok(reached) => registration::conclude(&mut new, &key.app, (upload, stamp), reached),

@@ -73,6 +73,12 @@ pub fn values_key(app: &App, id: &Digest) -> String {
     format!("{RELEASES}{app}/{}.json", id.as_ref())
 }
 
+/// The key of the outline of the settings with this id. The stack's policies tell it from the
+/// values by its ending.
+pub fn outline_key(app: &App, id: &Digest) -> String {
+    format!("{RELEASES}{app}/{}.outline", id.as_ref())
+}
+
 pub fn saved_key(app: &App, name: &TemplateName) -> String {
     format!("{SAVED}{app}/{name}")
 }

@@ -186,7 +186,8 @@ impl Shop {
 
     fn values_files(&self) -> Vec<String> {
         let keys = self.objects(BUCKET).into_iter().map(|object| object.key);
-        keys.filter(|key| key.starts_with(".beanpole/releases/")).collect()
+        keys.filter(|key| key.starts_with(".beanpole/releases/") && key.ends_with(".json"))
+            .collect()
     }
 
     /// The verdicts of `shop-prod`'s releases, oldest first.

@@ -9,7 +9,7 @@ use super::retention::{Survey, days};
 use crate::model::{
     App, BundleKey, EnvName, Environment, Event, EventKind, HeldSettings, Hold, Kind, Label,
     Notice, ObjectVersion, RELEASES, Stored, UploadRecord, Version, VersionRecord, VersionState,
-    VersionStatus, copy_owner, values_key,
+    VersionStatus, copy_owner, outline_key, values_key,
 };
 
 /// The age at which nothing is still being worked on: longer than any invocation.
@@ -78,8 +78,9 @@ pub fn tasks(survey: &Survey, inventory: &Inventory) -> Vec<Task> {
     tasks
 }
 
-/// The values of settings that no kept release, hold or environment names. A file is written just
-/// before the record that names it, so a young one stays.
+/// The values of settings that no kept release, hold or environment names, and their outlines unless
+/// a release that is still listed names those. A file is written just before the record that names
+/// it, so a young one stays.
 fn unkept_values<'a>(
     survey: &Survey,
     inventory: &'a Inventory,
@@ -100,7 +101,12 @@ fn unkept_values<'a>(
             kept.extend(env.settings.undo.last().and_then(|undo| undo.id.as_ref()));
         }
     }
-    let kept = BTreeSet::from_iter(kept.into_iter().map(|id| values_key(inventory.app, id)));
+    let entries = survey.ledger.entries.values();
+    let listed = entries.flat_map(|entry| entry.value.releases.newest_first());
+    let outlined = listed.filter_map(|it| it.parts.settings.as_ref()).chain(kept.iter().copied());
+    let outlines = outlined.map(|id| outline_key(inventory.app, id));
+    let values = kept.iter().map(|id| values_key(inventory.app, id));
+    let kept = BTreeSet::from_iter(values.chain(outlines));
     let prefix = format!("{RELEASES}{}/", inventory.app);
     let files = inventory
         .objects

@@ -35,6 +35,8 @@ pub struct Bundle<'a> {
 pub enum Progress {
     Done(Outcome),
     Waits(UploadWait),
+    /// The stack only observes, and this is what would have come of the upload.
+    Foreseen(Box<Notice>),
     /// Someone else's version has the label that was tried.
     Taken,
 }
@@ -221,11 +223,16 @@ pub fn conclude(
     let outcome = match progress {
         Progress::Done(outcome) => outcome,
         Progress::Taken => Outcome::Rejected { reason },
+        Progress::Foreseen(notice) => {
+            record.waiting = Some(UploadWait::ObserveOnly);
+            return record.reported.news("outcome", Some(Alert::new(*notice, ())));
+        }
         Progress::Waits(wait) => {
             record.waiting = Some(wait);
             let alert = match wait {
                 UploadWait::Application => alert(Kind::UploadWaiting, &wait.explain(app)),
-                UploadWait::ObserveOnly => alert(Kind::ChangePlanned, "Would register it"),
+                // What was foreseen at first still stands.
+                UploadWait::ObserveOnly => return None,
                 UploadWait::Quota | UploadWait::Beanstalk | UploadWait::Fault => None,
             };
             return record.reported.news("outcome", alert);
