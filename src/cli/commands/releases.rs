@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     cli::{Exit, Exited, Session},
     controller::command::target_of,
-    model::EntryRecord,
+    model::{EntryRecord, short_actor},
     plan::report::{ReleaseReport, release_reports},
 };
 
@@ -38,7 +38,7 @@ fn row(release: &ReleaseReport) -> [String; 8] {
         or_dash(release.platform.as_deref()),
         if release.current { format!("{verdict}, current") } else { verdict },
         format!("{:.0}", release.time),
-        super::history::short_actor(&release.actor).into(),
+        short_actor(&release.actor).into(),
         release.reason.clone().unwrap_or_default(),
     ]
 }
