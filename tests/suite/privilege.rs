@@ -210,7 +210,7 @@ async fn observe_only_plans_and_reports_and_changes_nothing() {
     assert_eq!(world.said("Change Planned").len(), 4, "{:#?}", world.said("Change Planned"));
     assert!(world.writes().is_empty());
     assert!(world.objects(BUCKET).iter().all(|object| !object.key.starts_with(".beanpole/")));
-    assert!(world.cli("status").await.out.contains("shop (observe-only)"));
+    assert!(world.cli("status").await.out.contains("only observes (observe-only)"));
     world.assert_at_rest().await;
     for function in FUNCTIONS {
         let rights = Rights::of(&world.stack(), function);

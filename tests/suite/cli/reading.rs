@@ -46,12 +46,12 @@ async fn a_plan_from_local_files_hides_variables_and_changes_nothing() {
     let command = format!("plan shop --file {}", folder.path().display());
 
     let plan = world.cli(&format!("{command} --check")).await;
-    let expected = format!(
+    let expected = String::from(
         "shop-prod: change settings\n  \
-         ~ aws:autoscaling:asg:MaxSize: \"4\" -> \"9\" (settings)\n  \
-         - {VARIABLES}:GONE (no longer desired)\n  \
-         ~ {VARIABLES}:KEY: (hidden) -> (hidden) (template web)\n  \
-         version: v0 -> v9\n"
+         ~ MaxSize: \"4\" -> \"9\" (settings)\n  \
+         - GONE (no longer desired)\n  \
+         ~ KEY: (hidden) -> (hidden) (template web)\n  \
+         version: v0 -> v9\n",
     );
     assert_eq!((plan.code, plan.out), (3, expected));
     assert!(!world.cli(&format!("{command} --json")).await.out.contains("-secret"));
@@ -83,11 +83,11 @@ async fn status_says_what_is_wrong() {
     for expected in [
         "v1 failed here",
         "no such environment",
-        "not in the manifest",
+        "not managed",
         "changed from outside",
         "v2.zip was refused",
     ] {
-        assert!(status.out.contains(expected), "{expected} in {}", status.out);
+        assert!(status.words().contains(expected), "{expected} in {}", status.out);
     }
     assert!(!status.out.contains('\u{1b}') && !status.out.contains("by-hand"));
     let status = world.cli("status shop --json").await.json();
@@ -105,7 +105,12 @@ async fn a_broken_manifest_fails_a_plan_and_heads_the_status() {
     world.manifest("environments: {shop-prod: {folow: '*'}}");
     let plan = world.cli("plan shop").await;
     assert!(plan.code == 1 && plan.err.contains("shop/beanpole.yml:1"), "{plan:?}");
-    assert!(world.cli("status shop").await.out.starts_with("shop\nshop/beanpole.yml:1"));
+    let status = world.cli("status shop").await.words();
+    assert!(
+        status.contains("DETAILS shop/ - - needs attention")
+            && status.contains("shop/beanpole.yml:1"),
+        "{status}"
+    );
     assert!(world.cli("deploy shop-prod v0").await.err.contains("until the manifest is fixed"));
 }
 
@@ -140,7 +145,7 @@ async fn reload_asks_first_and_then_goes_past_overrides_and_after() {
     world.minutes(2).await;
     let unasked = world.cli("reload shop-prod").await;
     assert!(
-        unasked.code == 2 && unasked.out.contains(":MODE") && unasked.err.contains("--yes"),
+        unasked.code == 2 && unasked.out.contains("~ MODE") && unasked.err.contains("--yes"),
         "{unasked:?}"
     );
     world.minutes(2).await;

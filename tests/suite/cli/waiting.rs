@@ -203,7 +203,7 @@ async fn rollback_and_deploy_hold_until_resume_and_status_keeps_saying_so() {
     assert_eq!(world.cli("resume shop").await.code, 0);
     let held = push(&world, "v3.zip", bundle("c"), "--wait").await;
     assert!(held.code == 1 && held.err.contains("held on v1"), "{held:?}");
-    assert!(world.cli("status").await.out.contains("held on v1 until `beanpole resume`"));
+    assert!(world.cli("status shop-prod").await.words().contains("held on v1 by user/operator"));
     assert_eq!(
         (world.cli("deploy shop-prod v0").await.code, world.label("shop-prod").as_str()),
         (0, "v0")

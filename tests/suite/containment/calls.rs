@@ -91,11 +91,11 @@ async fn a_fault_is_told_once_and_leaves_status_when_it_is_mended() {
     set_mode(&world, "shop", "b");
     world.minutes(35).await;
     assert_said(&world, "Change Refused", "dynamodb:Query was denied");
-    assert!(world.cli("status").await.out.contains("every environment is held up"));
+    assert!(world.cli("status").await.words().contains("every environment is held up"));
     assert!(world.dead_letters().is_empty());
     world.stop_faults();
     world.minutes(4).await;
-    assert!(!world.cli("status").await.out.contains("held up"));
+    assert!(!world.cli("status").await.words().contains("held up"));
     assert_eq!(world.env(PROD).variable("MODE"), Some("b"));
 }
 

@@ -73,7 +73,8 @@ async fn an_emptied_ledger_moves_nothing_back() {
     world.clear_calls();
     world.pace(|pace| pace.latency = Duration::from_millis(700));
     world.minutes(20).await;
-    assert!(!world.cli("status shop --json").await.out.contains("\"reason\""));
+    let status = world.cli("status shop --json").await.json();
+    assert!(!status["applications"][0]["environments"].to_string().contains("\"reason\""));
     world.release("v4").await;
     assert_eq!(world.updates(PROD), ["v4"]);
 }

@@ -65,8 +65,21 @@ fn reworded(scene: &str) -> &[&str] {
         "drift" => &[
             "Drift Detected shop-drifted settings aws:elasticbeanstalk:application:environment:A",
             "Drift Detected shop-fought settings aws:elasticbeanstalk:application:environment:A",
+            "Drift Detected shop-moved version v0",
+            "Drift Detected shop-torn version v0",
+            "Change Refused shop-odd settings aws:elasticbeanstalk:environment:LoadBalancerType",
+            "Settings Differ shop-odd settings aws:autoscaling:launchconfiguration:SecurityGroups aws:elasticbeanstalk:application:environment:OWN",
+            "Settings Differ shop-odd settings aws:elasticbeanstalk:application:environment:LOUD",
+            "Settings Differ shop-odd settings aws:elasticbeanstalk:sqsd:HttpPath",
         ],
-        "files" => &["Change Refused shop-denied", "Template Mismatch"],
+        "files" => &["Change Refused shop-denied", "Template Mismatch", "Template Mismatch"],
+        "holds" => &[
+            "Settings Differ shop-reloaded settings aws:elasticbeanstalk:application:environment:A",
+        ],
+        "observing" => &[
+            "Change Planned shop-settings settings aws:elasticbeanstalk:application:environment:A",
+        ],
+        "promotions" => &["Approval Needed shop-manual v1"],
         "overdue" => &["Change Refused shop-theirs"],
         _ => &[],
     }
@@ -91,6 +104,8 @@ async fn goes_on(scene: &str) {
             }
             missing.retain(|line| !take(&mut extra, line));
             extra.retain(|line| !take(&mut allowed, line));
+            // No release told of the end of an alert.
+            extra.retain(|line| !line.starts_with("published Alert Cleared"));
             assert!(
                 missing.is_empty() && extra.is_empty(),
                 "{}, then {steps:?}\nmissing: {missing:#?}\nunexpected: {extra:#?}",

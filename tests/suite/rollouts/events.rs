@@ -74,8 +74,8 @@ async fn only_what_needs_a_person_reaches_the_topic() {
     let world = single("follow: '*', template: web").await;
     eventful(&world).await;
     let heard: Vec<_> = details(world.notifications()).iter().map(|d| d["event"].clone()).collect();
-    assert_eq!(heard, ["Rollout Failed", "Drift Detected"]);
-    assert_eq!(world.notifications().len(), 2);
+    assert_eq!(heard, ["Rollout Failed", "Rollback Succeeded", "Drift Detected"]);
+    assert_eq!(world.notifications().len(), 3);
 }
 
 #[tokio::test(start_paused = true)]

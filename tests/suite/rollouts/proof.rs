@@ -105,7 +105,7 @@ async fn a_harmed_environment_that_is_suspended_gone_or_let_go_can_be_passed() {
         set_mode(&world, "c");
         world.minutes(6).await;
         assert_eq!(modes(&world), "bba");
-        let status = world.cli("status").await.out;
+        let status = world.cli("status shop-a").await.words();
         assert!(status.contains("`beanpole retry shop-b` lets it go on"), "{status}");
         match how {
             "retry" => order(&world, "retry shop-b").await,

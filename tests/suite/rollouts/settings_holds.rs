@@ -20,8 +20,8 @@ async fn each_goes_one_change_back_and_holds_there_until_resume() {
     }
     let run = world.cli("rollback shop-prod --settings").await;
     assert!(run.code == 1 && run.err.contains("no earlier settings"), "{run:?}");
-    let status = world.cli("status").await.out;
-    assert!(status.contains("held on its earlier settings until `beanpole resume`"), "{status}");
+    let status = world.cli("status shop-prod").await.words();
+    assert!(status.contains("held on its earlier settings by user/operator"), "{status}");
     assert!(world.cli("reload shop-prod --yes").await.err.contains("beanpole resume"));
 
     set_mode(&world, "d");

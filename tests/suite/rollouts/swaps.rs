@@ -137,7 +137,7 @@ async fn settings_that_sicken_the_live_side_are_swapped_back_and_named() {
     sicken_once_live(&world).await;
     world.minutes(5 + GRACE).await;
     assert_eq!(live(&world), "blue v0");
-    assert!(only_message(&world, "Rollout Failed").contains("To go back, restore"));
+    assert!(only_message(&world, "Rollout Failed").contains("The template before this change was"));
     assert!(world.said("Rollout Failed")[0]["options"].to_string().contains("MODE"));
     world.assert_at_rest().await;
     set_mode(&world, "c");

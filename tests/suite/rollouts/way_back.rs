@@ -141,7 +141,7 @@ async fn under_a_broken_manifest_nothing_new_starts_and_status_says_so_first() {
     world.release("v1").await;
     assert_eq!(world.updates(PROD), NOTHING);
     let status = world.cli("status").await.out;
-    let first = status.lines().nth(2).unwrap();
+    let first = status.lines().nth(1).unwrap();
     assert!(first.contains("The manifest is broken, so nothing new starts"), "{status}");
     order(&world, "deploy shop-prod v1").await;
     order(&world, "resume shop-prod").await;

@@ -12,7 +12,7 @@ async fn a_differing_value_stays_through_template_edits_until_takeover() {
     let held = [var("DB", "prod"), var("OWN", "old")];
     let world = bound(&held, &[var("DB", "test"), var("LACKED", "1")], &own).await;
     assert_eq!(sent(&world), ["LACKED OWN"]);
-    assert_said_once(&world, "Settings Differ", &format!("{KEPT}: {VARIABLES}:DB"));
+    assert_said_once(&world, "Settings Differ", &format!("{KEPT}: DB"));
     let status = world.cli("status shop --json").await.json();
     assert_eq!(
         status["applications"][0]["environments"][0]["overrides"],
@@ -46,7 +46,7 @@ async fn a_value_that_equals_the_default_is_nobodys_override() {
     let held = [(ASG, "MaxSize", "6"), ("aws:elb:listener", "ListenerEnabled", "true")];
     let world = bound(&held, &rows, "").await;
     assert_eq!(sent(&world), ["MinSize InstancePort"]);
-    assert_said_once(&world, "Settings Differ", &format!("{KEPT}: {ASG}:MaxSize"));
+    assert_said_once(&world, "Settings Differ", &format!("{KEPT}: MaxSize"));
     world.assert_at_rest().await;
 }
 

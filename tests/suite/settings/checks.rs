@@ -71,8 +71,7 @@ async fn options_that_cannot_change_are_reported_once_and_block_nothing() {
     change_template(&world, &moved("1")).await;
     change_template(&world, &moved("2")).await;
     assert_eq!(sent(&world), ["A", "A"]);
-    let names = format!("{VPC}:Subnets, {VPC}:VPCId, {ENVIRONMENT}:LoadBalancerType");
-    assert_said_once(&world, "Change Refused", &names);
+    assert_said_once(&world, "Change Refused", "Subnets, VPCId, LoadBalancerType");
     world.assert_at_rest().await;
 }
 
@@ -110,7 +109,11 @@ async fn a_failed_change_is_tried_once_and_going_back_needs_no_update() {
     let world = bound(&[], &[var("A", "good")], "drift: repair").await;
     world.eb().on_value(VARIABLES, "A", "fatal", Ending::Fails);
     change_template(&world, &[var("A", "fatal")]).await;
-    assert_said_once(&world, "Rollout Failed", "To go back, restore shop/templates/web.cfg.yml");
+    assert_said_once(
+        &world,
+        "Rollout Failed",
+        "The template before this change was shop/templates/web.cfg.yml",
+    );
     world.assert_at_rest().await;
     change_template(&world, &[var("A", "good")]).await;
     assert_eq!(sent(&world), ["A", "A"]);
@@ -129,7 +132,7 @@ async fn what_a_coupled_database_cannot_change_is_named_and_the_rest_is_sent() {
         let rows = [COUPLED, (DATABASE, name, old)];
         let world = bound(&rows, &rows, "drift: repair").await;
         change_template(&world, &[COUPLED, (DATABASE, name, new), var("A", "1")]).await;
-        assert_said_once(&world, "Change Refused", &format!("environment: {DATABASE}:{name}"));
+        assert_said_once(&world, "Change Refused", &format!("environment: {name}"));
         change_template(&world, &rows).await;
         change_template(&world, &[COUPLED, var("B", "1")]).await;
         assert_eq!(sent(&world), ["A", "-A", "B"], "{name}");

@@ -10,7 +10,7 @@ async fn reported_drift_stands_until_the_request_for_that_option_changes() {
     assert_eq!(variable(&world, "A").unwrap(), "hotfix");
     change_template(&world, &[var("A", "2"), var("B", "1")]).await;
     assert_eq!(sent(&world), ["A", "B", "A"]);
-    assert_said_once(&world, "Drift Detected", &format!("{VARIABLES}:A"));
+    assert_said_once(&world, "Drift Detected", "outside: A.");
     world.assert_at_rest().await;
 }
 
@@ -202,5 +202,5 @@ async fn a_change_that_slips_in_just_before_our_call_is_drift() {
     drop(pause);
     world.minutes(EDIT).await;
     assert_eq!(variable(&world, "B").unwrap(), "1");
-    assert_said_once(&world, "Drift Detected", ":A");
+    assert_said_once(&world, "Drift Detected", "outside: A.");
 }

@@ -67,7 +67,8 @@ async fn an_edit_without_an_event_is_found_within_a_minute() {
 
 #[tokio::test(start_paused = true)]
 async fn an_api_edit_that_leaves_the_file_behind_is_reported_once() {
-    for (row, words) in [(var("A", "2"), ":A."), (var("NEW", "1"), "options that the file lacks")] {
+    for (row, words) in [(var("A", "2"), "in A."), (var("NEW", "1"), "options that the file lacks")]
+    {
         let world = bound_to_saved().await;
         world.switch(|switches| switches.api_edit_rewrites_file = false);
         edit_by_api(&world, &[row]);

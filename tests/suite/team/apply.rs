@@ -90,7 +90,7 @@ async fn one_that_is_killed_at_any_call_is_whole_or_nothing_and_can_be_run_again
         world.stop_faults();
         world.minutes(16).await;
         states.push(state(&world));
-        let is_open = world.cli("status shop").await.out.contains("has not finished");
+        let is_open = world.cli("status shop").await.words().contains("has not finished");
         assert_eq!(is_open, survived > 0 && state(&world) == "old", "{survived}");
         order(&world, &format!("apply shop {} --wait", path(&new))).await;
         assert_eq!((state(&world).as_str(), files(&world).len()), ("next", 4), "{survived}");

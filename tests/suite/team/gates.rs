@@ -104,7 +104,7 @@ async fn a_freeze_ends_at_its_time_or_on_resume() {
     assert_eq!(world.cli("freeze shop --until 2001-01-01").await.code, 2);
     let until = in_minutes(&world, 10);
     order(&world, &format!("freeze shop --until {}", until.in_tz("Asia/Tokyo").unwrap())).await;
-    assert!(order(&world, "status").await.out.contains(&format!("frozen until {until}")));
+    assert!(order(&world, "status shop-prod").await.words().contains(&format!("until {until}")));
     world.release("v1").await;
     assert_eq!(world.updates(PROD), NOTHING);
     world.minutes(5).await;

@@ -54,10 +54,7 @@ async fn each_mistake_exits_with_1_and_its_cause_whatever_holds_the_environment_
             );
         }
         let [_, plan] = both(&world, &folder(MANIFEST, &WEB)).await;
-        assert!(
-            plan.code == 0 && says(&plan, "~ aws:elasticbeanstalk:application:environment:MODE"),
-            "{hindrance}: {plan:?}"
-        );
+        assert!(plan.code == 0 && says(&plan, "~ MODE"), "{hindrance}: {plan:?}");
     }
 }
 

@@ -109,7 +109,7 @@ async fn a_remedy_that_never_arrives_lets_no_update_go() {
         ));
         world.minutes(30).await;
         assert_eq!(world.eb().outages(), NOTHING);
-        assert!(world.cli("status").await.out.contains("allow_downtime"));
+        assert!(world.cli("status shop-prod").await.out.contains("allow_downtime"));
     }
 }
 

@@ -15,7 +15,7 @@ async fn without_the_key_each_decline_is_told_once_and_nothing_is_sent() {
     next_day(&world, 180).await;
     assert_eq!(calls(&world, "ListPlatformVersions").len(), 1, "once a day, for the branch");
     assert_eq!(messages(&world, "Platform Outdated").len(), 2);
-    assert!(world.cli("status").await.out.contains("4.7.0 (4.7.1 is recommended)"));
+    assert!(world.cli("status").await.words().contains("platform 4.7.1 is out"));
 
     world.eb().set_branch_state("Retired");
     next_day(&world, 40).await;
@@ -64,7 +64,7 @@ async fn a_harmful_version_is_taken_back_and_goes_no_further_and_the_next_one_do
         world.eb().on_platform("4.7.1", ending);
         release(&world, "4.7.1").await;
         assert_eq!([world.updates("shop-a"), world.updates("shop-b")].concat(), sent);
-        assert!(world.cli("status").await.out.contains("did not succeed on shop-a"));
+        assert!(world.cli("status").await.words().contains("did not succeed on shop-a"));
         world.assert_at_rest().await;
         release(&world, "4.7.2").await;
         for name in ["shop-a", "shop-b"] {
