@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox};
 
-use super::{Checker, Invariant, Looks, events::Told};
+use super::{Checker, Invariant, Looks, events::Told, releases::Values};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, Quality},
@@ -60,11 +60,7 @@ impl Checker {
         {
             self.fail(Invariant::RejectedStaysOut, format!("{} was given {label}", env.name));
         }
-        let goes_back = match label {
-            Some(label) => self.versions_of(sandbox, &entry).contains(label),
-            // An idle side first takes the live side's settings and platform.
-            None => !entry.is_served_by(&env),
-        };
+        let goes_back = self.goes_back(sandbox, &entry, &env, call, label);
         if !goes_back || looks.reverts || !self.must_leave(sandbox, &entry, looks) {
             return judge(self, sandbox, call, looks);
         }
@@ -83,6 +79,26 @@ impl Checker {
         }
         judge(self, sandbox, call, looks);
         self.requests = requests;
+    }
+
+    /// Whether a call brings users a version that they had before, or makes an idle side like the live one.
+    fn goes_back(
+        &self,
+        sandbox: &Sandbox,
+        entry: &Entry,
+        env: &Environment,
+        call: &Call,
+        label: Option<&str>,
+    ) -> bool {
+        let Some(serving) = entry.serving(sandbox) else { return false };
+        let is_idle = serving.id != env.id;
+        let Some(label) = label else {
+            let [ours, theirs] = [Values::after(env, call), Values::of(&serving)];
+            return is_idle && (ours.revision(), ours.own()) == (theirs.revision(), theirs.own());
+        };
+        let was_had = self.pasts[&env.id].served.contains_key(label)
+            || self.pasts[&serving.id].ran.contains_key(label);
+        was_had && !(is_idle && serving.label.as_deref() == Some(label))
     }
 
     /// Whether an entry's users have a rejected version, or have been harmed with only that to swap back to.
