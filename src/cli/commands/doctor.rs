@@ -316,7 +316,8 @@ async fn platforms(cx: &Controller) -> Result<Faults, Error> {
             );
         }
         let currency = Currency::of(&arn, &known[arn.branch()]);
-        let detail = format!("{} runs {} {}", env.name, currency.branch, currency.summary());
+        let current = format!("{} is on {} {}", env.name, currency.branch, currency.version);
+        let detail = currency.news(&env.name).unwrap_or(current);
         let advice = currency.advice();
         faults.push((
             advice.map_or(Level::Ok, |_| Warning),

@@ -48,7 +48,11 @@ pub async fn run(
     let places = match &named {
         None => all_places(cx).await?,
         Some(Named::Application(app)) => places_of(cx, app).await?,
-        Some(Named::Environment(app, name)) => places_of_entry(cx, app, name).await?,
+        Some(Named::Environment(app, name)) => {
+            let names =
+                names_of_entry(cx, app, name).await?.into_iter().chain([EnvName::known(OWN)]);
+            names.map(|name| (app.clone(), name)).collect()
+        }
     };
     let is_of_entry = matches!(named, Some(Named::Environment(..)));
     let id = |time: Timestamp| id_at(time.max(Timestamp::UNIX_EPOCH));
@@ -103,12 +107,8 @@ async fn places_of(cx: &Controller, app: &App) -> Result<Vec<(App, EnvName)>> {
 }
 
 /// Where the history of an environment or a pair is kept: under its entry's name and any that it had
-/// before, under each side's, and among the application's own events.
-async fn places_of_entry(
-    cx: &Controller,
-    app: &App,
-    name: &EnvName,
-) -> Result<Vec<(App, EnvName)>> {
+/// before, and under each side's.
+pub async fn names_of_entry(cx: &Controller, app: &App, name: &EnvName) -> Result<Vec<EnvName>> {
     let loaded = cx.files.manifest_in_force(app).await?;
     let envs = cx.ledger.list::<_, EnvRecord>(app, EnvName::known).await?.records;
     let entries = cx.ledger.list::<_, EntryRecord>(app, EnvName::known).await?.records;
@@ -126,8 +126,7 @@ async fn places_of_entry(
     names.extend(Vec::from_iter(envs.keys().filter(is_side).cloned()));
     let is_former = |pair: &&EnvName| last_live(pair).is_some_and(|side| names.contains(&side));
     names.extend(Vec::from_iter(entries.keys().filter(is_former).cloned()));
-    names.insert(EnvName::known(OWN));
-    Ok(names.into_iter().map(|name| (app.clone(), name)).collect())
+    Ok(names.into_iter().collect())
 }
 
 /// Whether one of an application's own events belongs in the history of each of its environments.

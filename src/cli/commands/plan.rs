@@ -140,7 +140,11 @@ impl Planned {
 }
 
 pub fn show(out: &Out, env: &EnvReport, explain: bool) {
-    let idle = if env.pending { "waits" } else { "no change" };
+    let idle = if env.pending || env.waits_for(|it| matches!(it, Wait::Approval { .. })) {
+        "waits"
+    } else {
+        "no change"
+    };
     out.heading(format!("{}: {}", env.name, env.next.as_deref().unwrap_or(idle)));
     let names = options::short_names(env.changes.iter().map(|change| &change.option));
     for (change, option) in env.changes.iter().zip(names) {

@@ -12,7 +12,7 @@ use crate::{
         },
         register::version,
     },
-    model::{App, AppRecord, Label, ROOT, RunRecord, Signature, VersionState, VersionStatus, list},
+    model::{App, Label, ROOT, RunRecord, Signature, VersionState, VersionStatus, list},
     plan::versions::{deletion::Deletion, quota, restoration::Restoration, retention::Decision},
 };
 
@@ -29,7 +29,7 @@ pub async fn show(session @ Session { cx, out, .. }: &Session, app: &App) -> Exi
         let unneeded = versions.iter_mut().filter(|version| version.needed_by.is_empty());
         unneeded.for_each(|version| version.why = "the manifest is broken".into());
     }
-    let rejected = cx.ledger.get::<AppRecord>(ROOT, app).await?.value.rejected;
+    let rejected = &survey.rejected;
     let deleted = survey.records.iter().filter_map(|(label, stored)| match stored.value.state {
         VersionState::Deleted { at, .. } if stored.value.bundle.is_some() => Some((label, at)),
         _ => None,

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use console::Style;
 use serde_json::json;
 
 use crate::{
@@ -149,7 +150,8 @@ impl Demo<'_> {
         for event in published.iter().skip(self.shown).filter(|it| it["source"] == "beanpole") {
             let text = |name: &str| event["detail"][name].as_str().unwrap_or_default();
             let time = text("time").get(11..19).unwrap_or_default();
-            self.out.line(format!("  {time}  {:<12}  {}", text("environment"), text("message")));
+            let lead = format!("  {time}  {:<12}", text("environment"));
+            self.out.columns([(&*lead, 0, Style::new())], text("message"), &Style::new());
         }
         self.shown = published.len();
     }

@@ -3,7 +3,7 @@
 use crate::{
     aws::{Beanstalk, Cause, Error, Filter, Repeat, Result},
     controller::{context::Controller, files::LoadedManifest},
-    model::{App, EnvName, EnvRecord, Kind, Label, Notice, Version, VersionState},
+    model::{App, AppRecord, EnvName, EnvRecord, Kind, Label, Notice, ROOT, Version, VersionState},
     plan::{
         Records,
         versions::{
@@ -32,7 +32,9 @@ pub async fn survey(
     let ours = versions.iter().filter(|version| version.app == *app);
     let versions = ours.map(|version| (version.label.clone(), version.clone())).collect();
     let (now, manifest) = (cx.now(), loaded.manifest.clone().ok().flatten());
-    let survey = Survey { now, manifest, records, ledger, versions, envs, instances: Vec::new() };
+    let rejected = cx.ledger.get::<AppRecord>(ROOT, app).await?.value.rejected;
+    let survey =
+        Survey { rejected, now, manifest, records, ledger, versions, envs, instances: Vec::new() };
     Ok((survey, loaded))
 }
 

@@ -11,6 +11,8 @@ pub mod topic {
     pub const LAUNCH: &str = "launch";
     /// The desired version is missing. The topics of its drift and repair begin with this too.
     pub const VERSION: &str = "version";
+    pub const VERSION_DRIFT: &str = "version drift";
+    pub const VERSION_REPAIR: &str = "version repair";
     pub const DRIFT: &str = "drift";
     /// A call to AWS keeps being refused.
     pub const ERROR: &str = "error";

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::printable;
+
 /// A platform version's ARN: `arn:aws:elasticbeanstalk:REGION::platform/BRANCH/VERSION`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -98,13 +100,15 @@ impl Currency {
         }
     }
 
-    /// Its version, and whatever is amiss with that, in a few words.
-    pub fn summary(&self) -> String {
-        let newer = self.newer.as_ref().map(|newer| format!("{newer} is recommended"));
-        match Vec::from_iter(newer.into_iter().chain(self.decline().map(Into::into))).join(", ") {
-            amiss if amiss.is_empty() => self.version.clone(),
-            amiss => format!("{} ({amiss})", self.version),
-        }
+    /// A sentence on how an environment's platform falls behind, if it does.
+    pub fn news(&self, name: &str) -> Option<String> {
+        let branch = printable(&self.branch);
+        let decline =
+            self.decline().map(|state| format!("{name} is on {branch}, which is {state}"));
+        let newer = self.newer.as_ref();
+        decline
+            .or(newer
+                .map(|newer| format!("Platform {newer} is out; {name} is on {}", self.version)))
     }
 
     /// What to do, if it is outdated.

@@ -31,6 +31,8 @@ pub struct EntryPlanner<'a> {
     pub unapproved: Option<Wait>,
     /// Whether promotions wait for an approved change to arrive.
     pub is_promotion_waiting: bool,
+    /// Whether the next tick must plan it again, whatever it waits for.
+    pub is_due_again: bool,
     pub out: Output,
 }
 
@@ -49,6 +51,7 @@ impl<'a> EntryPlanner<'a> {
             upkeep: UpkeepGoal::default(),
             unapproved: None,
             is_promotion_waiting: false,
+            is_due_again: false,
             out: Output::default(),
         }
     }
@@ -63,6 +66,7 @@ impl<'a> EntryPlanner<'a> {
             [only] => self.plan_lone(only)?,
             _ => {}
         }
+        choose::note_rejected(&mut self, members);
         releases::conclude(&mut self, members);
         plan.shut = gates::of_team(&self, &members[0])?;
         choose::note_approval(&mut self, members, &plan.shut);
@@ -212,7 +216,8 @@ impl<'a> EntryPlanner<'a> {
     fn finish(mut self, plan: &mut Plan) {
         authors::credit(self.input, self.entry, &mut self.record);
         (self.record.waiting, self.record.due) = summary(&self.out.waits);
-        if self.is_promotion_waiting && self.record.approved_change.is_none() {
+        if self.is_due_again || (self.is_promotion_waiting && self.record.approved_change.is_none())
+        {
             self.record.due = Some(EVERY_TICK);
         }
         plan.notices.extend(self.out.notices.into_iter().map(|news| news.environment(self.name)));

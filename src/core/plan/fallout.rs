@@ -34,9 +34,9 @@ pub fn of_rejection(label: &Label, before: &AppReport, after: &AppReport) -> Vec
 pub fn of_undoing(label: &Label, after: &AppReport) -> Vec<Fallout> {
     let takes = |env: &&EnvReport| {
         env.live != Some(false)
-            && env.pending
             && env.wanted.as_ref() == Some(label)
-            && env.version != env.wanted
+            && env.pending
+            && (env.version != env.wanted || env.record.rollout.is_in_flight())
     };
     let fallout = |env: &EnvReport| Fallout {
         environment: env.pair.clone().unwrap_or(env.name.clone()),

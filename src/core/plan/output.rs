@@ -45,6 +45,11 @@ impl Plan {
         }
     }
 
+    /// What the entry and each of its environments wait for.
+    pub fn all_waits(&self) -> impl Iterator<Item = &Wait> {
+        self.waits.iter().chain(self.members.iter().flat_map(|member| &member.out.waits))
+    }
+
     /// Whether none of its environments has anything under way.
     pub fn is_at_rest(&self) -> bool {
         self.members.iter().all(|member| member.record.rollout.is_at_rest())
@@ -66,6 +71,8 @@ pub struct Output {
     pub action: Option<Action>,
     /// Whether it was found to have its desired settings and version.
     pub is_settled: bool,
+    /// Whether nothing is left that could be sent, though some part may have failed.
+    pub is_converged: bool,
     /// Whether a gate keeps a change back.
     pub is_gated: bool,
     /// Whether an approval is all that some change lacks.

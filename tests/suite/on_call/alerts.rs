@@ -154,3 +154,84 @@ async fn an_approval_is_asked_for_once_no_stop_is_in_the_way() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_is_asked_for_once_until_its_change_is_gone() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, &format!("{FOLLOWS}, approval: always"))]).await;
+        shop.ship("v1").await;
+        for command in
+            ["freeze shop-prod", "resume shop-prod", "deploy shop-prod v0", "resume shop-prod"]
+        {
+            shop.order(command).await;
+            shop.minutes(16).await;
+        }
+        assert_eq!(paged(&shop), ["Approval Needed act"], "{shape:?}");
+        shop.order("reject shop v1").await;
+        days(&shop, 2).await;
+        assert_eq!(paged(&shop)[1..], ["Alert Cleared resolved"], "{shape:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn health_that_returns_after_a_failed_rollback_is_told() {
+    let shop = following(Shape::Lone).await;
+    shop.eb().on_label("v1", SICKENS);
+    shop.eb().on_label("v2", SICKENS);
+    shop.ship("v2").await;
+    shop.minutes(31).await;
+    assert_eq!(paged(&shop), ["Rollout Failed watch", "Rollback Failed act"]);
+    shop.eb().set_health(PROD, Health::Green);
+    shop.minutes(31).await;
+    assert_eq!(paged(&shop)[2..], ["Alert Cleared resolved"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_versions_success_is_no_recovery_from_settings_that_still_fail() {
+    for shape in SHAPES {
+        let shop = following(shape).await;
+        shop.set_bad_mode(Ending::Fails);
+        shop.minutes(20).await;
+        shop.ship("v2").await;
+        shop.minutes(16).await;
+        assert_eq!(
+            (shop.runs(PROD), paged(&shop)),
+            ("v2 a".into(), vec!["Rollout Failed act".into()]),
+            "{shape:?}"
+        );
+        shop.roll_out_mode("b").await;
+        assert!(paged(&shop).last().unwrap().ends_with("resolved"), "{shape:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_needs_a_person_only_behind_a_gate() {
+    for (stop, urgency) in [("retry shop-prod", "watch"), ("freeze shop-prod", "act")] {
+        let shop = Shop::new(Shape::Lone, &[(PROD, &format!("{FOLLOWS}, drift: repair"))]).await;
+        shop.ship("v1").await;
+        shop.order(stop).await;
+        shop.eb().deploy(PROD, "v0").unwrap();
+        shop.minutes(16).await;
+        shop.eb().configure(PROD, VARIABLES, "MODE", "theirs").unwrap();
+        shop.minutes(16).await;
+        let drifts = shop.said("Drift Detected");
+        assert_eq!(Vec::from_iter(drifts.iter().map(|it| &it["urgency"])), [urgency; 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_that_fails_while_suspended_says_what_swaps_back() {
+    let shop = following(Shape::Pair).await;
+    shop.eb().on_label("v2", FAILS_UNDER_TRAFFIC);
+    shop.upload("v2");
+    shop.until(|| shop.runs(PROD) == "v2 a").await;
+    shop.order("suspend shop-prod").await;
+    shop.minutes(15).await;
+    assert_eq!(paged(&shop), ["Rollout Failed act"]);
+    assert!(text(&pages(&shop)[0]["message"]).ends_with("`beanpole rollback shop-prod` does"));
+    let summary = summary(&shop, PROD).await;
+    assert_eq!(
+        [&summary["release"]["version"], &summary["advice"]["command"]],
+        ["v2", "beanpole rollback shop-prod"]
+    );
+}

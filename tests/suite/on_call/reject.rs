@@ -248,3 +248,90 @@ async fn nothing_is_launched_on_it() {
     shop.minutes(20).await;
     assert!(shop.eb().environment("shop-new").is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_whose_last_good_version_fails_goes_to_the_one_before() {
+    let shop = following(Shape::Pair).await;
+    shop.ship("v2").await;
+    shop.roll_out_mode("b").await;
+    shop.eb().on_label("v1", SICKENS);
+    shop.order("reject shop v2").await;
+    shop.minutes(45).await;
+    assert_eq!(shop.runs(PROD), "v0 b");
+    shop.ship("v3").await;
+    assert_eq!(shop.runs(PROD), "v3 b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_that_cannot_go_back_says_so_and_takes_a_fix() {
+    let shop = following(Shape::Pair).await;
+    shop.ship("v2").await;
+    shop.eb().set_health(if shop.serving(PROD) == BLUE { GREEN } else { BLUE }, Health::Red);
+    shop.minutes(20).await;
+    shop.order("reject shop v2").await;
+    shop.minutes(31).await;
+    let told = messages(&shop, "Change Refused");
+    let is_it = |it: &&String| {
+        it.contains("it runs v2, which was rejected, and stays since the way back is blocked")
+    };
+    assert_eq!(told.iter().filter(is_it).count(), 1, "{told:?}");
+    shop.ship("v3").await;
+    assert_eq!(shop.runs(PROD), "v3 a");
+    assert!(messages(&shop, "Alert Cleared").iter().any(|it| it.contains("it runs v2")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_on_a_hotfix_that_failed_does_not_keep_it() {
+    for shape in SHAPES {
+        let shop = following(shape).await;
+        shop.ship("v2").await;
+        shop.order("freeze shop-prod").await;
+        shop.eb().on_label("v3", Ending::Fails);
+        shop.ship("v3").await;
+        assert_eq!(shop.cli("deploy shop-prod v3").await.code, 1);
+        shop.minutes(15).await;
+        assert!(
+            shop.order("reject shop v2").await.contains("goes back from v2 to v1"),
+            "{shape:?}"
+        );
+        shop.minutes(20).await;
+        assert_eq!(shop.runs(PROD), "v1 a", "{shape:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn someone_elses_deploy_of_it_goes_back_to_what_is_held() {
+    let shop = following(Shape::Lone).await;
+    shop.ship("v2").await;
+    shop.order("deploy shop-prod v0").await;
+    shop.order("reject shop v2").await;
+    shop.eb().deploy(PROD, "v2").unwrap();
+    shop.minutes(20).await;
+    assert_eq!(shop.runs(PROD), "v0 a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_takes_no_place_among_the_good_versions_until_it_is_undone() {
+    let shop = following(Shape::Lone).await;
+    shop.ship("v2").await;
+    shop.ship("v3").await;
+    shop.manifest(&format!(
+        "{}retention: {{keep_last: 1, keep_per_environment: 1}}",
+        shop.manifest_text(&[(PROD, FOLLOWS)])
+    ));
+    shop.order("reject shop v2").await;
+    shop.minutes(2).await;
+    let versions = shop.cli("versions shop --json").await.json()["versions"].take();
+    let is_needed = |it: &&Value| !it["needed_by"].as_array().unwrap().is_empty();
+    assert_eq!(
+        Vec::from_iter(
+            versions.as_array().unwrap().iter().filter(is_needed).map(|it| &it["label"])
+        ),
+        ["v3", "v1"]
+    );
+    shop.eb().set_health(PROD, Health::Red);
+    assert_eq!(summary(&shop, PROD).await["advice"]["does"], "goes back to v1");
+    shop.order("reject shop v2 --undo").await;
+    shop.order("rollback shop-prod").await;
+    assert_eq!(shop.runs(PROD), "v2 a");
+}

@@ -1,6 +1,6 @@
 //! `status`: one table, problems first, and one entry's story.
 
-use beanpole::sandbox::NewEnvironment;
+use beanpole::sandbox::{NewEnvironment, Setup};
 
 use super::*;
 
@@ -110,4 +110,28 @@ async fn an_application_wins_over_an_environment_of_its_name() {
         unknown.code == 1 && unknown.err.contains("there is no environment shop-prid"),
         "{unknown:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_way_past_a_freeze_is_not_offered_for_a_version_that_failed_elsewhere() {
+    let shop = Shop::new(Shape::Lone, &[(STAGING, FOLLOWS), (PROD, FOLLOWS)]).await;
+    shop.order("freeze shop-prod").await;
+    shop.eb().on_label("v1", Ending::Fails);
+    shop.ship("v1").await;
+    assert_eq!(summary(&shop, PROD).await["advice"]["command"], "beanpole status shop-staging");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stack_that_only_observes_rolls_nothing_out() {
+    let parameters = [("ObserveOnly".to_owned(), "true".to_owned())].into();
+    let world = World::with(Setup { parameters, ..Setup::default() }, &[PROD]).await;
+    world.manifest("environments: {shop-prod: {follow: '*'}}");
+    world.upload("v1");
+    world.minutes(16).await;
+    let table = words(&world, "status").await;
+    assert!(
+        table.contains("Green waiting would deploy v1") && table.contains("No problems"),
+        "{table}"
+    );
+    assert_eq!(summary(&world, PROD).await["release"], Value::Null);
 }

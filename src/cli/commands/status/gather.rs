@@ -12,7 +12,7 @@ use crate::{
         preview::{look, report_what_can_be_read},
     },
     ledger::Listing,
-    model::{App, ApplyRecord, Outcome, UploadRecord, list},
+    model::{App, ApplyRecord, Outcome, UploadRecord, UploadWait, list},
     plan::{
         Wait,
         report::{AppReport, Detail},
@@ -35,9 +35,9 @@ pub struct Standing {
 
 impl Standing {
     /// Reads as much as can be read.
-    pub async fn read(cx: &Controller, app: &App, scope: &Scope) -> Result<Self, Error> {
-        let mut snapshot = look(cx, app, scope, &LocalFiles::default()).await?;
-        snapshot.reads.is_survey = true;
+    pub async fn read(cx: &Controller, app: &App) -> Result<Self, Error> {
+        let snapshot = look(cx, app, &Scope::Whole, &LocalFiles::default()).await?;
+
         let loaded = snapshot.loaded.clone();
         let record = snapshot.record.value.clone();
         let (report, errors) = report_what_can_be_read(cx, snapshot, Detail::Quick).await;
@@ -71,6 +71,9 @@ impl Standing {
             self.report.manifest_error.iter().map(|error| {
                 format!("The manifest is broken, so nothing new starts. {rest}. {error}")
             });
+        // The entries that would take an upload say so, if the stack only observes.
+        let observed = UploadWait::ObserveOnly.explain(&self.report.application);
+        let uploads = self.uploads.iter().filter(|line| !line.ends_with(&observed));
         let waits = self.report.environments.iter().flat_map(|env| &env.waiting);
         let files = waits.filter_map(|reason| match &reason.wait {
             Wait::BrokenFile { error } if self.report.manifest_error.is_none() => {
@@ -81,7 +84,7 @@ impl Standing {
         manifest
             .chain(BTreeSet::from_iter(files))
             .chain(self.faults.clone())
-            .chain(self.uploads.clone())
+            .chain(uploads.cloned())
             .collect()
     }
 }

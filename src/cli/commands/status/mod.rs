@@ -10,12 +10,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use self::gather::Standing;
+use super::history::names_of_entry;
 use crate::{
     cli::{Exit, Exited, Session, Stop},
-    controller::{
-        Scope,
-        uploads::{drop_phantoms, known_applications, objects},
-    },
+    controller::uploads::{drop_phantoms, known_applications, objects},
     model::{App, EnvName, list},
 };
 
@@ -54,7 +52,7 @@ async fn of_applications(Session { cx, out, .. }: &Session, apps: BTreeSet<App>)
     if apps.is_empty() {
         out.line("The bucket holds no application yet. Start from `beanpole import APP`.");
     }
-    let read = |app| async move { (app, Box::pin(Standing::read(cx, app, &Scope::Whole)).await) };
+    let read = |app| async move { (app, Box::pin(Standing::read(cx, app)).await) };
     let mut all = Vec::new();
     let mut unread = Vec::new();
     for (app, standing) in stream::iter(&apps).map(read).buffered(AT_ONCE).collect::<Vec<_>>().await
@@ -73,18 +71,17 @@ async fn of_applications(Session { cx, out, .. }: &Session, apps: BTreeSet<App>)
 }
 
 async fn of_entry(Session { cx, out, .. }: &Session, app: &App, name: &EnvName) -> Exited {
-    let mut standing =
-        Box::pin(Standing::read(cx, app, &Scope::Only([name.clone()].into()))).await?;
+    let mut standing = Box::pin(Standing::read(cx, app)).await?;
     let envs = &mut standing.report.environments;
-    // A pair's name is also planned as an environment, in case one has it.
+
     let entry = envs
         .iter()
         .find(|env| env.belongs_to(name))
         .map(|env| env.pair.clone().unwrap_or(env.name.clone()));
     envs.retain(|env| entry.iter().any(|entry| env.belongs_to(entry)));
     standing.entries.retain(|summary| Some(&summary.name) == entry.as_ref());
-    let names = BTreeSet::from_iter(envs.iter().map(|env| env.name.clone()).chain(entry));
-    match cx.ledger.history(app, &Vec::from_iter(names), "").await {
+    let history = async { cx.ledger.history(app, &names_of_entry(cx, app, name).await?, "").await };
+    match history.await {
         Ok(history) => {
             let last = history.into_iter().rfind(|notice| notice.event.is_a_failure());
             standing.entries.iter_mut().for_each(|summary| summary.last_failure = last.clone());

@@ -32,7 +32,7 @@ pub fn show(out: &Out, standing: &Standing, summary: &Summary, now: Timestamp) {
     idle.iter().for_each(|env| line("Idle side", &runs(env)));
     summary.release.iter().for_each(|it| line("Release", &release(it, now)));
     summary.coming.iter().for_each(|it| line("On its way", &release(it, now)));
-    summary.next.iter().for_each(|next| line("About to", next));
+    summary.next.iter().for_each(|next| line("Now", next));
     for problem in standing.troubles().iter().chain(&summary.problems) {
         styled("Problem", problem, Style::new().red());
     }

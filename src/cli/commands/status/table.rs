@@ -24,6 +24,7 @@ struct Row {
     cells: [String; 4],
     health: Option<Health>,
     state: State,
+    is_a_problem: bool,
     details: String,
 }
 
@@ -38,7 +39,7 @@ pub fn show(out: &Out, all: &[Standing], unread: &[(&App, String)], now: Timesta
     if rows.is_empty() {
         return;
     }
-    rows.sort_by_key(|row| row.state.rank());
+    rows.sort_by_key(|row| (!row.is_a_problem, row.state));
     let width = |at: usize| {
         rows.iter().map(|row| measure_text_width(&row.cells[at])).fold(HEADER[at].len(), usize::max)
     };
@@ -48,7 +49,7 @@ pub fn show(out: &Out, all: &[Standing], unread: &[(&App, String)], now: Timesta
     let dim = Style::new().dim();
     let header = HEADER.iter().zip(widths).map(|(cell, width)| (*cell, width, dim.clone()));
     out.columns(header, if is_beside { "DETAILS" } else { "" }, &dim);
-    for Row { cells, health, state, details } in &rows {
+    for Row { cells, health, state, details, .. } in &rows {
         let of_health = match health {
             Some(Health::Red) => Style::new().red().bold(),
             Some(Health::Yellow) => Style::new().yellow(),
@@ -76,7 +77,7 @@ fn footer(all: &[Standing], rows: &[Row]) -> String {
     } else {
         ""
     };
-    let problems = match rows.iter().filter(|row| row.state.is_a_problem()).count() {
+    let problems = match rows.iter().filter(|row| row.is_a_problem).count() {
         0 => "No problems".into(),
         1 => "1 problem".into(),
         count => format!("{count} problems"),
@@ -88,7 +89,7 @@ impl Row {
     fn of_trouble(app: &App, trouble: &str) -> Self {
         let state = State::NeedsAttention;
         let cells = [format!("{}/", printable(app)), "-".into(), "-".into(), state.words().into()];
-        Self { cells, health: None, state, details: trouble.into() }
+        Self { cells, health: None, state, is_a_problem: true, details: trouble.into() }
     }
 
     fn of_entry(summary: &Summary, now: Timestamp) -> Self {
@@ -99,7 +100,7 @@ impl Row {
             .as_ref()
             .filter(|_| *state == State::Unhealthy && summary.coming.is_none());
         details.extend(release.map(|it| format!("last release {}", ago(it.time, now))));
-        details.extend(summary.next.iter().map(|next| format!("about to {next}")));
+        details.extend(summary.next.clone());
         details.extend(summary.stops.iter().map(|stop| brief(stop, now)));
         details.extend((!queued.is_empty()).then(|| format!("queued: {queued}")));
         details.extend(summary.waits.iter().map(|wait| wait.brief()));
@@ -111,7 +112,13 @@ impl Row {
             health.map_or("-".into(), |health| format!("{health:?}")),
             state.words().into(),
         ];
-        Self { cells, health: *health, state: *state, details: details.join("; ") }
+        Self {
+            cells,
+            health: *health,
+            state: *state,
+            is_a_problem: state.is_a_problem() || !summary.problems.is_empty(),
+            details: details.join("; "),
+        }
     }
 }
 

@@ -215,6 +215,9 @@ pub struct SettingsRollout {
     /// Whether it was asked for along with a version, and so goes back if that fails.
     #[serde(default)]
     pub is_with_version: bool,
+    /// Whether it gives an idle side the settings that the live side's users have.
+    #[serde(default)]
+    pub is_a_copy: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
 }

@@ -24,6 +24,9 @@ pub struct Pair {
     pub aim: Option<Request>,
     /// A swap was refused or had no effect. None is sent until a new `aim` or `beanpole retry`.
     pub failed: bool,
+    /// The rejected version that it could not leave, and why. It then takes a fix like any release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stalled: Option<(Label, String)>,
     /// The life cycle of its swaps, which is that of any change.
     pub rollout: Rollout,
     /// A digest of each side's `DateUpdated` and the desired settings, when the sides were found alike.

@@ -7,8 +7,12 @@ use crate::{
         Label, Notice, Purpose, Reason, Subject, Urgency, topic,
     },
     plan::{
-        entry::EntryPlanner, env::EnvPlanner, evidence::against_version, gates::Pass,
-        messages::repair_stopped, wait::Wait,
+        entry::EntryPlanner,
+        env::EnvPlanner,
+        evidence::against_version,
+        gates::{self, Pass},
+        messages::repair_stopped,
+        wait::Wait,
     },
 };
 
@@ -123,6 +127,7 @@ pub fn lacks_version(idle: &EnvPlanner, label: &Label) -> bool {
 
 /// Tells of a version that someone else has put before users, and returns any deploy that repairs it.
 pub fn repair(entry: &EntryPlanner, serving: &mut EnvPlanner) -> Option<(DesiredVersion, Purpose)> {
+    let is_gated = gates::of_team(entry, serving).is_ok_and(|shut| !shut.is_empty());
     let EnvPlanner { cx, record, out } = serving;
     let wanted = entry.record.version_to_run()?;
     let label = entry.record.expected.clone()?;
@@ -145,21 +150,30 @@ pub fn repair(entry: &EntryPlanner, serving: &mut EnvPlanner) -> Option<(Desired
     };
     let EnvVersions { running, since, repairs, .. } = &record.versions;
     let shown = running.as_deref().unwrap_or("no version");
-    let message = format!("It has run {shown} since {since:.0}, not {}", expected.label);
-    let urgency =
-        if entry.entry.drift == DriftPolicy::Repair { Urgency::Watch } else { Urgency::Act };
+    let next = match entry.entry.drift {
+        DriftPolicy::Repair if is_gated => "beanpole will undo that once its gates are open".into(),
+        DriftPolicy::Repair => "beanpole will undo that".into(),
+        _ => format!("`beanpole deploy {} {}` undoes that", entry.name, expected.label),
+    };
+    let message = format!("It has run {shown} since {since:.0}, not {}. {next}", expected.label);
+    let urgency = if entry.entry.drift == DriftPolicy::Repair && !is_gated {
+        Urgency::Watch
+    } else {
+        Urgency::Act
+    };
     let notice =
         Notice::new(Kind::DriftDetected, message).change(Subject::Version).with_urgency(urgency);
     let alert =
         Alert::new(notice.label(&expected.label).cause(&expected.cause()), (running, since));
-    out.notices.extend(record.reported.news("version drift", Some(alert)));
+    out.notices.extend(record.reported.news(topic::VERSION_DRIFT, Some(alert)));
     if entry.entry.drift == DriftPolicy::Report {
         out.waits.push(Wait::VersionDrift { label: expected.label });
         return None;
     }
     if repairs.exhausted() {
-        out.notices
-            .extend(record.reported.news("version repair", Some(repair_stopped(Subject::Version))));
+        out.notices.extend(
+            record.reported.news(topic::VERSION_REPAIR, Some(repair_stopped(Subject::Version))),
+        );
         out.waits.push(Wait::RepairStopped);
         return None;
     }

@@ -109,7 +109,9 @@ pub fn note_approval(entry: &mut EntryPlanner, members: &[EnvPlanner], team_gate
         entry.record.approve(None);
     }
     if entry.input.broken.is_none() {
-        ask_for_change(entry, members, is_settled);
+        if !entry.record.is_held() {
+            ask_for_change(entry, members);
+        }
         ask_for_promotion(entry, members, team_gates);
     }
 }
@@ -120,7 +122,7 @@ pub fn is_approval_asked(record: &EntryRecord) -> bool {
 }
 
 /// `approval: always`.
-fn ask_for_change(entry: &mut EntryPlanner, members: &[EnvPlanner], is_settled: bool) {
+fn ask_for_change(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     let id = match &entry.unapproved {
         Some(Wait::Unapproved { change }) => change.as_ref(),
         _ => None,
@@ -147,8 +149,12 @@ fn ask_for_change(entry: &mut EntryPlanner, members: &[EnvPlanner], is_settled: 
             id,
         )
     });
+    let mut waits = entry.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits));
+    let is_gone = serving(members).is_some_and(|it| it.out.is_converged)
+        && entry.record.pair.aim.is_none()
+        && !waits.any(|wait| matches!(wait, Wait::Unapproved { .. }));
     // A change that is busy or gated for now has still been asked for.
-    if ask.is_some() || id.is_none() || is_settled {
+    if ask.is_some() || entry.unapproved.is_none() || is_gone {
         entry.out.notices.extend(entry.record.reported.news(OF_CHANGE, ask));
     }
 }

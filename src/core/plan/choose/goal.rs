@@ -264,9 +264,13 @@ fn version_back(side: &mut EnvPlanner, to: &Label, cause: String) -> Result<Opti
         }
     }
     side.record.rollout.give_up(StepBack::is_version);
+    let lack = if side.cx.input.app.rejected.contains_key(to) {
+        format!("{to} was rejected, so there is neither that to roll back to")
+    } else {
+        format!("There is no version {to} to roll back to")
+    };
     let message = format!(
-        "There is no version {to} to roll back to, nor an earlier good one. Choose one for \
-         `beanpole deploy {}`",
+        "{lack}, nor an earlier good one. Choose one for `beanpole deploy {}`",
         side.cx.name
     );
     let notice = Notice::new(Kind::RollbackFailed, message).label(to).cause(&cause);

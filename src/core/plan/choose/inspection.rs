@@ -4,10 +4,9 @@ use jiff::Timestamp;
 
 use crate::{
     model::{
-        Alert, Currency, Inspection, Kind, Notice, OTHER_BRANCH, Options, PlatformRule, Salt,
-        Subject, Urgency, named_secrets,
+        Alert, Currency, Inspection, Kind, Notice, Options, PlatformRule, Salt, Subject, Urgency,
+        named_secrets,
         options::{Replacement, text_of},
-        printable,
     },
     plan::{env::EnvPlanner, input::Result},
 };
@@ -91,26 +90,19 @@ pub fn note_currency(
         };
         is_asked_for && !is_refused && !record.evidence.bars_platform(&arn.at(newer))
     });
-    let (name, version) = (cx.name, &currency.version);
-    let notice = |message: String| Notice::new(Kind::PlatformOutdated, message);
-    let notice = match (currency.decline(), &currency.newer) {
-        (Some(state), _) => {
-            let branch = printable(&currency.branch);
-            Some(notice(format!("{name} is on {branch}, which is {state}. {OTHER_BRANCH}")))
+    let notice = currency.news(cx.name).zip(currency.advice()).map(|(news, advice)| {
+        let notice = |rest: &str| Notice::new(Kind::PlatformOutdated, format!("{news}. {rest}"));
+        match entry.platform {
+            _ if currency.decline().is_some() => notice(advice),
+            _ if is_kept_current => {
+                notice("beanpole will update it").with_urgency(Urgency::Routine)
+            }
+            Some(PlatformRule::Recommended) => {
+                notice("`beanpole status` says why it is not updated")
+            }
+            _ => notice(advice),
         }
-        (None, Some(newer)) => {
-            let news = format!("Platform {newer} is out; {name} is on {version}");
-            Some(match &entry.platform {
-                _ if is_kept_current => notice(format!("{news}. beanpole will update it"))
-                    .with_urgency(Urgency::Routine),
-                Some(PlatformRule::Recommended) => {
-                    notice(format!("{news}. `beanpole status {name}` says why it is not updated"))
-                }
-                _ => notice(format!("{news}. `platform: recommended` keeps it current")),
-            })
-        }
-        (None, None) => None,
-    };
+    });
     let alert = notice.map(|notice| Alert::new(notice, (&currency.newer, currency.decline())));
     out.notices.extend(record.reported.news("outdated", alert));
     Ok(())

@@ -30,6 +30,7 @@ pub use goal::{admit, template_waits, way_back};
 pub use inspection::note_currency;
 pub use launch::admit_launch;
 pub use platform::unusable;
+pub use rejection::note_rejected;
 pub use restart::note_late_secret;
 pub use upkeep::{DesiredPlatform, UpkeepGoal};
 

@@ -25,34 +25,76 @@ const TOPIC: &str = "rejected";
 pub fn leave(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()> {
     let is_stopped = gates::is_suspended(entry) && entry.record.hold_by_hand().is_none();
     let rejected = to_leave(entry, members);
-    let mut obstacle = None;
-    let mut back = None;
-    match &rejected {
-        Some(_) if is_stopped => obstacle = Some("it is suspended"),
-        Some(_) => {
-            back = last_good(entry, members)?;
-            obstacle = back.is_none().then_some("it has no good version to go back to");
+    entry.record.pair.stalled.take_if(|(label, _)| Some(&*label) != rejected.as_ref());
+    let stalled =
+        entry.record.pair.stalled.clone().filter(|_| entry.record.hold_by_hand().is_none());
+    let back = match (&rejected, stalled) {
+        (None, _) => Err(None),
+        (Some(_), _) if is_stopped => Err(Some("it is suspended".into())),
+        (Some(_), Some((_, why))) => Err(Some(why)),
+        (Some(_), None) => {
+            last_good(entry, members)?.ok_or(Some("it has no good version to go back to".into()))
         }
-        None => {}
+    };
+    if let (Some(rejected), Ok(back)) = (&rejected, &back)
+        && note_supply(&mut members[0], back)?.is_none()
+    {
+        hold(entry, members, rejected.clone(), back.clone());
+    } else {
+        let coming = coming(entry, members).cloned();
+        let is_over = |hold: &Hold| is_stopped || coming.as_ref() != Some(&hold.label);
+        entry.record.hold.take_if(|hold| hold.leaves.is_some() && is_over(hold));
     }
-    match rejected.clone().zip(back) {
-        Some((rejected, back)) if note_supply(&mut members[0], &back)?.is_none() => {
-            hold(entry, members, rejected, back)
-        }
-        _ => {
-            let coming = coming(entry, members).cloned();
-            let is_over = |hold: &Hold| is_stopped || coming.as_ref() != Some(&hold.label);
-            entry.record.hold.take_if(|hold| hold.leaves.is_some() && is_over(hold));
-        }
-    }
-    let running = rejected.filter(|label| {
-        serving(members).is_some_and(|here| here.record.in_use().any(|it| it == label))
-    });
+    let running = rejected.filter(|label| has_users(members, label));
     let wait =
-        running.zip(obstacle).map(|(label, why)| Wait::RunsRejected { label, why: why.into() });
-    entry.out.notices.extend(entry.record.reported.news(TOPIC, refusal(wait.as_ref())));
+        running.zip(back.err().flatten()).map(|(label, why)| Wait::RunsRejected { label, why });
     entry.out.waits.extend(wait);
     Ok(())
+}
+
+/// Tells a person if its users keep a rejected version. It follows the plan of the entry's environments.
+pub fn note_rejected(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
+    let is_obstacle = |wait: &Wait| matches!(wait, Wait::RunsRejected { .. });
+    if !entry.out.waits.iter().any(is_obstacle)
+        && let Some(label) = to_leave(entry, members).filter(|label| has_users(members, label))
+        && let Some(stall) = stall(entry, members)
+    {
+        let why = format!("the way back is blocked: {}", stall.brief());
+        if members.len() > 1 && entry.record.hold.take_if(|hold| hold.leaves.is_some()).is_some() {
+            entry.record.pair.stalled = Some((label.clone(), why.clone()));
+            entry.out.waits.retain(|wait| !matches!(wait, Wait::LeavingRejected { .. }));
+            // A fix may be waiting.
+            entry.is_due_again = true;
+        }
+        entry.out.waits.push(Wait::RunsRejected { label, why });
+    }
+    let alert = refusal(entry.out.waits.iter().find(|wait| is_obstacle(wait)));
+    // The alert stands while a fix is on its way.
+    if alert.is_some() || !serving(members).is_some_and(|here| is_exposed(entry, here)) {
+        entry.out.notices.extend(entry.record.reported.news(TOPIC, alert));
+    }
+}
+
+/// What keeps a hold from being met until a person acts, once nothing is under way.
+fn stall(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Wait> {
+    let waits = || entry.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits));
+    let is_moving = !entry.record.pair.is_at_rest()
+        || members.iter().any(|member| !member.record.rollout.is_at_rest())
+        || waits().any(Wait::is_pending);
+    let blocks = |wait: &&Wait| {
+        (wait.is_trouble() && !matches!(wait, Wait::BrokenFile { .. }))
+            || **wait == Wait::Terminated
+    };
+    if is_moving || entry.input.observe_only { None } else { waits().find(blocks).cloned() }
+}
+
+fn has_users(members: &[EnvPlanner], label: &Label) -> bool {
+    serving(members).is_some_and(|here| here.record.in_use().any(|it| it == label))
+}
+
+fn is_exposed(entry: &EntryPlanner, here: &EnvPlanner) -> bool {
+    here.cx.living().is_some()
+        && here.record.in_use().any(|label| rejection(entry, label).is_some())
 }
 
 /// The version that a deploy or a swap is bringing to its users.
@@ -64,8 +106,8 @@ fn coming<'a>(entry: &'a EntryPlanner, members: &'a [EnvPlanner]) -> Option<&'a 
 /// The rejected version that it is held on, or that its users have or are getting.
 fn to_leave(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Label> {
     let is_rejected = |label: &&Label| rejection(entry, label).is_some();
-    if let Some(hold) = entry.record.hold_by_hand() {
-        return Some(&hold.label).filter(is_rejected).cloned();
+    if let Some(held) = entry.record.hold_by_hand().map(|hold| &hold.label).filter(is_rejected) {
+        return Some(held.clone());
     }
     let here = serving(members).filter(|here| here.cx.living().is_some())?;
     if let Some(coming) = coming(entry, members) {
@@ -83,12 +125,14 @@ fn to_leave(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Label> {
     labels.into_iter().find(is_rejected).cloned()
 }
 
-/// The newest version that has served its users well, and may run again.
+/// The version that an operator holds, or else the newest that has served its users well, if it may run.
 fn last_good(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Option<Label>> {
     let Some(here) = serving(members) else { return Ok(None) };
     let good = || here.record.good_versions();
     let running = good().filter(|label| here.record.versions.runs(label));
-    for label in running.chain(&entry.record.pair.once_live).chain(good()) {
+    let held =
+        entry.record.hold_by_hand().filter(|it| it.refusal.is_none()).map(|hold| &hold.label);
+    for label in held.into_iter().chain(running).chain(&entry.record.pair.once_live).chain(good()) {
         let is_barred =
             members.iter().any(|it| against_version(entry, &it.record, label).is_some());
         if !is_barred && !is_gone(entry.input, label)? {
@@ -100,11 +144,12 @@ fn last_good(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Option<Labe
 
 fn hold(entry: &mut EntryPlanner, members: &mut [EnvPlanner], rejected: Label, back: Label) {
     let EntryPlanner { input, record, .. } = entry;
-    if record.hold.as_ref().is_none_or(|hold| hold.label != back) {
+    if record.hold.as_ref().is_none_or(|hold| hold.label != back || hold.refusal.is_some()) {
         record.asker = input.app.rejected.get(&rejected).map(|it| it.author.clone());
         let new = Hold { is_rollback: true, ..Hold::new(back.clone(), input.now) };
         record.hold = Some(match record.hold_by_hand() {
-            Some(held) => Hold { settings: held.settings.clone(), ..new },
+            Some(held) if held.refusal.is_none() => Hold { settings: held.settings.clone(), ..new },
+            Some(_) => new,
             None => Hold { leaves: Some(rejected), ..new },
         });
         for EnvPlanner { record, .. } in members {

@@ -359,6 +359,7 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
     let Subject { entry, members } = to;
     let desired = entry.version_to_run().map(|desired| desired.label);
     let mut has_failed = std::mem::take(&mut entry.pair.failed);
+    entry.pair.stalled = None;
     entry.pair.rollout.forget_rebuffs();
     if let Some(hold) = &mut entry.hold {
         hold.refusal = None;

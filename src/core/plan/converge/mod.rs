@@ -185,10 +185,12 @@ pub fn converge(side: &mut EnvPlanner, goal: &Goal) -> Result<Standing> {
             start(side, goal, Change::Upkeep(upkeep.clone()), action, shut)?;
         }
     }
-    side.out.is_settled = matches!(goal.settings, SettingsGoal::Desired(_))
-        && settings == Some(SettingsSync::Met)
+    side.out.is_converged = matches!(goal.settings, SettingsGoal::Desired(_))
+        && settings != Some(SettingsSync::Deferred)
         && goal.version.is_none()
-        && goal.upkeep.is_none()
+        && goal.upkeep.is_none();
+    side.out.is_settled = side.out.is_converged
+        && settings == Some(SettingsSync::Met)
         && !side.out.waits.iter().any(Wait::is_blocking);
     Ok(if side.record.rollout.is_in_flight() { Standing::default() } else { Standing { settings } })
 }

@@ -83,7 +83,7 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     });
     notices.extend(watched.into_iter().map(announce));
     note_good(cx, record);
-    record.versions.good.retain(|label| !cx.input.app.rejected.contains_key(label));
+
     note_platform(cx, record);
     if let Some(entry) = cx.entry {
         record.rollout.keep_to(entry.rollback);

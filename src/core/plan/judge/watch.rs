@@ -5,7 +5,10 @@ use super::{
     outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
 };
 use crate::{
-    model::{Change, EnvRecord, Failure, Finding, Part, Phase, Reason, RolloutEvent, Task, Watch},
+    model::{
+        Change, EnvRecord, Failure, Finding, Part, Phase, Reason, RolloutEvent, SettingsRollout,
+        Task, Watch,
+    },
     plan::{
         evidence::{lift_stops, prove},
         input::{EnvInput, Result},
@@ -86,6 +89,16 @@ fn fail(
         if watch.changes().any(is_likelier) { record.rollout.spare_upkeep() } else { None };
     let mut events = record.rollout.end_watch(Phase::Failed(why.into()));
     events.reverse();
+    // Users have a copy's settings already, so it is the version that came with them that did harm.
+    let is_innocent = |settings: &SettingsRollout| {
+        settings.is_a_copy
+            && watch.deploy.as_ref().is_some_and(|it| it.version.reason != Reason::Mirror)
+    };
+    for (change, phase) in &mut events {
+        if matches!(change, Change::Settings(update) if is_innocent(&update.rollout)) {
+            *phase = Phase::Replaced;
+        }
+    }
     // An idle side that only caught up with the live one's version is harmed by its new settings.
     let has_new_settings = watch.settings.as_ref().is_some_and(|settings| !settings.reverts);
     if let Some(deploy) = &watch.deploy
@@ -93,7 +106,7 @@ fn fail(
     {
         fail_deploy(cx, record, deploy, watch.before);
     }
-    if let Some(watched) = &watch.settings {
+    if let Some(watched) = watch.settings.as_ref().filter(|it| !is_innocent(it)) {
         let standing = record.settings.failure.as_ref().map(|failure| failure.desired.clone());
         fail_settings(record, watched, true, why);
         // The failure of a later change that is still desired is the one to show.

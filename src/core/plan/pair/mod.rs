@@ -23,7 +23,7 @@ use super::{
     settings::desired_digest,
     wait::Wait,
 };
-use crate::model::{DesiredVersion, HeldSettings, Reason, Request, SettingsSync, Task};
+use crate::model::{DesiredVersion, HeldSettings, Reason, Request, SettingsSync, Task, topic};
 
 /// The topic of the alert for what keeps a swap from being sent.
 const OBSTACLE: &str = "pair";
@@ -279,6 +279,8 @@ fn note_obstacle(pair: &mut EntryPlanner, obstacle: Option<Wait>) {
 fn finish<'a>(pair: &mut EntryPlanner, live: &mut EnvPlanner<'a>, idle: &mut EnvPlanner<'a>) {
     let EntryPlanner { record, out, .. } = pair;
     note_rebuffs(&mut record.pair.rollout, &mut record.reported, out);
+    // Another version is drift only before users.
+    idle.record.reported.forget(|it| it == topic::VERSION_DRIFT || it == topic::VERSION_REPAIR);
     record.pair.idle_changed |= idle.record.rollout.is_in_flight();
     for side in [&mut *live, &mut *idle] {
         let swap = record.pair.swap();
@@ -291,6 +293,6 @@ fn finish<'a>(pair: &mut EntryPlanner, live: &mut EnvPlanner<'a>, idle: &mut Env
     } else if let Some(watch) = rollout.watch() {
         out.waits.push(Wait::Watching { until: live.record.health.watch_end(watch.until) });
     } else if rollout.owes() {
-        out.waits.push(Wait::InFlight { change: "the swap back".into() });
+        out.waits.push(Wait::InFlight { change: "the swap back, once it can be sent".into() });
     }
 }

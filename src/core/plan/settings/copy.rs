@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{
-        AppliedOption, OptionKey, OptionStatus, SettingsSync, VARIABLES, Value, list,
+        AppliedOption, OptionKey, OptionStatus, SettingsSync, VARIABLES, Value,
         options::{self, Context},
     },
     plan::{
@@ -93,7 +93,7 @@ pub fn copy_settings(
     if !hidden.is_empty() {
         let error = format!(
             "Beanstalk hides the live side's {}, which the files no longer have.",
-            list(hidden)
+            options::named(hidden)
         );
         out.waits.push(Wait::SettingsFailed { error });
         return Ok(SettingsState::Resting(SettingsSync::Deferred));
@@ -138,9 +138,10 @@ pub fn copy_settings(
     match &mut state {
         SettingsState::Outdated(update, _) => {
             update.id.clone_from(&model.id);
+            update.rollout.is_a_copy = true;
             update.rollout.cause = "matching the live side".into();
         }
-        SettingsState::Resting(SettingsSync::Deferred) => out.waits.extend_from_slice(shut),
+        SettingsState::Resting(SettingsSync::Deferred) => out.wait_at(shut.into()),
         _ => {}
     }
     let failure = record.settings.failure.iter();

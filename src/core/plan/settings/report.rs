@@ -16,6 +16,7 @@ const UNASKED: &str = "unasked";
 /// Publishes, once each, the ways in which the environment differs and will go on differing.
 pub fn report(
     entry: &Entry,
+    is_repair_gated: bool,
     EnvRecord { settings, reported, .. }: &mut EnvRecord,
     out: &mut Output,
 ) {
@@ -51,6 +52,9 @@ pub fn report(
             let (texts, facts): (Vec<_>, Vec<_>) = group.iter().cloned().unzip();
             let fix = match (topic, entry.drift) {
                 (UNASKED, _) => format!("; {HOW_TO_ASK}"),
+                (topic::DRIFT, DriftPolicy::Repair) if is_repair_gated => {
+                    ". beanpole will undo that once its gates are open".into()
+                }
                 (topic::DRIFT, DriftPolicy::Repair) => ". beanpole will undo that".into(),
                 (topic::DRIFT, _) => {
                     ". Put it in the files, or undo it with `beanpole reload`".into()
@@ -58,7 +62,8 @@ pub fn report(
                 _ => String::new(),
             };
             let notice = Notice::new(kind, format!("{lead}: {}{fix}", texts.join(", ")));
-            let is_repaired = topic == topic::DRIFT && entry.drift == DriftPolicy::Repair;
+            let is_repaired =
+                topic == topic::DRIFT && entry.drift == DriftPolicy::Repair && !is_repair_gated;
             let notice = if is_repaired { notice.with_urgency(Urgency::Watch) } else { notice };
             let keys = facts.iter().map(|(key, _)| key);
             let alert = Alert::new(notice.change(Subject::Settings).options(keys), &facts);

@@ -167,7 +167,7 @@ pub fn sync_settings(
             state
         }
     };
-    report(entry, record, out);
+    report(entry, !target.repairs.is_empty(), record, out);
     match &mut state {
         SettingsState::Outdated(update, _) => {
             update.rollout.slot &= target.takes_a_turn;

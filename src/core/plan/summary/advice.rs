@@ -3,10 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Sides, State, Summary, quoted};
+use super::{Sides, State, Summary, quoted, state::is_harmed};
 use crate::{
-    model::{App, EntryRecord, Release, ReleaseVerdict, StopKind},
-    plan::wait::Wait,
+    model::{App, EntryRecord, EnvName, Finding, Release, ReleaseVerdict, StopKind},
+    plan::{report::EnvReport, wait::Wait},
 };
 
 /// How long after a release bad health is first put down to it.
@@ -24,7 +24,9 @@ impl Advice {
         Self { command: format!("beanpole {command}"), does: does.into() }
     }
 
-    pub(super) fn of(app: &App, summary: &Summary, sides: &Sides, now: Timestamp) -> Option<Self> {
+    pub(super) fn of(summary: &Summary, sides: &Sides, now: Timestamp) -> Option<Self> {
+        let app = &sides.report.application;
+        let plan = Self::new(format!("plan {}", quoted(app)), "shows all that is to change");
         let name = &summary.name;
         let entry = sides.all[0].entry.as_ref();
         let of_trouble =
@@ -41,41 +43,57 @@ impl Advice {
                 follow
             }
             State::Unhealthy => {
-                let back = entry.and_then(|entry| Self::of_way_back(summary, entry, now));
+                // No rollback takes a secret back.
+                let entry = entry.filter(|_| !sides.waits().any(|it| *it == Wait::RestartFailed));
+                let back = entry.and_then(|entry| Self::of_way_back(summary, sides, entry, now));
                 back.or_else(of_trouble).unwrap_or(logs(name))
             }
             State::RollingBack | State::RollingOut => follow,
             State::NeedsAttention => of_trouble()?,
-            State::Terminated => {
-                Self::new(format!("retry {name}"), "launches it again, if it has `create: true`")
+            State::Terminated => return Self::of_terminated(name, sides.all[0]),
+            State::IdleUnhealthy if !sides.idle.is_some_and(is_harmed) => {
+                return Self::of_terminated(name, sides.idle?);
             }
             State::Unproven => logs(name),
             State::IdleUnhealthy => logs(&sides.idle?.name),
             State::NeedsApproval => {
                 Self::new(format!("approve {name}"), "shows the change, and lets it go")
             }
-            State::Held | State::Suspended | State::Frozen => Self::of_stop(app, summary)?,
+            State::Held | State::Suspended | State::Frozen => Self::of_stop(summary, sides)?,
             State::Drifted => {
                 match sides.waits().find(|it| matches!(it, Wait::VersionDrift { .. })) {
                     Some(Wait::VersionDrift { label }) => Self::new(
                         format!("deploy {name} {}", quoted(label)),
                         "puts that version back",
                     ),
+                    // `reload` passes no gate.
+                    _ if !summary.stops.is_empty() || !sides.all[0].gates.is_empty() => plan,
                     _ => Self::new(
                         format!("reload {name}"),
                         "shows the differences, and undoes them",
                     ),
                 }
             }
-            State::Waiting => {
-                Self::new(format!("plan {}", quoted(app)), "shows all that is to change")
-            }
+            State::Waiting => plan,
             State::Withdrawn | State::UpToDate | State::Unmanaged => return None,
         })
     }
 
+    /// The launch of an environment that beanpole has launched before. No command brings any other back.
+    fn of_terminated(name: &EnvName, env: &EnvReport) -> Option<Self> {
+        env.record
+            .identity
+            .launched
+            .then(|| Self::new(format!("retry {name}"), "launches it again"))
+    }
+
     /// The rollback of a recent release that users still have, to the good one before it.
-    fn of_way_back(summary: &Summary, entry: &EntryRecord, now: Timestamp) -> Option<Self> {
+    fn of_way_back(
+        summary: &Summary,
+        sides: &Sides,
+        entry: &EntryRecord,
+        now: Timestamp,
+    ) -> Option<Self> {
         let releases = &entry.releases;
         let newest = releases.newest()?;
         let is_failed_in_place = newest.verdict == ReleaseVerdict::Failed
@@ -88,8 +106,11 @@ impl Advice {
         {
             return None;
         }
-        let is_earlier =
-            |it: &&Release| it.verdict == ReleaseVerdict::Good && it.parts != current.parts;
+        let is_earlier = |it: &&Release| {
+            it.verdict == ReleaseVerdict::Good
+                && it.parts != current.parts
+                && !it.parts.version.iter().any(|it| sides.is_rejected(it))
+        };
         let earlier = releases.newest_first().find(is_earlier)?;
         let (from, to, name) = (&current.parts, &earlier.parts, &summary.name);
         let differences = (
@@ -126,7 +147,7 @@ impl Advice {
         Some(match wait {
             _ if !wait.is_trouble() => return None,
             VersionFailed { .. } | PlatformFailed { .. } | RestartFailed => {
-                Self::new(format!("logs {name}"), "shows why it failed. A fix goes out by itself")
+                Self::new(format!("logs {name}"), "shows why it failed")
             }
             SettingsFailed { .. } | BrokenFile { .. } => Self::new(
                 format!("apply {app} DIR"),
@@ -146,6 +167,11 @@ impl Advice {
                 if summary.stops.iter().any(|it| it.kind == StopKind::Suspension) =>
             {
                 Self::new(format!("rollback {name}"), "goes back, past the suspension")
+            }
+            RunsRejected { .. }
+                if sides.all[0].entry.iter().any(|it| it.pair.stalled.is_some()) =>
+            {
+                Self::new(format!("retry {name}"), "tries again, once the cause is mended")
             }
             RunsRejected { .. } => {
                 Self::new(format!("versions {app}"), "lists what `beanpole deploy` can send")
@@ -167,19 +193,42 @@ impl Advice {
         })
     }
 
-    fn of_stop(app: &App, summary: &Summary) -> Option<Self> {
+    /// The way past a freeze. Only the version is offered if settings wait too, since it may be a hotfix.
+    fn of_freeze(Summary { name, queued, waits, .. }: &Summary, sides: &Sides) -> Option<Self> {
+        let has_failed = |env: &&EnvReport| {
+            queued
+                .version
+                .iter()
+                .any(|label| env.record.evidence.of_version(label) == Some(Finding::Failed))
+        };
+        if let Some(env) = sides.report.environments.iter().find(has_failed) {
+            return Some(Self::new(
+                format!("status {}", env.name),
+                "says how the queued version failed there",
+            ));
+        }
+        let (argument, what) = match &queued.version {
+            Some(label) => (quoted(label), label.to_string()),
+            None if queued.options.is_empty() => return None,
+            None => ("--settings".into(), "the settings".into()),
+        };
+        let also = if waits.is_empty() { "" } else { " and past all that it waits for above" };
+        let does = format!("sends only {what} past the freeze{also}, if that cannot wait");
+        Some(Self::new(format!("deploy {name} {argument}"), does))
+    }
+
+    fn of_stop(summary: &Summary, sides: &Sides) -> Option<Self> {
+        let app = &sides.report.application;
         let (name, queued, stop) = (&summary.name, &summary.queued, summary.stops.first()?);
         if stop.kind == StopKind::Freeze {
-            // Only the version is offered if both wait, since it may be a hotfix that needs no more.
-            let (argument, what) = match &queued.version {
-                Some(label) => (quoted(label), label.to_string()),
-                None if queued.options.is_empty() => return None,
-                None => ("--settings".into(), "the settings".into()),
-            };
-            let does = format!("sends only {what} past the freeze, if that cannot wait");
-            return Some(Self::new(format!("deploy {name} {argument}"), does));
+            return Self::of_freeze(summary, sides);
         }
         let does = match summary.stops.len() {
+            _ if stop.kind == StopKind::Hold
+                && summary.version.iter().any(|it| sides.is_rejected(it)) =>
+            {
+                "ends the hold, and it goes back from the rejected version".into()
+            }
             1 if queued.is_empty() => "lets later changes go out again".into(),
             1 => format!("lets {queued} go on"),
             _ => format!(

@@ -42,7 +42,7 @@ pub struct Summary {
     /// What it waits for, other than a stop.
     #[serde(skip)]
     pub waits: Vec<Wait>,
-    /// The call that would be made now.
+    /// The call that would be made now, such as "about to deploy v2".
     #[serde(skip)]
     pub next: Option<String>,
     /// What else is worth knowing.
@@ -55,6 +55,9 @@ struct Sides<'a> {
     all: Vec<&'a EnvReport>,
     serving: Option<&'a EnvReport>,
     idle: Option<&'a EnvReport>,
+    /// The whole application.
+    report: &'a AppReport,
+    app: &'a AppRecord,
 }
 
 /// A summary of each entry, and of each environment that has none.
@@ -69,26 +72,30 @@ pub fn summaries(
         entries.entry(env.pair.as_ref().unwrap_or(&env.name)).or_default().push(env);
     }
     let summary = |(name, all): (&EnvName, Vec<_>)| {
-        let sides = Sides::of(all);
+        let sides = Sides::of(all, report, app);
         let entry = sides.all[0].entry.as_ref();
         let stops = entry.map(|entry| stops(name, entry, app, manifest, now)).unwrap_or_default();
-        let mut summary = Summary::of(name, &sides, stops, app);
+        let mut summary = Summary::of(name, &sides, stops);
         summary.state = State::of(&summary, &sides);
-        summary.advice = Advice::of(&report.application, &summary, &sides, now);
+        summary.advice = Advice::of(&summary, &sides, now);
         summary
     };
     entries.into_iter().map(summary).collect()
 }
 
 impl<'a> Sides<'a> {
-    fn of(all: Vec<&'a EnvReport>) -> Self {
+    fn of(all: Vec<&'a EnvReport>, report: &'a AppReport, app: &'a AppRecord) -> Self {
         let serving = all.iter().copied().find(|env| env.live != Some(false));
         let idle = serving.and(all.iter().copied().find(|env| env.live == Some(false)));
-        Self { all, serving, idle }
+        Self { all, serving, idle, report, app }
     }
 
     fn waits(&self) -> impl Iterator<Item = &Wait> {
         self.all.iter().flat_map(|env| &env.waiting).map(|reason| &reason.wait)
+    }
+
+    fn is_rejected(&self, label: &Label) -> bool {
+        self.app.rejected.contains_key(label)
     }
 
     fn is_pending(&self) -> bool {
@@ -97,12 +104,22 @@ impl<'a> Sides<'a> {
 }
 
 impl Summary {
-    fn of(name: &EnvName, sides: &Sides, stops: Vec<Stop>, app: &AppRecord) -> Self {
+    fn of(name: &EnvName, sides: &Sides, stops: Vec<Stop>) -> Self {
         let serving = sides.serving;
         let entry = sides.all[0].entry.as_ref();
-        let releases = entry.map(|entry| release_reports(&entry.releases)).unwrap_or_default();
+        // A stack that only observes records no release.
+        let recorded = entry.filter(|_| !sides.report.observe_only);
+        let releases = recorded.map(|entry| release_reports(&entry.releases)).unwrap_or_default();
+        let version = serving.and_then(|env| env.version.clone());
         let number = entry.and_then(|entry| entry.releases.pending()).map(|release| release.number);
-        let (current, others): (Vec<_>, Vec<_>) = releases.into_iter().partition(|it| it.current);
+        let (coming, others): (Vec<_>, Vec<_>) =
+            releases.into_iter().partition(|it| Some(it.number) == number && !it.current);
+        // Until a failed release has gone back, users have it in place of the one that served.
+        let release = others
+            .into_iter()
+            .filter(|it| it.version == version || !coming.is_empty())
+            .min_by_key(|it| !it.current);
+        let verb = if sides.report.observe_only { "would" } else { "about to" };
         let queued = serving.map(|env| env.queued.clone()).unwrap_or_default();
         // A window or an approval is worth naming only if something waits.
         let gates = sides.all[0].gates.iter().map(|gate| &gate.wait).filter(|_| !queued.is_empty());
@@ -111,13 +128,17 @@ impl Summary {
             name: name.clone(),
             state: State::UpToDate,
             serving: serving.map(|env| env.name.clone()),
-            version: serving.and_then(|env| env.version.clone()),
+            version,
             health: serving.and_then(|env| env.health),
-            release: current.into_iter().next(),
-            coming: others.into_iter().find(|release| Some(release.number) == number),
-            problems: problems(sides, app),
+            release,
+            coming: coming.into_iter().next(),
+            problems: problems(sides),
             waits: distinct(waits.cloned().collect()),
-            next: sides.all.iter().find_map(|env| env.next.clone()),
+            next: sides
+                .all
+                .iter()
+                .find_map(|env| env.next.as_ref())
+                .map(|next| format!("{verb} {next}")),
             remarks: serving
                 .and_then(|env| outdated(env.platform.as_ref()?, &queued))
                 .into_iter()
@@ -137,7 +158,7 @@ fn is_said_otherwise(wait: &Wait) -> bool {
         || matches!(wait, BehindSettings { .. } | IdleNotReady { .. })
 }
 
-fn problems(sides: &Sides, app: &AppRecord) -> Vec<String> {
+fn problems(sides: &Sides) -> Vec<String> {
     let mut problems = Vec::new();
     if let Some(env) = sides.serving {
         problems.extend(env.alarm.as_ref().map(|name| format!("the alarm {name} is firing")));
@@ -146,19 +167,18 @@ fn problems(sides: &Sides, app: &AppRecord) -> Vec<String> {
         }
         let is_told =
             |wait: &Wait| matches!(wait, Wait::RunsRejected { .. } | Wait::LeavingRejected { .. });
-        let rejected = env
-            .version
-            .as_ref()
-            .filter(|it| app.rejected.contains_key(*it) && !env.waits_for(is_told));
+        let rejected =
+            env.version.as_ref().filter(|it| sides.is_rejected(it) && !env.waits_for(is_told));
         problems.extend(rejected.map(|label| format!("it runs {label}, which was rejected")));
         let drift = Vec::from_iter(env.drift.iter().filter(|it| *it != "version"));
         if !drift.is_empty() {
             problems.push(format!("changed from outside: {}", options::named(drift)));
         }
     }
-    if let Some(env) = sides.idle.filter(|env| state::is_harmed(env)) {
-        problems
-            .extend(env.health.map(|health| format!("its idle side {} is {health:?}", env.name)));
+    if let Some(env) = sides.idle.filter(|env| state::is_of_no_use(env)) {
+        let health = env.health.filter(|_| state::is_harmed(env));
+        let how = health.map_or("gone".into(), |health| format!("{health:?}"));
+        problems.push(format!("its idle side {} is {how}", env.name));
     }
     problems
 }

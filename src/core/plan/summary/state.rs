@@ -53,13 +53,17 @@ impl State {
         }) || summary.release.as_ref().is_some_and(|it| {
             matches!(it.verdict, ReleaseVerdict::Unproven | ReleaseVerdict::Failed)
         });
+        let acts = !sides.report.observe_only;
         let states = [
             (Self::Unhealthy, serving.is_some_and(|env| is_harmed(env) || env.alarm.is_some())),
             (Self::Unmanaged, !sides.all[0].managed),
-            (Self::RollingBack, !is_failing && changes().any(|change| change.goes_back())),
+            (Self::RollingBack, acts && !is_failing && changes().any(|change| change.goes_back())),
             (Self::NeedsAttention, waits_for(Wait::is_trouble)),
-            (Self::Terminated, waits_for(|wait| *wait == Wait::Terminated)),
-            (Self::RollingOut, summary.next.is_some() || changes().next().is_some()),
+            (
+                Self::Terminated,
+                serving.unwrap_or(sides.all[0]).waits_for(|wait| *wait == Wait::Terminated),
+            ),
+            (Self::RollingOut, acts && (summary.next.is_some() || changes().next().is_some())),
             (Self::Unproven, is_unproven),
             (Self::NeedsApproval, summary.stops.is_empty() && needs_only_approval(sides)),
             (Self::Held, has_stop(StopKind::Hold)),
@@ -67,7 +71,7 @@ impl State {
             (Self::Drifted, serving.is_some_and(|env| !env.drift.is_empty())),
             (Self::Frozen, has_stop(StopKind::Freeze)),
             (Self::Waiting, sides.is_pending() || !summary.queued.is_empty()),
-            (Self::IdleUnhealthy, sides.idle.is_some_and(is_harmed)),
+            (Self::IdleUnhealthy, sides.idle.is_some_and(is_of_no_use)),
             (Self::Withdrawn, waits_for(Wait::is_withdrawal)),
         ];
         states
@@ -100,11 +104,6 @@ impl State {
     pub fn is_a_problem(self) -> bool {
         (self <= Self::Unproven && self != Self::RollingOut) || self == Self::IdleUnhealthy
     }
-
-    /// The order of rows: problems first.
-    pub fn rank(self) -> impl Ord {
-        (!self.is_a_problem(), self)
-    }
 }
 
 fn accepts(env: &EnvReport) -> bool {
@@ -115,6 +114,11 @@ fn accepts(env: &EnvReport) -> bool {
 pub(super) fn is_harmed(env: &EnvReport) -> bool {
     let is_alive = !matches!(env.status, None | Some(Status::Terminating | Status::Terminated));
     is_alive && !accepts(env) && env.health != Some(Health::Grey)
+}
+
+/// Whether an idle side could take no release.
+pub(super) fn is_of_no_use(env: &EnvReport) -> bool {
+    is_harmed(env) || env.waits_for(|wait| *wait == Wait::Terminated)
 }
 
 fn needs_only_approval(sides: &Sides) -> bool {

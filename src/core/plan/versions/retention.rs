@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::supply::newest;
 use crate::{
     model::{
-        EnvName, EnvRecord, Environment, Label, Manifest, Retention, Source, Stamp, Status, Stored,
-        Version, VersionRecord, VersionState, VersionStatus, list,
+        EnvName, EnvRecord, Environment, Label, Manifest, Retention, Signature, Source, Stamp,
+        Status, Stored, Version, VersionRecord, VersionState, VersionStatus, list,
     },
     plan::input::Records,
 };
@@ -34,6 +34,8 @@ pub struct Survey {
     pub envs: Vec<Environment>,
     /// What instances report, where Beanstalk tells.
     pub instances: Vec<(EnvName, Label)>,
+    /// The versions that are no way back, since they were rejected.
+    pub rejected: BTreeMap<Label, Signature>,
 }
 
 /// Why a version must stay, whatever its age.
@@ -136,7 +138,9 @@ impl Survey {
             let Some(id) = &identity.id else { continue };
             let listed = by_id.get(id.as_str());
             let running = listed.and_then(|env| env.label.as_ref()).or(versions.running.as_ref());
-            let mut good = versions.good.iter().filter(|good| Some(*good) != running).take(keep);
+            let is_a_way_back =
+                |good: &&Label| Some(*good) != running && !self.rejected.contains_key(*good);
+            let mut good = versions.good.iter().filter(is_a_way_back).take(keep);
             if listed.is_some_and(|env| env.status != Status::Terminated) {
                 claim(&mut versions.running.iter(), Running, name);
                 claim(&mut versions.moving_to.iter(), MovingTo, name);
@@ -146,7 +150,7 @@ impl Survey {
                 // The target of a rollback, should the deploy under watch fail.
                 let watched = rollout.watch().into_iter().filter_map(|watch| watch.deploy.as_ref());
                 let from = watched.flat_map(|deploy| &deploy.from);
-                let fallback = record.good_versions().find(|good| Some(*good) != running);
+                let fallback = record.good_versions().find(is_a_way_back);
                 let fallback = fallback.filter(|_| !rollout.is_at_rest());
                 claim(&mut from.chain(fallback), Good, name);
             } else {
@@ -253,7 +257,7 @@ impl Survey {
             _ if record.is_condemned(self.now) => Keep("another run is deleting it".into()),
             VersionState::Failed => Delete(format!("its processing failed over {age} days ago")),
             _ => Delete(format!(
-                "nothing needs it, it is over {age} days old, and only the newest {last} must stay"
+                "nothing needs it, and `retention` keeps only the newest {last} and those under {age} days old"
             )),
         }
     }

@@ -197,6 +197,7 @@ fn survey(s: &Situation) -> Survey {
         (label.clone(), Version { label: label.clone(), ..listed(&label, -60).unwrap() })
     };
     Survey {
+        rejected: Default::default(),
         now: s.now,
         manifest: Some(s.manifest.clone().into()),
         records: all()

@@ -32,6 +32,8 @@ impl Checker {
         let is_well = !sandbox.eb().is_ill(env)
             && env.instances.iter().all(|instance| instance.label == env.label)
             && !self.events.iter().any(has_failed)
+// Settings that have failed need a person for as long as the files ask for them.
+&& self.settings_flow(sandbox, entry) && !self.is_stuck(sandbox, entry)
             && self.pasts[&env.id].outside_deploy.is_none();
         let is_told =
             self.events.iter().any(|it| is_of(entry, it) && it.is_resolved && it.time > failed);
