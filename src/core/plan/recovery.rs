@@ -34,7 +34,7 @@ pub fn conclude(input: &PlanInput, target: &Target, plan: &mut Plan) {
             open(plan, &name, notice);
         } else if is_success && !has_failure && recover(plan, &name, notice.event, is_idle) {
             notice.urgency = Some(Urgency::Resolved);
-            notice.message += ". It has recovered from the failure";
+            append(notice, "It has recovered from the failure");
         }
     }
     let has_recovered = notices.iter().any(|notice| notice.urgency() == Urgency::Resolved);
@@ -108,8 +108,12 @@ fn alerts(plan: &mut Plan) -> impl Iterator<Item = (&EnvName, &mut Reported)> {
 }
 
 fn open(plan: &mut Plan, name: &EnvName, notice: &mut Notice) {
+    let is_leaving = |wait: &&Wait| matches!(wait, Wait::LeavingRejected { .. });
     let is_mending = match (plan.members.iter().find(|member| member.name == *name), &plan.entry) {
-        _ if plan.waits.iter().any(|wait| matches!(wait, Wait::LeavingRejected { .. })) => true,
+        _ if let Some(Wait::LeavingRejected { to, .. }) = plan.waits.iter().find(is_leaving) => {
+            append(notice, &format!("Going back to {to}"));
+            true
+        }
         // A rollback of settings does not take away a version that failed with them.
         (Some(EnvPlan { record: EnvRecord { rollout, .. }, .. }), _) => {
             let has_version = rollout.deploying().or(rollout.version_back()).is_some();
@@ -122,7 +126,7 @@ fn open(plan: &mut Plan, name: &EnvName, notice: &mut Notice) {
             } else {
                 "Swapping back".into()
             };
-            notice.message = format!("{}. {next}", notice.message.trim_end_matches('.'));
+            append(notice, &next);
             !is_suspended
         }
         (None, _) => false,
@@ -133,6 +137,10 @@ fn open(plan: &mut Plan, name: &EnvName, notice: &mut Notice) {
     if let Some((_, reported)) = alerts(plan).find(|(place, _)| *place == name) {
         reported.raise(topic::FAILURE, notice);
     }
+}
+
+fn append(notice: &mut Notice, sentence: &str) {
+    notice.message = format!("{}. {sentence}", notice.message.trim_end_matches('.'));
 }
 
 /// Whether a rollback, or a version in its place, is being sent.
@@ -164,8 +172,8 @@ fn recover(
     let entry = plan.name.clone();
     let ended = alerts(plan)
         .filter(|(place, _)| is_swap || *place == name || (**place == entry && !is_idle(name)));
-    ended.map(|(_, reported)| reported.answer(topic::FAILURE)).filter(|was_open| *was_open).count()
-        > 0
+    let were_open = Vec::from_iter(ended.map(|(_, reported)| reported.answer(topic::FAILURE)));
+    were_open.contains(&true)
 }
 
 /// Whether its users have all that is desired, and nothing is wrong.

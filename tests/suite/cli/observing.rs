@@ -51,7 +51,7 @@ async fn an_upload_is_shown_as_its_deploy_and_the_promotion_that_follows() {
     for words in ["shop-staging: deploy v3", "version: v0 -> v3", "v3 follows, once shop-staging"] {
         assert!(plan.out.contains(words), "{plan:?}");
     }
-    assert!(world.cli("status").await.out.contains("about to deploy v3"));
+    assert!(world.cli("status").await.words().contains("would deploy v3"));
     let waited = world.cli("wait shop-staging").await;
     assert!(waited.code == 1 && waited.err.contains("only observes"), "{waited:?}");
     assert!(world.writes().is_empty());

@@ -59,7 +59,10 @@ pub fn note_rejected(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
         && let Some(label) = to_leave(entry, members).filter(|label| has_users(members, label))
         && let Some(stall) = stall(entry, members)
     {
-        let why = format!("the way back is blocked: {}", stall.brief());
+        let why = match stall {
+            Wait::Terminated => "its idle side is gone".into(),
+            stall => format!("the way back is blocked: {}", stall.brief()),
+        };
         if members.len() > 1 && entry.record.hold.take_if(|hold| hold.leaves.is_some()).is_some() {
             entry.record.pair.stalled = Some((label.clone(), why.clone()));
             entry.out.waits.retain(|wait| !matches!(wait, Wait::LeavingRejected { .. }));

@@ -89,7 +89,10 @@ pub fn plan_pair<'a>(
             pair.record.pair.failed = false;
             idle.out.waits.push(Wait::Idle);
             maintain(pair, idle)?;
-            note_obstacle(pair, None);
+            // Whatever kept it from leaving a rejected version has not been seen to end.
+            if pair.record.pair.stalled.is_none() {
+                note_obstacle(pair, None);
+            }
         }
         State::Preparing(lack) => {
             launch_idle(pair, live, idle, lack.version.clone())?;
