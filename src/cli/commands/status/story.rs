@@ -92,7 +92,7 @@ fn release(release: &ReleaseReport, now: Timestamp) -> String {
     let ReleaseReport { number, version, verdict, time, actor, reason, .. } = release;
     let version = version.as_deref().unwrap_or("no version");
     let who =
-        (actor != BEANPOLE).then(|| format!(", by {}", short_actor(actor))).unwrap_or_default();
+        if actor == BEANPOLE { String::new() } else { format!(", by {}", short_actor(actor)) };
     let why = reason.as_ref().map(|reason| format!(" (reason: {reason})")).unwrap_or_default();
     let verdict = serde_json::json!(verdict);
     let verdict = verdict.as_str().unwrap_or_default();
