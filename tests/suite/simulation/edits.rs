@@ -107,7 +107,7 @@ impl History {
         if kind > 1 {
             self.sandbox.elapse(Duration::from_secs(150)).await;
             self.upload(Quality::Sickens).await;
-            self.sandbox.elapse(Duration::from_secs(10)).await;
+            self.until_users_have(&format!("v{}", self.serial)).await;
         }
         self.publish(|requests| match kind {
             0 => requests.manifest = File::Missing,
@@ -116,6 +116,18 @@ impl History {
         });
         if kind > 1 {
             self.sandbox.elapse(Duration::from_secs(240 + u64::from(self.requests.grace))).await;
+        }
+    }
+
+    /// Waits until some entry serves this version, for a quarter of an hour at most.
+    async fn until_users_have(&self, label: &str) {
+        for _ in 0..450 {
+            let mut serving =
+                self.requests.entries.iter().filter_map(|it| it.serving(&self.sandbox));
+            if serving.any(|env| env.label.as_deref() == Some(label)) {
+                return;
+            }
+            self.pass(2).await;
         }
     }
 
