@@ -260,3 +260,19 @@ async fn an_edit_follows_a_rollback_whichever_side_is_live() {
     shop.minutes(15).await;
     assert_eq!(shop.runs(PROD), "hotfix b");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_layer_waits_for_the_earlier_entry_while_only_the_idle_side_is_bound() {
+    let shop = Shop::new(Shape::Pair, &[(STAGING, ""), (PROD, "")]).await;
+    let bind = |layers: &str| {
+        let prod = format!("layers: [{layers}], after: shop-staging, soak: 20m");
+        shop.entries(&[(STAGING, &format!("layers: [{layers}]")), (PROD, &prod)]);
+    };
+    shop.template("base", &[("BASE", "1")]);
+    shop.template("web", &[("MODE", "a"), ("NEW", "1")]);
+    bind("base, web");
+    shop.until(|| shop.sent("BASE").len() == 2).await;
+    bind("web");
+    shop.minutes(10).await;
+    assert_eq!(shop.sent("BASE"), [STAGING, GREEN, STAGING]);
+}

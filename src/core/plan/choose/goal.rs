@@ -209,7 +209,9 @@ fn new_contents<'a>(
     let mut contents = lacked_by(side);
     if let Some(live) = live {
         let new_to_users = lacked_by(live);
-        contents.retain(|content| new_to_users.contains(content));
+        // A live side that was never bound has no list to have dropped a template from.
+        let is_unbound = live.record.settings.layers.is_empty();
+        contents.retain(|content| is_unbound || new_to_users.contains(content));
     }
     contents
 }

@@ -104,7 +104,7 @@ pub fn note_late_secret(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     let message = format!(
         "A secret was rotated at {:.0}, and it still has the old value: {}",
         rotations.first,
-        list(distinct(waits().cloned().collect()))
+        list(distinct(waits().filter(|wait| **wait != Wait::Idle).cloned().collect()))
     );
     // The alert is published again if users have had a new value since the last one.
     let notice = Notice::new(Kind::ChangeRefused, message).change(Subject::Restart);

@@ -93,9 +93,10 @@ impl Checker {
         let blamed: BTreeSet<_> =
             sides.iter().flat_map(|side| self.pasts[&side.id].blamed.clone()).collect();
         // What was changed from outside stands, unless it is repaired or the request is newer.
+        let swapped = past.outside_swap.map(|at| at + SWAP + self.switches.stale_ready);
         let stands = |outside: Option<SystemTime>, requested: SystemTime| {
             let is_repaired = entry.repair && past.drifts < 3;
-            (outside >= Some(requested) && !is_repaired) || past.outside_swap >= Some(requested)
+            (outside >= Some(requested) && !is_repaired) || swapped >= Some(requested)
         };
 
         self.judge_upkeep(sandbox, entry, env)?;
@@ -139,7 +140,6 @@ impl Checker {
                         .any(|it| it.name == entry.name && it.own == entry.own)
             };
             let asked = self.requests.iter().find(|(_, requests)| is_same(requests));
-            let swapped = past.outside_swap.map(|at| at + SWAP + self.switches.stale_ready);
             let is_answered = swapped >= asked.map(|(at, _)| *at);
             let excused = [
                 stands(past.outside_settings, edited.unwrap().0)
