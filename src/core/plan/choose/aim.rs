@@ -127,7 +127,6 @@ pub fn lacks_version(idle: &EnvPlanner, label: &Label) -> bool {
 
 /// Tells of a version that someone else has put before users, and returns any deploy that repairs it.
 pub fn repair(entry: &EntryPlanner, serving: &mut EnvPlanner) -> Option<(DesiredVersion, Purpose)> {
-    let is_gated = gates::of_team(entry, serving).is_ok_and(|shut| !shut.is_empty());
     let EnvPlanner { cx, record, out } = serving;
     let wanted = entry.record.version_to_run()?;
     let label = entry.record.expected.clone()?;
@@ -148,6 +147,8 @@ pub fn repair(entry: &EntryPlanner, serving: &mut EnvPlanner) -> Option<(Desired
     } else {
         DesiredVersion { label, reason: Reason::Mirror }
     };
+    let is_gated = gates::of_team(entry, serving).is_ok_and(|shut| !shut.is_empty());
+    let EnvPlanner { record, out, .. } = serving;
     let EnvVersions { running, since, repairs, .. } = &record.versions;
     let shown = running.as_deref().unwrap_or("no version");
     let next = match entry.entry.drift {
