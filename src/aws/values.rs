@@ -66,7 +66,7 @@ async fn write(bucket: &Bucket, key: &str, content: &impl Serialize) -> Result<(
 
 async fn read<T: DeserializeOwned>(bucket: &Bucket, key: &str) -> Result<T> {
     const CALL: &str = "s3:GetObject";
-    // It may be larger than any one template, so it is read without the limit on files.
+    // The file may be larger than any one template, so it is read without the limit on files.
     let request = bucket.s3.get_object().bucket(&*bucket.name).key(key);
     let body = Box::pin(request.send()).await.map_err(Error::of(CALL))?.body.collect().await;
     let body = body.map_err(|cut| Error::new(CALL, Cause::Unknown, cut.to_string()))?;

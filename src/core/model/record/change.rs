@@ -146,9 +146,9 @@ pub enum Reason {
     /// From these entries.
     Promotion(String),
     Hold(Timestamp),
-    /// It is the last good one before this version, which was rejected.
+    /// The version is the last good one before this label, which was rejected.
     Rejection(Label),
-    /// It is the version of the release that serves.
+    /// The version is that of the release that serves.
     Mirror,
 }
 
