@@ -51,7 +51,7 @@ pub async fn apply(session @ Session { cx, out, .. }: &Session, args: &ApplyArgs
     let mut exit = Exit::Fine;
     if args.wait {
         let pending = planned.report.environments.iter().filter(|env| env.lacks_files());
-        let names = pending.map(|env| env.pair.clone().unwrap_or(env.name.clone())).collect();
+        let names = pending.map(|env| env.entry_name().clone()).collect();
         let (_, verdicts) =
             follow::entries(session, app, &names, began, args.patience, true).await?;
         (exit, result["environments"]) = (follow::tell(out, &verdicts), json!(verdicts));

@@ -10,8 +10,7 @@ use crate::{
     cli::{Exited, Session, Stop, args::PushArgs, follow, local::inspect},
     controller::{Controller, command::CommandError},
     model::{
-        BundleKey, EnvName, Label, Location, Outcome, Source, Stamp, UploadRecord, UploadWait,
-        bundle::Form,
+        BundleKey, EnvName, Label, Location, Outcome, Stamp, UploadRecord, UploadWait, bundle::Form,
     },
     plan::{Target, progress::Followed},
 };
@@ -92,18 +91,13 @@ async fn followers(
         || format!("{app} has no manifest: check the name, or start from `beanpole import {app}`");
     let manifest = manifest.ok_or_else(|| Stop::failed(absent()))?;
     let (name, mut names) = (key.name(), Vec::new());
-    let takes = |source: &Source| match source {
-        Source::Follow(glob) => glob.matches(&name),
-        Source::Pin(label) => *label == name,
-        Source::Promote(_) | Source::Unmanaged => false,
-    };
     for env in &args.env {
         let target = Target::named(&manifest, env)
             .ok_or_else(|| CommandError::Unmanaged(args.app.clone(), env.clone()))?;
         // A promotion is followed all the way, so that a failure on the way ends the wait.
         let (mut way, mut at) = (vec![target.name], 0);
         while let Some(source) = way.get(at).map(|name| &manifest.entries[name].source) {
-            if source.promoted_from().is_empty() && !takes(source) {
+            if source.promoted_from().is_empty() && !source.takes(&name) {
                 return Err(Stop::failed(format!(
                     "nothing in the manifest would bring {name} to {env}"
                 )));
@@ -117,7 +111,7 @@ async fn followers(
         names.extend(way.into_iter().rev());
     }
     if names.is_empty() {
-        let taking = manifest.entries.iter().filter(|(_, entry)| takes(&entry.source));
+        let taking = manifest.entries.iter().filter(|(_, entry)| entry.source.takes(&name));
         names.extend(taking.map(|(name, _)| name.clone()));
     }
     let nobody =

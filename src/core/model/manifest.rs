@@ -75,6 +75,15 @@ pub enum Source {
 }
 
 impl Source {
+    /// Whether it takes an upload of this name straight from the bucket.
+    pub fn takes(&self, name: &Label) -> bool {
+        match self {
+            Self::Follow(selection) => selection.matches(name),
+            Self::Pin(label) => label == name,
+            Self::Promote(_) | Self::Unmanaged => false,
+        }
+    }
+
     pub fn promoted_from(&self) -> &[EnvName] {
         match self {
             Self::Promote(sources) => sources,

@@ -56,6 +56,16 @@ impl<'a> EntryPlanner<'a> {
         }
     }
 
+    /// Whether neither the entry nor any of its environments has anything under way.
+    pub fn is_at_rest(&self, members: &[EnvPlanner]) -> bool {
+        self.record.pair.is_at_rest() && members.iter().all(|it| it.record.rollout.is_at_rest())
+    }
+
+    /// What the entry and its environments wait for, as far as they have been planned.
+    pub fn waits<'b>(&'b self, members: &'b [EnvPlanner]) -> impl Iterator<Item = &'b Wait> {
+        self.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits))
+    }
+
     /// Plans the entry, whose environments have each been judged, and adds it to the plan.
     pub fn plan(mut self, members: &mut [EnvPlanner<'a>], plan: &mut Plan) -> Result<()> {
         self.adopt(members)?;

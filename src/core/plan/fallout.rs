@@ -39,7 +39,7 @@ pub fn of_undoing(label: &Label, after: &AppReport) -> Vec<Fallout> {
             && (env.version != env.wanted || env.record.rollout.is_in_flight())
     };
     let fallout = |env: &EnvReport| Fallout {
-        environment: env.pair.clone().unwrap_or(env.name.clone()),
+        environment: env.entry_name().clone(),
         to: Some(label.clone()),
         message: format!("takes {label}, once its gates allow"),
         stays: false,

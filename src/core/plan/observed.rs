@@ -56,7 +56,7 @@ fn consequences(prospect: &Prospect, manifest: &Manifest) -> String {
     let mut reached = BTreeSet::new();
     let mut deployed = Vec::new();
     let mut exceptions = Vec::new();
-    for (name, entry) in manifest.entries.iter().filter(|(_, entry)| takes(entry, &label)) {
+    for (name, entry) in manifest.entries.iter().filter(|(_, entry)| entry.source.takes(&label)) {
         let newest = newest_for(entry, prospect.uploads.iter());
         if prospect.is_label_taken && matches!(entry.source, Source::Pin(_)) {
             exceptions.push(format!("{name} is pinned to the {label} that exists"));
@@ -109,22 +109,13 @@ fn with_gates(name: &EnvName, entry: &Entry, now: Timestamp) -> String {
     if gates.is_empty() { name.to_string() } else { format!("{name} ({})", gates.join(" and ")) }
 }
 
-/// Whether an entry takes an upload of this name straight from the bucket.
-fn takes(entry: &Entry, name: &Label) -> bool {
-    match &entry.source {
-        Source::Follow(selection) => selection.matches(name),
-        Source::Pin(label) => label == name,
-        Source::Promote(_) | Source::Unmanaged => false,
-    }
-}
-
 /// Whether an entry promotes a version that these entries have.
 fn is_promoted(entry: &Entry, from: &BTreeSet<&EnvName>) -> bool {
     matches!(&entry.source, Source::Promote(sources) if sources.iter().all(|it| from.contains(it)))
 }
 
 fn newest_for<'a>(entry: &Entry, uploads: impl Iterator<Item = &'a Upload>) -> Option<&'a Upload> {
-    let taken = uploads.filter(|upload| takes(entry, &upload.key.name()));
+    let taken = uploads.filter(|upload| entry.source.takes(&upload.key.name()));
     taken.max_by_key(|upload| (upload.time, &upload.key))
 }
 

@@ -46,8 +46,7 @@ impl fmt::Display for Queued {
 /// What an entry's users lack, but for what is on its way, has failed there or was withdrawn.
 pub fn queued(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Queued> {
     let Some(here) = serving(members) else { return Ok(Queued::default()) };
-    let is_moving = !entry.record.pair.is_at_rest()
-        || members.iter().any(|member| !member.record.rollout.is_at_rest());
+    let is_moving = !entry.is_at_rest(members);
     let pending = entry.record.releases.pending().filter(|_| is_moving);
     let has = pending.map_or(here.parts(), |release| release.parts.clone());
     // A rollback must not wait for a template that only this would read.

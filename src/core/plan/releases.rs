@@ -128,13 +128,9 @@ pub fn conclude(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     let author = entry.record.releases.pending().map(|pending| pending.author.clone());
     note_serving(entry, members, Some(author.unwrap_or_default()));
     let wants_no_more = here.out.is_settled || entry.record.is_held();
-    if wants_no_more && entry.record.pair.aim.is_none() && is_at_rest(entry, members) {
+    if wants_no_more && entry.record.pair.aim.is_none() && entry.is_at_rest(members) {
         entry.record.releases.supersede();
     }
-}
-
-fn is_at_rest(entry: &EntryPlanner, members: &[EnvPlanner]) -> bool {
-    entry.record.pair.is_at_rest() && members.iter().all(|it| it.record.rollout.is_at_rest())
 }
 
 fn has_failed(entry: &EntryPlanner, members: &[EnvPlanner], release: &Release) -> bool {
@@ -146,7 +142,7 @@ fn has_failed(entry: &EntryPlanner, members: &[EnvPlanner], release: &Release) -
     // A refusal is recorded with Beanstalk's answer, between two plans.
     let was_refused = entry.record.pair.failed
         || members.iter().any(|it| has(it, &release.parts, Finding::Failed));
-    is_told || (was_refused && is_at_rest(entry, members))
+    is_told || (was_refused && entry.is_at_rest(members))
 }
 
 /// Whether one of these parts has failed on an environment, or has been withdrawn there.

@@ -37,7 +37,7 @@ impl AppReport {
     pub fn foresee_promotions(&mut self, manifest: &Manifest) {
         let mut coming: BTreeMap<EnvName, (Label, bool)> = BTreeMap::new();
         for env in self.environments.iter_mut().filter(|env| env.live != Some(false)) {
-            let name = env.pair.clone().unwrap_or(env.name.clone());
+            let name = env.entry_name().clone();
             let Some(entry) = manifest.entries.get(&name) else { continue };
             let mut next = env.wanted.clone().or(env.version.clone());
             let sources = entry.source.promoted_from();
@@ -207,6 +207,11 @@ impl Detail {
 }
 
 impl EnvReport {
+    /// The name of its entry: its pair's, or else its own.
+    pub fn entry_name(&self) -> &EnvName {
+        self.pair.as_ref().unwrap_or(&self.name)
+    }
+
     pub fn is_troubled(&self) -> bool {
         self.waits_for(Wait::is_trouble)
     }

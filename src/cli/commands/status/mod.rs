@@ -74,10 +74,7 @@ async fn of_entry(Session { cx, out, .. }: &Session, app: &App, name: &EnvName) 
     let mut standing = Box::pin(Standing::read(cx, app)).await?;
     let envs = &mut standing.report.environments;
 
-    let entry = envs
-        .iter()
-        .find(|env| env.belongs_to(name))
-        .map(|env| env.pair.clone().unwrap_or(env.name.clone()));
+    let entry = envs.iter().find(|env| env.belongs_to(name)).map(|env| env.entry_name().clone());
     envs.retain(|env| entry.iter().any(|entry| env.belongs_to(entry)));
     standing.entries.retain(|summary| Some(&summary.name) == entry.as_ref());
     let history = async { cx.ledger.history(app, &names_of_entry(cx, app, name).await?, "").await };

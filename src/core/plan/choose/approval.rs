@@ -149,10 +149,9 @@ fn ask_for_change(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
             id,
         )
     });
-    let mut waits = entry.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits));
     let is_gone = serving(members).is_some_and(|it| it.out.is_converged)
         && entry.record.pair.aim.is_none()
-        && !waits.any(|wait| matches!(wait, Wait::Unapproved { .. }));
+        && !entry.waits(members).any(|wait| matches!(wait, Wait::Unapproved { .. }));
     // A change that is busy or gated for now has still been asked for.
     if ask.is_some() || entry.unapproved.is_none() || is_gone {
         entry.out.notices.extend(entry.record.reported.news(OF_CHANGE, ask));

@@ -80,10 +80,8 @@ pub fn note_rejected(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
 
 /// What keeps a hold from being met until a person acts, once nothing is under way.
 fn stall(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Wait> {
-    let waits = || entry.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits));
-    let is_moving = !entry.record.pair.is_at_rest()
-        || members.iter().any(|member| !member.record.rollout.is_at_rest())
-        || waits().any(Wait::is_pending);
+    let waits = || entry.waits(members);
+    let is_moving = !entry.is_at_rest(members) || waits().any(Wait::is_pending);
     let blocks = |wait: &&Wait| {
         (wait.is_trouble() && !matches!(wait, Wait::BrokenFile { .. }))
             || **wait == Wait::Terminated

@@ -93,11 +93,10 @@ pub fn note_late_secret(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
         return entry.record.reported.forget(|topic| topic == LATE_SECRET);
     };
     let since = rotations.first.max(here.record.upkeep.refreshed);
-    let waits = || entry.out.waits.iter().chain(members.iter().flat_map(|it| &it.out.waits));
+    let waits = || entry.waits(members);
     let opens_soon =
         |wait: &Wait| wait.opens().is_some_and(|at| EVERY_TICK < at && at < now + SOON);
-    let is_moving = !entry.record.pair.is_at_rest()
-        || members.iter().any(|member| !member.record.rollout.is_at_rest());
+    let is_moving = !entry.is_at_rest(members);
     if now < since + LATE || is_moving || waits().next().is_none() || waits().any(opens_soon) {
         return;
     }

@@ -69,7 +69,7 @@ pub fn summaries(
 ) -> Vec<Summary> {
     let mut entries: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for env in &report.environments {
-        entries.entry(env.pair.as_ref().unwrap_or(&env.name)).or_default().push(env);
+        entries.entry(env.entry_name()).or_default().push(env);
     }
     let summary = |(name, all): (&EnvName, Vec<_>)| {
         let sides = Sides::of(all, report, app);
