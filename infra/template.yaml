@@ -66,6 +66,19 @@ Parameters:
     ConstraintDescription: must be bucket ARNs with commas between, without spaces or wildcards
     MaxLength: 2500
     Default: ""
+  ShareWith:
+    Description: Ids of the accounts whose stacks may promote from this one, with commas between
+    Type: String
+    AllowedPattern: ^(\d{12}(,\d{12})*)?$
+    ConstraintDescription: must be account ids of 12 digits with commas between, without spaces or wildcards
+    Default: ""
+  PromoteFrom:
+    Description: ARNs of the buckets of the stacks that this one promotes from, with commas between
+    Type: String
+    AllowedPattern: ^(arn:[a-z-]+:s3:::[a-z\d.-]{3,63}(,arn:[a-z-]+:s3:::[a-z\d.-]{3,63})*)?$
+    ConstraintDescription: must be bucket ARNs with commas between, without spaces or wildcards
+    MaxLength: 2500
+    Default: ""
   ProtectSaved:
     Description: Whether beanpole install keeps instances from writing saved configurations, by a Deny on Elastic Beanstalk's bucket
     Type: String
@@ -115,6 +128,10 @@ Conditions:
     Fn::And:
       - Condition: Acts
       - Fn::Not: [{Fn::Equals: [{Ref: BundleBuckets}, ""]}]
+  Shares:
+    Fn::Not: [{Fn::Equals: [{Ref: ShareWith}, ""]}]
+  Promotes:
+    Fn::Not: [{Fn::Equals: [{Ref: PromoteFrom}, ""]}]
   HasExtraDeployPolicy:
     Fn::And:
       - Condition: Acts
@@ -170,6 +187,16 @@ Resources:
             Status: Enabled
             Prefix: .beanpole/releases/
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          # An offer is rewritten every few minutes.
+          - Id: earlier-offers
+            Status: Enabled
+            Prefix: .beanpole/shared/
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: answers
+            Status: Enabled
+            Prefix: .beanpole/answers/
+            ExpirationInDays: 30
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -189,6 +216,18 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*
             Condition:
               Bool: {aws:SecureTransport: "false"}
+          # The principals are accounts, since a grant to a role ends when the role is made again.
+          - Fn::If:
+              - Shares
+              - Sid: ShareOffersAndBundles
+                Effect: Allow
+                Principal:
+                  AWS: {Fn::Split: [",", {Ref: ShareWith}]}
+                Action: s3:GetObject
+                Resource:
+                  - Fn::Sub: ${Bucket.Arn}/.beanpole/shared/*
+                  - Fn::Sub: ${Bucket.Arn}/.beanpole/bundles/*
+              - Ref: AWS::NoValue
 
   Table:
     Type: AWS::DynamoDB::Table
@@ -724,6 +763,7 @@ Resources:
             Action: sts:AssumeRole
       ManagedPolicyArns:
         - Ref: FunctionPolicy
+        - Fn::If: [Promotes, {Ref: SourceBundlesPolicy}, {Ref: AWS::NoValue}]
       Policies:
         - PolicyName: run
           PolicyDocument:
@@ -754,7 +794,7 @@ Resources:
                 Resource: "*"
                 Condition:
                   ForAnyValue:StringNotLike:
-                    dynamodb:LeadingKeys: ["UPLOAD#*", "VERSION#*", "TALLY#*", "HISTORY#*/", "PACE#", DUE]
+                    dynamodb:LeadingKeys: ["UPLOAD#*", "IMPORT#*", "VERSION#*", "TALLY#*", "HISTORY#*/", "PACE#", DUE]
               - Sid: PinBundles
                 Effect: Allow
                 Action: [s3:Get*, s3:PutObject, s3:PutObjectTagging]
@@ -789,6 +829,7 @@ Resources:
         - Fn::If: [HasTopics, {Ref: TopicsPolicy}, {Ref: AWS::NoValue}]
         - Fn::If: [HasSharedLoadBalancers, {Ref: SharedLoadBalancersPolicy}, {Ref: AWS::NoValue}]
         - Fn::If: [HasBundleBuckets, {Ref: BundleBucketsPolicy}, {Ref: AWS::NoValue}]
+        - Fn::If: [Promotes, {Ref: SourceOffersPolicy}, {Ref: AWS::NoValue}]
         - Fn::If: [HasExtraDeployPolicy, {Ref: ExtraDeployPolicy}, {Ref: AWS::NoValue}]
       Policies:
         - PolicyName: run
@@ -815,6 +856,14 @@ Resources:
                 Resource:
                   - Fn::Sub: ${Bucket.Arn}/.beanpole/settings/*
                   - Fn::Sub: ${Bucket.Arn}/.beanpole/releases/*
+              - Sid: KeepOffers
+                Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}
+              - Sid: ReadAnswers
+                Effect: Allow
+                Action: [s3:GetObject, s3:GetObjectVersion]
+                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/answers/*"}
               - Sid: ReadPinnedBundles
                 Effect: Allow
                 Action: s3:Get*
@@ -1168,6 +1217,43 @@ Resources:
                 - ","
                 - Fn::Join: ["", [{Fn::Join: ["/*,", {Fn::Split: [",", {Ref: BundleBuckets}]}]}, "/*"]]
 
+  # Each of these two names every bucket of PromoteFrom, with one prefix after it.
+  SourceOffersPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: Promotes
+    Properties:
+      Description: The offers of the stacks that this one promotes from
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource:
+              Fn::Split:
+                - ","
+                - Fn::Join:
+                    - ""
+                    - - Fn::Join: ["/.beanpole/shared/*,", {Fn::Split: [",", {Ref: PromoteFrom}]}]
+                      - /.beanpole/shared/*
+
+  SourceBundlesPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: Promotes
+    Properties:
+      Description: The bundles of the stacks that this one promotes from
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource:
+              Fn::Split:
+                - ","
+                - Fn::Join:
+                    - ""
+                    - - Fn::Join: ["/.beanpole/bundles/*,", {Fn::Split: [",", {Ref: PromoteFrom}]}]
+                      - /.beanpole/bundles/*
+
   CleanupRole:
     Type: AWS::IAM::Role
     Properties:
@@ -1215,6 +1301,11 @@ Resources:
                     Effect: Deny
                     Action: s3:DeleteObjectVersion
                     Resource: [{Fn::Sub: "${Bucket.Arn}/*.y*ml"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}]
+                  # The deletion of a version would put an earlier offer or a later answer in force.
+                  - Sid: NeverEvidence
+                    Effect: Deny
+                    Action: s3:DeleteObjectVersion
+                    Resource: [{Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/answers/*"}]
             - Ref: AWS::NoValue
 
   # ---- Policies for people and pipelines
@@ -1236,10 +1327,22 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*/*.??R
               - Fn::Sub: ${Bucket.Arn}/*/*Dockerfile
               - Fn::Sub: ${Bucket.Arn}/*/*Dockerrun.aws.json
-          - Sid: NeverPinnedBundles
+          # A Deny on all of .beanpole/ would cancel AnswerPolicy. This one covers every other folder
+          # there, and every name that Upload allows.
+          - Sid: NeverBeanpolesOwn
             Effect: Deny
             Action: [s3:PutObject, s3:DeleteObject]
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/*"}
+            Resource:
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/bundles/*
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/releases/*
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/settings/*
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/shared/*
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/*.??p
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/*.??P
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/*.??r
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/*.??R
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/*Dockerfile
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/*Dockerrun.aws.json
           - Sid: FindStack
             Effect: Allow
             Action: cloudformation:DescribeStacks
@@ -1262,6 +1365,18 @@ Resources:
             Effect: Allow
             Action: [elasticbeanstalk:DescribeEnvironments, elasticbeanstalk:DescribeEvents]
             Resource: "*"
+
+  AnswerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Answer beanpole's checks
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Answer
+            Effect: Allow
+            Action: s3:PutObject
+            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/answers/*.json"}
 
   ViewerPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1288,6 +1403,9 @@ Resources:
           - Effect: Allow
             Action: s3:GetObject
             Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*.outline"}
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}
           - Effect: Allow
             Action:
               - elasticbeanstalk:DescribeAccountAttributes
@@ -1345,22 +1463,10 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action:
-              - dynamodb:GetItem
-              - dynamodb:Query
-              - dynamodb:PutItem
-              - dynamodb:UpdateItem
-              - dynamodb:DeleteItem
-              - dynamodb:ConditionCheckItem
-            Resource: {Fn::GetAtt: [Table, Arn]}
-          - Effect: Allow
             Action: events:PutEvents
             Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
             Condition:
               StringEquals: {events:source: beanpole}
-          - Effect: Allow
-            Action: [s3:GetBucketLocation, s3:GetBucketPolicy, s3:ListBucket, s3:ListBucketVersions]
-            Resource: {Fn::GetAtt: [Bucket, Arn]}
           - Effect: Allow
             Action: s3:Get*
             Resource: {Fn::Sub: "${Bucket.Arn}/*"}
@@ -1373,6 +1479,7 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*/*.??R
               - Fn::Sub: ${Bucket.Arn}/*/*Dockerfile
               - Fn::Sub: ${Bucket.Arn}/*/*Dockerrun.aws.json
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/answers/*.json
           - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject]
             Resource:
@@ -1390,27 +1497,14 @@ Resources:
             Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
           - Effect: Deny
             Action: s3:DeleteObjectVersion
-            Resource: {Fn::Sub: "${Bucket.Arn}/*.y*ml"}
+            Resource: [{Fn::Sub: "${Bucket.Arn}/*.y*ml"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}]
+          # These are bundles/, releases/, settings/ and shared/: every folder there but answers/.
           - Effect: Deny
             Action: [s3:PutObject, s3:DeleteObject]
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/*"}
-          - Effect: Allow
-            Action:
-              - elasticbeanstalk:DescribeAccountAttributes
-              - elasticbeanstalk:DescribeApplications
-              - elasticbeanstalk:DescribeApplicationVersions
-              - elasticbeanstalk:DescribeConfigurationOptions
-              - elasticbeanstalk:DescribeConfigurationSettings
-              - elasticbeanstalk:DescribeEnvironmentHealth
-              - elasticbeanstalk:DescribeEnvironments
-              - elasticbeanstalk:DescribeEvents
-              - elasticbeanstalk:DescribeInstancesHealth
-              - elasticbeanstalk:DescribePlatformVersion
-              - elasticbeanstalk:ListPlatformVersions
-              - elasticbeanstalk:RequestEnvironmentInfo
-              - elasticbeanstalk:RetrieveEnvironmentInfo
-              - elasticbeanstalk:ValidateConfigurationSettings
-            Resource: "*"
+            Resource:
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/b*
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/r*
+              - Fn::Sub: ${Bucket.Arn}/.beanpole/s*
           # For `beanpole logs`, with the next.
           - Effect: Allow
             Action: [s3:DeleteObject, s3:PutObjectAcl]
@@ -1434,6 +1528,20 @@ Resources:
               - cloudtrail:GetTrailStatus
               - cloudwatch:DescribeAlarms
               - ec2:Describe*
+              - elasticbeanstalk:DescribeAccountAttributes
+              - elasticbeanstalk:DescribeApplications
+              - elasticbeanstalk:DescribeApplicationVersions
+              - elasticbeanstalk:DescribeConfigurationOptions
+              - elasticbeanstalk:DescribeConfigurationSettings
+              - elasticbeanstalk:DescribeEnvironmentHealth
+              - elasticbeanstalk:DescribeEnvironments
+              - elasticbeanstalk:DescribeEvents
+              - elasticbeanstalk:DescribeInstancesHealth
+              - elasticbeanstalk:DescribePlatformVersion
+              - elasticbeanstalk:ListPlatformVersions
+              - elasticbeanstalk:RequestEnvironmentInfo
+              - elasticbeanstalk:RetrieveEnvironmentInfo
+              - elasticbeanstalk:ValidateConfigurationSettings
               - elasticloadbalancing:Describe*
               - iam:ListInstanceProfiles
               - iam:ListRoles
@@ -1451,14 +1559,25 @@ Resources:
           - Effect: Allow
             Action: [elasticbeanstalk:CreateApplicationVersion, elasticbeanstalk:DeleteApplicationVersion]
             Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
+          # The stack's own resources share one statement, so that each ARN is spelt once.
           - Effect: Allow
             Action:
               - cloudformation:DescribeStackResources
               - cloudformation:DescribeStacks
+              - dynamodb:ConditionCheckItem
+              - dynamodb:DeleteItem
               - dynamodb:DescribeContinuousBackups
               - dynamodb:DescribeTable
+              - dynamodb:GetItem
+              - dynamodb:PutItem
+              - dynamodb:Query
+              - dynamodb:UpdateItem
+              - s3:GetBucketLocation
               - s3:GetBucketNotification
+              - s3:GetBucketPolicy
               - s3:GetBucketVersioning
+              - s3:ListBucket
+              - s3:ListBucketVersions
               - sqs:GetQueueAttributes
             Resource:
               - Ref: AWS::StackId
@@ -1668,6 +1787,9 @@ Outputs:
   UploaderPolicy:
     Description: The policy for a pipeline that uploads bundles
     Value: {Ref: UploaderPolicy}
+  AnswerPolicy:
+    Description: The policy for whatever answers checks
+    Value: {Ref: AnswerPolicy}
   OperatorPolicy:
     Description: The policy for people who use the beanpole command
     Value: {Ref: OperatorPolicy}

@@ -19,6 +19,8 @@ SHORTEST = {
     "SharedLoadBalancers": "arn:aws:elasticloadbalancing:us-east-1:111122223333"
     ":loadbalancer/app/a/1",
     "BundleBuckets": "arn:aws:s3:::abc",
+    "PromoteFrom": "arn:aws:s3:::abc",
+    "ShareWith": "111122223333",
 }
 
 
@@ -214,11 +216,41 @@ def test_beanstalk_may_set_up_a_fresh_account() -> None:
     assert may_deploy("ec2:GetSecurityGroupsForVpc", "vpc/vpc-1")
 
 
-def test_earlier_settings_are_erased_after_31_days() -> None:
+@pytest.mark.parametrize(
+    ("folder", "days"), [("settings", 30), ("answers", 30), ("shared", None)]
+)
+def test_an_object_is_erased_a_day_after_it_expires_or_is_replaced(
+    folder: str, days: int | None
+) -> None:
     rules = RESOURCES["Bucket"]["Properties"]["LifecycleConfiguration"]["Rules"]
-    (rule,) = (rule for rule in rules if rule.get("Prefix") == ".beanpole/settings/")
+    (rule,) = (rule for rule in rules if rule.get("Prefix") == f".beanpole/{folder}/")
     erased = rule["NoncurrentVersionExpiration"]["NoncurrentDays"]
-    assert (rule["Status"], rule["ExpirationInDays"], erased) == ("Enabled", 30, 1)
+    assert (rule["Status"], erased) == ("Enabled", 1)
+    assert rule.get("ExpirationInDays") == days
+
+
+def test_the_bucket_policy_fits_s3s_limit_with_the_most_accounts() -> None:
+    policy = json.dumps(resolved(RESOURCES["BucketPolicy"]["Properties"]))
+    # S3 keeps each account as an ARN.
+    kept = policy.replace("111122223333", "arn:aws-us-gov:iam::111122223333:root")
+    assert size(json.loads(kept)) <= 20 * 1024
+
+
+@pytest.mark.parametrize(
+    ("parameter", "value"),
+    [
+        ("ShareWith", "*"),
+        ("ShareWith", "11112222333"),
+        ("ShareWith", "111122223333,"),
+        ("PromoteFrom", "arn:aws:s3:::*"),
+        ("PromoteFrom", "arn:aws:s3:::abc/shop"),
+        ("PromoteFrom", "arn:aws:s3:::abc,"),
+    ],
+)
+def test_a_grant_to_or_from_another_stack_names_it_exactly(
+    parameter: str, value: str
+) -> None:
+    assert not re.fullmatch(PARAMETERS[parameter]["AllowedPattern"], value)
 
 
 def test_the_values_of_releases_never_expire() -> None:
