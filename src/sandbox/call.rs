@@ -71,6 +71,10 @@ pub struct Call {
     pub number: u64,
     /// The caller is the name given to `Sandbox::config`, or over a socket the access key id.
     pub caller: String,
+    /// This is the caller's account.
+    pub account: String,
+    /// This is the region that the request was signed for.
+    pub region: String,
     /// This is the `Invocation::number` of the invocation whose task made the call.
     pub invocation: Option<u64>,
     pub time: SystemTime,

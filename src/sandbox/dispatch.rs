@@ -94,7 +94,8 @@ fn decode(shared: &Shared, caller: Option<&str>, request: &mut Request) -> Optio
     let mut scope = scope.split('/');
     let key = scope.next()?;
     let caller = key.strip_prefix(sts::SESSION_KEY).or(caller).unwrap_or(key).to_owned();
-    let service = Service::named(scope.nth(2)?)?;
+    let region = scope.nth(1)?.to_owned();
+    let service = Service::named(scope.next()?)?;
     let (operation, params) = if service == Service::S3 {
         s3::decode(request)?
     } else if service == Service::CloudWatch {
@@ -111,7 +112,7 @@ fn decode(shared: &Shared, caller: Option<&str>, request: &mut Request) -> Optio
         (fields.remove("Action")?.as_str()?.to_owned(), params)
     };
     let call = shared.with(|world| world.call(&caller, service, &operation, params));
-    Some(Call { invocation: lambda::current(), ..call })
+    Some(Call { region, invocation: lambda::current(), ..call })
 }
 
 async fn execute(shared: &Arc<Shared>, call: &Call, request: Request) -> Response {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::bus::Batch;
-use super::lambda::{self, Answer};
+use super::lambda::{self, Answer, Current};
 use super::{Delivery, Function, Invocation, Shared, Time, World, clock, lock};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,21 +19,26 @@ pub enum Until {
     Never,
 }
 
+/// Drives a sandbox, and all that are linked to it.
 pub async fn drive(shared: &Arc<Shared>, until: Until) {
+    let all = shared.link.members();
+    let step_all = || all.iter().filter_map(|member| step(member, until)).min();
+    let is_busy = || all.iter().any(|member| lock(&member.lambda).is_busy(member.position));
+    let resume_panic = || all.iter().for_each(|member| member.resume_panic());
     loop {
         // Made before looking, so that no change in between is missed.
         let changed = shared.changed.notified();
-        shared.resume_panic();
-        let due = step(shared, until);
-        let busy = lock(&shared.lambda).is_busy();
+        resume_panic();
+        let due = step_all();
+        let busy = is_busy();
         let now = shared.now();
         let wake = match until {
             // An invocation on another thread may have ended since the step.
-            Until::Idle if !busy && step(shared, until).is_none_or(|due| due > now) => {
-                if lock(&shared.lambda).is_busy() {
+            Until::Idle if !busy && step_all().is_none_or(|due| due > now) => {
+                if is_busy() {
                     continue;
                 }
-                return shared.resume_panic();
+                return resume_panic();
             }
             Until::Time(end) if now >= end => return,
             Until::Time(end) => Some(due.map_or(end, |due| due.min(end))),
@@ -111,7 +116,8 @@ pub fn launch(
     drop(lambda);
 
     let (kill, mut killed) = watch::channel(false);
-    let work = lambda::CURRENT.scope((number, kill), async move {
+    let current = Current { position: shared.position, number, killed: kill };
+    let work = lambda::CURRENT.scope(current, async move {
         let handler = handler.ok_or_else(|| format!("nothing is attached to {function:?}"))?;
         handler(payload, started + timeout).await
     });
@@ -157,7 +163,7 @@ fn next_batch(world: &mut World, attached: &[Function]) -> Option<(Batch, Value)
         let messages = lane.receive(world.now, &mut world.bus.dead_letters);
         if !messages.is_empty() {
             lane.running += 1;
-            let payload = lane.payload(&messages, &world.region);
+            let payload = lane.payload(&messages, &world.account, &world.region);
             return Some((Batch { function: lane.function, lane: index, messages }, payload));
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
-use super::{ACCOUNT, ApiError, Call, Reply, Shared, World, clock, partition};
+use super::{ApiError, Call, Reply, Shared, World, clock};
 
 const INSTANCE_ROLE: &str = "aws-elasticbeanstalk-ec2-role";
 const SERVICE_ROLE: &str = "service-role/aws-elasticbeanstalk-service-role";
@@ -54,9 +54,9 @@ impl Identities {
         holding.map(|(name, _)| name.as_str())
     }
 
-    /// Says whether a role has this ARN, path included.
-    pub fn has_role(&self, arn: &str) -> bool {
-        let Some((_, rest)) = arn.split_once(&format!(":iam::{ACCOUNT}:role/")) else {
+    /// Says whether a role of the account has this ARN, path included.
+    pub fn has_role(&self, account: &str, arn: &str) -> bool {
+        let Some((_, rest)) = arn.split_once(&format!(":iam::{account}:role/")) else {
             return false;
         };
         let (path, name) = split(rest);
@@ -81,7 +81,7 @@ impl Iam<'_> {
     pub fn add_role(&self, name: &str) -> String {
         self.0.with(|world| {
             world.iam.add_role(name);
-            arn(world, &format!("role/{name}"))
+            world.iam_arn(&format!("role/{name}"))
         })
     }
 
@@ -165,7 +165,7 @@ fn role_json(world: &World, name: &str) -> Option<Value> {
         "Path": path,
         "RoleName": name,
         "RoleId": id("AROA", name),
-        "Arn": arn(world, &format!("role{path}{name}")),
+        "Arn": world.iam_arn(&format!("role{path}{name}")),
         "CreateDate": clock::iso_seconds(world.started),
     }))
 }
@@ -176,14 +176,10 @@ fn profile_json(world: &World, name: &str) -> Option<Value> {
         "Path": path,
         "InstanceProfileName": name,
         "InstanceProfileId": id("AIPA", name),
-        "Arn": arn(world, &format!("instance-profile{path}{name}")),
+        "Arn": world.iam_arn(&format!("instance-profile{path}{name}")),
         "CreateDate": clock::iso_seconds(world.started),
         "Roles": Value::from_iter(role.iter().filter_map(|role| role_json(world, role))),
     }))
-}
-
-fn arn(world: &World, resource: &str) -> String {
-    format!("arn:{}:iam::{ACCOUNT}:{resource}", partition(&world.region))
 }
 
 fn id(prefix: &str, name: &str) -> String {

@@ -42,32 +42,41 @@ impl Lambda {
     }
 
     /// Says whether any invocation is at work, apart from the one asking and those held by a pause.
-    pub fn is_busy(&self) -> bool {
+    /// `position` is this sandbox's among those that are linked.
+    pub fn is_busy(&self, position: usize) -> bool {
+        let asking = CURRENT.try_with(|it| (it.position, it.number)).ok();
         self.running.iter().any(|(number, pauses)| {
-            Some(*number) != current() && pauses.iter().all(Release::is_closed)
+            Some((position, *number)) != asking && pauses.iter().all(Release::is_closed)
         })
     }
 }
 
+/// This is the invocation that a task runs.
+pub(super) struct Current {
+    /// The position is that of its sandbox, among those that are linked.
+    pub position: usize,
+    pub number: u64,
+    pub killed: watch::Sender<bool>,
+}
+
 tokio::task_local! {
-    /// This is the invocation that this task runs, and whether it has been killed.
-    pub static CURRENT: (u64, watch::Sender<bool>);
+    pub(super) static CURRENT: Current;
 }
 
 pub(super) fn current() -> Option<u64> {
-    CURRENT.try_with(|(number, _)| *number).ok()
+    CURRENT.try_with(|it| it.number).ok()
 }
 
 /// Kills the calling invocation, and so returns only to other callers.
 pub(super) async fn crash<T>() -> Result<T, Broken> {
-    let _ = CURRENT.try_with(|(_, killed)| killed.send_replace(true));
+    let _ = CURRENT.try_with(|it| it.killed.send_replace(true));
     stop_if_killed().await;
     Err(Broken)
 }
 
 /// Stops a killed invocation, which may be polled once more: its other calls must not go through.
 pub(super) async fn stop_if_killed() {
-    if CURRENT.try_with(|(_, killed)| *killed.borrow()) == Ok(true) {
+    if CURRENT.try_with(|it| *it.killed.borrow()) == Ok(true) {
         std::future::pending::<()>().await;
     }
 }

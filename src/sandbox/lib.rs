@@ -17,6 +17,7 @@ mod health;
 mod iam;
 mod inventory;
 mod lambda;
+mod link;
 mod s3;
 mod secrets;
 mod setup;
@@ -56,8 +57,7 @@ pub use iam::Iam;
 use lambda::Answer;
 pub use lambda::Invocation;
 pub use s3::Object;
-use setup::partition;
-pub use setup::{ACCOUNT, BUCKET, STACK, TABLE};
+pub use setup::{ACCOUNT, BUCKET, STACK, TABLE, partition};
 pub use setup::{Durations, Order, RateLimit, Setup, Shown, Switches, Time};
 use shared::{Shared, lock};
 pub use stack::{Function, Resource, Stack};
@@ -82,11 +82,27 @@ impl Handle {
 impl Sandbox {
     /// Starts a sandbox in which this template, in YAML, has been deployed.
     pub async fn start(template: &'static str, setup: Setup) -> Self {
-        if setup.time == Time::Virtual {
+        let [sandbox] = Self::start_linked(template, [setup]).await;
+        sandbox
+    }
+
+    /// Starts sandboxes that share one clock and reach each other's buckets. Whatever lets time
+    /// pass in one does so in all. A call is recorded, and disturbed, in its caller's sandbox.
+    pub async fn start_linked<const N: usize>(
+        template: &'static str,
+        setups: [Setup; N],
+    ) -> [Self; N] {
+        if setups[0].time == Time::Virtual {
             // The SDK draws its back-off jitter from this thread's generator.
-            fastrand::seed(setup.seed);
+            fastrand::seed(setups[0].seed);
         }
-        Self(Arc::new(Shared::new(template, setup)))
+        link::start(template, setups).map(Self)
+    }
+
+    /// Returns the other sandboxes that were started with this one, and have not been dropped.
+    pub fn linked(&self) -> Vec<Self> {
+        let members = self.0.link.members().into_iter();
+        members.filter(|member| member.position != self.0.position).map(Self).collect()
     }
 
     pub fn handle(&self) -> Handle {
@@ -95,6 +111,15 @@ impl Sandbox {
 
     pub fn now(&self) -> SystemTime {
         self.0.now()
+    }
+
+    pub fn account(&self) -> String {
+        self.0.with(|world| world.account.clone())
+    }
+
+    /// Names the stack's bucket, and so its table.
+    pub fn bucket(&self) -> String {
+        self.0.with(|world| world.bucket.clone())
     }
 
     pub fn region(&self) -> String {
@@ -115,7 +140,7 @@ impl Sandbox {
     pub fn items(&self) -> Vec<Value> {
         self.0
             .tables
-            .items(self.stack().table().unwrap_or(TABLE))
+            .items(self.stack().table().unwrap_or(&self.bucket()))
             .expect("the table can be scanned")
     }
 
@@ -138,7 +163,9 @@ impl Sandbox {
     /// Jumps the clock. Beanstalk's operations finish; the schedules jumped over never fire.
     pub fn skip(&self, duration: Duration) {
         self.0.clock.jump(duration);
-        self.0.with(|world| world.bus.skip_schedules(world.now));
+        for member in self.0.link.members() {
+            member.with(|world| world.bus.skip_schedules(world.now));
+        }
         self.0.changed.notify_waiters();
     }
 
@@ -253,7 +280,7 @@ impl Sandbox {
 impl Sandbox {
     /// Uploads to the stack's bucket and returns the version id.
     pub fn put_object(&self, key: &str, body: impl Into<Bytes>) -> String {
-        self.put_object_in(BUCKET, key, body)
+        self.put_object_in(&self.bucket(), key, body)
     }
 
     /// Uploads to any bucket, and creates it if need be.
@@ -264,7 +291,8 @@ impl Sandbox {
 
     /// Leaves a delete marker in the stack's bucket.
     pub fn delete_object(&self, key: &str) {
-        self.0.with(|world| s3::delete(world, BUCKET, key, None));
+        let bucket = self.bucket();
+        self.0.with(|world| s3::delete(world, &bucket, key, None));
     }
 
     pub fn object(&self, bucket: &str, key: &str) -> Option<Object> {

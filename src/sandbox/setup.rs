@@ -9,7 +9,7 @@ use super::{ApiError, Reply};
 
 pub const ACCOUNT: &str = "123456789012";
 pub const BUCKET: &str = "beanpole-sandbox";
-pub const TABLE: &str = "beanpole-sandbox";
+pub const TABLE: &str = BUCKET;
 pub const STACK: &str = "beanpole";
 
 /// A setup is all that can be chosen before a sandbox starts.
@@ -17,7 +17,10 @@ pub const STACK: &str = "beanpole";
 pub struct Setup {
     /// The seed decides every id, all jitter and `Order::Shuffled`.
     pub seed: u64,
+    pub account: String,
     pub region: String,
+    /// The stack's bucket has this name, and so has its table.
+    pub bucket: String,
     pub time: Time,
     pub switches: Switches,
     pub durations: Durations,
@@ -51,7 +54,9 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             seed: 0,
+            account: ACCOUNT.into(),
             region: "us-east-1".into(),
+            bucket: BUCKET.into(),
             time: Time::Virtual,
             switches: Switches::default(),
             durations: Durations::default(),
@@ -59,6 +64,14 @@ impl Default for Setup {
             parameters: BTreeMap::new(),
         }
     }
+}
+
+/// A place is what the names of a stack's resources depend on.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub account: String,
+    pub region: String,
+    pub bucket: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The state behind a `Sandbox`.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use aws_smithy_async::time::TimeSource;
@@ -10,12 +10,16 @@ use super::call::Hooks;
 use super::clock::Clock;
 use super::dynamodb::Tables;
 use super::lambda::Lambda;
+use super::link::Link;
 use super::{Call, Setup, Time, World, eb, formation};
 
 /// This is what all clones of a `Sandbox`, its clients and its invocations hold in common.
 pub struct Shared {
     pub time: Time,
     pub clock: Clock,
+    pub link: Arc<Link>,
+    /// This is the sandbox's position among those of its link.
+    pub position: usize,
     world: Mutex<World>,
     pub tables: Tables,
     pub lambda: Mutex<Lambda>,
@@ -23,12 +27,12 @@ pub struct Shared {
     pub calls: Mutex<Vec<Call>>,
     pub next_call: AtomicU64,
     /// This is signalled when there may be something new to deliver or to wait for.
-    pub changed: tokio::sync::Notify,
+    pub changed: Arc<tokio::sync::Notify>,
 }
 
 impl Shared {
-    pub fn new(template: &'static str, setup: Setup) -> Self {
-        let clock = Clock::new(setup.time);
+    pub fn new(template: &'static str, setup: Setup, link: &Arc<Link>, position: usize) -> Self {
+        let clock = link.clock.clone();
         let tables = Tables::new(clock.clone()).expect("an in-memory database is opened");
         let time = setup.time;
         let mut world = World::new(template, setup, clock.now());
@@ -38,11 +42,13 @@ impl Shared {
             world: Mutex::new(world),
             tables,
             clock,
+            link: link.clone(),
+            position,
             lambda: Mutex::default(),
             hooks: Mutex::default(),
             calls: Mutex::default(),
             next_call: AtomicU64::new(0),
-            changed: tokio::sync::Notify::new(),
+            changed: link.changed.clone(),
         }
     }
 

@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{ACCOUNT, ApiError, Call, Reply, World, clock, partition};
+use super::{ApiError, Call, Reply, World, clock};
 
 /// The key of a role's session is this and the session's name, under which its calls are recorded.
 pub const SESSION_KEY: &str = "ASIA-";
 
 pub fn answer(world: &World, call: &Call) -> Reply {
     let caller = &call.caller;
-    let user = format!("arn:{}:iam::{ACCOUNT}:user/{caller}", partition(&world.region));
+    let user = world.iam_arn(&format!("user/{caller}"));
     match call.operation.as_str() {
-        "GetCallerIdentity" => Ok(json!({ "Account": ACCOUNT, "Arn": user, "UserId": caller })),
+        "GetCallerIdentity" => {
+            Ok(json!({ "Account": world.account, "Arn": user, "UserId": caller }))
+        }
         "AssumeRole" => {
             let role = call.param("RoleArn").unwrap_or_default();
-            if !world.iam.has_role(role) {
+            if !world.iam.has_role(&world.account, role) {
                 let message = format!(
                     "User: {user} is not authorized to perform: sts:AssumeRole on resource: {role}"
                 );

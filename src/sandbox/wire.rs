@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::{ACCOUNT, Call, Fault, Outcome, Service, cbor};
+use super::{Call, Fault, Outcome, Service, cbor};
 
 pub type Request = http::Request<Bytes>;
 pub type Response = http::Response<Bytes>;
@@ -54,7 +54,8 @@ impl ApiError {
             Fault::Error(.., message) => message.into(),
             Fault::Throttle => "Rate exceeded".into(),
             Fault::Denied => format!(
-                "User: arn:aws:iam::{ACCOUNT}:user/{} is not authorized to perform: {}:{}",
+                "User: arn:aws:iam::{}:user/{} is not authorized to perform: {}:{}",
+                call.account,
                 call.caller,
                 call.service.name(),
                 call.operation

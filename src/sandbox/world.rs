@@ -11,8 +11,9 @@ use super::eb::Beanstalk;
 use super::formation::Formation;
 use super::iam::Identities;
 use super::s3::Store;
+use super::setup::Place;
 use super::tails::Tails;
-use super::{ACCOUNT, Call, Durations, Outcome, Service, Setup, Stack, Switches, clock, partition};
+use super::{Call, Durations, Outcome, Service, Setup, Stack, Switches, clock, partition};
 
 pub struct World {
     /// This is when the present step happens. It trails the clock while Beanstalk catches up.
@@ -20,7 +21,10 @@ pub struct World {
     pub started: SystemTime,
     pub seed: u64,
     pub rng: fastrand::Rng,
+    pub account: String,
     pub region: String,
+    /// This is the name that the stack `beanpole` gives its bucket and its table.
+    pub bucket: String,
     pub switches: Switches,
     pub durations: Durations,
     pub formation: Formation,
@@ -36,8 +40,9 @@ pub struct World {
 
 impl World {
     pub fn new(template: &'static str, setup: Setup, now: SystemTime) -> Self {
+        let place = Place { account: setup.account, region: setup.region, bucket: setup.bucket };
         let stack = if setup.installed {
-            Stack::first(template, &setup.region, &setup.parameters)
+            Stack::first(template, &place, &setup.parameters)
         } else {
             Stack::default()
         };
@@ -54,14 +59,29 @@ impl World {
             formation: Formation::new(stack, now),
             iam: Identities::stock(),
             secrets: BTreeMap::new(),
-            region: setup.region,
+            account: place.account,
+            region: place.region,
+            bucket: place.bucket,
             switches: setup.switches,
             durations: setup.durations,
         }
     }
 
+    pub fn place(&self) -> Place {
+        Place {
+            account: self.account.clone(),
+            region: self.region.clone(),
+            bucket: self.bucket.clone(),
+        }
+    }
+
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        format!("arn:{}:{service}:{}:{ACCOUNT}:{resource}", partition(&self.region), self.region)
+        let Self { account, region, .. } = self;
+        format!("arn:{}:{service}:{region}:{account}:{resource}", partition(region))
+    }
+
+    pub fn iam_arn(&self, resource: &str) -> String {
+        format!("arn:{}:iam::{}:{resource}", partition(&self.region), self.account)
     }
 
     pub fn uuid(&mut self) -> String {
@@ -91,7 +111,7 @@ impl World {
             "id": self.uuid(),
             "detail-type": kind,
             "source": source,
-            "account": ACCOUNT,
+            "account": self.account,
             "time": clock::iso_seconds(self.now),
             "region": self.region,
             "resources": resources,
@@ -112,7 +132,7 @@ impl World {
 
     /// Names Beanstalk's own bucket.
     pub fn storage(&self) -> String {
-        format!("elasticbeanstalk-{}-{ACCOUNT}", self.region)
+        format!("elasticbeanstalk-{}-{}", self.region, self.account)
     }
 
     pub fn create_storage(&mut self) -> String {
@@ -125,6 +145,8 @@ impl World {
         Call {
             number: 0,
             caller: caller.into(),
+            account: self.account.clone(),
+            region: self.region.clone(),
             invocation: None,
             time: self.now,
             service,

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use beanpole::sandbox::{ACCOUNT, Call, Sandbox, Service, Stack};
+use beanpole::sandbox::{Call, Sandbox, Service, Stack};
 use serde_json::Value;
 
-pub const CALLERS: [(&str, &str); 6] = [
+/// A caller whose name joins several of these with `+` has all their policies.
+pub const CALLERS: [(&str, &str); 7] = [
     ("register", "RegisterRole"),
     ("reconcile", "ReconcileRole"),
     ("cleanup", "CleanupRole"),
     ("uploader", "UploaderPolicy"),
+    ("answerer", "AnswerPolicy"),
     ("viewer", "ViewerPolicy"),
     ("operator", "OperatorPolicy"),
 ];
@@ -18,6 +20,21 @@ pub struct Rights(Vec<Value>);
 
 impl Rights {
     pub fn of(stack: &Stack, caller: &str) -> Self {
+        Self(caller.split('+').flat_map(|part| Self::of_one(stack, part).0).collect())
+    }
+
+    /// What the policy of a stack's bucket lets another account do over TLS.
+    pub fn shared(stack: &Stack, account: &str) -> Self {
+        let policy = &stack.resource("BucketPolicy").unwrap().properties["PolicyDocument"];
+        let applies = |statement: &&Value| {
+            let principal = &statement["Principal"];
+            (principal == "*" || any(&principal["AWS"], account))
+                && statement["Condition"]["Bool"]["aws:SecureTransport"] != "false"
+        };
+        Self(each(&policy["Statement"]).filter(applies).cloned().collect())
+    }
+
+    fn of_one(stack: &Stack, caller: &str) -> Self {
         let (_, id) = CALLERS.iter().find(|(name, _)| *name == caller).unwrap();
         let own = &stack.resource(id).unwrap().properties;
         let attached = each(&own["ManagedPolicyArns"]).map(|arn| {
@@ -70,27 +87,55 @@ impl Rights {
     }
 }
 
+/// Holds each call against its caller's policies, and against the policy of another stack's bucket.
 pub fn assert_allowed(sandbox: &Sandbox) {
-    let (stack, calls, region) = (sandbox.stack(), sandbox.calls(), sandbox.region());
-    for (caller, _) in CALLERS {
-        let mut calls = calls.iter().filter(|call| call.caller == caller).peekable();
-        if calls.peek().is_none() {
-            continue;
-        }
+    let (stack, calls, linked) = (sandbox.stack(), sandbox.calls(), sandbox.linked());
+    let is_known = |name: &str| CALLERS.iter().any(|(known, _)| *known == name);
+    let callers = BTreeSet::from_iter(calls.iter().map(|call| call.caller.as_str()));
+    let (account, region) = (sandbox.account(), sandbox.region());
+    for caller in callers.into_iter().filter(|caller| caller.split('+').all(is_known)) {
         let rights = Rights::of(&stack, caller);
+        let calls = calls.iter().filter(|call| call.caller == caller);
         for (action, resource) in
             calls.flat_map(|call| needs(call, &stack, &region)).collect::<BTreeSet<_>>()
         {
-            assert!(rights.allow(&action, &resource), "{caller} may not {action} on {resource}");
+            let source = linked.iter().find(|it| Some(&*it.bucket()) == bucket_of(&resource));
+            // A side that was given no grant is left out: the sandbox refuses the call itself.
+            let is_granted = source.is_none()
+                || lists(&stack, "PromoteFrom").any(|arn| bucket_of(arn) == bucket_of(&resource));
+            if is_granted {
+                assert!(
+                    rights.allow(&action, &resource),
+                    "{caller} may not {action} on {resource}"
+                );
+            }
+            if let Some(source) = source.map(Sandbox::stack)
+                && lists(&source, "ShareWith").any(|it| it == account)
+            {
+                let is_shared = Rights::shared(&source, &account).allow(&action, &resource);
+                assert!(
+                    is_shared,
+                    "the bucket's policy does not let {caller} {action} on {resource}"
+                );
+            }
         }
     }
+}
+
+fn bucket_of(resource: &str) -> Option<&str> {
+    resource.split_once(":s3:::")?.1.split('/').next()
+}
+
+fn lists<'a>(stack: &'a Stack, parameter: &str) -> impl Iterator<Item = &'a str> {
+    stack.parameters[parameter].split(',')
 }
 
 /// The actions and resources that AWS authorises a call by.
 fn needs(call: &Call, stack: &Stack, region: &str) -> Vec<(String, String)> {
     let partition = stack.resource("Table").unwrap().arn.split(':').nth(1).unwrap();
-    let arn =
-        |service: &str, rest: &str| format!("arn:{partition}:{service}:{region}:{ACCOUNT}:{rest}");
+    let arn = |service: &str, rest: &str| {
+        format!("arn:{partition}:{service}:{region}:{}:{rest}", call.account)
+    };
     let param = |name| call.param(name).unwrap_or_default();
     let (service, operation) = (call.service.name(), call.operation.as_str());
     let one = |resource: String| vec![(format!("{service}:{operation}"), resource)];
@@ -169,6 +214,7 @@ fn storage(call: &Call, partition: &str) -> Vec<(String, String)> {
     {
         if call.operation == "CopyObject" && call.param(directive).is_none_or(|it| it == "COPY") {
             needs.push((format!("s3:PutObject{part}"), needs[0].1.clone()));
+            needs.push((format!("s3:GetObject{part}"), needs[1].1.clone()));
         }
     }
     needs

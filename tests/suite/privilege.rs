@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use beanpole::sandbox::{ACCOUNT, BUCKET, Service, Setup};
+use aws_config::Region;
+use beanpole::{
+    local,
+    sandbox::{ACCOUNT, BUCKET, Service, Setup, Stack},
+};
 
 use crate::{
     iam::{CALLERS, Rights},
@@ -10,6 +14,27 @@ use crate::{
 };
 
 const FUNCTIONS: [&str; 3] = ["register", "reconcile", "cleanup"];
+const OFFER: &str = ".beanpole/shared/shop/shop-staging.v1.json";
+const BUNDLE: &str = ".beanpole/bundles/shop/0123.zip";
+const ANSWER: &str = ".beanpole/answers/shop/shop-prod/smoke/0123.json";
+const PRIVATE: [&str; 6] = [
+    "shop/v1.zip",
+    "shop/beanpole.yml",
+    "shop/templates/web.cfg.yml",
+    ".beanpole/settings/shop/shop-prod/0123.json",
+    ".beanpole/releases/shop/0123.json",
+    ANSWER,
+];
+
+fn object(bucket: &str, key: &str) -> String {
+    format!("arn:aws:s3:::{bucket}/{key}")
+}
+
+/// The callers whose policies in this stack allow it.
+fn who_may(stack: &Stack, action: &str, resource: &str) -> Vec<&'static str> {
+    let callers = CALLERS.iter().map(|(caller, _)| *caller);
+    callers.filter(|caller| Rights::of(stack, caller).allow(action, resource)).collect()
+}
 
 #[tokio::test(start_paused = true)]
 async fn each_function_uses_every_right_to_change_beanstalk_that_it_has() {
@@ -133,9 +158,7 @@ async fn only_reconcile_reads_or_writes_the_earlier_values_of_settings() {
         ("s3:GetObjectVersion", &[]),
         ("s3:DeleteObjectVersion", &[]),
     ] {
-        let callers = CALLERS.iter().map(|(caller, _)| *caller);
-        let may = callers.filter(|caller| Rights::of(&stack, caller).allow(action, &file));
-        assert_eq!(Vec::from_iter(may), allowed, "{action}");
+        assert_eq!(who_may(&stack, action, &file), allowed, "{action}");
     }
 }
 
@@ -149,9 +172,7 @@ async fn only_reconcile_reads_or_writes_the_values_of_releases() {
         ("s3:GetObjectVersion", &[]),
         ("s3:DeleteObjectVersion", &["cleanup", "operator"]),
     ] {
-        let callers = CALLERS.iter().map(|(caller, _)| *caller);
-        let may = callers.filter(|caller| Rights::of(&stack, caller).allow(action, &file));
-        assert_eq!(Vec::from_iter(may), allowed, "{action}");
+        assert_eq!(who_may(&stack, action, &file), allowed, "{action}");
     }
 }
 
@@ -164,9 +185,7 @@ async fn viewers_read_the_outlines_of_releases_and_only_reconcile_writes_them() 
         ("s3:GetObject", "shop.outline/0123.json", &["reconcile"]),
     ] {
         let file = format!("arn:aws:s3:::{BUCKET}/.beanpole/releases/{key}");
-        let callers = CALLERS.iter().map(|(caller, _)| *caller);
-        let may = callers.filter(|caller| Rights::of(&stack, caller).allow(action, &file));
-        assert_eq!(Vec::from_iter(may), allowed, "{action} {key}");
+        assert_eq!(who_may(&stack, action, &file), allowed, "{action} {key}");
     }
 }
 
@@ -176,8 +195,10 @@ async fn register_cannot_forge_a_hold_an_approval_or_a_verdict() {
     let (rights, table) = (Rights::of(&stack, "register"), &stack.resource("Table").unwrap().arn);
     for action in ["PutItem", "UpdateItem", "DeleteItem"].map(|it| format!("dynamodb:{it}")) {
         let may = |key| rights.allow(&action, &format!("{table} {key}"));
-        assert!(may("VERSION#shop") && may("HISTORY#shop/"));
-        for key in ["COURSE#shop", "ENV#shop", "APP#", "RUN#", "HISTORY#shop/shop-prod"] {
+        assert!(may("VERSION#shop") && may("IMPORT#shop") && may("HISTORY#shop/"));
+        for key in
+            ["COURSE#shop", "OFFER#shop", "ENV#shop", "APP#", "RUN#", "HISTORY#shop/shop-prod"]
+        {
             assert!(!may(key), "{action} {key}");
         }
     }
@@ -239,5 +260,101 @@ async fn the_policies_hold_in_govcloud_and_china() {
             (world.label("shop-prod").as_str(), world.env("shop-prod").variable("A")),
             ("v1", Some("1"))
         );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stack_shares_nothing_and_reads_no_other_unless_it_is_told_to() {
+    let stack = World::new(&[]).await.stack();
+    assert!(Rights::shared(&stack, "222222222222").actions().is_empty());
+    for key in [OFFER, BUNDLE] {
+        assert_eq!(who_may(&stack, "s3:GetObject", &object("staging", key)), [""; 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_shares_only_offers_and_bundles_and_only_with_its_followers() {
+    let [staging, prod, further] = World::linked([&[], &[], &[]]).await;
+    let shared = Rights::shared(&staging.stack(), &prod.account());
+    assert_eq!(shared.actions(), ["s3:GetObject"].into());
+    let may_read = |key| shared.allow("s3:GetObject", &object(BUCKET, key));
+    assert!(may_read(OFFER) && may_read(BUNDLE));
+    assert_eq!(PRIVATE.map(may_read), [false; 6]);
+    assert!(Rights::shared(&staging.stack(), &further.account()).actions().is_empty());
+    assert!(Rights::shared(&prod.stack(), &staging.account()).actions().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_each_source_reconcile_reads_only_offers_and_register_only_bundles() {
+    let parameters = [("PromoteFrom".into(), "arn:aws:s3:::one,arn:aws:s3:::two".into())].into();
+    let stack = World::with(Setup { parameters, ..Setup::default() }, &[]).await.stack();
+    for bucket in ["one", "two"] {
+        let who = |action, key| who_may(&stack, action, &object(bucket, key));
+        assert_eq!(who("s3:GetObject", OFFER), ["reconcile"]);
+        assert_eq!(who("s3:GetObject", BUNDLE), ["register"]);
+        assert_eq!([who("s3:PutObject", OFFER), who("s3:PutObject", BUNDLE)], [[""; 0]; 2]);
+        assert_eq!(PRIVATE.map(|key| who("s3:GetObject", key)), [[""; 0]; 6]);
+        assert_eq!(who_may(&stack, "s3:ListBucket", &format!("arn:aws:s3:::{bucket}")), [""; 0]);
+    }
+    assert_eq!(who_may(&stack, "s3:GetObject", &object("three", OFFER)), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+#[should_panic = "register may not s3:GetObject on arn:aws:s3:::beanpole-sandbox/.beanpole/shared"]
+async fn a_call_to_a_source_is_held_against_the_callers_policies() {
+    let [_, prod] = World::linked([&[], &[]]).await;
+    let config = prod.config("register").into_builder().region(Region::new("us-east-1")).build();
+    let read = aws_sdk_s3::Client::new(&config).get_object().bucket(BUCKET).key(OFFER);
+    read.send().await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+#[should_panic = "the bucket's policy does not let reconcile s3:ListBucket"]
+async fn a_call_to_a_source_is_held_against_its_buckets_policy() {
+    let mut setups = local::chain(&Setup::default());
+    setups[1].parameters.remove("PromoteFrom");
+    let [_, prod] = World::linked_with(setups, [&[], &[]]).await;
+    let config = prod.config("reconcile").into_builder().region(Region::new("us-east-1")).build();
+    aws_sdk_s3::Client::new(&config).list_objects_v2().bucket(BUCKET).send().await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_reconcile_writes_an_offer_and_nobody_brings_an_earlier_one_back() {
+    let stack = World::new(&[]).await.stack();
+    let who = |action| who_may(&stack, action, &object(BUCKET, OFFER));
+    assert_eq!(who("s3:PutObject"), ["reconcile"]);
+    assert_eq!([who("s3:DeleteObject"), who("s3:DeleteObjectVersion")], [[""; 0]; 2]);
+    for reader in ["reconcile", "viewer", "operator"] {
+        assert!(who("s3:GetObject").contains(&reader), "{reader}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn answerers_and_operators_answer_and_reconcile_reads_every_version() {
+    let stack = World::new(&[]).await.stack();
+    let who = |action| who_may(&stack, action, &object(BUCKET, ANSWER));
+    assert_eq!(who("s3:PutObject"), ["answerer", "operator"]);
+    assert!(who("s3:GetObjectVersion").contains(&"reconcile"));
+    assert_eq!(who("s3:DeleteObjectVersion"), ["operator"]);
+
+    let answerer = Rights::of(&stack, "answerer");
+    assert_eq!(answerer.actions(), ["s3:PutObject"].into());
+    for key in PRIVATE.into_iter().chain([OFFER, BUNDLE]) {
+        assert_eq!(answerer.allow("s3:PutObject", &object(BUCKET, key)), key == ANSWER, "{key}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipeline_with_both_policies_uploads_and_answers_and_writes_nothing_else_of_ours() {
+    let stack = World::new(&[]).await.stack();
+    let may_put =
+        |caller, key: &str| Rights::of(&stack, caller).allow("s3:PutObject", &object(BUCKET, key));
+    assert!(may_put("uploader+answerer", "shop/v1.zip") && may_put("uploader+answerer", ANSWER));
+    for folder in ["", "answers/", "bundles/", "releases/", "settings/", "shared/", "later/"] {
+        for name in ["a.zip", "a.ZIP", "a.war", "a.JAR", "Dockerfile", "Dockerrun.aws.json"] {
+            let key = format!(".beanpole/{folder}{name}");
+            assert!(!may_put("uploader", &key) && !may_put("uploader+answerer", &key), "{key}");
+            assert!(!may_put("operator", &key) || ["", "answers/", "later/"].contains(&folder));
+        }
     }
 }

@@ -33,3 +33,18 @@ async fn a_name_that_looks_like_an_id_is_still_a_name() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn linked_stacks_run_side_by_side_and_take_only_their_own_uploads() {
+    let worlds = World::linked([&["shop-web"], &["shop-web"], &["shop-web"]]).await;
+    for (world, label) in worlds.iter().zip(["v1", "v2", "v3"]) {
+        world.manifest("environments: {shop-web: {follow: '*'}}");
+        world.upload(label);
+    }
+    let run = worlds[1].cli("wait shop-web").await;
+    assert_eq!(run.code, 0, "{run:?}");
+    assert_eq!(worlds.each_ref().map(World::labels), [["v0", "v1"], ["v0", "v2"], ["v0", "v3"]]);
+    assert_eq!(worlds.each_ref().map(|world| world.label("shop-web")), ["v1", "v2", "v3"]);
+    let address = r#"{bucket: beanpole-sandbox-2, account: "222222222222", region: eu-west-1}"#;
+    assert_eq!(worlds[1].address(), address);
+}

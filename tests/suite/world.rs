@@ -15,13 +15,17 @@ use serde_json::{Value, json};
 
 pub const STACK: &str = "64bit Amazon Linux 2023 v4.7.0 running Python 3.13";
 
-pub struct World(Sandbox);
+pub struct World {
+    sandbox: Sandbox,
+    /// The linked sandboxes live as long as any of their worlds.
+    _linked: Vec<Sandbox>,
+}
 
 impl Deref for World {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {
-        &self.0
+        &self.sandbox
     }
 }
 
@@ -60,14 +64,39 @@ impl World {
     }
 
     pub async fn with(setup: Setup, environments: &[&str]) -> Self {
-        let observe_only = setup.parameters.get("ObserveOnly").is_some_and(|value| value == "true");
-        let sandbox = local::start(setup).await;
-        local::attach(&sandbox, observe_only);
-        sandbox.eb().add_application("shop");
-        for name in environments {
-            sandbox.eb().add_environment(NewEnvironment::new("shop", name).label("v0"));
-        }
-        Self(sandbox)
+        let [world] = Self::linked_with([setup], [environments]).await;
+        world
+    }
+
+    /// Stacks in accounts and regions of their own, each of which may promote from the one before
+    /// it. Whatever lets time pass in one does so in all.
+    pub async fn linked<const N: usize>(environments: [&[&str]; N]) -> [Self; N] {
+        Self::linked_with(local::chain(&Setup::default()), environments).await
+    }
+
+    /// As `linked`, with only the grants that the setups have.
+    pub async fn linked_with<const N: usize>(
+        setups: [Setup; N],
+        environments: [&[&str]; N],
+    ) -> [Self; N] {
+        let observes =
+            |setup: &Setup| setup.parameters.get("ObserveOnly").is_some_and(|it| it == "true");
+        let observe_only = setups.each_ref().map(observes);
+        let sandboxes = local::start_linked(setups).await;
+        std::array::from_fn(|at| {
+            let sandbox = sandboxes[at].clone();
+            local::attach(&sandbox, observe_only[at]);
+            sandbox.eb().add_application("shop");
+            for name in environments[at] {
+                sandbox.eb().add_environment(NewEnvironment::new("shop", name).label("v0"));
+            }
+            Self { _linked: sandbox.linked(), sandbox }
+        })
+    }
+
+    /// The value by which another world's manifest names this one: `stacks: {staging: ADDRESS}`.
+    pub fn address(&self) -> String {
+        local::address(self)
     }
 
     pub fn manifest(&self, text: &str) {
@@ -117,7 +146,7 @@ impl World {
     /// Forgets the calls so far, once they have been held against the policies.
     pub fn clear_calls(&self) {
         crate::iam::assert_allowed(self);
-        self.0.clear_calls();
+        self.sandbox.clear_calls();
     }
 
     /// Every call to Beanstalk that could change something.

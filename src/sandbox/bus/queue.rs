@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
 use crate::yaml::{self, number};
-use crate::{ACCOUNT, Function, Resource, Stack, clock};
+use crate::{Function, Resource, Stack, clock};
 
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
@@ -127,7 +127,7 @@ impl Lane {
         taken
     }
 
-    pub fn payload(&self, messages: &[Placed], region: &str) -> Value {
+    pub fn payload(&self, messages: &[Placed], account: &str, region: &str) -> Value {
         if let (Source::Direct { .. }, [(_, message)]) = (&self.source, messages) {
             return serde_json::from_str(&message.body).unwrap_or_default();
         }
@@ -141,7 +141,7 @@ impl Lane {
                     "ApproximateReceiveCount": message.receives.to_string(),
                     "ApproximateFirstReceiveTimestamp": clock::millis(message.sent).to_string(),
                     "SentTimestamp": clock::millis(message.sent).to_string(),
-                    "SenderId": ACCOUNT,
+                    "SenderId": account,
                 },
                 "messageAttributes": {},
                 "eventSource": "aws:sqs",

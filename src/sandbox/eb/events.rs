@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::params::{page, time, violation};
 use super::{Event, Health, Hidden};
-use crate::{ACCOUNT, ApiError, Call, Reply, World, clock, partition};
+use crate::{ApiError, Call, Reply, World, clock};
 
 const SOURCE: &str = "aws.elasticbeanstalk";
 const SEVERITIES: [&str; 6] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"];
@@ -83,10 +83,10 @@ fn native(world: &mut World, at: usize, kind: &str, status: &str, severity: &str
 }
 
 pub fn trail(world: &mut World, call: &Call, user_agent: &str, error: Option<&ApiError>) {
-    let user = format!("arn:{}:iam::{ACCOUNT}:user/{}", partition(&world.region), call.caller);
+    let user = world.iam_arn(&format!("user/{}", call.caller));
     let mut detail = json!({
         "eventVersion": "1.08",
-        "userIdentity": { "type": "IAMUser", "arn": user, "accountId": ACCOUNT },
+        "userIdentity": { "type": "IAMUser", "arn": user, "accountId": call.account },
         "eventTime": clock::iso_seconds(world.now),
         "eventSource": "elasticbeanstalk.amazonaws.com",
         "eventName": call.operation,
@@ -100,7 +100,7 @@ pub fn trail(world: &mut World, call: &Call, user_agent: &str, error: Option<&Ap
         "readOnly": false,
         "eventType": "AwsApiCall",
         "managementEvent": true,
-        "recipientAccountId": ACCOUNT,
+        "recipientAccountId": call.account,
         "eventCategory": "Management",
     });
     if let Some(error) = error {

@@ -10,7 +10,7 @@ use super::options::{
 };
 use super::params::invalid;
 use super::{Environment, OptionKey, Options, Tier};
-use crate::{ACCOUNT, ApiError, Reply, World, clock, partition, yaml};
+use crate::{ApiError, Reply, World, clock, yaml};
 
 const UPDATES: &str = "aws:autoscaling:updatepolicy:rollingupdate";
 
@@ -154,11 +154,12 @@ pub fn definitions(config: Configuration) -> Value {
 
 /// Names the resource that Beanstalk makes for an environment when the option names none.
 fn generated(world: &World, kind: &Kind, env: &Environment) -> Option<String> {
-    let (region, id) = (&world.region, &env.id);
+    let World { account, region, .. } = world;
+    let id = &env.id;
     match kind {
         Kind::BalancerGroups => Some(format!("sg-1{}", &hex::encode(id)[8..])),
         Kind::Queue => Some(format!(
-            "https://sqs.{region}.amazonaws.com/{ACCOUNT}/awseb-{id}-stack-AWSEBWorkerQueue-1"
+            "https://sqs.{region}.amazonaws.com/{account}/awseb-{id}-stack-AWSEBWorkerQueue-1"
         )),
         _ => None,
     }
@@ -183,7 +184,7 @@ fn respelt(
         Kind::Time => return clock::parse(value).map_or(value.into(), clock::iso_seconds),
         Kind::Json => return value.parse().map_or(value.into(), |v: Value| v.to_string()),
         Kind::Role if !value.starts_with("arn:") => {
-            return format!("arn:{}:iam::{ACCOUNT}:role/{value}", partition(&world.region));
+            return world.iam_arn(&format!("role/{value}"));
         }
         Kind::Set | Kind::BalancerGroups => list.sort_unstable(),
         Kind::Ssh => {

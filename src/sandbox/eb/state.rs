@@ -10,7 +10,7 @@ use super::params::{Tags, invalid, missing, required};
 use super::saved::Template;
 use super::script::Script;
 use super::{Environment, Health, Status};
-use crate::{ACCOUNT, ApiError, Call, Reply};
+use crate::{ApiError, Call, Reply};
 
 pub struct Application {
     pub description: Option<String>,
@@ -131,7 +131,7 @@ impl Beanstalk {
         let belongs =
             |at: &usize| application.is_none_or(|name| name == self.environments[*at].application);
         found.filter(belongs).ok_or_else(|| {
-            let rest = format!("not found with {by}: {given} in account '{ACCOUNT}'");
+            let rest = format!("not found with {by}: {given} in account '{}'", call.account);
             invalid(match call.operation.as_str() {
                 "UpdateEnvironment" => format!("Environment {rest}"),
                 "SwapEnvironmentCNAMEs" => format!("{} environment {rest}", role.to_lowercase()),

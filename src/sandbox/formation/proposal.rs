@@ -148,7 +148,7 @@ fn read(world: &World, old: &Stack, call: &Call) -> Reply<Stack> {
         Some((key.to_owned(), value.to_owned()))
     });
     let text = template(world, call)?;
-    let new = old.with_template(&text, &world.region, &parameters.collect()).map_err(invalid)?;
+    let new = old.with_template(&text, &world.place(), &parameters.collect()).map_err(invalid)?;
     let has_iam = new.resources().iter().any(|resource| resource.kind.starts_with("AWS::IAM::"));
     let mut granted = yaml::items(&call.params["Capabilities"]).iter();
     if has_iam && !granted.any(|it| it == "CAPABILITY_IAM" || it == "CAPABILITY_NAMED_IAM") {

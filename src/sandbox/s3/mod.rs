@@ -1,10 +1,12 @@
 //! S3: a versioned store behind `s3s`, which does the parsing and the XML.
 
+mod access;
 mod checksum;
 mod listing;
 mod objects;
 mod policy;
 mod service;
+mod statements;
 mod store;
 
 use std::sync::Arc;
@@ -20,7 +22,6 @@ use tracing::instrument::WithSubscriber;
 use super::wire::{self, Request, Response, header};
 use super::{ApiError, Call, Outcome, Shared};
 pub use objects::{delete, write};
-use service::Operations;
 pub use store::{Object, Store};
 
 /// Reads the operation and its parameters. Leaves the request unsigned and with a plain body:
@@ -56,11 +57,22 @@ pub fn decode(request: &mut Request) -> Option<(String, Value)> {
             params[pascal_case(name.trim_start_matches("x-amz-"))] = json!(decoded(value));
         }
     }
+    for (name, param) in [
+        ("x-amz-expected-bucket-owner", "ExpectedBucketOwner"),
+        ("x-amz-source-expected-bucket-owner", "ExpectedSourceBucketOwner"),
+    ] {
+        if let Some(account) = header(request, name) {
+            params[param] = json!(account);
+        }
+    }
     Some((operation(request.method().as_str(), &params), params))
 }
 
 pub async fn execute(shared: &Arc<Shared>, call: &Call, request: Request) -> Response {
-    let service = S3ServiceBuilder::new(Operations(shared.clone())).build();
+    let service = match access::admit(shared, call) {
+        Ok(operations) => S3ServiceBuilder::new(operations).build(),
+        Err(refusal) => return refusal.response(call),
+    };
     let exchange = async {
         let (parts, body) = service.call(request.map(Into::into)).await.ok()?.into_parts();
         Some(Response::from_parts(parts, body.collect().await.ok()?.to_bytes()))

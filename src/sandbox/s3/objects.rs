@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::checksum::{self, with_checksums, with_fields};
 use super::store::{UNVERSIONED, Upload};
-use crate::{ACCOUNT, Object, World, clock, partition};
+use crate::{Object, World, clock, partition};
 
 const MIN_PART: usize = 5 << 20;
 
@@ -29,9 +29,13 @@ pub fn put(world: &mut World, input: PutObjectInput, body: Bytes) -> S3Result<Pu
     Ok(with_checksums!(object.checksum, output))
 }
 
-pub fn copy(world: &mut World, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
+pub fn copy(
+    world: &mut World,
+    request: S3Request<CopyObjectInput>,
+    source: Object,
+) -> S3Result<CopyObjectOutput> {
     let S3Request { input, headers, .. } = request;
-    let source = world.store.source(&input.copy_source)?.matching(&input.copy_source_if_match)?;
+    let source = source.matching(&input.copy_source_if_match)?;
     // `s3s` does not know that a copy can be conditional.
     let condition = |name| ETagCondition::parse_http_header(headers.get(name)?.as_bytes()).ok();
     world.store.check(&input.bucket, &input.key, ["if-match", "if-none-match"].map(condition))?;
@@ -130,8 +134,11 @@ pub fn put_part(
     Ok(with_checksums!(claimed, output))
 }
 
-pub fn copy_part(world: &mut World, input: UploadPartCopyInput) -> S3Result<UploadPartCopyOutput> {
-    let source = world.store.source(&input.copy_source)?;
+pub fn copy_part(
+    world: &mut World,
+    input: UploadPartCopyInput,
+    source: Object,
+) -> S3Result<UploadPartCopyOutput> {
     let mut body = source.matching(&input.copy_source_if_match)?.body;
     if let Some(range) = input.copy_source_range {
         let span = Range::parse(&range).ok().and_then(|r| r.check(body.len() as u64).ok());
@@ -232,7 +239,7 @@ fn announce(world: &mut World, name: &str, object: &Object, reason: &str, deleti
             "sequencer": format!("{:016x}", world.store.sequence),
         },
         "request-id": world.digits(36, 16).to_uppercase(),
-        "requester": ACCOUNT,
+        "requester": world.account,
         "source-ip-address": "127.0.0.1",
         "reason": reason,
     });

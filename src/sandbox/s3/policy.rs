@@ -1,10 +1,11 @@
-//! Bucket policies, which are checked and kept, and not enforced.
+//! Bucket policies, which are checked and kept. `access` enforces them between sandboxes.
 
 use s3s::dto::{PutBucketPolicyInput, PutBucketPolicyOutput};
 use s3s::{S3Result, s3_error};
 use serde_json::Value;
 
-use crate::{ACCOUNT, World};
+use super::statements::one_or_more;
+use crate::World;
 
 const MAX_BYTES: usize = 20 * 1024;
 
@@ -28,12 +29,11 @@ fn check(world: &World, text: &str) -> Result<(), &'static str> {
     }
     let principals = statements.iter().flat_map(|it| one_or_more(&it["Principal"]["AWS"]));
     let mut arns = principals.filter_map(Value::as_str);
-    if arns.any(|arn| arn.contains(&format!(":{ACCOUNT}:role/")) && !world.iam.has_role(arn)) {
+    let account = &world.account;
+    if arns
+        .any(|arn| arn.contains(&format!(":{account}:role/")) && !world.iam.has_role(account, arn))
+    {
         return Err("Invalid principal in policy");
     }
     Ok(())
-}
-
-fn one_or_more(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }

@@ -12,7 +12,12 @@ use crate::{Shared, World};
 type In<T> = S3Request<T>;
 type Answer<T> = S3Result<S3Response<T>>;
 
-pub struct Operations(pub Arc<Shared>);
+/// These are the sandboxes that hold the buckets of one request.
+pub struct Operations {
+    pub home: Arc<Shared>,
+    /// A copy is made from a bucket of this one.
+    pub source: Arc<Shared>,
+}
 
 async fn collect(body: Option<StreamingBlob>) -> S3Result<Bytes> {
     let mut body = body.map_or_else(s3s::Body::empty, Into::into);
@@ -21,7 +26,7 @@ async fn collect(body: Option<StreamingBlob>) -> S3Result<Bytes> {
 
 impl Operations {
     fn run<I, O>(&self, input: I, step: impl FnOnce(&mut World, I) -> S3Result<O>) -> Answer<O> {
-        self.0.with(|world| step(world, input)).map(S3Response::new)
+        self.home.with(|world| step(world, input)).map(S3Response::new)
     }
 }
 
@@ -52,7 +57,7 @@ fn lifecycle(
     Ok(GetBucketLifecycleConfigurationOutput { rules: Some(rules.collect()), ..Default::default() })
 }
 
-/// Implements the three operations that need a body or a header, and each listed one as its step.
+/// Implements the operations that need a body, a header or a source, and each listed one as its step.
 macro_rules! operations {
     ($($name:ident($input:ty) -> $output:ty = $step:expr;)*) => {
         #[async_trait::async_trait]
@@ -68,7 +73,16 @@ macro_rules! operations {
             }
 
             async fn copy_object(&self, r: In<CopyObjectInput>) -> Answer<CopyObjectOutput> {
-                self.run(r, objects::copy)
+                let source = self.source.with(|world| world.store.source(&r.input.copy_source))?;
+                self.run(r, |world, request| objects::copy(world, request, source))
+            }
+
+            async fn upload_part_copy(
+                &self,
+                r: In<UploadPartCopyInput>,
+            ) -> Answer<UploadPartCopyOutput> {
+                let source = self.source.with(|world| world.store.source(&r.input.copy_source))?;
+                self.run(r.input, |world, input| objects::copy_part(world, input, source))
             }
 
             $(async fn $name(&self, request: In<$input>) -> Answer<$output> {
@@ -105,7 +119,6 @@ operations! {
 
     create_multipart_upload(CreateMultipartUploadInput) -> CreateMultipartUploadOutput =
         objects::begin_upload;
-    upload_part_copy(UploadPartCopyInput) -> UploadPartCopyOutput = objects::copy_part;
     complete_multipart_upload(CompleteMultipartUploadInput) -> CompleteMultipartUploadOutput =
         objects::complete_upload;
     abort_multipart_upload(AbortMultipartUploadInput)

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::setup::Place;
 use crate::yaml::{self, items, text};
-use crate::{ACCOUNT, BUCKET, STACK, Stack, TABLE, partition};
+use crate::{STACK, Stack, partition};
 
 pub type Parameters = BTreeMap<String, String>;
 
 pub struct Resolver<'a> {
     pub template: &'a Value,
-    pub region: &'a str,
+    pub place: &'a Place,
     /// This is the stack that the template is for. Only its name and id are read.
     pub stack: &'a Stack,
     pub parameters: &'a Parameters,
@@ -77,10 +78,11 @@ impl Resolver<'_> {
 
     /// Returns the value of `${name}`.
     pub fn reference(&self, name: &str) -> String {
-        let (partition, region) = (partition(self.region), self.region);
+        let Place { account, region, .. } = self.place;
+        let partition = partition(region);
         let suffix = if partition == "aws-cn" { "amazonaws.com.cn" } else { "amazonaws.com" };
         match (name, name.split_once('.')) {
-            ("AWS::AccountId", _) => ACCOUNT.into(),
+            ("AWS::AccountId", _) => account.into(),
             ("AWS::Partition", _) => partition.into(),
             ("AWS::Region", _) => region.into(),
             ("AWS::StackName", _) => self.stack.name.clone(),
@@ -91,7 +93,7 @@ impl Resolver<'_> {
             _ if self.parameters.contains_key(name) => self.parameters[name].clone(),
             _ => match self.kind(name) {
                 "AWS::SQS::Queue" => {
-                    format!("https://sqs.{region}.{suffix}/{ACCOUNT}/{}", self.name(name))
+                    format!("https://sqs.{region}.{suffix}/{account}/{}", self.name(name))
                 }
                 "AWS::SNS::Topic" | "AWS::IAM::ManagedPolicy" | "AWS::SecretsManager::Secret" => {
                     self.arn(name)
@@ -102,15 +104,16 @@ impl Resolver<'_> {
     }
 
     pub fn arn(&self, id: &str) -> String {
-        let (partition, name) = (partition(self.region), self.name(id));
+        let Place { account, region, .. } = self.place;
+        let (partition, name) = (partition(region), self.name(id));
         let (service, path) = match self.kind(id) {
             "AWS::S3::Bucket" => return format!("arn:{partition}:s3:::{name}"),
             "AWS::IAM::Role" => {
                 let path = self.template["Resources"][id]["Properties"]["Path"].as_str();
-                return format!("arn:{partition}:iam::{ACCOUNT}:role{}{name}", path.unwrap_or("/"));
+                return format!("arn:{partition}:iam::{account}:role{}{name}", path.unwrap_or("/"));
             }
             "AWS::IAM::ManagedPolicy" => {
-                return format!("arn:{partition}:iam::{ACCOUNT}:policy/{name}");
+                return format!("arn:{partition}:iam::{account}:policy/{name}");
             }
             "AWS::DynamoDB::Table" => ("dynamodb", "table/"),
             "AWS::SecretsManager::Secret" => ("secretsmanager", "secret:"),
@@ -119,7 +122,7 @@ impl Resolver<'_> {
             "AWS::Logs::LogGroup" => ("logs", "log-group:"),
             other => (other.split("::").nth(1).unwrap_or(other), ""),
         };
-        format!("arn:{partition}:{}:{}:{ACCOUNT}:{path}{name}", service.to_lowercase(), self.region)
+        format!("arn:{partition}:{}:{region}:{account}:{path}{name}", service.to_lowercase())
     }
 
     fn kind(&self, id: &str) -> &str {
@@ -130,9 +133,10 @@ impl Resolver<'_> {
     fn name(&self, id: &str) -> String {
         let stack = &self.stack.name;
         let property = match self.kind(id) {
-            "AWS::S3::Bucket" if stack == STACK => return BUCKET.into(),
+            "AWS::S3::Bucket" | "AWS::DynamoDB::Table" if stack == STACK => {
+                return self.place.bucket.clone();
+            }
             "AWS::S3::Bucket" => return format!("{stack}-{id}-sandbox").to_lowercase(),
-            "AWS::DynamoDB::Table" if stack == STACK => return TABLE.into(),
             "AWS::Events::Rule" | "AWS::SecretsManager::Secret" => "Name".into(),
             kind => format!("{}Name", kind.rsplit("::").next().unwrap_or(kind)),
         };

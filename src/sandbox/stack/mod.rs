@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{ACCOUNT, STACK, partition, yaml};
+use super::setup::Place;
+use super::{STACK, partition, yaml};
 use intrinsic::{Parameters, Resolver};
 
 /// A function is one of the stack's three Lambda functions.
@@ -23,6 +24,15 @@ pub enum Function {
 
 impl Function {
     pub const ALL: [Self; 3] = [Self::Register, Self::Reconcile, Self::Cleanup];
+
+    /// Returns the name under which its calls are taken for those of its role.
+    pub fn caller(self) -> &'static str {
+        match self {
+            Self::Register => "register",
+            Self::Reconcile => "reconcile",
+            Self::Cleanup => "cleanup",
+        }
+    }
 
     pub fn logical_id(self) -> &'static str {
         match self {
@@ -66,18 +76,19 @@ impl Stack {
     }
 
     /// Returns the stack that a sandbox starts with. A mistake in it is a panic.
-    pub(super) fn first(template: &'static str, region: &str, given: &Parameters) -> Self {
+    pub(super) fn first(template: &'static str, place: &Place, given: &Parameters) -> Self {
         // A simulation starts thousands of sandboxes, and this would be most of each start.
-        static DEPLOYED: Mutex<BTreeMap<(&str, String, Parameters), Stack>> =
+        static DEPLOYED: Mutex<BTreeMap<(&str, Place, Parameters), Stack>> =
             Mutex::new(BTreeMap::new());
         let deploy = || {
+            let Place { account, region, .. } = place;
             let partition = partition(region);
             let id =
-                format!("arn:{partition}:cloudformation:{region}:{ACCOUNT}:stack/{STACK}/sandbox");
-            let stack = Self::empty(STACK, &id).with_template(template, region, given);
+                format!("arn:{partition}:cloudformation:{region}:{account}:stack/{STACK}/sandbox");
+            let stack = Self::empty(STACK, &id).with_template(template, place, given);
             Self { status: Some("CREATE_COMPLETE".into()), ..stack.expect("the template is valid") }
         };
-        let key = (template, region.to_owned(), given.clone());
+        let key = (template, place.clone(), given.clone());
         let mut deployed = DEPLOYED.lock().unwrap_or_else(PoisonError::into_inner);
         deployed.entry(key).or_insert_with(deploy).clone()
     }
@@ -86,7 +97,7 @@ impl Stack {
     pub(super) fn with_template(
         &self,
         template: &str,
-        region: &str,
+        place: &Place,
         given: &Parameters,
     ) -> Result<Self, String> {
         let template =
@@ -94,7 +105,7 @@ impl Stack {
         let parameters = parameters(template, given)?;
         let resolver = Resolver {
             template,
-            region,
+            place,
             stack: self,
             parameters: &parameters,
             gap: OnceCell::new(),
@@ -156,6 +167,20 @@ impl Stack {
     pub(super) fn function(&self, name: &Value) -> Option<Function> {
         let id = &self.named(name)?.logical_id;
         Function::ALL.into_iter().find(|function| function.logical_id() == id)
+    }
+
+    /// Returns the role of the function that calls under this name, such as `register`.
+    pub(super) fn role_of(&self, caller: &str) -> Option<&Resource> {
+        let function = Function::ALL.into_iter().find(|function| function.caller() == caller)?;
+        self.named(&self.properties(function.logical_id())["Role"])
+    }
+
+    /// Lists the statements of a role's own policies, and of those that the stack attaches to it.
+    pub(super) fn statements_of(&self, role: &Resource) -> Vec<Value> {
+        let attached = yaml::items(&role.properties["ManagedPolicyArns"]).iter();
+        let attached = attached.filter_map(|arn| Some(&self.named(arn)?.properties));
+        let policies = yaml::items(&role.properties["Policies"]).iter().chain(attached);
+        policies.flat_map(|it| yaml::items(&it["PolicyDocument"]["Statement"])).cloned().collect()
     }
 
     pub fn timeout(&self, function: Function) -> Duration {

@@ -1,5 +1,6 @@
 //! The sandbox as the real SDK clients see it.
 
+mod accounts;
 mod beanstalk;
 mod delivery;
 mod faults;
