@@ -9,7 +9,12 @@ use aws_sdk_s3::types::{
     TaggingDirective,
 };
 use aws_sdk_s3::{
-    Client, config::Builder, operation::get_object::builders::GetObjectFluentBuilder,
+    Client,
+    config::Builder,
+    operation::{
+        copy_object::builders::CopyObjectFluentBuilder,
+        get_object::builders::GetObjectFluentBuilder,
+    },
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
@@ -21,7 +26,7 @@ use super::{
     error::{Cause, Error, Result},
     metadata::Metadata,
 };
-use crate::model::{Location, ObjectVersion, form_decode};
+use crate::model::{Location, ObjectVersion, OtherStack, form_decode};
 
 pub(super) const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
@@ -90,7 +95,11 @@ impl Bucket {
         )
     }
 
-    async fn fetch(&self, bucket: &str, request: GetObjectFluentBuilder) -> Result<Fetched> {
+    pub(super) async fn fetch(
+        &self,
+        bucket: &str,
+        request: GetObjectFluentBuilder,
+    ) -> Result<Fetched> {
         const CALL: &str = "s3:GetObject";
         let mut output = match Box::pin(request.bucket(bucket).send()).await {
             Ok(output) => output,
@@ -207,20 +216,36 @@ impl Bucket {
     /// Copies an upload inside S3, once, and returns the SHA-256 that S3 computed. `None` if the
     /// upload is gone.
     pub async fn copy(&self, upload: &ObjectVersion, to: &str) -> Result<Option<String>> {
-        const CALL: &str = "s3:PutObject";
         let (version, etag) = pin(&upload.id);
         let mut source = format!("{}/{}", self.name, utf8_percent_encode(&upload.key, ESCAPED));
         if let Some(version) = version {
             source += &format!("?versionId={}", utf8_percent_encode(&version, ESCAPED));
         }
         let request =
-            (self.patient().copy_object().bucket(&*self.name).key(to).copy_source(source))
-                .set_copy_source_if_match(etag)
-                .if_none_match("*")
-                .metadata_directive(MetadataDirective::Replace)
-                .tagging_directive(TaggingDirective::Replace)
-                .annotation_directive(AnnotationDirective::Exclude)
-                .checksum_algorithm(ChecksumAlgorithm::Sha256);
+            self.patient().copy_object().copy_source(source).set_copy_source_if_match(etag);
+        self.copy_once(request, to).await
+    }
+
+    /// As `copy`, for a bundle in another stack's bucket. Someone else can take a deleted bucket's name,
+    /// so its owner is checked.
+    pub async fn import(&self, from: &OtherStack, key: &str, to: &str) -> Result<Option<String>> {
+        let source = format!("{}/{}", from.bucket, utf8_percent_encode(key, ESCAPED));
+        let request = self.patient().copy_object().copy_source(source);
+        self.copy_once(request.expected_source_bucket_owner(&from.account), to).await
+    }
+
+    async fn copy_once(
+        &self,
+        request: CopyObjectFluentBuilder,
+        to: &str,
+    ) -> Result<Option<String>> {
+        const CALL: &str = Bucket::COPY;
+        let request = (request.bucket(&*self.name).key(to))
+            .if_none_match("*")
+            .metadata_directive(MetadataDirective::Replace)
+            .tagging_directive(TaggingDirective::Replace)
+            .annotation_directive(AnnotationDirective::Exclude)
+            .checksum_algorithm(ChecksumAlgorithm::Sha256);
         let mut checksum = match request.send().await.map_err(Error::of(CALL)) {
             Ok(output) => output.copy_object_result.and_then(|result| result.checksum_sha256),
             Err(Error { cause: Cause::Refused(404 | 412), .. }) => None,

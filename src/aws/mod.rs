@@ -1,5 +1,6 @@
 //! A thin adapter for each service. SDK types and Beanstalk's wording stop here.
 
+pub mod answer;
 mod beanstalk;
 mod bucket;
 mod bus;
@@ -18,6 +19,7 @@ pub mod iam;
 #[cfg(feature = "cli")]
 pub mod logs;
 mod metadata;
+pub mod offer;
 pub mod platforms;
 #[cfg(feature = "cli")]
 pub mod saved_policy;

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::moment::Moment;
 use crate::model::{App, EnvName, Label, MAX_REASON_BYTES, config};
 
-const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check, or at a gate), \
+const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check, or at a gate or a check), \
 4 superseded by a newer rollout.";
 
 /// Keeps Elastic Beanstalk environments in step with an S3 bucket.
@@ -189,12 +189,12 @@ pub enum Remote {
     Plan(PlanArgs),
     /// Show every environment in one table, problems first, or tell one environment's story
     Status {
-        /// An environment, or an application [default: all]
+        /// An environment, a group or an application [default: all]
         name: Option<String>,
     },
     /// Show what has changed, who asked for it and why
     History {
-        /// An environment, or an application [default: all]
+        /// An environment, a group or an application [default: all]
         name: Option<String>,
         /// How many of the latest to show [default: 50, or with --since all]
         #[arg(long)]
@@ -212,12 +212,14 @@ pub enum Remote {
     Push(PushArgs),
     /// Follow an environment until nothing is pending, and exit with the verdict
     Wait {
+        /// An environment, or a group
         env: String,
         #[command(flatten)]
         patience: Patience,
     },
     /// Deploy a version now, and hold it until `resume`
     Deploy {
+        /// An environment, or a group
         env: String,
         /// The version [with --settings, default: the one that is held, or runs]
         #[arg(required_unless_present = "settings")]
@@ -230,6 +232,7 @@ pub enum Remote {
     },
     /// Deploy the previous good version now, and hold it until `resume`
     Rollback {
+        /// An environment, or a group
         env: String,
         /// Put back the last change of settings instead
         #[arg(long)]
@@ -256,6 +259,8 @@ pub enum Remote {
     },
     /// Show the promotion or change that waits for approval, and let it go ahead
     Approve(ApproveArgs),
+    /// Pass or fail the check that a release waits for
+    Answer(AnswerArgs),
     /// Apply the template now and in full, past `after` and kept overrides
     Reload {
         env: String,
@@ -277,7 +282,7 @@ pub enum Remote {
     },
     /// Withdraw a version everywhere. Whatever runs it goes back to its last good one
     Reject(RejectArgs),
-    /// Try again what failed on an environment
+    /// Try again what failed on an environment or a group
     Retry { env: String },
     /// Stop all changes. References are still recorded
     Suspend(NameOrApp),
@@ -344,6 +349,7 @@ pub struct ApplyArgs {
 
 #[derive(Args)]
 pub struct ApproveArgs {
+    /// An environment, or a group
     pub env: String,
     /// Only this version
     pub label: Option<Label>,
@@ -356,6 +362,24 @@ pub struct ApproveArgs {
     /// Show the values of variables and passwords
     #[arg(long)]
     pub show_values: bool,
+}
+
+#[derive(Args)]
+pub struct AnswerArgs {
+    /// An environment, or a group
+    pub env: String,
+    /// The check's name in the manifest
+    pub check: String,
+    pub result: CheckWord,
+    /// Only the request with this id, from `push --wait` or the Check Requested event
+    #[arg(long)]
+    pub id: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CheckWord {
+    Pass,
+    Fail,
 }
 
 #[derive(Args)]
@@ -412,7 +436,7 @@ pub struct PushArgs {
     /// Follow the rollout on the environments that follow this label
     #[arg(long)]
     pub wait: bool,
-    /// Follow it on this environment. May be repeated, and implies --wait
+    /// Follow it on this environment or group. May be repeated, and implies --wait
     #[arg(long)]
     pub env: Vec<EnvName>,
     #[command(flatten)]
@@ -422,7 +446,7 @@ pub struct PushArgs {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct NameOrApp {
-    /// An environment, or an application
+    /// An environment, a group or an application
     pub name: Option<String>,
     /// An application, where an environment has the same name
     #[arg(long)]

@@ -17,7 +17,7 @@ use crate::{
     model::{App, AppRecord, EntryRecord, EnvName, Label, Notice, ROOT, VersionRecord, id_at},
     plan::{
         Target,
-        progress::{Company, Ending, Followed, Stage, Trace, Verdict},
+        progress::{Company, Ending, Followed, OpenCheck, Stage, Trace, Verdict},
         report::Detail,
     },
 };
@@ -108,45 +108,49 @@ impl<'a> Trail<'a> {
             Some(desired) => ledger.get(app, &desired.label).await?.value,
             None => VersionRecord::default(),
         };
-        Ok(trace.of_version(followed, &theirs))
+        let stage = trace.of_version(followed, &theirs);
+        Ok(trace.with_checks(stage, &self.target.name, followed.label(), self.since))
     }
 }
 
-/// Follows one version on several entries.
+/// Follows one upload or one command on several entries, each with its own part in that.
 pub async fn rollouts(
     session: &Session,
     app: &App,
-    names: &[EnvName],
-    followed: &Followed,
+    requests: &[(EnvName, Followed)],
     since: Timestamp,
     patience: Patience,
 ) -> Result<Vec<Verdict>, Stop> {
     let (mut open, mut verdicts, mut pace) = (Vec::new(), Vec::new(), Pace::default());
-    if names.is_empty() {
-        return Ok(verdicts);
-    }
+    let Some((_, first)) = requests.first() else { return Ok(verdicts) };
     // An upload goes nowhere under a broken manifest, but an operator's command does.
-    let (files, is_upload) = (&session.cx.files, matches!(followed, Followed::Upload(..)));
+    let (files, is_upload) = (&session.cx.files, matches!(first, Followed::Upload(..)));
     let loaded =
         if is_upload { files.manifest(app).await? } else { files.manifest_in_force(app).await? };
-    for name in names {
-        open.push(Trail::new(session, app, target_of(&loaded, app, name)?, since));
+    for (name, followed) in requests {
+        open.push((Trail::new(session, app, target_of(&loaded, app, name)?, since), followed));
     }
     let began = session.cx.now();
     loop {
         let current = if is_upload { files.manifest(app).await?.manifest } else { Ok(None) };
         let current = current.map_err(CommandError::Manifest)?;
-        let rejection = rejection(session, app, followed).await;
-        for mut trail in std::mem::take(&mut open) {
+        let rejection = rejection(session, app, first).await;
+        for (mut trail, followed) in std::mem::take(&mut open) {
             let entry = current.as_ref().and_then(|it| it.entries.get(&trail.target.name));
-            let sources = entry.map_or(&[][..], |entry| entry.source.promoted_from());
-            let stage = match rejection.clone().or(Stage::behind(&verdicts, sources)) {
+            let mut sources =
+                entry.map(|it| it.source.promoted_from().to_vec()).unwrap_or_default();
+            if let Some(group) = trail.target.entry.and_then(|entry| entry.group.as_ref())
+                && !followed.goes_back()
+            {
+                sources.extend_from_slice(group.before(&trail.target.name));
+            }
+            let stage = match rejection.clone().or(Stage::behind(&verdicts, &sources)) {
                 Some(stage) => stage,
                 None => trail.stage_of(followed).await?,
             };
             match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
-                None => open.push(trail),
+                None => open.push((trail, followed)),
             }
         }
         if open.is_empty() {
@@ -166,9 +170,10 @@ async fn rejection(Session { cx, .. }: &Session, app: &App, followed: &Followed)
 
 /// `wait`: until the planner has nothing left to do, whatever the change was.
 pub async fn wait(session: &Session, env: &str, patience: Patience) -> Exited {
-    let (app, name) = session.environment(env).await?;
+    let found = session.entries(env).await?;
+    let names = found.names().iter().cloned().collect();
     let (label, verdicts) =
-        entries(session, &app, &[name].into(), session.cx.now(), patience, false).await?;
+        entries(session, &found.app, &names, session.cx.now(), patience, false).await?;
     Ok(conclude(&session.out, label.as_ref(), &verdicts))
 }
 
@@ -214,6 +219,7 @@ pub async fn entries(
                 is_of_files,
             };
             let stage = trace.of_entry(keys, &envs, label.as_ref(), &company);
+            let stage = trace.with_checks(stage, &name, None, began);
             match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
                 None => open.push((trail, label)),
@@ -228,13 +234,19 @@ pub async fn entries(
 
 /// Prints the verdicts, for people and as JSON.
 pub fn conclude(out: &Out, label: Option<&Label>, verdicts: &[Verdict]) -> Exit {
-    out.value(&json!({ "label": label, "environments": verdicts }));
+    out.value(
+        &json!({ "label": label, "environments": verdicts, "checks": open_checks(verdicts) }),
+    );
     tell(out, verdicts)
+}
+
+pub fn open_checks(verdicts: &[Verdict]) -> Vec<&OpenCheck> {
+    verdicts.iter().flat_map(|verdict| &verdict.checks).collect()
 }
 
 /// Prints the verdicts for people, and returns the exit of the worst.
 pub fn tell(out: &Out, verdicts: &[Verdict]) -> Exit {
-    for Verdict { environment, outcome, message, timed_out } in verdicts {
+    for Verdict { environment, outcome, message, timed_out, .. } in verdicts {
         let word =
             if *timed_out { "timed out".into() } else { format!("{outcome:?}").to_lowercase() };
         out.progress(format!("{environment}: {word}: {message}"));

@@ -23,7 +23,7 @@ pub use output::Out;
 use self::{
     args::{Command, SchemaOf},
     exit::{Exited, Stop},
-    session::{Named, Session},
+    session::{Entries, Named, Session},
 };
 use crate::model::printable;
 

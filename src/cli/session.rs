@@ -1,6 +1,6 @@
 //! Finding the account, the stack, and what a name refers to.
 
-use std::{env, time::Duration};
+use std::{env, sync::Arc, time::Duration};
 
 use aws_config::{
     BehaviorVersion, Region, SdkConfig, profile::ProfileFileCredentialsProvider,
@@ -15,8 +15,8 @@ use crate::{
     aws::{self, Filter, stack::Stack},
     controller::{Controller, command::complete},
     model::{
-        App, AppRecord, Author, EntryRecord, EnvName, EnvRecord, Environment, Label, ROOT, UNKNOWN,
-        list,
+        App, AppRecord, Author, EntryRecord, EnvName, EnvRecord, Environment, Group, Label, ROOT,
+        UNKNOWN, list,
     },
     plan::Target,
 };
@@ -33,8 +33,42 @@ pub struct Session {
 }
 
 pub enum Named {
-    Environment(App, EnvName),
+    Entries(Entries),
     Application(App),
+}
+
+/// What a name stands for: one environment or pair, or the members of a group.
+pub struct Entries {
+    pub app: App,
+    pub name: EnvName,
+    pub group: Option<Arc<Group>>,
+}
+
+impl Entries {
+    /// The name that was given, or its members' in their order.
+    pub fn names(&self) -> &[EnvName] {
+        self.group.as_ref().map_or(std::slice::from_ref(&self.name), |group| &group.members)
+    }
+
+    /// The one entry, for a command or an option that cannot be given to a group.
+    pub fn only(self) -> Result<(App, EnvName), Stop> {
+        match self.group {
+            None => Ok((self.app, self.name)),
+            Some(group) => Err(Stop::usage(format!(
+                "{} is a group, and this is for one entry: name one of {}",
+                group.name,
+                list(&group.members)
+            ))),
+        }
+    }
+}
+
+enum Known {
+    Entry,
+    Group(Arc<Group>),
+    /// It has records, and the manifest no longer names it.
+    Former,
+    Nothing,
 }
 
 impl Session {
@@ -101,9 +135,14 @@ impl Session {
 
     /// An environment or a pair, given as `NAME` or `APP/NAME`.
     pub async fn environment(&self, text: &str) -> Result<(App, EnvName), Stop> {
+        self.entries(text).await?.only()
+    }
+
+    /// As `environment`, for a command that takes a group too.
+    pub async fn entries(&self, text: &str) -> Result<Entries, Stop> {
         let unknown =
             || Stop::failed(format!("there is no environment {text}: see `beanpole status`"));
-        self.find_environment(text).await?.ok_or_else(unknown)
+        self.find_entries(text).await?.ok_or_else(unknown)
     }
 
     pub async fn named(&self, text: &str) -> Result<Named, Stop> {
@@ -111,10 +150,10 @@ impl Session {
             Ok(app) if self.cx.ledger.get::<AppRecord>(ROOT, &app).await?.exists() => Some(app),
             _ => None,
         };
-        match (self.find_environment(text).await?, app) {
-            (Some((app, name)), None) => Ok(Named::Environment(app, name)),
+        match (self.find_entries(text).await?, app) {
+            (Some(entries), None) => Ok(Named::Entries(entries)),
             (None, Some(app)) => Ok(Named::Application(app)),
-            (Some((app, name)), Some(_)) => Err(Stop::usage(format!(
+            (Some(Entries { app, name, .. }), Some(_)) => Err(Stop::usage(format!(
                 "{text} is both an environment and an application: write {app}/{name} or {text}/"
             ))),
             (None, None) => match text.strip_suffix('/').and_then(|app| app.parse().ok()) {
@@ -126,32 +165,43 @@ impl Session {
         }
     }
 
-    /// Whether an application's manifest names it, if that or its records do.
-    async fn has_environment(&self, app: &App, name: &EnvName) -> Result<Option<bool>, Stop> {
+    /// What an application knows of a name.
+    async fn look_up(&self, app: &App, name: &EnvName) -> Result<Known, Stop> {
         let Controller { files, ledger, .. } = &self.cx;
         let loaded = files.manifest_in_force(app).await?;
-        let is_named = loaded.in_force().is_some_and(|it| Target::named(it, name).is_some());
-        let is_known = is_named
-            || ledger.get::<EnvRecord>(app, name).await?.exists()
-            || ledger.get::<EntryRecord>(app, name).await?.exists();
-        Ok(is_known.then_some(is_named))
+        let manifest = loaded.in_force();
+        Ok(if let Some(group) = manifest.and_then(|it| it.groups.get(name)) {
+            Known::Group(group.clone())
+        } else if manifest.is_some_and(|it| Target::named(it, name).is_some()) {
+            Known::Entry
+        } else if ledger.get::<EnvRecord>(app, name).await?.exists()
+            || ledger.get::<EntryRecord>(app, name).await?.exists()
+        {
+            Known::Former
+        } else {
+            Known::Nothing
+        })
     }
 
-    /// As `environment`, for a name that may be none.
-    pub async fn find_environment(&self, text: &str) -> Result<Option<(App, EnvName)>, Stop> {
+    /// As `entries`, for a name that may be none.
+    pub async fn find_entries(&self, text: &str) -> Result<Option<Entries>, Stop> {
         let (app, name) =
             text.split_once('/').map_or((None, text), |(app, name)| (Some(app), name));
         let Ok(name) = name.parse::<EnvName>() else { return Ok(None) };
         let filter = Filter { names: vec![name.clone()], ..Filter::default() };
         let living = self.cx.beanstalk.environments(&filter).await?.into_iter();
         let mut apps: Vec<_> = living.filter(Environment::is_alive).map(|env| env.app).collect();
-        let (mut former, mut unread) = (Vec::new(), None);
+        let (mut former, mut unread, mut group) = (Vec::new(), None, None);
         let wanted = |found: &App| app.is_none_or(|app| app == &**found);
         for app in self.cx.ledger.applications().await?.into_iter().filter(wanted) {
-            match self.has_environment(&app, &name).await {
-                Ok(Some(true)) => apps.push(app),
-                Ok(Some(false)) => former.push(app),
-                Ok(None) => {}
+            match self.look_up(&app, &name).await {
+                Ok(Known::Entry) => apps.push(app),
+                Ok(Known::Group(found)) => {
+                    group = Some(found);
+                    apps.push(app);
+                }
+                Ok(Known::Former) => former.push(app),
+                Ok(Known::Nothing) => {}
                 // Another application's fault must not keep a command from this one.
                 Err(error) => unread = Some(error),
             }
@@ -162,7 +212,7 @@ impl Session {
         apps.sort();
         apps.dedup();
         match apps.as_slice() {
-            [] | [_] => Ok(apps.pop().map(|app| (app, name))),
+            [] | [_] => Ok(apps.pop().map(|app| Entries { app, name, group })),
             _ => Err(Stop::usage(format!("{} each name {name}: write APP/{name}", list(&apps)))),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::{
     context::{Controller, again_if},
     files::LoadedManifest,
@@ -11,14 +13,16 @@ use super::{
 use crate::plan::versions::deletion::spared;
 use crate::{
     aws::{Error, Result},
+    ledger::Transaction,
     model::{
-        App, AppRecord, EntryRecord, EnvName, EnvRecord, FileError, Kind, Label, Notice, ROOT,
-        Signature, Stored, VersionRecord, list,
+        App, AppRecord, Entry, EntryRecord, EnvName, EnvRecord, FileError, Kind, Label, Notice,
+        ROOT, Signature, Stored, VersionRecord, list,
     },
     plan::{
         Target,
         command::{
             OperatorCommand, Outcome, Refusal, Setting, Subject, apply, apply_to_all, can_deploy,
+            group_candidates,
         },
     },
 };
@@ -72,6 +76,131 @@ pub struct Draft {
     is_managed: bool,
 }
 
+/// One entry's records, as they were read for a command.
+struct Reading<'a> {
+    name: EnvName,
+    keys: Option<&'a Entry>,
+    subject: Subject,
+    entry: Stored<EntryRecord>,
+    members: Vec<Stored<EnvRecord>>,
+}
+
+/// What all the entries that one command is given to have in common.
+struct Occasion<'a> {
+    cx: &'a Controller,
+    app: &'a App,
+    loaded: LoadedManifest,
+    whole: AppRecord,
+    is_of_group: bool,
+}
+
+impl<'a> Occasion<'a> {
+    async fn new(cx: &'a Controller, app: &'a App, is_of_group: bool) -> Result<Self> {
+        let loaded = cx.files.manifest_in_force(app).await?;
+        // Only what the operator is told depends on it, so a damaged one must not stop a rollback.
+        let whole = cx.ledger.get::<AppRecord>(ROOT, app).await.unwrap_or_default().value;
+        Ok(Self { cx, app, loaded, whole, is_of_group })
+    }
+
+    async fn read(
+        &self,
+        name: &EnvName,
+        command: &OperatorCommand,
+    ) -> Result<Reading<'_>, CommandError> {
+        let Self { cx, app, loaded, .. } = self;
+        let (name, keys, names) = match target_of(loaded, app, name) {
+            Ok(target) => (target.name, target.entry, target.members),
+            Err(CommandError::Manifest(_))
+                if command.is_a_stop()
+                    && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
+            {
+                (name.clone(), None, Vec::new())
+            }
+            // A failure outlives the entry, and so must the way to end it.
+            Err(CommandError::Unmanaged(..))
+                if matches!(command, OperatorCommand::Retry)
+                    && cx.ledger.counters(app).await?.stops.contains_key(name) =>
+            {
+                (name.clone(), None, vec![name.clone()])
+            }
+            Err(error) => return Err(error),
+        };
+        let entry = cx.ledger.get::<EntryRecord>(app, &name).await?;
+        let mut members = Vec::new();
+        for member in &names {
+            members.push(cx.ledger.get::<EnvRecord>(app, member).await?);
+        }
+        let records = members.iter().map(|member| member.value.clone());
+        let subject = Subject {
+            entry: entry.value.clone(),
+            members: names.into_iter().zip(records).collect(),
+        };
+        Ok(Reading { name, keys, subject, entry, members })
+    }
+
+    /// Applies a command that is given `now` to copies of an entry's records.
+    async fn draft(
+        &self,
+        reading: Reading<'_>,
+        command: &OperatorCommand,
+        now: Timestamp,
+    ) -> Result<Draft, CommandError> {
+        let Self { cx, app, loaded, whole, .. } = self;
+        let Reading { name, keys, subject: before, entry, members } = reading;
+        let mut deployable = BTreeMap::new();
+        let mut formers = BTreeMap::new();
+        loop {
+            let setting = Setting {
+                now,
+                author: &cx.ledger.author,
+                app,
+                whole,
+                manifest: loaded.in_force(),
+                is_broken: loaded.manifest.is_err(),
+                name: &name,
+                entry: keys,
+                is_of_group: self.is_of_group,
+                deployable: &deployable,
+                formers: &formers,
+            };
+            let mut subject = before.clone();
+            match apply(command, &setting, &mut subject) {
+                Err(Refusal::LookUp(label)) => {
+                    let is_deployable = is_deployable(cx, app, &label).await?;
+                    deployable.insert(label, is_deployable);
+                }
+                Err(Refusal::LookUpEntry(former)) => {
+                    let record = cx.ledger.get::<EntryRecord>(app, &former).await?.value;
+                    formers.insert(former, record);
+                }
+                outcome => {
+                    let is_managed = keys.is_some() || members.is_empty();
+                    return Ok(Draft {
+                        name,
+                        subject,
+                        outcome: outcome?,
+                        entry,
+                        members,
+                        is_managed,
+                    });
+                }
+            }
+        }
+    }
+
+    /// The version that a group's rollback leads to.
+    async fn way_back(&self, readings: &[Reading<'_>]) -> Result<Label, CommandError> {
+        for label in group_candidates(&Vec::from_iter(readings.iter().map(|it| &it.subject))) {
+            if !self.whole.rejected.contains_key(&label)
+                && is_deployable(self.cx, self.app, &label).await?
+            {
+                return Ok(label);
+            }
+        }
+        Err(Refusal::NothingInCommon.into())
+    }
+}
+
 /// Finds out what a command would do, and changes nothing.
 pub async fn draft(
     cx: &Controller,
@@ -79,64 +208,9 @@ pub async fn draft(
     name: &EnvName,
     command: &OperatorCommand,
 ) -> Result<Draft, CommandError> {
-    let loaded = cx.files.manifest_in_force(app).await?;
-    let (name, keys, names) = match target_of(&loaded, app, name) {
-        Ok(target) => (target.name, target.entry, target.members),
-        Err(CommandError::Manifest(_))
-            if command.is_a_stop() && cx.ledger.get::<EntryRecord>(app, name).await?.exists() =>
-        {
-            (name.clone(), None, Vec::new())
-        }
-        // A failure outlives the entry, and so must the way to end it.
-        Err(CommandError::Unmanaged(..))
-            if matches!(command, OperatorCommand::Retry)
-                && cx.ledger.counters(app).await?.stops.contains_key(name) =>
-        {
-            (name.clone(), None, vec![name.clone()])
-        }
-        Err(error) => return Err(error),
-    };
-    let entry = cx.ledger.get::<EntryRecord>(app, &name).await?;
-    let mut members = Vec::new();
-    for member in &names {
-        members.push(cx.ledger.get::<EnvRecord>(app, member).await?);
-    }
-    let records = members.iter().map(|member| member.value.clone());
-    let before =
-        Subject { entry: entry.value.clone(), members: names.into_iter().zip(records).collect() };
-    // Only what the operator is told depends on it, so a damaged one must not stop a rollback.
-    let whole = cx.ledger.get::<AppRecord>(ROOT, app).await.unwrap_or_default().value;
-    let mut deployable = BTreeMap::new();
-    let mut formers = BTreeMap::new();
-    loop {
-        let setting = Setting {
-            now: cx.now(),
-            author: &cx.ledger.author,
-            app,
-            whole: &whole,
-            manifest: loaded.in_force(),
-            is_broken: loaded.manifest.is_err(),
-            name: &name,
-            entry: keys,
-            deployable: &deployable,
-            formers: &formers,
-        };
-        let mut subject = before.clone();
-        match apply(command, &setting, &mut subject) {
-            Err(Refusal::LookUp(label)) => {
-                let is_deployable = is_deployable(cx, app, &label).await?;
-                deployable.insert(label, is_deployable);
-            }
-            Err(Refusal::LookUpEntry(former)) => {
-                let record = cx.ledger.get::<EntryRecord>(app, &former).await?.value;
-                formers.insert(former, record);
-            }
-            outcome => {
-                let is_managed = keys.is_some() || members.is_empty();
-                return Ok(Draft { name, subject, outcome: outcome?, entry, members, is_managed });
-            }
-        }
-    }
+    let occasion = Occasion::new(cx, app, false).await?;
+    let reading = occasion.read(name, command).await?;
+    occasion.draft(reading, command, cx.now()).await
 }
 
 pub async fn record(
@@ -146,32 +220,73 @@ pub async fn record(
     command: &OperatorCommand,
 ) -> Result<Recorded, CommandError> {
     again_if(is_lost, || async {
-        let Draft { name, subject, outcome, entry: old, members, is_managed } =
-            Box::pin(draft(cx, app, name, command)).await?;
-        let mut entry = subject.entry;
-        if command.is_a_cause() {
-            entry.asker = Some(cx.ledger.author.clone());
-        }
+        let draft = Box::pin(draft(cx, app, name, command)).await?;
         let mut transaction = cx.ledger.transaction(app);
-        for ((name, record), old) in subject.members.into_iter().zip(&members) {
-            let stored = transaction.put_env(&name, old, record);
-            if matches!(command, OperatorCommand::Retry) {
-                transaction.index(&name, &stored.value);
-            }
-        }
-        if is_managed {
-            transaction.put_entry(&name, &old, entry.clone());
-        }
-        let notice = Notice::new(Kind::ChangeRequested, &outcome.message).environment(&name);
-        transaction.say([Notice { label: outcome.label.clone(), ..notice }]);
-        // Environments that a failure had stopped are not due, and must be looked at again.
-        if transaction.changes_wave() {
-            mark_application(cx, app).await?;
-        }
-        cx.commit(transaction).await?;
-        Ok(Recorded { name, entry, outcome })
+        let recorded = add(&mut transaction, draft, command);
+        commit(cx, app, transaction).await?;
+        Ok(recorded)
     })
     .await
+}
+
+/// Records a command for each of some members of a group: all of them, or none.
+pub async fn record_for_group(
+    cx: &Controller,
+    app: &App,
+    commands: &[(EnvName, OperatorCommand)],
+) -> Result<Vec<Recorded>, CommandError> {
+    again_if(is_lost, || async {
+        let occasion = Occasion::new(cx, app, true).await?;
+        let mut readings = Vec::new();
+        for (name, command) in commands {
+            readings.push(occasion.read(name, command).await?);
+        }
+        let back = match commands {
+            [(_, OperatorCommand::Rollback), ..] => {
+                Some(OperatorCommand::RollbackWithGroup(occasion.way_back(&readings).await?))
+            }
+            _ => None,
+        };
+        let (now, mut transaction, mut recorded) =
+            (cx.now(), cx.ledger.transaction(app), Vec::new());
+        for (reading, (_, command)) in readings.into_iter().zip(commands) {
+            let command = back.as_ref().unwrap_or(command);
+            let draft = Box::pin(occasion.draft(reading, command, now)).await?;
+            recorded.push(add(&mut transaction, draft, command));
+        }
+        commit(cx, app, transaction).await?;
+        Ok(recorded)
+    })
+    .await
+}
+
+/// Adds a draft's records, and its line in the history, to a transaction.
+fn add(transaction: &mut Transaction, draft: Draft, command: &OperatorCommand) -> Recorded {
+    let Draft { name, subject, outcome, entry: old, members, is_managed } = draft;
+    let mut entry = subject.entry;
+    if command.is_a_cause() {
+        entry.asker = Some(transaction.author.clone());
+    }
+    for ((name, record), old) in subject.members.into_iter().zip(&members) {
+        let stored = transaction.put_env(&name, old, record);
+        if matches!(command, OperatorCommand::Retry) {
+            transaction.index(&name, &stored.value);
+        }
+    }
+    if is_managed {
+        transaction.put_entry(&name, &old, entry.clone());
+    }
+    let notice = Notice::new(Kind::ChangeRequested, &outcome.message).environment(&name);
+    transaction.say([Notice { label: outcome.label.clone(), ..notice }]);
+    Recorded { name, entry, outcome }
+}
+
+async fn commit(cx: &Controller, app: &App, transaction: Transaction) -> Result<()> {
+    // Environments that a failure had stopped are not due, and must be looked at again.
+    if transaction.changes_wave() {
+        mark_application(cx, app).await?;
+    }
+    cx.commit(transaction).await
 }
 
 async fn is_deployable(cx: &Controller, app: &App, label: &Label) -> Result<bool> {

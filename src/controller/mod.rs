@@ -10,6 +10,7 @@ pub mod faults;
 mod files;
 #[cfg(feature = "cli")]
 pub mod footprints;
+pub mod offers;
 pub mod preview;
 mod reconcile;
 pub mod register;
@@ -97,7 +98,7 @@ async fn handle<F: Future<Output = Failures>>(
 
 fn taker(hint: &Hint) -> Function {
     match hint {
-        Hint::Upload(_) => Function::Register,
+        Hint::Upload(_) | Hint::Import(..) => Function::Register,
         Hint::Schedule | Hint::QuotaReached => Function::Cleanup,
         _ => Function::Reconcile,
     }

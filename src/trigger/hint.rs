@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     aws::AGENT,
-    model::{App, BundleKey, EnvName, Key, SAVED, form_decode},
+    model::{App, BundleKey, EnvName, Key, SAVED, form_decode, import_id},
 };
 
 const BEANSTALK: &str = "aws.elasticbeanstalk";
@@ -18,6 +18,8 @@ const BEANSTALK: &str = "aws.elasticbeanstalk";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hint {
     Upload(BundleKey),
+    /// The version of another stack that the ledger has under this id.
+    Import(App, String),
     /// Something in our bucket or ledger that may touch any environment of the application.
     Desired(App),
     Environment(App, EnvName),
@@ -66,6 +68,8 @@ struct Ours {
     application: Option<String>,
     environment: Option<String>,
     key: Option<String>,
+    label: Option<String>,
+    sha256: Option<String>,
 }
 
 pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Malformed> {
@@ -171,6 +175,15 @@ fn from_ours(kind: &str, detail: Ours, bucket: &str) -> Result<Option<Hint>, Mal
     let (app, key) = (detail.application.as_deref(), detail.key.as_deref());
     Ok(Some(match (kind, detail.environment.filter(|name| !name.is_empty())) {
         _ if detail.bucket.is_some_and(|name| name != bucket) => return Ok(None),
+        ("Upload Found", _)
+            if let Some((label, digest)) = detail.label.as_ref().zip(detail.sha256.as_ref()) =>
+        {
+            let app = app.and_then(|app| app.parse().ok());
+            Hint::Import(
+                app.ok_or(Malformed("the event names no application"))?,
+                import_id(label, digest),
+            )
+        }
         ("Upload Found", _) => Hint::Upload(
             key.and_then(BundleKey::parse).ok_or(Malformed("the event names no bundle"))?,
         ),

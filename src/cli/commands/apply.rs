@@ -55,6 +55,7 @@ pub async fn apply(session @ Session { cx, out, .. }: &Session, args: &ApplyArgs
         let (_, verdicts) =
             follow::entries(session, app, &names, began, args.patience, true).await?;
         (exit, result["environments"]) = (follow::tell(out, &verdicts), json!(verdicts));
+        result["checks"] = json!(follow::open_checks(&verdicts));
     }
     out.value(&result);
     Ok(exit)

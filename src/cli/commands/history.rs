@@ -48,13 +48,16 @@ pub async fn run(
     let places = match &named {
         None => all_places(cx).await?,
         Some(Named::Application(app)) => places_of(cx, app).await?,
-        Some(Named::Environment(app, name)) => {
-            let names =
-                names_of_entry(cx, app, name).await?.into_iter().chain([EnvName::known(OWN)]);
-            names.map(|name| (app.clone(), name)).collect()
+        Some(Named::Entries(entries)) => {
+            let mut names = Vec::new();
+            for name in entries.names() {
+                names.extend(names_of_entry(cx, &entries.app, name).await?);
+            }
+            names.push(EnvName::known(OWN));
+            names.into_iter().map(|name| (entries.app.clone(), name)).collect()
         }
     };
-    let is_of_entry = matches!(named, Some(Named::Environment(..)));
+    let is_of_entry = matches!(named, Some(Named::Entries(_)));
     let id = |time: Timestamp| id_at(time.max(Timestamp::UNIX_EPOCH));
     let after = &since.map(id).unwrap_or_default();
     // A time to come leaves nothing out, and its id may be too long to sort.

@@ -1,5 +1,6 @@
 //! The commands that read or change an installation, and `check`.
 
+mod answer;
 mod apply;
 mod approve;
 pub mod check;
@@ -41,12 +42,12 @@ pub async fn run(session: &Session, command: Remote) -> Exited {
         }
         Remote::Rollback { env, settings, to, follow } => {
             let command = to.map_or(if settings { Revert } else { Rollback }, RollbackTo);
-            let (app, name) = session.environment(&env).await?;
-            operate::hold(session, &app, &name, &command, follow).await
+            operate::hold(session, session.entries(&env).await?, command, follow).await
         }
         Remote::Releases { env } => releases::run(session, &env).await,
         Remote::Diff { from, to, show_values } => diff::run(session, &from, &to, show_values).await,
         Remote::Approve(args) => approve::run(session, &args).await,
+        Remote::Answer(args) => answer::run(session, &args).await,
         Remote::Reload { env, yes, show_values } => {
             operate::reload(session, &env, yes, show_values).await
         }

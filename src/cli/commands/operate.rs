@@ -5,7 +5,8 @@ use serde_json::json;
 use super::plan::show;
 use crate::{
     cli::{
-        Exit, Exited, Named, Session, Stop, args::Follow, args::NameOrApp, follow, moment::Moment,
+        Entries, Exit, Exited, Named, Session, Stop, args::Follow, args::NameOrApp, follow,
+        moment::Moment,
     },
     controller::{
         command::{self, Recorded, record_for_all},
@@ -19,8 +20,7 @@ use crate::{
 };
 
 pub async fn give_to(session: &Session, env: &str, command: OperatorCommand) -> Exited {
-    let (app, name) = session.environment(env).await?;
-    give(session, &app, &name, &command).await
+    give_to_all(session, &session.entries(env).await?, &command).await
 }
 
 pub async fn deploy(
@@ -30,37 +30,46 @@ pub async fn deploy(
     with_settings: bool,
     follow: Follow,
 ) -> Exited {
-    let (app, name) = session.environment(env).await?;
+    let entries = session.entries(env).await?;
+    let app = &entries.app;
     let command = match label {
-        Some(typed) if !with_settings => {
-            OperatorCommand::Deploy(session.label(&app, &typed).await?)
-        }
-        Some(typed) => OperatorCommand::DeploySettings(Some(session.label(&app, &typed).await?)),
+        Some(typed) if !with_settings => OperatorCommand::Deploy(session.label(app, &typed).await?),
+        Some(typed) => OperatorCommand::DeploySettings(Some(session.label(app, &typed).await?)),
         None => OperatorCommand::DeploySettings(None),
     };
-    hold(session, &app, &name, &command, follow).await
+    hold(session, entries, command, follow).await
 }
 
 /// Gives a command that leaves a hold, and follows what it sends.
 pub async fn hold(
     session: &Session,
-    app: &App,
-    name: &EnvName,
-    command: &OperatorCommand,
+    mut entries: Entries,
+    command: OperatorCommand,
     follow: Follow,
 ) -> Exited {
-    if follow.no_wait {
-        return give(session, app, name, command).await;
+    // A group has only its version in common. Settings and releases are each member's own.
+    if !matches!(command, OperatorCommand::Deploy(_) | OperatorCommand::Rollback) {
+        let (app, name) = entries.only()?;
+        entries = Entries { app, name, group: None };
     }
-    let Recorded { name, outcome, .. } =
-        Box::pin(command::record(&session.cx, app, name, command)).await?;
-    outcome.caveat.inspect(|caveat| session.out.progress(format!("warning: {caveat}")));
-    let Some((on, followed)) = outcome.held else { return Ok(Exit::Fine) };
-    session.out.progress(format!("{name} is held on {on} until `beanpole resume {name}`"));
-    let since = followed.asked_at().unwrap_or(session.cx.now());
+    if follow.no_wait {
+        return give_to_all(session, &entries, &command).await;
+    }
+    let (mut followed, mut label) = (Vec::new(), None);
+    for Recorded { name, outcome, .. } in
+        record(session, &entries, &each(&entries, &command)).await?
+    {
+        outcome.caveat.inspect(|caveat| session.out.progress(format!("warning: {caveat}")));
+        let Some((on, request)) = outcome.held else { return Ok(Exit::Fine) };
+        let given = if entries.group.is_some() { &entries.name } else { &name };
+        session.out.progress(format!("{name} is held on {on} until `beanpole resume {given}`"));
+        label = outcome.label;
+        followed.push((name, request));
+    }
+    let since = followed.iter().find_map(|(_, it)| it.asked_at()).unwrap_or(session.cx.now());
     let verdicts =
-        follow::rollouts(session, app, &[name], &followed, since, follow.patience).await?;
-    Ok(follow::conclude(&session.out, outcome.label.as_ref(), &verdicts))
+        follow::rollouts(session, &entries.app, &followed, since, follow.patience).await?;
+    Ok(follow::conclude(&session.out, label.as_ref(), &verdicts))
 }
 
 pub async fn restart(
@@ -104,7 +113,7 @@ pub async fn pause(session: &Session, subject: NameOrApp, command: OperatorComma
         None => session.named(&subject.name.unwrap_or_default()).await?,
     };
     let app = match named {
-        Named::Environment(app, name) => return give(session, &app, &name, &command).await,
+        Named::Entries(entries) => return give_to_all(session, &entries, &command).await,
         Named::Application(app) => app,
     };
     let Session { cx, out, .. } = session;
@@ -144,32 +153,71 @@ pub async fn reload(session: &Session, env: &str, yes: bool, show_values: bool) 
     Ok(Exit::Fine)
 }
 
-pub async fn give(
+async fn give(session: &Session, app: &App, name: &EnvName, command: &OperatorCommand) -> Exited {
+    give_to_all(session, &Entries { app: app.clone(), name: name.clone(), group: None }, command)
+        .await
+}
+
+pub async fn give_to_all(
     session: &Session,
-    app: &App,
-    name: &EnvName,
+    entries: &Entries,
     command: &OperatorCommand,
 ) -> Exited {
-    let Session { cx, out, .. } = session;
-    let Recorded { name, entry, outcome } =
-        Box::pin(command::record(cx, app, name, command)).await?;
-    let Outcome { message, caveat, remark, .. } = outcome;
-    let message = caveat.map_or(message.clone(), |caveat| format!("{message}. {caveat}"));
-    out.line(format!("{name}: {message}"));
-    let held = entry.hold_by_hand().map(|hold| &hold.label);
-    out.value(
-        &json!({ "application": app, "environment": name, "message": message, "held": held }),
-    );
-    if let Some(remark) = remark {
-        out.progress(remark);
-    } else if matches!(command, OperatorCommand::Resume) {
-        // The command is recorded, so a plan that cannot be made is no failure of it.
-        let envs = Box::pin(preview::of_entry(cx, app, &name, None, Detail::Quick))
-            .await
-            .unwrap_or_default();
-        for env in &envs {
-            env.outlook().inspect(|outlook| out.progress(format!("{}: {outlook}", env.name)));
+    give_each(session, entries, &each(entries, command)).await
+}
+
+fn each(entries: &Entries, command: &OperatorCommand) -> Vec<(EnvName, OperatorCommand)> {
+    entries.names().iter().map(|name| (name.clone(), command.clone())).collect()
+}
+
+async fn record(
+    Session { cx, .. }: &Session,
+    entries: &Entries,
+    commands: &[(EnvName, OperatorCommand)],
+) -> Result<Vec<Recorded>, Stop> {
+    Ok(match (commands, &entries.group) {
+        ([(name, command)], None) => {
+            vec![Box::pin(command::record(cx, &entries.app, name, command)).await?]
         }
+        _ => Box::pin(command::record_for_group(cx, &entries.app, commands)).await?,
+    })
+}
+
+/// Records a command for one entry, or one for each of some members of a group, and tells what came of it.
+pub async fn give_each(
+    session: &Session,
+    entries: &Entries,
+    commands: &[(EnvName, OperatorCommand)],
+) -> Exited {
+    let (Session { cx, out, .. }, app) = (session, &entries.app);
+    let mut results = Vec::new();
+    for (Recorded { name, entry, outcome }, (_, command)) in
+        record(session, entries, commands).await?.into_iter().zip(commands)
+    {
+        let Outcome { message, caveat, remark, .. } = outcome;
+        let message = caveat.map_or(message.clone(), |caveat| format!("{message}. {caveat}"));
+        out.line(format!("{name}: {message}"));
+        let held = entry.hold_by_hand().map(|hold| &hold.label);
+        results.push(
+            json!({ "application": app, "environment": name, "message": message, "held": held }),
+        );
+        if let Some(remark) = remark {
+            out.progress(remark);
+        } else if matches!(command, OperatorCommand::Resume) {
+            // The command is recorded, so a plan that cannot be made is no failure of it.
+            let envs = Box::pin(preview::of_entry(cx, app, &name, None, Detail::Quick))
+                .await
+                .unwrap_or_default();
+            for env in &envs {
+                env.outlook().inspect(|outlook| out.progress(format!("{}: {outlook}", env.name)));
+            }
+        }
+    }
+    match &entries.group {
+        Some(group) => {
+            out.value(&json!({ "application": app, "group": group.name, "environments": results }))
+        }
+        None => results.iter().for_each(|result| out.value(result)),
     }
     Ok(Exit::Fine)
 }

@@ -56,7 +56,8 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, args: &PushArgs) -
     let (label, stamp) = registered(session, &key, &version, args.patience.timeout).await?;
     out.line(&*label);
     let goal = Followed::Upload(label.clone(), stamp);
-    let verdicts = follow::rollouts(session, app, &names, &goal, began, args.patience).await?;
+    let requests = Vec::from_iter(names.into_iter().map(|name| (name, goal.clone())));
+    let verdicts = follow::rollouts(session, app, &requests, began, args.patience).await?;
     Ok(follow::conclude(out, Some(&label), &verdicts))
 }
 
@@ -91,20 +92,30 @@ async fn followers(
         || format!("{app} has no manifest: check the name, or start from `beanpole import {app}`");
     let manifest = manifest.ok_or_else(|| Stop::failed(absent()))?;
     let (name, mut names) = (key.name(), Vec::new());
-    for env in &args.env {
+    let members =
+        |env| manifest.groups.get(env).map_or(std::slice::from_ref(env), |it| &it.members);
+    for env in args.env.iter().flat_map(members) {
         let target = Target::named(&manifest, env)
             .ok_or_else(|| CommandError::Unmanaged(args.app.clone(), env.clone()))?;
         // A promotion is followed all the way, so that a failure on the way ends the wait.
         let (mut way, mut at) = (vec![target.name], 0);
         while let Some(source) = way.get(at).map(|name| &manifest.entries[name].source) {
-            if source.promoted_from().is_empty() && !source.takes(&name) {
+            // An upload to this stack is no version of another's.
+            let sources =
+                source.promoted_from().iter().filter(|it| manifest.entries.contains_key(*it));
+            let sources = Vec::from_iter(sources);
+            if sources.is_empty() && !source.takes(&name) {
                 return Err(Stop::failed(format!(
                     "nothing in the manifest would bring {name} to {env}"
                 )));
             }
-            way.extend(Vec::from_iter(
-                source.promoted_from().iter().filter(|it| !way.contains(it)).cloned(),
-            ));
+            let group = manifest.entries[&way[at]].group.as_ref();
+            let before = group.map_or(&[][..], |group| group.before(&way[at])).iter().rev();
+            for earlier in before.chain(sources) {
+                if !way.contains(earlier) {
+                    way.push(earlier.clone());
+                }
+            }
             at += 1;
         }
         way.retain(|name| !names.contains(name));

@@ -234,6 +234,8 @@ impl Pass<'_> {
             snapshot.reads.settings.clear();
             match outcome {
                 Ok(next) => {
+                    let offer = || format!("the offer of {}", target.name);
+                    self.faults.extend(next.unshared.map(|error| (offer(), error)));
                     rest.sequel.freed_turn |= next.freed_turn;
                     rest.sequel.wave_changed |= next.wave_changed;
                     rest.sequel.again |= next.again;

@@ -1,5 +1,5 @@
 //! What a reconcile does for an application as a whole: it reports broken files, keeps the tick's watch
-//! on saved configurations, and cross-checks those against Beanstalk.
+//! on saved configurations and other stacks' offers, and cross-checks the former against Beanstalk.
 
 use tokio::time::timeout;
 
@@ -12,7 +12,7 @@ use crate::{
     controller::context::Controller,
     model::{
         App, AppRecord, EntryRecord, Kind, Manifest, Notice, ROOT, SavedFiles, TemplateName,
-        TemplateRef, WitnessRecord, saved_key,
+        TemplateRef, WatchedOffer, WitnessRecord, saved_key,
     },
     plan::{self, Need},
 };
@@ -32,7 +32,8 @@ pub async fn reconcile_app_record(
             fetch(cx, snapshot, Need::Template(template.clone())).await?;
         }
     }
-    let mut record = snapshot.record.value.clone();
+    let offers = offers_to_watch(cx, snapshot).await?;
+    let mut record = AppRecord { offers, ..snapshot.record.value.clone() };
     record.pending = if is_done { None } else { record.pending.or(Some(cx.now())) };
     let mut notices = plan::file_errors(&mut record, &plan_input(cx, snapshot, false));
     // Under a broken manifest nothing is watched, or one edit would prompt a reconcile every tick.
@@ -65,6 +66,19 @@ pub async fn reconcile_app_record(
         Err(error) => return Err(error),
     }
     Ok(())
+}
+
+/// The offers that the manifest promotes from, each as the targets were planned on it.
+async fn offers_to_watch(cx: &Controller, snapshot: &mut Snapshot) -> Result<Vec<WatchedOffer>> {
+    let loaded = snapshot.loaded.clone();
+    let mut offers = Vec::new();
+    for (source, remote) in loaded.in_force().map(Manifest::remotes).unwrap_or_default() {
+        if !snapshot.reads.offers.contains_key(source) {
+            fetch(cx, snapshot, Need::Offer(source.clone())).await?;
+        }
+        offers.push(WatchedOffer { remote, etag: snapshot.reads.offers[source].etag.clone() });
+    }
+    Ok(offers)
 }
 
 /// Keeps what events told of who did what, for the rollouts that start later. It holds up nothing.

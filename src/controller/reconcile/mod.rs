@@ -12,6 +12,7 @@ mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::join_all;
 use jiff::SignedDuration;
 
 use self::{
@@ -21,6 +22,7 @@ use self::{
 use super::{
     context::{Controller, Failures},
     faults::side_by_side,
+    offers::has_changed,
     uploads::{announce_uploads, found, known_applications, objects},
 };
 use crate::{
@@ -130,7 +132,7 @@ async fn gather(cx: &Controller, hint: &Hint, agenda: &mut Agenda) -> Result<()>
         }
         Hint::Tick => tick(cx, agenda).await?,
         Hint::Resync => resync(cx, agenda).await?,
-        Hint::Upload(_) | Hint::Schedule | Hint::QuotaReached => {}
+        Hint::Upload(_) | Hint::Import(..) | Hint::Schedule | Hint::QuotaReached => {}
     }
     Ok(())
 }
@@ -147,17 +149,20 @@ async fn view(cx: &Controller) -> Result<View> {
     Ok(View { at: cx.now(), envs: cx.beanstalk.environments(&Filter::default()).await? })
 }
 
-/// Gathers what is due. When idle it reads one partition, and lists any saved configurations.
+/// Gathers what is due. When idle it reads one partition, and looks at any saved configurations
+/// and other stacks' offers.
 async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     let now = cx.now();
     let (mut unpublished, mut uploads, mut watched) = (Vec::new(), Vec::new(), Vec::new());
+    let mut offers = Vec::new();
     let Listing { records, damaged } = cx.ledger.due().await?;
     for due in records.into_values() {
         match due {
             Due::Environment { app, name, at } if at <= now => {
                 agenda.job(&app, &Hint::Tick).names.insert(name);
             }
-            Due::Application { app, at, saved } => {
+            Due::Application { app, at, saved, offers: theirs } => {
+                offers.extend(theirs.into_iter().map(|offer| (app.clone(), offer)));
                 if at.is_some_and(|at| at <= now) {
                     agenda.whole(&app, &Hint::Tick);
                 }
@@ -173,6 +178,10 @@ async fn tick(cx: &Controller, agenda: &mut Agenda) -> Result<()> {
     cx.publish_recorded(&unpublished).await;
     for (id, error) in damaged {
         replace_reminder(cx, &id, &error).await?;
+    }
+    let changes = join_all(offers.iter().map(|(app, offer)| has_changed(cx, app, offer))).await;
+    for ((app, _), _) in offers.iter().zip(changes).filter(|(_, has_changed)| *has_changed) {
+        agenda.whole(app, &Hint::Tick);
     }
     if let Some((_, bucket, _)) = watched.first() {
         let files = cx.bucket.etags(bucket, SAVED).await?;

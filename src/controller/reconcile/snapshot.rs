@@ -13,14 +13,16 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
 use crate::{
-    aws::{Cause, Error, Filter, Result, platforms, values},
-    controller::{branches, context::Controller, files::LoadedManifest, uploads::newer_upload},
+    aws::{Cause, Error, Filter, Result, answer, platforms, values},
+    controller::{
+        branches, context::Controller, files::LoadedManifest, offers, uploads::newer_upload,
+    },
     ledger::Listing,
     model::{
         App, AppRecord, Digest, Entry, EnvName, Environment, Label, ROOT, Record, Stored,
         TemplateName, TemplateRef, VersionRecord, WitnessRecord, saved_bucket,
     },
-    plan::{self, Need, NoValues, PlanInput, Reads, Records, Secrets, Target, Wait},
+    plan::{self, AnswerReading, Need, NoValues, PlanInput, Reads, Records, Secrets, Target, Wait},
 };
 
 /// So many environments are always read by name, and at once.
@@ -333,6 +335,30 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
                 values => Ok(values?),
             };
             snapshot.reads.values.insert(id, values);
+        }
+        // Whoever only looks at a plan may not be allowed to read answers.
+        Need::Answer(key) if snapshot.is_preview => {
+            snapshot.reads.answers.insert(key, AnswerReading::Unread);
+        }
+        Need::Answer(key) => {
+            let reading =
+                timeout(BRIEF, answer::read(&cx.bucket, &key)).await.ok().and_then(Result::ok);
+            snapshot.reads.answers.insert(key, reading.unwrap_or(AnswerReading::Unread));
+        }
+        Need::Offer(source) => {
+            let record =
+                match snapshot.loaded.in_force().and_then(|manifest| manifest.remote(&source)) {
+                    Some(remote) if snapshot.is_preview => {
+                        offers::known(cx, app, &source, &remote).await?
+                    }
+                    Some(remote) => Box::pin(offers::refreshed(cx, app, &source, &remote)).await?,
+                    None => Default::default(),
+                };
+            snapshot.reads.offers.insert(source, record);
+        }
+        Need::Import(id) => {
+            let record = cx.ledger.get(app, &id).await?.value;
+            snapshot.reads.imports.insert(id, record);
         }
         Need::LastWrite => snapshot.reads.last_write = Some(cx.files.last_write(app).await?),
         Need::Other(name) => {

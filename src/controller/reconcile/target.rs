@@ -4,9 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::snapshot::{Snapshot, fetch, plan_input, secrets};
 use crate::{
-    aws::{Error, Filter, Result, earlier, update, values},
+    aws::{Error, Filter, Result, earlier, offer, update, values},
     controller::{
         context::{Controller, until_settled},
+        offers::request_import,
         register::version::restore,
         uploads::{announce_uploads, objects},
     },
@@ -23,12 +24,15 @@ pub struct Sequel {
     pub again: bool,
     pub freed_turn: bool,
     pub wave_changed: bool,
+    /// Why its offer could not be published. That holds up nothing in this stack.
+    pub unshared: Option<Error>,
 }
 
 /// How long an error that may pass is waited out.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(90);
 
-const AGAIN: Sequel = Sequel { again: true, freed_turn: false, wave_changed: false };
+const AGAIN: Sequel =
+    Sequel { again: true, freed_turn: false, wave_changed: false, unshared: None };
 
 pub async fn reconcile_target(
     cx: &Controller,
@@ -63,6 +67,9 @@ pub async fn reconcile_target(
     for action in &plan.actions {
         let acted = act(cx, snapshot, target, action, at).await;
         outcome = outcome.and(acted.map(|again| sequel.again |= again));
+    }
+    if let Some(offer) = &plan.offer {
+        sequel.unshared = until_settled(|| offer::publish(&cx.bucket, offer, cx.now())).await.err();
     }
     outcome.map(|()| sequel)
 }
@@ -215,6 +222,10 @@ async fn act(
             cx.beanstalk.create_application(app).await?;
             announce_uploads(cx, app, &objects(cx, &format!("{app}/")).await?).await?;
             return Ok(true);
+        }
+        Action::Import(request) => {
+            request_import(cx, app, request).await?;
+            return Ok(false);
         }
         Action::Restore(label) => {
             let outcome = restore(cx, app, label, false).await?;

@@ -3,6 +3,7 @@
 //! Each step can be repeated. The copy's key follows from the upload's version id, the label is
 //! claimed in the ledger before Beanstalk hears of it, and the upload is marked done last.
 
+mod import;
 pub mod observing;
 pub mod version;
 
@@ -10,7 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 
-use self::version::{ensure, quota_reached};
+use self::{
+    import::import,
+    version::{ensure, quota_reached},
+};
 use super::{
     context::{Controller, Failures, until_settled},
     faults::side_by_side,
@@ -23,7 +27,7 @@ use crate::{
         AppRecord, Author, BundleKey, Label, Location, ObjectVersion, Outcome, ROOT, Stamp, Stored,
         UploadRecord, UploadWait, VersionRecord, Witness, bundle,
     },
-    plan::versions::registration::{self, Bundle, Progress},
+    plan::versions::registration::{self, Bundle, BundleOrigin, Progress},
     trigger::{Hint, Sighting},
 };
 
@@ -31,17 +35,21 @@ pub async fn run(cx: &Controller, hints: BTreeSet<Hint>, seen: &[Sighting]) -> F
     let witnesses = &Vec::from_iter(seen.iter().filter_map(|sighting| sighting.witness(cx.now())));
     let mut by_app: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for hint in &hints {
-        if let Hint::Upload(key) = hint {
-            by_app.entry(&key.app).or_default().push(key);
+        if let Hint::Upload(BundleKey { app, .. }) | Hint::Import(app, _) = hint {
+            by_app.entry(app).or_default().push(hint);
         }
     }
     let mut work = Vec::new();
-    for keys in by_app.into_values() {
+    for hints in by_app.into_values() {
         work.push(async move {
             let mut failures = Failures::new();
-            for key in keys {
-                let error = register(cx, key, witnesses).await.err();
-                failures.extend(error.map(|error| (Hint::Upload(key.clone()), error)));
+            for hint in hints {
+                let outcome = match hint {
+                    Hint::Upload(key) => register(cx, key, witnesses).await,
+                    Hint::Import(app, id) => Box::pin(import(cx, app, id)).await,
+                    _ => Ok(()),
+                };
+                failures.extend(outcome.err().map(|error| (hint.clone(), error)));
             }
             failures
         });
@@ -158,19 +166,39 @@ async fn progress(
     let Some(sha256) = copied? else {
         return Ok(Progress::Done(Outcome::Vanished));
     };
-    let process = match cx.files.manifest(&key.app).await?.manifest {
-        Ok(manifest) => manifest.is_some_and(|manifest| manifest.process),
-        Err(_) => cx.ledger.get::<AppRecord>(ROOT, &key.app).await?.value.process,
-    };
     let labels = key.labels(&sha256);
-    let records = try_join_all(labels.iter().map(|label| cx.ledger.get(&key.app, label))).await?;
-    let (author, warnings) =
-        (Some(last.author.clone()).filter(|it| *it != Author::default()), report.warnings);
-    let bundle = Bundle { key, upload, stamp, copy, sha256, description, author, warnings };
+    let bundle = Bundle {
+        app: &key.app,
+        name: key.name(),
+        size: upload.size,
+        origin: BundleOrigin::Upload(upload),
+        stamp,
+        copy,
+        sha256,
+        description,
+        author: Some(last.author.clone()).filter(|it| *it != Author::default()),
+        warnings: report.warnings,
+    };
+    register_bundle(cx, &bundle, labels, last).await
+}
+
+/// Makes a bundle that has been copied a version, under the first of these labels that it can have.
+async fn register_bundle(
+    cx: &Controller,
+    bundle: &Bundle<'_>,
+    labels: Vec<Label>,
+    last: &mut Transaction,
+) -> Result<Progress> {
+    let app = bundle.app;
+    let process = match cx.files.manifest(app).await?.manifest {
+        Ok(manifest) => manifest.is_some_and(|manifest| manifest.process),
+        Err(_) => cx.ledger.get::<AppRecord>(ROOT, app).await?.value.process,
+    };
+    let records = try_join_all(labels.iter().map(|label| cx.ledger.get(app, label))).await?;
     let mut labels = labels.into_iter().zip(records).collect();
     bundle.choose(&mut labels);
     for (label, stored) in labels {
-        match try_label(cx, &bundle, (&label, stored), process, last).await? {
+        match try_label(cx, bundle, (&label, stored), process, last).await? {
             Progress::Taken => {}
             progress => return Ok(progress),
         }
@@ -186,7 +214,7 @@ async fn try_label(
     process: bool,
     last: &mut Transaction,
 ) -> Result<Progress> {
-    let (app, before) = (&bundle.key.app, stored.value.clone());
+    let (app, before) = (bundle.app, stored.value.clone());
     let is_unknown = before.own.is_none() && before.bundle.is_none();
     let listed = if is_unknown { cx.beanstalk.version(app, label).await? } else { None };
     let claim = match bundle.claim(label, &before, listed, cx.now()) {

@@ -1,6 +1,6 @@
 //! What an object's key means, and the labels and copies that follow from it.
 
-use super::{App, Digest, Label, TemplateName, bundle::Form, sha256};
+use super::{App, Digest, EnvName, Label, OFFER_FORMAT, TemplateName, bundle::Form, sha256};
 
 /// Where beanpole keeps its own copies of bundles.
 pub const BUNDLES: &str = ".beanpole/bundles/";
@@ -11,6 +11,10 @@ pub const EARLIER: &str = ".beanpole/settings/";
 /// Where beanpole keeps the values of releases' settings.
 pub const RELEASES: &str = ".beanpole/releases/";
 
+/// Where entries with `share` publish their offers.
+pub const SHARED: &str = ".beanpole/shared/";
+/// Where the answers to checks are written.
+pub const ANSWERS: &str = ".beanpole/answers/";
 /// Where Beanstalk keeps saved configurations, in its own bucket.
 pub const SAVED: &str = "resources/templates/";
 
@@ -79,6 +83,16 @@ pub fn outline_key(app: &App, id: &Digest) -> String {
     format!("{RELEASES}{app}/{}.outline", id.as_ref())
 }
 
+/// The key of an entry's offer. Each format has its own, so a later release can publish several.
+pub fn offer_key(app: &App, entry: &EnvName) -> String {
+    format!("{SHARED}{app}/{entry}.v{OFFER_FORMAT}.json")
+}
+
+/// The key of the answer to one request for a check. A policy can name the entry and the check.
+pub fn answer_key(app: &App, entry: &EnvName, check: &str, id: &str) -> String {
+    format!("{ANSWERS}{app}/{entry}/{check}/{id}.json")
+}
+
 pub fn saved_key(app: &App, name: &TemplateName) -> String {
     format!("{SAVED}{app}/{name}")
 }
@@ -122,17 +136,24 @@ impl BundleKey {
 
     /// The labels to try for these bytes, in order.
     pub fn labels(&self, sha256: &str) -> Vec<Label> {
-        let name = self.name();
-        let digests =
-            [8, 16, 64].map(|digits| suffixed(&name, &sha256[..digits.min(sha256.len())]));
-        [name].into_iter().chain(digests).collect()
+        labels_for(self.name(), sha256)
     }
 
     /// The key of the copy of one version of the upload. Nothing else is ever written there.
     pub fn copy(&self, version: &str) -> String {
-        let id = sha256(format!("{version}/{}", self.path));
-        format!("{BUNDLES}{}/{}.{}", self.app, &id[..32], self.form().ending())
+        copy_key(&self.app, &format!("{version}/{}", self.path), self.form())
     }
+}
+
+/// The labels to try for some bytes, in order: the one that is wanted, and then that with a suffix.
+pub fn labels_for(wanted: Label, sha256: &str) -> Vec<Label> {
+    let digests = [8, 16, 64].map(|digits| suffixed(&wanted, &sha256[..digits.min(sha256.len())]));
+    [wanted].into_iter().chain(digests).collect()
+}
+
+/// The key of beanpole's copy of the bundle that came from this `origin`.
+pub fn copy_key(app: &App, origin: &str, form: Form) -> String {
+    format!("{BUNDLES}{app}/{}.{}", &sha256(origin)[..32], form.ending())
 }
 
 /// The application whose copy this is, if the key has the very shape that beanpole writes.

@@ -9,7 +9,10 @@ use std::{
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{EnvName, HealthPolicy, Label, Layer, PlatformRule, TemplateName, Window};
+use super::{
+    Check, EnvName, HealthPolicy, Label, Layer, OtherStack, PlatformRule, Remote, TemplateName,
+    Window,
+};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -18,6 +21,9 @@ pub struct Manifest {
     pub suspend: bool,
     pub entries: BTreeMap<EnvName, Entry>,
     pub retention: Option<Retention>,
+    pub groups: BTreeMap<EnvName, Arc<Group>>,
+    /// The stacks that it may promote from, by name.
+    pub stacks: BTreeMap<String, OtherStack>,
     /// The windows of the entries that have none of their own.
     pub windows: Arc<[Window]>,
 }
@@ -26,6 +32,37 @@ impl Manifest {
     /// Every template that it names.
     pub fn templates(&self) -> BTreeSet<&TemplateRef> {
         self.entries.values().flat_map(|entry| &entry.templates).collect()
+    }
+
+    /// The entry of another stack that a source of promotions names, if it has the form `STACK/ENTRY`.
+    pub fn remote(&self, source: &EnvName) -> Option<Remote> {
+        let (stack, entry) = source.split_once('/')?;
+        Some(Remote { stack: self.stacks.get(stack)?.clone(), entry: EnvName::known(entry) })
+    }
+
+    /// Every entry of another stack that it promotes from, by its `STACK/ENTRY`.
+    pub fn remotes(&self) -> BTreeMap<&EnvName, Remote> {
+        let sources = self.entries.values().flat_map(|entry| entry.source.promoted_from());
+        sources.filter_map(|source| Some((source, self.remote(source)?))).collect()
+    }
+}
+
+/// Entries that take each version one after another, and go back together.
+#[derive(Debug)]
+pub struct Group {
+    pub name: EnvName,
+    pub members: Vec<EnvName>,
+}
+
+impl Group {
+    /// The members that take a version before this one.
+    pub fn before(&self, member: &EnvName) -> &[EnvName] {
+        self.members.split(|other| other == member).next().unwrap_or_default()
+    }
+
+    /// The members that take a version after this one.
+    pub fn after(&self, member: &EnvName) -> &[EnvName] {
+        self.members.split(|other| other == member).nth(1).unwrap_or_default()
     }
 }
 
@@ -44,6 +81,10 @@ pub struct Entry {
     pub ignore: Vec<Glob>,
     pub drift: DriftPolicy,
     pub health: HealthPolicy,
+    pub checks: Vec<Check>,
+    /// Whether it publishes its evidence for other stacks.
+    pub share: bool,
+    pub group: Option<Arc<Group>>,
     pub rollback: RollbackPolicy,
     pub platform: Option<PlatformRule>,
     /// Whether a platform update may replace all instances at once.
@@ -70,7 +111,7 @@ pub enum Source {
     Unmanaged,
     Follow(Selection),
     Pin(Label),
-    /// From one entry at least.
+    /// From one entry at least. One of another stack is named `STACK/ENTRY`.
     Promote(Vec<EnvName>),
 }
 
@@ -81,6 +122,16 @@ impl Source {
             Self::Follow(selection) => selection.matches(name),
             Self::Pin(label) => label == name,
             Self::Promote(_) | Self::Unmanaged => false,
+        }
+    }
+
+    /// Its text, which two sources share only if they choose the same versions.
+    pub fn rule(&self) -> String {
+        match self {
+            Self::Unmanaged => String::new(),
+            Self::Follow(glob) => format!("follow {glob}"),
+            Self::Pin(label) => format!("version {label}"),
+            Self::Promote(sources) => format!("promote {}", super::list(sources)),
         }
     }
 

@@ -42,6 +42,8 @@ kinds! {
     RollbackSucceeded = "Rollback Succeeded",
     RollbackFailed = "Rollback Failed",
     ApprovalNeeded = "Approval Needed",
+    CheckRequested = "Check Requested",
+    CheckAnswered = "Check Answered",
     StillWaiting = "Still Waiting",
     AlertCleared = "Alert Cleared",
     NoLongerManaged = "No Longer Managed",
@@ -135,6 +137,8 @@ pub enum Subject {
     Swap,
     Platform,
     Restart,
+    /// A release that failed a check, with no change of beanpole's under watch.
+    Check,
 }
 
 /// One event of beanpole's.
@@ -173,6 +177,20 @@ pub struct Notice {
     /// The number of the release that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<u32>,
+    /// The SHA-256 of the bundle that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+    /// The name of the check that it is about, and the id of that request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check_id: Option<String>,
+    /// Where the release that is to be checked can be reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// When the check fails for want of an answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
 }
 
 fn unknown() -> String {
@@ -202,6 +220,11 @@ impl Notice {
             reason: None,
             rollout: None,
             release: None,
+            sha256: None,
+            check: None,
+            check_id: None,
+            url: None,
+            deadline: None,
         }
     }
 
@@ -294,6 +317,10 @@ impl Notice {
 
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
+    }
+
+    pub fn sha256(self, digest: &str) -> Self {
+        Self { sha256: Some(digest.into()), ..self }
     }
 
     pub fn cause(self, cause: &str) -> Self {

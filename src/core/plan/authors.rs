@@ -61,6 +61,7 @@ pub fn of_version(
         Reason::Rejection(ref label) => {
             cx.input.app.rejected.get(label).map(|it| it.author.clone())
         }
+        Reason::Recall(_) => None,
         Reason::Mirror => record.origin.as_ref().map(|origin| origin.author.clone()),
     })
 }

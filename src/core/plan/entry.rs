@@ -5,7 +5,7 @@ use super::{
     choose::{self, Aim, UpkeepGoal},
     converge::{self, Goal, Standing},
     env::EnvPlanner,
-    gates,
+    gates, group,
     input::{PlanInput, Result},
     judge,
     output::{Action, Output, Plan},
@@ -33,6 +33,8 @@ pub struct EntryPlanner<'a> {
     pub is_promotion_waiting: bool,
     /// Whether the next tick must plan it again, whatever it waits for.
     pub is_due_again: bool,
+    /// Whether the plan is only to tell another member of its group what this one would do.
+    pub is_trial: bool,
     pub out: Output,
 }
 
@@ -52,6 +54,7 @@ impl<'a> EntryPlanner<'a> {
             unapproved: None,
             is_promotion_waiting: false,
             is_due_again: false,
+            is_trial: false,
             out: Output::default(),
         }
     }
@@ -76,12 +79,13 @@ impl<'a> EntryPlanner<'a> {
             [only] => self.plan_lone(only)?,
             _ => {}
         }
+        group::conclude(&mut self, members)?;
         choose::note_rejected(&mut self, members);
         releases::conclude(&mut self, members);
         plan.shut = gates::of_team(&self, &members[0])?;
         choose::note_approval(&mut self, members, &plan.shut);
         choose::note_late_secret(&mut self, members);
-        if self.input.reads.is_survey {
+        if self.input.reads.is_survey && !self.is_trial {
             plan.queued = queued(&self, members)?;
         }
         remind(&mut self, &plan.queued);
@@ -232,6 +236,7 @@ impl<'a> EntryPlanner<'a> {
         }
         plan.notices.extend(self.out.notices.into_iter().map(|news| news.environment(self.name)));
         plan.actions.extend(self.out.action);
+        plan.actions.extend(self.out.imports.into_iter().map(|it| Action::Import(it.into())));
         plan.values.extend(self.out.values);
         plan.waits = self.out.waits;
         plan.entry = Some(self.record);

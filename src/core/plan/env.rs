@@ -75,11 +75,12 @@ impl<'a> EnvPlanner<'a> {
         match (record.rollout.operation(), record.rollout.watch()) {
             (Some(op), _) if op.overdue => out.waits.insert(0, Wait::Overdue),
             (Some(op), _) => out.waits.insert(0, Wait::InFlight { change: describe(&op.change) }),
-            (None, Some(watch)) => {
+            (None, Some(watch)) if record.checks.open().next().is_none() => {
                 out.waits.insert(0, Wait::Watching { until: record.health.watch_end(watch.until) })
             }
-            (None, None) => {}
+            (None, _) => {}
         }
+        out.waits.extend(judge::checks::waits(cx, &record));
         out.waits = distinct(out.waits);
         if cx.input.reads.outage.is_none() {
             record.reported.forget(|topic| topic == topic::ERROR);

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     entry::EntryPlanner,
+    group,
     input::{PlanInput, Result},
     judge::{AlarmReading, HealthAssessment, has_lasting_harm},
     settings::has_list,
@@ -30,42 +31,77 @@ pub enum Claim<'a> {
     Secret(Timestamp),
 }
 
-/// Why `source` has not proven a claim, or `None` if it has. It must serve its users with that part,
-/// with nothing about the part left to judge, and have been healthy with quiet alarms for `soak`.
+/// Why `source` has not proven a claim, or `None` if it has: it must have run the part well for `soak`.
 pub fn proven(
     input: &PlanInput,
     source: &EnvName,
     claim: Claim,
     soak: SignedDuration,
 ) -> Result<Option<Wait>> {
+    let until = match vouched_since(input, source, claim)? {
+        Ok(since) => since + soak,
+        Err(wait) => return Ok(Some(wait)),
+    };
+    let source = source.clone();
+    Ok((input.now < until).then_some(Wait::Soaking { source, until }))
+}
+
+/// As `well_since`, for others to rely on. A version counts only once the source's whole group has it,
+/// and not if a stack before the source has withdrawn it.
+pub fn vouched_since(
+    input: &PlanInput,
+    source: &EnvName,
+    claim: Claim,
+) -> Result<Result<Timestamp, Wait>> {
+    if let Claim::Version(label) = claim
+        && (group::is_unfinished(input, source, label) || is_disowned(input, source, label))
+    {
+        return Ok(Err(Wait::Unproven { source: source.clone() }));
+    }
+    well_since(input, source, claim)
+}
+
+fn is_disowned(input: &PlanInput, source: &EnvName, label: &Label) -> bool {
+    input.records.entries.get(source).is_some_and(|it| it.value.disowned.contains_key(label))
+}
+
+/// Since when `source` has run a part well, or why it does not. It must serve its users with that part,
+/// with nothing about the part left to judge, and be healthy with quiet alarms.
+pub fn well_since(
+    input: &PlanInput,
+    source: &EnvName,
+    claim: Claim,
+) -> Result<Result<Timestamp, Wait>> {
     let not_yet = match claim {
         Claim::Version(_) => Wait::Unproven { source: source.clone() },
         _ => Wait::After { earlier: source.clone() },
     };
-    let Some((env, record)) = input.site(source) else { return Ok(Some(not_yet)) };
+    let Some((env, record)) = input.site(source) else { return Ok(Err(not_yet)) };
     let Some(since) = runs_since(input, source, claim, env, record) else {
         let is_settings = matches!(claim, Claim::Content(..) | Claim::List);
         let has_failed = is_settings && record.settings.failure.is_some();
-        return Ok(Some(if has_failed {
+        return Ok(Err(if has_failed {
             Wait::WaveStopped { by: env.name.clone() }
         } else {
             not_yet
         }));
     };
     if is_being_judged(claim, record) || input.is_mid_swap(source, env) {
-        return Ok(Some(not_yet));
+        return Ok(Err(not_yet));
+    }
+    if record.checks.is_owed && !matches!(claim, Claim::Secret(_)) {
+        return Ok(Err(not_yet));
     }
     let health = &record.health;
     let quiet = if health.blind_since.is_some() { input.now } else { health.alarmed };
-    let Some(until) = HealthAssessment::of(Some(env), record).proven_at(since.max(quiet), soak)
-    else {
-        return Ok(Some(not_yet));
+    let look = HealthAssessment::of(Some(env), record);
+    let Some(since) = look.proven_at(since.max(quiet), SignedDuration::ZERO) else {
+        return Ok(Err(not_yet));
     };
     let alarms = alarms_of(input, source)?;
-    let source = source.clone();
     Ok(match alarms.firing {
-        Some((name, _)) => Some(Wait::Firing { source, name }),
-        None => alarms.doubt.or((input.now < until).then_some(Wait::Soaking { source, until })),
+        Some((name, _)) => Err(Wait::Firing { source: source.clone(), name }),
+        None => alarms.doubt.map_or(Ok(since), Err),
     })
 }
 
@@ -142,6 +178,9 @@ pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proo
     if is_rejected || records.any(|record| record.value.evidence.bars(part)) {
         return Ok(Proof::Withdrawn);
     }
+    if matches!(part, Part::Version(label) if is_disowned(input, source, label)) {
+        return Ok(Proof::Withdrawn);
+    }
     let Some((env, record)) = input.site(source) else { return Ok(Proof::Stands) };
     let (runs_it, has_gone_back) = match part {
         Part::Version(label) => {
@@ -193,6 +232,11 @@ pub fn against_version(entry: &EntryPlanner, record: &EnvRecord, label: &Label) 
     }
     match record.evidence.of_version(label)? {
         Finding::Failed => Some(Wait::VersionFailed { label: label.clone() }),
+        Finding::Withdrawn if let Some(group) = &entry.entry.group => Some(Wait::GroupStopped {
+            group: group.name.clone(),
+            member: entry.name.clone(),
+            label: label.clone(),
+        }),
         Finding::Withdrawn => Some(Wait::VersionWithdrawn { label: label.clone() }),
         _ => None,
     }

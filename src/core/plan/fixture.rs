@@ -85,7 +85,14 @@ pub fn environment(name: &str) -> Environment {
 
 pub fn registered(name: &str, at: i64) -> VersionRecord {
     let stamp = Stamp { time: minute(at), rank: 0, key: format!("shop/{name}.zip") };
-    let own = Own { name: label(name), sha256: "aa".into(), size: 1, stamp, uploads: Vec::new() };
+    let own = Own {
+        name: label(name),
+        sha256: "aa".into(),
+        size: 1,
+        stamp,
+        uploads: Vec::new(),
+        is_imported: false,
+    };
     let bundle = Some(Location { bucket: "ours".into(), key: name.into() });
     VersionRecord { own: Some(own), bundle, ..VersionRecord::default() }
 }

@@ -13,6 +13,7 @@ use super::{
     entry::EntryPlanner,
     env::EnvPlanner,
     evidence::{self, Claim},
+    group,
     input::{PlanInput, Result},
     judge::has_lasting_harm,
     settings::{Content, ContentKind},
@@ -21,8 +22,9 @@ use super::{
     wait::Wait,
 };
 use crate::model::{
-    AppRecord, Approval, DesiredVersion, Digest, EnvName, Environment, Freeze, Label, Manifest,
-    Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written, opening,
+    AppRecord, Approval, DesiredVersion, Digest, Entry, EntryRecord, EnvName, Environment, Freeze,
+    Label, Manifest, Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written,
+    opening,
 };
 
 /// The first pause after "Must be Ready", and how long that answer is put up with.
@@ -63,6 +65,8 @@ pub enum Pass {
     Reload,
     /// The rest of a release that users have begun to meet.
     Begun,
+    /// A version that its group has begun.
+    Group,
 }
 
 /// What a step brings to the environment, or to the users of a pair.
@@ -132,11 +136,11 @@ const GATES: &[Gate] = {
     use {Listing::*, Pass::*, Step::*};
     &[
         Gate { wait: suspension, applies_to: &[Anything], passed_by: &[Hold], listing: First },
-        Gate { wait: rejection,          applies_to: &[Launch],                      passed_by: &[],                      listing: First },
+        Gate { wait: rejection, applies_to: &[Launch], passed_by: &[], listing: First },
         Gate { wait: version_missing, applies_to: &[Launch, Version], passed_by: &[], listing: First },
         Gate { wait: approval, applies_to: CHANGES, passed_by: &[Hold, Restart], listing: Each },
         Gate { wait: freeze, applies_to: CHANGES, passed_by: &[Hold, Restart], listing: Each },
-        Gate { wait: window, applies_to: CHANGES, passed_by: &[Hold, Restart, Begun], listing: Each },
+        Gate { wait: window, applies_to: CHANGES, passed_by: &[Hold, Restart, Begun, Group], listing: Each },
         Gate { wait: promotion_approval, applies_to: &[Candidate], passed_by: &[], listing: First },
         Gate { wait: failed_elsewhere, applies_to: &[Launch], passed_by: &[], listing: First },
         Gate { wait: failed_elsewhere, applies_to: &[Candidate, Templates, Swap], passed_by: &[Hold, Reload], listing: First },
@@ -147,13 +151,15 @@ const GATES: &[Gate] = {
         Gate { wait: live_side_unwell, applies_to: &[Candidate], passed_by: &[], listing: First },
         Gate { wait: pinned_with, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: files_changing, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
+        Gate { wait: group_forward, applies_to: &[Launch, Version, Own, Templates, Swap], passed_by: &[], listing: Alone },
+        Gate { wait: group_back, applies_to: &[Version, Swap], passed_by: &[], listing: Alone },
         Gate { wait: downtime, applies_to: &[Upkeep], passed_by: &[], listing: Alone },
         Gate { wait: unwell, applies_to: &[Upkeep], passed_by: &[Hold], listing: Alone },
         Gate { wait: drain, applies_to: UPDATES, passed_by: &[], listing: Alone },
         Gate { wait: last_swap, applies_to: UPDATES, passed_by: &[Hold], listing: Alone },
         Gate { wait: last_swap, applies_to: &[Swap], passed_by: &[Hold], listing: Alone },
         Gate { wait: turn, applies_to: &[Templates, Upkeep, Swap], passed_by: &[Hold, Reload], listing: Alone },
-        Gate { wait: newer_upload, applies_to: &[Launch, Version], passed_by: &[], listing: Alone },
+        Gate { wait: newer_upload, applies_to: &[Launch, Version], passed_by: &[Group], listing: Alone },
     ]
 };
 
@@ -166,12 +172,15 @@ pub fn shut(
     brings: Brings,
     also: &[Pass],
 ) -> Result<Vec<Wait>> {
+    let ask = Ask { entry, side, input: entry.input, step, brings };
+    let due = group::version_due(entry)?.map(|version| &version.label);
+    let is_of_group = due.is_some() && due == version_of(&ask).map(|version| &version.label);
     let has = |pass: &Pass| match pass {
         Pass::Hold => entry.record.is_held(),
         Pass::Reload => side.record.settings.is_reloading() || also.contains(pass),
         Pass::Restart | Pass::Begun => also.contains(pass),
+        Pass::Group => is_of_group,
     };
-    let ask = Ask { entry, side, input: entry.input, step, brings };
     let mut shut = Vec::new();
     for gate in GATES.iter().filter(|gate| gate.applies_to.contains(&step)) {
         if gate.passed_by.iter().any(has) || (gate.listing == Listing::Alone && !shut.is_empty()) {
@@ -221,6 +230,10 @@ pub fn is_application_suspended(manifest: Option<&Manifest>, record: &AppRecord)
 
 /// Whether an entry is suspended, even if a hold passes that.
 pub fn is_suspended(EntryPlanner { entry, record, input, .. }: &EntryPlanner) -> bool {
+    is_entry_suspended(input, entry, record)
+}
+
+pub fn is_entry_suspended(input: &PlanInput, entry: &Entry, record: &EntryRecord) -> bool {
     entry.suspend
         || record.suspended
         || is_application_suspended(input.manifest.ok().flatten(), input.app)
@@ -470,6 +483,30 @@ fn files_changing(ask @ Ask { input, brings, .. }: &Ask) -> Result<Option<Wait>>
     };
     let until = at.max(input.last_write()?) + STILLNESS;
     Ok((input.now < until).then_some(Wait::FilesChanging { until }))
+}
+
+/// The version that a step brings, or that the settings in it were pinned with.
+fn version_of<'a>(Ask { entry, side, step, brings, .. }: &Ask<'a>) -> Option<&'a DesiredVersion> {
+    let is_settings = matches!(step, Step::Own | Step::Templates) && entry.record.hold.is_none();
+    if is_settings && entry.entry.group.is_some() && pinned_version(entry, side).is_some() {
+        return entry.record.desired.as_ref();
+    }
+    brings.version
+}
+
+/// Keeps a version from a member of a group until its turn. `group/gate.rs` says when that is.
+fn group_forward(ask: &Ask) -> Result<Option<Wait>> {
+    let Some(version) = version_of(ask) else { return Ok(None) };
+    match group::against_version(ask.entry, &version.label) {
+        Some(wait) if ask.brings.version.is_none() => Ok(Some(wait)),
+        _ => group::going_forward(ask.entry, version),
+    }
+}
+
+/// Keeps a group's way back in reverse order. An idle side is made ready meanwhile.
+fn group_back(Ask { entry, side, step, .. }: &Ask) -> Result<Option<Wait>> {
+    let meets_users = *step == Step::Swap || !side.cx.is_idle();
+    Ok(if meets_users { group::going_back(entry) } else { None })
 }
 
 /// Keeps a platform update from an environment with users, until it is known to spare an instance.

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::wait::Wait;
 use crate::model::{
-    Alarm, App, AppCounters, AppRecord, Branch, Digest, Entry, EntryRecord, EnvName, EnvRecord,
-    Environment, Event, FileError, Label, Location, Manifest, Message, OptionKey, Options,
-    PlatformArn, Problem, ReleaseValues, Selection, Stamp, Stored, Template, TemplateRef, Version,
-    VersionRecord, Witness, Written, options,
+    Alarm, App, AppCounters, AppRecord, Branch, CheckAnswer, Digest, Entry, EntryRecord, EnvName,
+    EnvRecord, Environment, Event, FileError, ImportRecord, Label, Location, Manifest, Message,
+    OfferRecord, OptionKey, Options, PlatformArn, Problem, ReleaseValues, Remote, Selection, Stamp,
+    Stored, Template, TemplateRef, Version, VersionRecord, Witness, Written, options,
 };
 
 /// What the planner is given.
@@ -97,6 +97,12 @@ pub enum Need {
     LastWrite,
     /// An environment that the snapshot does not cover, and its record.
     Other(EnvName),
+    /// The answer at this key.
+    Answer(String),
+    /// The offer of this `STACK/ENTRY`.
+    Offer(EnvName),
+    /// The record of the copy with this id.
+    Import(String),
 }
 
 /// A decision, or the fact that it needs first.
@@ -134,8 +140,22 @@ pub struct Reads {
     pub values: BTreeMap<Digest, Result<ReleaseValues, NoValues>>,
     pub last_write: Option<Timestamp>,
     pub others: BTreeMap<EnvName, (Option<Environment>, EnvRecord)>,
+    pub answers: BTreeMap<String, AnswerReading>,
+    pub offers: BTreeMap<EnvName, OfferRecord>,
+    pub imports: BTreeMap<String, ImportRecord>,
     /// Why templates or settings cannot be read for now. The plan must then do without both.
     pub outage: Option<FileError>,
+}
+
+/// What the bucket holds in answer to one request for a check.
+#[derive(Clone, Debug)]
+pub enum AnswerReading {
+    Missing,
+    /// The first that is in the documented form.
+    Found(CheckAnswer),
+    /// Something was written there, and it is no answer.
+    Malformed,
+    Unread,
 }
 
 /// Why a release's values are not at hand.
@@ -165,6 +185,11 @@ impl<'a> PlanInput<'a> {
 
     pub fn entry(&self, name: &EnvName) -> Option<&'a Entry> {
         self.manifest.ok()??.entries.get(name)
+    }
+
+    /// The entry of another stack that a source of promotions names, if it names one.
+    pub fn remote(&self, source: &EnvName) -> Option<Remote> {
+        self.manifest.ok()??.remote(source)
     }
 
     /// The environment that serves an entry: its only one, or the live side of its pair.
@@ -261,6 +286,18 @@ impl<'a> PlanInput<'a> {
 
     pub fn values(&self, id: &Digest) -> Result<&'a Result<ReleaseValues, NoValues>> {
         self.reads.values.get(id).ok_or_else(|| Need::Values(id.clone()))
+    }
+
+    pub fn answer(&self, key: &str) -> Result<&'a AnswerReading> {
+        self.reads.answers.get(key).ok_or_else(|| Need::Answer(key.into()))
+    }
+
+    pub fn offer(&self, source: &EnvName) -> Result<&'a OfferRecord> {
+        self.reads.offers.get(source).ok_or_else(|| Need::Offer(source.clone()))
+    }
+
+    pub fn import(&self, id: &str) -> Result<&'a ImportRecord> {
+        self.reads.imports.get(id).ok_or_else(|| Need::Import(id.into()))
     }
 
     pub fn last_write(&self) -> Result<Timestamp> {

@@ -24,6 +24,7 @@ pub mod fallout;
 mod fixture;
 pub mod foresight;
 mod gates;
+mod group;
 pub mod hazards;
 mod input;
 mod judge;
@@ -41,6 +42,7 @@ pub mod review;
 pub mod rights;
 mod secrets;
 mod settings;
+mod share;
 mod succession;
 pub mod summary;
 mod target;
@@ -51,8 +53,8 @@ mod wait;
 
 pub use evidence::may_open;
 pub use gates::is_application_suspended;
-pub use input::{Need, NoValues, PlanInput, Reads, Records, Revision};
-pub use judge::{EVENT_LAG, record_answer, record_swap_answer};
+pub use input::{AnswerReading, Need, NoValues, PlanInput, Reads, Records, Revision};
+pub use judge::{EVENT_LAG, checks::answer_message, record_answer, record_swap_answer};
 pub use output::{Action, Plan};
 pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};
@@ -78,6 +80,7 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
         member.finish(&mut plan)?;
     }
     recovery::conclude(input, target, &mut plan);
+    share::conclude(input, target, &mut plan)?;
     let ids = target.members.iter().filter_map(|name| Some(&*input.envs.get(name)?.id));
     let subjects = Vec::from_iter(target.members.iter().map(|name| &**name).chain(ids));
     for notice in &mut plan.notices {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{queued::Queued, wait::Wait};
 use crate::model::{
-    AppliedOption, Currency, DesiredVersion, Digest, EntryRecord, EnvName, EnvRecord, Label,
-    Launch, Layer, Notice, OptionKey, ReleaseValues, Task, Value,
+    AppliedOption, Currency, DesiredVersion, Digest, EntryRecord, EnvName, EnvRecord,
+    ImportRequest, Label, Launch, Layer, Notice, Offer, OptionKey, ReleaseValues, Task, Value,
 };
 
 /// What to record and do for one target.
@@ -27,6 +27,8 @@ pub struct Plan {
     pub notices: Vec<Notice>,
     /// The values of settings that the records name for the first time. They must be saved first.
     pub values: Vec<ReleaseValues>,
+    /// What other stacks are to read of the entry, once its records are written.
+    pub offer: Option<Offer>,
 }
 
 impl Plan {
@@ -42,6 +44,7 @@ impl Plan {
             actions: Vec::new(),
             notices: Vec::new(),
             values: Vec::new(),
+            offer: None,
         }
     }
 
@@ -93,6 +96,8 @@ pub struct Output {
     /// The deleted versions to bring back. They do not wait for `action`, since only this
     /// reconcile may have the listing that shows them gone.
     pub restores: BTreeSet<Label>,
+    /// The versions to copy from other stacks.
+    pub imports: Vec<ImportRequest>,
     pub notices: Vec<Notice>,
     /// The settings that differ from the desired ones, if they were read.
     pub edits: BTreeMap<OptionKey, Edit>,
@@ -145,6 +150,8 @@ pub enum Action {
     },
     CreateApplication,
     Restore(Label),
+    /// Has the register function copy a version from another stack. It is no call to Beanstalk.
+    Import(Box<ImportRequest>),
 }
 
 /// An option that should change.

@@ -10,8 +10,8 @@ use super::{
     wait::{Wait, distinct},
 };
 use crate::model::{
-    DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason,
-    Stamp, Subject, Unhandled, UploadWait, VersionRecord, list, topic,
+    CheckRequest, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label,
+    Notice, Reason, Stamp, Subject, Unhandled, UploadWait, VersionRecord, list, topic,
 };
 
 /// How a rollout ended, from best to worst.
@@ -34,6 +34,18 @@ pub enum Stage {
     Gated(Timestamp, String),
     /// The wait for an entry before it has run out.
     TimedOut(String),
+    /// It waits for someone to answer these.
+    AtCheck(Vec<OpenCheck>),
+}
+
+/// A request for a check that has no answer yet. This is JSON output.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct OpenCheck {
+    pub environment: EnvName,
+    pub check: String,
+    pub id: String,
+    pub url: Option<String>,
+    pub deadline: Timestamp,
 }
 
 /// How one entry's rollout ended.
@@ -45,6 +57,8 @@ pub struct Verdict {
     /// Whether the wait ran out. Scripts see a failure, but people must not read of one.
     #[serde(skip)]
     pub timed_out: bool,
+    #[serde(skip)]
+    pub checks: Vec<OpenCheck>,
 }
 
 impl Stage {
@@ -77,16 +91,33 @@ impl Verdict {
                 (Ending::Waiting, waiting.clone(), false)
             }
             Stage::TimedOut(message) => (Ending::Failed, message.clone(), true),
+            Stage::AtCheck(checks) => {
+                let message = Vec::from_iter(checks.iter().map(OpenCheck::sentence)).join("; ");
+                (Ending::Waiting, message, false)
+            }
             _ if now > deadline => {
                 (Ending::Failed, format!("no verdict after {timeout:#}; the rollout goes on"), true)
             }
             Stage::Open(_) | Stage::Gated(..) => return None,
         };
-        Some(Self { environment: environment.clone(), outcome, message, timed_out })
+        let checks = if let Stage::AtCheck(checks) = stage { checks.clone() } else { Vec::new() };
+        Some(Self { environment: environment.clone(), outcome, message, timed_out, checks })
+    }
+}
+
+impl OpenCheck {
+    fn sentence(&self) -> String {
+        let Self { environment, check, id, url, deadline } = self;
+        let place = url.as_ref().map(|url| format!(" of {url}")).unwrap_or_default();
+        format!(
+            "the check {check}{place} is open until {deadline:.0}. Answer it with `beanpole answer \
+             {environment} {check} pass|fail --id {id}`"
+        )
     }
 }
 
 /// The request whose rollout is followed.
+#[derive(Clone)]
 pub enum Followed {
     Upload(Label, Stamp),
     Hold(Hold),
@@ -97,6 +128,19 @@ pub enum Followed {
 }
 
 impl Followed {
+    /// The version that it is about, if it is about one alone.
+    pub fn label(&self) -> Option<&Label> {
+        match self {
+            Self::Upload(label, _) | Self::Hold(Hold { label, .. }) => Some(label),
+            Self::Revert(_) | Self::Release(_) => None,
+        }
+    }
+
+    /// Whether it leads back, and so takes a group's members in reverse order.
+    pub fn goes_back(&self) -> bool {
+        matches!(self, Self::Hold(Hold { is_rollback: true, .. }))
+    }
+
     /// When an operator asked for it.
     pub fn asked_at(&self) -> Option<Timestamp> {
         match self {
@@ -136,6 +180,43 @@ impl Trace {
 
     pub fn is_at_rest(&self) -> bool {
         self.entry.pair.is_at_rest() && self.records().all(|record| record.rollout.is_at_rest())
+    }
+
+    /// The `stage`, once the checks of the entry with this `name` are counted. An open check ends the
+    /// following if it is about `label`, or with none, if it was asked for `since` then.
+    pub fn with_checks(
+        &self,
+        stage: Stage,
+        name: &EnvName,
+        label: Option<&Label>,
+        since: Timestamp,
+    ) -> Stage {
+        if matches!(stage, Stage::Ended(ending, _) if ending != Ending::Fine) {
+            return stage;
+        }
+        let is_about_it = |record: &&EnvRecord| label.is_none_or(|it| record.versions.runs(it));
+        let checks = || self.records().filter(is_about_it).map(|record| &record.checks);
+        let open =
+            checks().flat_map(|it| it.open()).filter(|it| label.is_some() || it.asked >= since);
+        let show = |CheckRequest { check, id, url, deadline, .. }| OpenCheck {
+            environment: name.clone(),
+            check,
+            id,
+            url,
+            deadline,
+        };
+        let open = Vec::from_iter(open.cloned().map(show));
+        if !open.is_empty() {
+            return Stage::AtCheck(open);
+        }
+        // A launch has no watch, so it succeeds before its checks have passed.
+        match (checks().find(|it| it.is_owed), stage) {
+            (Some(owed), Stage::Ended(..)) => match &owed.failure {
+                Some(why) => Stage::Ended(Ending::Failed, why.clone()),
+                None => Stage::Open(String::new()),
+            },
+            (_, stage) => stage,
+        }
     }
 
     /// The version that is being deployed or watched.
@@ -292,6 +373,16 @@ impl Trace {
         if is_after
             && self.is_at_rest()
             && let Some(stage) = Stage::behind(company.ended, earlier.as_slice())
+        {
+            return stage;
+        }
+        let turns =
+            envs.iter().flat_map(|env| &env.waiting).filter_map(|reason| match &reason.wait {
+                Wait::GroupTurn { member, .. } => Some(member.clone()),
+                _ => None,
+            });
+        if self.is_at_rest()
+            && let Some(stage) = Stage::behind(company.ended, &Vec::from_iter(turns))
         {
             return stage;
         }

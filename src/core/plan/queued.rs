@@ -68,7 +68,9 @@ pub fn queued(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Queued> {
 fn version(entry: &EntryPlanner, members: &[EnvPlanner], has: &Parts) -> Option<Label> {
     let desired = entry.record.desired.as_ref().filter(|it| !entry.record.has_served(it));
     let promotions = entry.out.waits.iter().filter_map(|wait| match wait {
-        Wait::Approval { label } => Some(label),
+        Wait::Approval { label } | Wait::Vouching { label, .. } | Wait::Copying { label, .. } => {
+            Some(label)
+        }
         Wait::Soaking { source, .. } if entry.entry.source.promoted_from().contains(source) => {
             entry.input.site(source)?.1.versions.running.as_ref()
         }

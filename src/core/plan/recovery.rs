@@ -96,6 +96,7 @@ fn is_harmless(plan: &Plan) -> bool {
                 wait,
                 VersionFailed { .. } | PlatformFailed { .. } | UpkeepStopped { .. } | RestartFailed
             )
+            || matches!(wait, SourceUnusable { .. } | CopyFailed { .. })
     };
     !has_failed_settings(plan)
         && plan.all_waits().all(|wait| !wait.is_trouble() || is_kept_out(wait))
@@ -108,9 +109,8 @@ fn alerts(plan: &mut Plan) -> impl Iterator<Item = (&EnvName, &mut Reported)> {
 }
 
 fn open(plan: &mut Plan, name: &EnvName, notice: &mut Notice) {
-    let is_leaving = |wait: &&Wait| matches!(wait, Wait::LeavingRejected { .. });
     let is_mending = match (plan.members.iter().find(|member| member.name == *name), &plan.entry) {
-        _ if let Some(Wait::LeavingRejected { to, .. }) = plan.waits.iter().find(is_leaving) => {
+        _ if let Some(to) = plan.waits.iter().find_map(Wait::going_back_to) => {
             append(notice, &format!("Going back to {to}"));
             true
         }

@@ -179,11 +179,13 @@ fn note_serving(entry: &mut EntryPlanner, members: &[EnvPlanner], author: Option
     }
     releases.serve(number, &parts);
     let is_well = here.health().is_healthy()
+        && !here.record.checks.is_owed
         && here.record.versions.mixed.is_empty()
         && !has(here, &parts, Finding::Failed);
     match releases.get(number).map(|release| release.verdict) {
         Some(ReleaseVerdict::Good | ReleaseVerdict::RolledBack) => {}
         _ if is_well => releases.judge(number, ReleaseVerdict::Good),
+        _ if here.record.checks.failure.is_some() => releases.judge(number, ReleaseVerdict::Failed),
         Some(ReleaseVerdict::Pending) => releases.judge(number, ReleaseVerdict::Unproven),
         _ => {}
     }

@@ -110,6 +110,15 @@ fn of_gates(name: &EnvName, before: &Entry, after: &Entry) -> Vec<String> {
         warnings
             .push(format!("this loosens the `approval` of {name}, which needs no approval itself"));
     }
+    let is_dropped = |name: &&String| after.checks.iter().all(|check| check.name != **name);
+    for check in before.checks.iter().map(|check| &check.name).filter(is_dropped) {
+        warnings.push(format!(
+            "this drops the check {check} of {name}, even for a release that waits for it"
+        ));
+    }
+    if before.share && !after.share {
+        warnings.push(format!("{name} stops sharing, so no other stack promotes from it any more"));
+    }
     if !before.windows.is_empty() && before.windows != after.windows {
         warnings.push(format!("this changes the `windows` of {name}, at once"));
     }

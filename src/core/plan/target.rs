@@ -83,6 +83,9 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
         for earlier in entry.after.iter().chain(entry.source.promoted_from()) {
             later.entry(earlier).or_default().push((name, entry, 0));
         }
+        if let Some(earlier) = entry.group.as_ref().and_then(|group| group.before(name).last()) {
+            later.entry(earlier).or_default().push((name, entry, 0));
+        }
         let members = entry.members(name);
         managed.extend(members);
         if names.contains(name) || members.iter().any(|member| names.contains(member)) {
@@ -95,6 +98,10 @@ pub fn targets<'a>(manifest: Option<&'a Manifest>, names: &BTreeSet<EnvName>) ->
             depths.insert(name, (entry, depth));
             let next = later.get(name).into_iter().flatten();
             queue.extend(next.map(|(name, entry, _)| (*name, *entry, depth + 1)));
+            // A group is planned whole, since each member waits for the others.
+            let first =
+                entry.group.as_ref().and_then(|it| manifest?.entries.get_key_value(&it.members[0]));
+            queue.extend(first.map(|(name, entry)| (name, entry, 0)));
         }
     }
     let mut ordered: Vec<_> = depths.into_iter().collect();
@@ -178,7 +185,8 @@ pub fn involved(manifest: Option<&Manifest>, names: &BTreeSet<EnvName>) -> BTree
         if target.entry.is_some() && seen.insert(target.name.clone()) {
             let earlier =
                 target.entry.iter().flat_map(|it| it.after.iter().chain(it.source.promoted_from()));
-            queue.extend(earlier.filter_map(|name| Target::named(manifest?, name)));
+            let mates = target.entry.iter().flat_map(|it| &it.group).flat_map(|it| &it.members);
+            queue.extend(earlier.chain(mates).filter_map(|name| Target::named(manifest?, name)));
         }
     }
     all

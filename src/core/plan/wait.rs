@@ -28,6 +28,9 @@ pub enum Wait {
     InFlight { change: String },
     Overdue,
     Watching { until: Timestamp },
+    Checking { check: String, until: Timestamp },
+    Unchecked,
+    CheckFailed { why: String },
     NotReady { until: Timestamp },
     NeverReady,
     Firing { source: EnvName, name: String },
@@ -50,10 +53,23 @@ pub enum Wait {
     VersionRejected { label: Label },
     LeavingRejected { label: Label, to: Label },
     RunsRejected { label: Label, why: String },
+    LeavingRecalled { label: Label, to: Label },
+    RunsRecalled { label: Label, why: String },
+    GroupTurn { member: EnvName, label: Label },
+    GroupWaits { member: EnvName, label: Label, cause: Option<Box<Wait>> },
+    GroupBusy { label: Label },
+    GroupStopped { group: EnvName, member: EnvName, label: Label },
+    GroupGoingBack { member: EnvName },
     BehindSettings { label: Label },
     Unproven { source: EnvName },
     Soaking { source: EnvName, until: Timestamp },
     Lagging { source: EnvName, label: Label },
+    SourceUnread { source: EnvName },
+    SourceUnusable { source: EnvName, why: String },
+    Vouching { source: EnvName, label: Label, until: Timestamp },
+    Copying { source: EnvName, label: Label },
+    CopyFailed { source: EnvName, label: Label, why: String, again: Option<Timestamp> },
+    RunsDisowned { source: EnvName, label: Label, why: String },
     Approval { label: Label },
     Backwards { label: Label },
 
@@ -105,10 +121,16 @@ impl Wait {
             | Self::NewerUpload { .. }
             | Self::Firing { .. }
             | Self::HeldSettingsDue
+            | Self::Checking { .. }
+            | Self::GroupGoingBack { .. }
+            | Self::SourceUnread { .. }
+            | Self::Copying { .. }
             | Self::AlarmsUnread => Some(EVERY_TICK),
+            Self::CopyFailed { again, .. } => *again,
             Self::Turn => Some(IN_TURN),
             Self::Frozen { until } | Self::Window { until } => *until,
-            Self::Soaking { until, .. }
+            Self::Vouching { until, .. }
+            | Self::Soaking { until, .. }
             | Self::NotReady { until }
             | Self::Draining { until }
             | Self::FilesChanging { until }
@@ -119,6 +141,9 @@ impl Wait {
 
     /// When it opens, if it is a gate that a team has set. If that is not known, it is the end of time.
     pub fn opens(&self) -> Option<Timestamp> {
+        if let Self::GroupWaits { cause, .. } = self {
+            return cause.as_ref()?.opens();
+        }
         let is_gate =
             matches!(self, Self::Unapproved { .. } | Self::Frozen { .. } | Self::Window { .. });
         is_gate.then(|| self.due().unwrap_or(Timestamp::MAX))
@@ -131,6 +156,7 @@ impl Wait {
             Self::BrokenFile { .. } => "a file cannot be used".into(),
             Self::Unapproved { .. } | Self::Approval { .. } => "not approved yet".into(),
             Self::InFlight { change } => change.clone(),
+            Self::Checking { check, .. } => format!("the check {check} is open"),
             Self::Watching { until } => format!("watched until {}", until.strftime("%H:%M UTC")),
             _ => shorten(self.to_string().split("; ").next().unwrap_or_default(), 100),
         }
@@ -138,7 +164,11 @@ impl Wait {
 
     /// Whether it ends by itself, given time.
     pub fn is_pending(&self) -> bool {
-        self.due().is_some() || matches!(self, Self::After { .. })
+        match self {
+            Self::After { .. } | Self::GroupTurn { .. } | Self::GroupBusy { .. } => true,
+            Self::GroupWaits { cause, .. } => cause.as_ref().is_none_or(|cause| cause.is_pending()),
+            _ => self.due().is_some(),
+        }
     }
 
     /// Whether it keeps the desired state from being met until a person acts.
@@ -146,13 +176,14 @@ impl Wait {
         use Wait::*;
         self.is_trouble()
             || matches!(self, Suspended | ObserveOnly | Terminated | VersionDrift { .. })
+            || matches!(self, GroupWaits { cause: Some(cause), .. } if cause.is_blocking())
             || self.is_withdrawal()
     }
 
     /// Whether an operator has taken back what the files ask for.
     pub fn is_withdrawal(&self) -> bool {
         use Wait::*;
-        matches!(self, VersionWithdrawn { .. } | VersionRejected { .. })
+        matches!(self, VersionWithdrawn { .. } | VersionRejected { .. } | GroupStopped { .. })
             || matches!(self, SettingsWithdrawn | PlatformWithdrawn { .. })
     }
 
@@ -165,8 +196,17 @@ impl Wait {
             || matches!(self, NoLiveSide { .. } | IdleUnhealthy { .. } | Failing { .. })
             || matches!(self, PlatformRefused { .. } | PlatformFailed { .. } | HoldRefused { .. })
             || matches!(self, RestartFailed | UpkeepStopped { .. } | SwapWouldLose { .. })
-            || matches!(self, RunsRejected { .. })
+            || matches!(self, RunsRejected { .. } | RunsRecalled { .. } | RunsDisowned { .. })
+            || matches!(self, CheckFailed { .. } | SourceUnusable { .. } | CopyFailed { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
+    }
+
+    /// The version that it goes back to, if it tells of leaving one that was rejected or recalled.
+    pub fn going_back_to(&self) -> Option<&Label> {
+        match self {
+            Self::LeavingRejected { to, .. } | Self::LeavingRecalled { to, .. } => Some(to),
+            _ => None,
+        }
     }
 
     /// Whether it keeps a change back because that, or an earlier one, did harm elsewhere.
@@ -231,6 +271,11 @@ impl fmt::Display for Wait {
                 f.write_str("an update has run for longer than it should: look at it, or abort it")
             }
             Self::Watching { until } => write!(f, "watching its health until {until:.0}"),
+            Self::Checking { check, until } => {
+                write!(f, "the check {check} waits for `beanpole answer` until {until:.0}")
+            }
+            Self::Unchecked => f.write_str("its checks are asked for once it is healthy"),
+            Self::CheckFailed { why } => write!(f, "{why}; `beanpole retry` asks again"),
             Self::NotReady { until } => {
                 write!(f, "Beanstalk says that it is not Ready; the next try is at {until:.0}")
             }
@@ -287,6 +332,45 @@ impl fmt::Display for Wait {
                 write!(f, "it runs {label}, which was rejected, and stays since {why}")
             }
             Self::VersionDrift { label } => write!(f, "deployed from outside, in place of {label}"),
+            Self::LeavingRecalled { label, to } => {
+                write!(f, "its group could not finish {label}, so it goes back to {to}")
+            }
+            Self::RunsRecalled { label, why } => {
+                write!(f, "it runs {label}, which its group has given up, and stays since {why}")
+            }
+            Self::GroupTurn { member, label } => {
+                write!(f, "{label} must first succeed on {member}, of the same group")
+            }
+            Self::GroupWaits { member, label, cause: Some(cause) } => {
+                write!(f, "its group starts {label} once {member} can take it: {cause}")
+            }
+            Self::GroupWaits { member, label, cause: None } => {
+                write!(f, "its group starts {label} once {member} has chosen it too")
+            }
+            Self::GroupBusy { label } => write!(f, "its group has yet to finish {label}"),
+            Self::GroupStopped { group, member, label } => write!(
+                f,
+                "{label} failed on {member}, or was rolled back there; `beanpole retry {group}` \
+                 lets it go out again"
+            ),
+            Self::GroupGoingBack { member } => write!(f, "{member}, of its group, goes back first"),
+            Self::SourceUnread { source } => write!(f, "the offer of {source} is yet to be read"),
+            Self::SourceUnusable { source, why } => {
+                write!(f, "nothing is promoted from {source}, since {why}")
+            }
+            Self::Vouching { source, label, until } => {
+                write!(f, "{label} is soaking until {source} vouches for it up to {until:.0}")
+            }
+            Self::Copying { source, label } => write!(f, "{label} is being copied from {source}"),
+            Self::CopyFailed { source, label, why, again: Some(_) } => {
+                write!(f, "{label} cannot be copied from {source} yet: {why}")
+            }
+            Self::CopyFailed { source, label, why, again: None } => {
+                write!(f, "the copy of {label} from {source} was refused: {why}; {RETRY}")
+            }
+            Self::RunsDisowned { source, label, why } => {
+                write!(f, "it runs {label}, which {source} has withdrawn: {why}")
+            }
             Self::BehindSettings { label } => write!(f, "{label} waits behind the settings"),
             Self::Unproven { source } => write!(f, "{source} has not proven its version"),
             Self::Soaking { source, until } => write!(f, "soaking on {source} until {until:.0}"),

@@ -12,9 +12,9 @@ use serde_json::json;
 use self::gather::Standing;
 use super::history::names_of_entry;
 use crate::{
-    cli::{Exit, Exited, Session, Stop},
+    cli::{Entries, Exit, Exited, Session, Stop},
     controller::uploads::{drop_phantoms, known_applications, objects},
-    model::{App, EnvName, list},
+    model::{App, list},
 };
 
 /// How many applications are read at once.
@@ -35,8 +35,8 @@ pub async fn run(session @ Session { cx, .. }: &Session, name: Option<&str>) -> 
     {
         return of_applications(session, [app.clone()].into()).await;
     }
-    match (session.find_environment(name).await?, app) {
-        (Some((app, name)), _) => of_entry(session, &app, &name).await,
+    match (session.find_entries(name).await?, app) {
+        (Some(entries), _) => of_entries(session, &entries).await,
         (None, app) => {
             let unknown = match app {
                 Some(app) => session.require_application(&app).await.err(),
@@ -70,27 +70,37 @@ async fn of_applications(Session { cx, out, .. }: &Session, apps: BTreeSet<App>)
     conclude(unread.into_iter().map(|(_, error)| error).collect())
 }
 
-async fn of_entry(Session { cx, out, .. }: &Session, app: &App, name: &EnvName) -> Exited {
+/// The story of one entry, or of each member of a group in its order.
+async fn of_entries(Session { cx, out, .. }: &Session, entries: &Entries) -> Exited {
+    let (app, name) = (&entries.app, &entries.name);
     let mut standing = Box::pin(Standing::read(cx, app)).await?;
     let envs = &mut standing.report.environments;
-
-    let entry = envs.iter().find(|env| env.belongs_to(name)).map(|env| env.entry_name().clone());
-    envs.retain(|env| entry.iter().any(|entry| env.belongs_to(entry)));
-    standing.entries.retain(|summary| Some(&summary.name) == entry.as_ref());
-    let history = async { cx.ledger.history(app, &names_of_entry(cx, app, name).await?, "").await };
-    match history.await {
-        Ok(history) => {
-            let last = history.into_iter().rfind(|notice| notice.event.is_a_failure());
-            standing.entries.iter_mut().for_each(|summary| summary.last_failure = last.clone());
+    let entry_of = |name| Some(envs.iter().find(|env| env.belongs_to(name))?.entry_name().clone());
+    let names = Vec::from_iter(entries.names().iter().filter_map(entry_of));
+    envs.retain(|env| names.iter().any(|name| env.belongs_to(name)));
+    standing.entries.retain(|summary| names.contains(&summary.name));
+    standing.entries.sort_by_key(|summary| names.iter().position(|name| *name == summary.name));
+    for summary in &mut standing.entries {
+        let history = async {
+            cx.ledger.history(app, &names_of_entry(cx, app, &summary.name).await?, "").await
+        };
+        match history.await {
+            Ok(history) => {
+                summary.last_failure = history.into_iter().rfind(|it| it.event.is_a_failure())
+            }
+            Err(error) => standing.unread.push(format!("its history: {error}")),
         }
-        Err(error) => standing.unread.push(format!("its history: {error}")),
     }
-    match standing.entries.first() {
-        Some(summary) => story::show(out, &standing, summary, cx.now()),
-        None if standing.unread.is_empty() => out.line(format!(
+    for (at, summary) in standing.entries.iter().enumerate() {
+        if at > 0 {
+            out.line("");
+        }
+        story::show(out, &standing, summary, cx.now());
+    }
+    if standing.entries.is_empty() && standing.unread.is_empty() {
+        out.line(format!(
             "{name} is not in the manifest, and does not run. See `beanpole history {name}`."
-        )),
-        None => {}
+        ));
     }
     out.value(&json!({ "applications": [&standing] }));
     conclude(standing.unread)

@@ -27,9 +27,11 @@ pub fn show(out: &Out, standing: &Standing, summary: &Summary, now: Timestamp) {
         out.columns([(word, MARGIN, Style::new().dim())], text, &style)
     };
     let line = |word: &str, text: &str| styled(word, text, Style::new());
-    let (idle, live): (Vec<_>, Vec<_>) = envs.iter().partition(|env| env.live == Some(false));
+    let (idle, live): (Vec<_>, Vec<_>) =
+        envs.iter().filter(|env| env.entry_name() == name).partition(|env| env.live == Some(false));
     live.iter().for_each(|env| line("Runs", &runs(env)));
     idle.iter().for_each(|env| line("Idle side", &runs(env)));
+    summary.group.iter().for_each(|group| line("Group", group));
     summary.release.iter().for_each(|it| line("Release", &release(it, now)));
     summary.coming.iter().for_each(|it| line("On its way", &release(it, now)));
     summary.next.iter().for_each(|next| line("Now", next));

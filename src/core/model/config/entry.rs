@@ -5,7 +5,11 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::{
-    Field, Fields, Kind, Mistake, Pair, Result, error::word_or, globs::Globs, settings,
+    Field, Fields, Kind, Mistake, Pair, Result, checks,
+    error::word_or,
+    globs::Globs,
+    settings,
+    stacks::{self, Stacks},
     windows::Windows,
 };
 use crate::model::{
@@ -37,6 +41,8 @@ pub(super) const KEYS: &[&str] = &[
     "platform",
     "allow_downtime",
     "restart_on_rotation",
+    "checks",
+    "share",
 ];
 pub(super) const HEALTH_KEYS: &[&str] = &["watch", "grace", "accept", "alarms"];
 
@@ -55,7 +61,8 @@ const COLOURS: &[(&str, Health)] = &[
     ("Gray", Health::Grey),
 ];
 
-const ENVIRONMENT_NAME: &str = "an environment's name: 4 to 40 letters, digits and inner hyphens";
+pub(super) const ENVIRONMENT_NAME: &str =
+    "an environment's name: 4 to 40 letters, digits and inner hyphens";
 /// The most that one call to CloudWatch reads.
 const MAX_ALARMS: usize = 100;
 const MAX_SOURCES: usize = 10;
@@ -75,6 +82,7 @@ pub(super) struct Shared {
     pub windows: Windows,
     /// The windows of an entry that has none of its own.
     pub default_windows: Arc<[Window]>,
+    pub stacks: Stacks,
 }
 
 pub(super) fn read<'a>(pair: &'a Pair, shared: &mut Shared) -> Result<Draft<'a>> {
@@ -93,12 +101,12 @@ pub(super) fn read<'a>(pair: &'a Pair, shared: &mut Shared) -> Result<Draft<'a>>
 }
 
 fn entry(fields: &Fields, shared: &mut Shared) -> Result<Entry> {
-    let Shared { globs, windows, default_windows } = shared;
+    let Shared { globs, windows, default_windows, stacks } = shared;
     let layers = fields.one_of(&["template", "layers"])?.map(templates).transpose()?;
     let ignore = fields.read("ignore", |it| it.list(|item| globs.read(item)))?;
     Ok(Entry {
         templates: layers.unwrap_or_default(),
-        source: source(fields, globs)?.unwrap_or(Source::Unmanaged),
+        source: source(fields, globs, stacks)?.unwrap_or(Source::Unmanaged),
         after: fields.read("after", environment)?,
         soak: fields.read("soak", Field::duration)?.unwrap_or(SignedDuration::ZERO),
         approval: fields.read("approval", |it| it.choice(APPROVALS))?.unwrap_or(Approval::Auto),
@@ -108,6 +116,9 @@ fn entry(fields: &Fields, shared: &mut Shared) -> Result<Entry> {
         ignore: ignore.unwrap_or_default(),
         drift: fields.read("drift", |it| it.choice(DRIFT_POLICIES))?.unwrap_or(DriftPolicy::Report),
         health: fields.read("health", health)?.unwrap_or_default(),
+        checks: fields.read("checks", checks::read)?.unwrap_or_default(),
+        share: fields.flag("share")?.unwrap_or(false),
+        group: None,
         rollback: rollback(fields)?,
         platform: fields.read("platform", platform)?,
         allow_downtime: fields.flag("allow_downtime")?.unwrap_or(false),
@@ -156,14 +167,15 @@ fn check_needs(entry: &Entry, fields: &Fields) -> Result<()> {
     })
 }
 
-fn source(fields: &Fields, globs: &mut Globs) -> Result<Option<Source>> {
+fn source(fields: &Fields, globs: &mut Globs, stacks: &Stacks) -> Result<Option<Source>> {
     let Some(field) = fields.one_of(&["follow", "version", "promote"])? else { return Ok(None) };
     let label = "a version label: 1 to 100 characters and no slash";
     Ok(Some(match field.key {
         "follow" => Source::Follow(globs.selection(field)?),
         "version" => Source::Pin(field.parse(label, |text| text.parse().ok())?),
         _ if (1..=MAX_SOURCES).contains(&field.node.items().len()) => {
-            Source::Promote(field.list(environment)?)
+            let source = |it| stacks::source(it, stacks)?.map_or_else(|| environment(it), Ok);
+            Source::Promote(field.list(source)?)
         }
         _ => return Err(field.mistake(&format!("must name from 1 to {MAX_SOURCES} entries"))),
     }))

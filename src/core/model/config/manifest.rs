@@ -1,17 +1,26 @@
 //! The top of a manifest, and its `retention` block.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{
     Field, Fields, Kind, Mistake, Node, Result,
-    entry::{self, Shared},
+    entry::{self, Draft, Shared},
     globs::Globs,
-    relations,
+    relations::{self, Linked},
+    stacks,
 };
-use crate::model::{Entry, EnvName, MAX_KEEP_PER_ENVIRONMENT, Manifest, Retention};
+use crate::model::{MAX_KEEP_PER_ENVIRONMENT, Manifest, Retention};
 
-pub(super) const KEYS: &[&str] =
-    &["environments", "max_parallel", "process", "retention", "suspend", "windows"];
+pub(super) const KEYS: &[&str] = &[
+    "environments",
+    "groups",
+    "max_parallel",
+    "process",
+    "retention",
+    "stacks",
+    "suspend",
+    "windows",
+];
 pub(super) const RETENTION_KEYS: &[&str] = &[
     "keep_last",
     "keep_days",
@@ -35,12 +44,17 @@ pub(super) fn read(root: Node) -> Result<Manifest> {
     shared.default_windows =
         fields.read("windows", |it| shared.windows.read(it))?.unwrap_or_default();
 
+    shared.stacks = fields.read("stacks", stacks::read)?.unwrap_or_default();
+    let drafts = fields.read("environments", |it| entries(it, shared))?.unwrap_or_default();
+    let Linked { entries, groups } = relations::link(drafts, fields.get("groups"))?;
     Ok(Manifest {
         windows: shared.default_windows.clone(),
         max_parallel: fields.read("max_parallel", |it| it.number(1..=MAX_COUNT))?.unwrap_or(1),
         process: fields.flag("process")?.unwrap_or(false),
         suspend: fields.flag("suspend")?.unwrap_or(false),
-        entries: fields.read("environments", |it| entries(it, shared))?.unwrap_or_default(),
+        entries,
+        groups,
+        stacks: std::mem::take(&mut shared.stacks),
         retention: fields
             .written("retention")
             .map(|it| retention(it, &mut shared.globs))
@@ -48,7 +62,7 @@ pub(super) fn read(root: Node) -> Result<Manifest> {
     })
 }
 
-fn entries(field: Field, shared: &mut Shared) -> Result<BTreeMap<EnvName, Entry>> {
+fn entries<'a>(field: Field<'a>, shared: &mut Shared) -> Result<Vec<Draft<'a>>> {
     let complaint = "must map names to entries: write each as `name:`, with no dash before it";
     let pairs = field.node.pairs().ok_or_else(|| field.mistake(complaint))?;
     let (mut drafts, mut settings, mut templates) = (Vec::new(), 0, BTreeSet::new());
@@ -69,7 +83,7 @@ fn entries(field: Field, shared: &mut Shared) -> Result<BTreeMap<EnvName, Entry>
         }
         drafts.push(draft);
     }
-    relations::link(drafts)
+    Ok(drafts)
 }
 
 fn retention(field: Field, globs: &mut Globs) -> Result<Retention> {

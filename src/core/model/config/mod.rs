@@ -3,15 +3,18 @@
 //! Any text in a file may be a secret, and one slip turns a value into a key. So an error gives a
 //! line, and repeats nothing from the file but a key or name that is a single word.
 
+mod checks;
 mod entry;
 mod error;
 mod fields;
 mod foreign;
 mod globs;
+mod groups;
 mod manifest;
 mod node;
 mod relations;
 mod settings;
+mod stacks;
 mod syntax;
 mod template;
 #[cfg(test)]
@@ -67,4 +70,11 @@ pub fn duration(text: &str) -> Option<SignedDuration> {
     let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
     let in_range = (SignedDuration::ZERO..=MAX_DURATION).contains(&duration);
     (in_range && duration.subsec_nanos() == 0).then_some(duration)
+}
+
+/// Whether it can name a check or a stack, and so stand in a key and a command without quotes.
+fn is_short_name(text: &str) -> bool {
+    (1..=40).contains(&text.len())
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }

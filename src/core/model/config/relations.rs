@@ -1,9 +1,17 @@
 //! The rules between entries: each name is claimed once, and nothing waits for itself.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use super::{Field, Mistake, Result, entry::Draft, error::nearest};
-use crate::model::{Entry, EnvName, Source};
+use super::{
+    Field, Mistake, Result,
+    entry::Draft,
+    error::nearest,
+    groups::{self, GroupDraft},
+};
+use crate::model::{Entry, EnvName, Group, Source};
 
 /// What has claimed a name, by the entry's position.
 #[derive(Clone, Copy)]
@@ -15,39 +23,88 @@ enum Owner {
 /// Each name's owner. Names are in lower case, as Beanstalk's are unique without regard to case.
 type Owners = HashMap<String, Owner>;
 
-/// The entries that one waits for.
-struct Waits {
-    promote: Vec<usize>,
-    after: Option<usize>,
+/// The positions of the entries that one waits for.
+type Waits = Vec<usize>;
+
+pub(super) struct Linked {
+    pub entries: BTreeMap<EnvName, Entry>,
+    pub groups: BTreeMap<EnvName, Arc<Group>>,
 }
 
-/// Checks the entries together, and spells each mention of an entry as that entry does.
-pub(super) fn link(drafts: Vec<Draft>) -> Result<BTreeMap<EnvName, Entry>> {
+/// Checks the entries and the `groups` together, and spells each mention of an entry as that entry does.
+pub(super) fn link(mut drafts: Vec<Draft>, groups: Option<Field>) -> Result<Linked> {
     let owners = owners(&drafts)?;
-    let waits = |draft: &Draft| {
-        let find = |field| target(field, &drafts, &owners);
-        let promote = draft.fields.read("promote", |field| {
-            let sources = field.list(find)?;
-            match (1..sources.len()).any(|at| sources[..at].contains(&sources[at])) {
-                true => Err(field.mistake("names an entry twice: name each once")),
-                false => Ok(sources),
-            }
-        })?;
-        Ok(Waits { promote: promote.unwrap_or_default(), after: draft.fields.read("after", find)? })
-    };
-    let waits: Vec<_> = drafts.iter().map(waits).collect::<Result<_>>()?;
+    let waits = (0..drafts.len()).map(|at| link_entry(&mut drafts, at, &owners));
+    let waits: Vec<_> = waits.collect::<Result<_>>()?;
     if let Some(cycle) = find_cycle(&waits) {
         return Err(circular(&cycle, &drafts));
     }
-    let names: Vec<_> = drafts.iter().map(|draft| draft.name.clone()).collect();
-    let linked = drafts.into_iter().zip(waits).map(|(Draft { name, mut entry, .. }, waits)| {
-        if let Source::Promote(sources) = &mut entry.source {
-            *sources = waits.promote.iter().map(|source| names[*source].clone()).collect();
+    let read = |field| groups::read(field, &drafts, |member| target(member, &drafts, &owners));
+    let read = groups.map(read).transpose()?.unwrap_or_default();
+    check_groups(&read, waits, &owners)?;
+    let mut groups = BTreeMap::new();
+    for GroupDraft { name, members, .. } in read {
+        let names = members.iter().map(|&at| drafts[at].name.clone()).collect();
+        let group = Arc::new(Group { name: name.clone(), members: names });
+        members.iter().for_each(|&at| drafts[at].entry.group = Some(group.clone()));
+        groups.insert(name, group);
+    }
+    let entries = drafts.into_iter().map(|draft| (draft.name, draft.entry)).collect();
+    Ok(Linked { entries, groups })
+}
+
+/// Resolves one entry's `promote` and `after`. A source in another stack is no entry of this manifest.
+fn link_entry(drafts: &mut [Draft], at: usize, owners: &Owners) -> Result<Waits> {
+    let Draft { fields, entry, .. } = &drafts[at];
+    let mut sources = entry.source.promoted_from().to_vec();
+    let mut waits = Waits::new();
+    if let Some(field) = fields.get("promote") {
+        for (source, node) in sources.iter_mut().zip(field.node.items()) {
+            if !source.contains('/') {
+                let position = target(Field { node, ..field }, drafts, owners)?;
+                source.clone_from(&drafts[position].name);
+                waits.push(position);
+            }
         }
-        entry.after = waits.after.iter().chain(&waits.promote).next().map(|at| names[*at].clone());
-        (name, entry)
-    });
-    Ok(linked.collect())
+        if (1..sources.len()).any(|at| sources[..at].contains(&sources[at])) {
+            return Err(field.mistake("names an entry twice: name each once"));
+        }
+    }
+    let after = fields.read("after", |field| target(field, drafts, owners))?;
+    drafts[at].entry.after = after.or(waits.first().copied()).map(|at| drafts[at].name.clone());
+    if let Source::Promote(written) = &mut drafts[at].entry.source {
+        *written = sources;
+    }
+    waits.extend(after);
+    Ok(waits)
+}
+
+/// Refuses a group whose name is taken, or that waits for itself. Its members count as one entry here,
+/// since none starts until all can.
+fn check_groups(groups: &[GroupDraft], waits: Vec<Waits>, owners: &Owners) -> Result<()> {
+    let mut first_of = Vec::from_iter(0..waits.len());
+    for GroupDraft { name, line, members } in groups {
+        if owners.contains_key(&name.to_ascii_lowercase()) {
+            let cause =
+                format!("`{name}` already names an environment: give the group another name");
+            return Err(Mistake::at(*line, cause));
+        }
+        members.iter().for_each(|&member| first_of[member] = members[0]);
+    }
+    let mut merged = vec![Waits::new(); waits.len()];
+    for (at, earlier) in waits.into_iter().enumerate() {
+        merged[first_of[at]].extend(earlier.into_iter().map(|earlier| first_of[earlier]));
+    }
+    let cycle = find_cycle(&merged).unwrap_or_default();
+    let Some(group) = groups.iter().find(|group| cycle.contains(&group.members[0])) else {
+        return Ok(());
+    };
+    let cause = format!(
+        "members of the group `{}` wait for each other through `after` or `promote`, and would never \
+         start: remove that key, since the group already gives their order",
+        group.name
+    );
+    Err(Mistake::at(group.line, cause))
 }
 
 fn owners(drafts: &[Draft]) -> Result<Owners> {
@@ -96,7 +153,7 @@ fn find_cycle(waits: &[Waits]) -> Option<Vec<usize>> {
         path.push(start);
         while let Some(&at) = path.last() {
             visits[at] = Visit::Open;
-            let mut earlier = waits[at].promote.iter().copied().chain(waits[at].after);
+            let mut earlier = waits[at].iter().copied();
             match earlier.find(|&next| visits[next] != Visit::Done) {
                 Some(next) if visits[next] == Visit::Open => {
                     return Some(path.into_iter().skip_while(|&step| step != next).collect());

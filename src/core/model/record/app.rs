@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    sharing::WatchedOffer,
     signature::{Signature, Signatures},
     stored::{Due, Freeze, Record, SavedFiles},
 };
@@ -29,6 +30,9 @@ pub struct AppRecord {
     /// When the whole application is next to be reconciled, if that has been asked for.
     pub pending: Option<Timestamp>,
     pub saved: SavedFiles,
+    /// The offers of the other stacks that it promotes from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub offers: Vec<WatchedOffer>,
     /// Each saved configuration's ETag, and what Beanstalk described while the file had it.
     pub described: BTreeMap<TemplateName, (Option<String>, Digest)>,
     #[serde(rename = "said")]
@@ -51,10 +55,12 @@ impl Record for AppRecord {
     }
 
     fn due(&self, _: &str, app: &str) -> Option<Due> {
-        (self.pending.is_some() || !self.saved.etags.is_empty()).then(|| Due::Application {
+        let is_watching = !self.saved.etags.is_empty() || !self.offers.is_empty();
+        (self.pending.is_some() || is_watching).then(|| Due::Application {
             app: App::known(app),
             at: self.pending,
             saved: self.saved.clone(),
+            offers: self.offers.clone(),
         })
     }
 }

@@ -148,6 +148,8 @@ pub enum Reason {
     Hold(Timestamp),
     /// The version is the last good one before this label, which was rejected.
     Rejection(Label),
+    /// The version is what ran before this label, which its group could not finish.
+    Recall(Label),
     /// The version is that of the release that serves.
     Mirror,
 }
@@ -160,6 +162,7 @@ impl DesiredVersion {
             Reason::Promotion(source) => format!("promotion from {source}"),
             Reason::Hold(_) => "an operator's request".into(),
             Reason::Rejection(label) => format!("the rejection of {label}"),
+            Reason::Recall(label) => format!("its group's rollback of {label}"),
             Reason::Mirror => "matching the live side".into(),
         }
     }

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     change::{DesiredVersion, Reason},
+    group::{GroupRollout, Recall},
     migration,
     pair::Pair,
     release::{Parts, Releases},
+    sharing::{Disowning, Shared},
     signature::Signatures,
     stored::{Due, Freeze, Record, Waiting},
     upkeep::Rotations,
@@ -37,6 +39,19 @@ pub struct EntryRecord {
     /// What each has proven, if there are several.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub proven_by: BTreeMap<EnvName, Vec<Label>>,
+    /// The versions that a stack before it has withdrawn.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub disowned: BTreeMap<Label, Disowning>,
+    /// When an operator last asked to try again, if it promotes. A refused copy is then made anew.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Shared>,
+    /// The rollout of its group that it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_rollout: Option<GroupRollout>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recall: Option<Recall>,
     pub approved: Vec<Label>,
     /// The id of the change that is approved, under `approval: always`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,6 +179,7 @@ impl EntryRecord {
         self.signatures.adopt(&former.signatures);
         self.reported.inherit(&former.reported, topic::FAILURE);
         self.rotations = self.rotations.take().or(former.rotations.clone());
+        self.recall = self.recall.take().or(former.recall.clone());
         if former.pair.live.as_ref().is_some_and(is_side) {
             self.pair = former.pair.clone();
         }
@@ -196,7 +212,11 @@ impl EntryRecord {
     pub fn version_to_run(&self) -> Option<DesiredVersion> {
         let held = |hold: &Hold| DesiredVersion {
             label: hold.label.clone(),
-            reason: hold.leaves.clone().map_or(Reason::Hold(hold.at), Reason::Rejection),
+            reason: match hold.leaves.clone() {
+                None => Reason::Hold(hold.at),
+                Some(label) if hold.is_of_group => Reason::Recall(label),
+                Some(label) => Reason::Rejection(label),
+            },
         };
         self.hold.as_ref().map(held).or_else(|| self.desired.clone())
     }
@@ -230,12 +250,15 @@ pub struct Hold {
     /// Why it cannot be met whole. No part of it is then sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
-    /// The rejected version that it leads away from. The planner places such a hold, and ends it.
+    /// The rejected or recalled version that it leads away from. The planner places such a hold, and ends it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaves: Option<Label>,
     /// The time of its version's rejection, if the operator has asked for it all the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forces: Option<Timestamp>,
+    /// Whether the whole group is held, or is going back, so that its members move in order.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_group: bool,
 }
 
 impl Hold {
@@ -266,6 +289,7 @@ impl Hold {
             refusal: None,
             leaves: None,
             forces: None,
+            is_of_group: false,
         }
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     change::DesiredVersion,
+    checks::CheckRecord,
     evidence::{Finding, Findings, Part},
     health::HealthRecord,
     migration,
@@ -32,6 +33,8 @@ pub struct EnvRecord {
     pub settings: SettingsRecord,
     #[serde(skip_serializing_if = "UpkeepRecord::is_blank")]
     pub upkeep: UpkeepRecord,
+    #[serde(skip_serializing_if = "CheckRecord::is_blank")]
+    pub checks: CheckRecord,
     /// That of its latest change, which a rollback or a swap carries on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,

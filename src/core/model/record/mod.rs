@@ -4,17 +4,20 @@
 mod app;
 mod applied;
 mod change;
+mod checks;
 mod entry;
 mod environment;
 mod evidence;
 mod fault;
 mod files;
+mod group;
 mod health;
 mod migration;
 mod pair;
 mod release;
 mod rollout;
 mod settings;
+mod sharing;
 mod signature;
 mod stored;
 mod undo;
@@ -24,5 +27,6 @@ mod version;
 mod way_back;
 
 pub use {app::*, applied::*, change::*, entry::*, environment::*, evidence::*, fault::*};
+pub use {checks::*, group::*, sharing::*};
 pub use {files::*, health::*, pair::*, release::*, rollout::*, settings::*, stored::*};
 pub use {signature::*, undo::*, upkeep::*, upload::*, version::*, way_back::*};

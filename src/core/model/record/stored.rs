@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::sharing::WatchedOffer;
 use crate::model::{App, EnvName, Notice, TemplateName};
 
 /// A due time that has always passed: the work is looked at on every tick.
@@ -105,6 +106,8 @@ pub enum Due {
         app: App,
         at: Option<Timestamp>,
         saved: SavedFiles,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        offers: Vec<WatchedOffer>,
     },
     /// The application's queue may not be empty.
     Queue {

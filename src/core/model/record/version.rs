@@ -38,6 +38,9 @@ pub struct Own {
     pub stamp: Stamp,
     /// The key and version id of each of the latest uploads of these bytes.
     pub uploads: Vec<(String, String)>,
+    /// Whether it came only from another stack, and so is no upload for `follow`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_imported: bool,
 }
 
 /// An upload's place in time. The order of the fields is the tie-break.
@@ -80,7 +83,7 @@ impl VersionRecord {
             self.state,
             VersionState::Ready | VersionState::Condemned { forced: false, .. }
         );
-        self.own.as_ref().filter(|_| stands && self.restored.is_none())
+        self.own.as_ref().filter(|own| stands && self.restored.is_none() && !own.is_imported)
     }
 
     /// Whether beanpole registered it, and it is a version.

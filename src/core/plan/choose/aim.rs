@@ -11,6 +11,7 @@ use crate::{
         env::EnvPlanner,
         evidence::against_version,
         gates::{self, Pass},
+        group,
         messages::repair_stopped,
         wait::Wait,
     },
@@ -75,8 +76,11 @@ pub fn aim_of_lone(entry: &mut EntryPlanner, only: &mut EnvPlanner) -> Aim<'stat
     if let Some(wait) = against_version(entry, &only.record, &wanted.label) {
         only.out.waits.push(wait);
     } else if is_due(entry, only, &wanted) {
-        aim.version = Some((wanted, purpose(entry)));
-        return aim;
+        let Some(wait) = group::against_version(entry, &wanted.label) else {
+            aim.version = Some((wanted, purpose(entry)));
+            return aim;
+        };
+        only.out.waits.push(wait);
     } else if only.record.versions.runs(&wanted.label) {
         entry.record.serve(&wanted);
     }

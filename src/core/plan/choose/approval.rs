@@ -181,8 +181,8 @@ fn ask_for_promotion(entry: &mut EntryPlanner, members: &[EnvPlanner], team_gate
     let sources = entry.entry.source.promoted_from();
     let verb = if sources.len() > 1 { "have" } else { "has" };
     let sources = list(sources);
-    let message =
-        format!("{sources} {verb} proven {label}. `beanpole approve {}` promotes it", entry.name);
+    let name = entry.entry.group.as_ref().map_or(entry.name, |group| &group.name);
+    let message = format!("{sources} {verb} proven {label}. `beanpole approve {name}` promotes it");
     let ask = Alert::new(Notice::new(Kind::ApprovalNeeded, message).label(label), &sources);
     entry.out.notices.extend(entry.record.reported.news(OF_PROMOTION, Some(ask)));
 }

@@ -19,6 +19,7 @@ mod launch;
 mod platform;
 mod promotion;
 mod rejection;
+mod remote;
 mod restart;
 #[cfg(test)]
 mod tests;
@@ -30,7 +31,7 @@ pub use goal::{admit, template_waits, way_back};
 pub use inspection::note_currency;
 pub use launch::admit_launch;
 pub use platform::unusable;
-pub use rejection::note_rejected;
+pub use rejection::{is_stranded, note_rejected};
 pub use restart::note_late_secret;
 pub use upkeep::{DesiredPlatform, UpkeepGoal};
 
@@ -38,22 +39,29 @@ use super::{
     entry::{EntryPlanner, serving},
     env::EnvPlanner,
     evidence::is_older,
+    group,
     input::Result,
     versions::supply::{end_of_copy, is_from_another_stack, newest},
     wait::Wait,
 };
-use crate::model::{DesiredVersion, Label, Reason, Selection, Source, list};
+use crate::model::{DesiredVersion, Label, Reason, Selection, Source};
 
 /// Chooses the entry's version and upkeep, and finds out whether they need approval.
 pub fn choose<'a>(entry: &mut EntryPlanner<'a>, members: &mut [EnvPlanner<'a>]) -> Result<()> {
+    group::recall(entry, members)?;
     rejection::leave(entry, members)?;
     let EntryPlanner { input, record, out, .. } = entry;
     out.waits.extend(input.broken.map(|error| Wait::BrokenFile { error: error.to_string() }));
     out.waits.extend(record.hold.clone().map(|hold| match hold.leaves {
+        Some(label) if hold.is_of_group => Wait::LeavingRecalled { label, to: hold.label },
         Some(label) => Wait::LeavingRejected { label, to: hold.label },
         None => Wait::Held { label: hold.label },
     }));
     out.waits.extend(record.settings_hold.map(|_| Wait::SettingsHeld));
+    remote::note_withdrawals(
+        entry,
+        serving(members).and_then(|it| it.record.versions.running.as_ref()),
+    )?;
     if entry.input.broken.is_none() {
         choose_version(entry, members)?;
     }
@@ -68,12 +76,7 @@ fn choose_version(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()
     let here = serving(members);
     let running = here.and_then(|it| it.record.versions.running.as_ref());
     let source = &entry.entry.source;
-    let rule = match source {
-        Source::Unmanaged => String::new(),
-        Source::Follow(glob) => format!("follow {glob}"),
-        Source::Pin(label) => format!("version {label}"),
-        Source::Promote(sources) => format!("promote {}", list(sources)),
-    };
+    let rule = source.rule();
     let record = &mut entry.record;
     if record.rule != rule {
         let is_new = record.rule.is_empty() && matches!(source, Source::Follow(_));
@@ -87,7 +90,13 @@ fn choose_version(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()
     }
     match source {
         Source::Unmanaged => {}
-        Source::Follow(glob) => follow(entry, glob, running)?,
+        Source::Follow(glob) => match group::version_due(entry)? {
+            // A newer upload is looked for again once its group has finished this one.
+            Some(version) => {
+                (entry.record.desired, entry.record.scanned) = (Some(version.clone()), None)
+            }
+            None => follow(entry, glob, running)?,
+        },
         Source::Pin(label) => {
             record.desired = Some(DesiredVersion { label: label.clone(), reason: Reason::Pin });
         }

@@ -1,5 +1,6 @@
 //! Promotion: the newest version that other entries have proven, while that proof stands.
 
+use super::remote;
 use crate::{
     model::{
         Approval, DesiredVersion, EntryRecord, EnvName, Label, Part, Reason, list, push_newest,
@@ -9,6 +10,7 @@ use crate::{
         env::EnvPlanner,
         evidence::{self, Claim, Proof, is_older},
         gates::{self, Brings},
+        group,
         input::Result,
         wait::{Wait, distinct},
     },
@@ -20,13 +22,30 @@ const MAX_PROVEN: usize = 20;
 pub fn choose(entry: &mut EntryPlanner, here: Option<&EnvPlanner>, any: &EnvPlanner) -> Result<()> {
     let running =
         here.and_then(|it| it.record.rollout.deploying().or(it.record.versions.running.as_ref()));
+    // The version that its group is in the middle of needs only a proof that still stands.
+    let of_group = group::version_due(entry)?;
+    if let Some(DesiredVersion { label, .. }) = of_group
+        && !entry.record.proven.contains(label)
+    {
+        entry.record.proven.insert(0, label.clone());
+    }
     let mut suspended = Vec::new();
     for source in entry.entry.source.promoted_from() {
-        note_proof(entry, source, here)?;
+        match entry.input.remote(source) {
+            Some(theirs) => {
+                let proof = remote::newest_proof(entry, source, &theirs, running)?;
+                proof.inspect(|label| add_proof(entry, source, label));
+            }
+            None => note_proof(entry, source, here)?,
+        }
         suspended.extend(review_proofs(entry, source, running)?);
     }
     drop_unproven(entry, running, &suspended)?;
-    if is_bound_by_approval(entry, here) {
+    if let Some(version) = of_group {
+        let stands =
+            entry.record.proven.contains(&version.label) && !suspended.contains(&version.label);
+        entry.record.desired = stands.then(|| version.clone());
+    } else if is_bound_by_approval(entry, here) {
         entry.is_promotion_waiting = true;
     } else {
         take_newest(entry, here.unwrap_or(any), running, &suspended)?;
@@ -73,7 +92,7 @@ fn review_proofs(
     source: &EnvName,
     running: Option<&Label>,
 ) -> Result<Vec<Label>> {
-    let EntryPlanner { input, record, out, .. } = entry;
+    let (input, record) = (entry.input, &entry.record);
     let theirs = input.site(source).and_then(|(_, record)| record.versions.running.as_ref());
     // The proofs that only some sources have given are reviewed once all have.
     let partial =
@@ -81,10 +100,17 @@ fn review_proofs(
     let labels = record.proven.iter().chain(partial).filter(|it| Some(*it) != running);
     let mut suspended = Vec::new();
     for label in Vec::from_iter(labels.cloned()) {
-        match evidence::standing(input, source, &Part::Version(label.clone()))? {
+        let standing = match input.remote(source) {
+            Some(_) => remote::standing(entry, source, &label)?,
+            None => evidence::standing(input, source, &Part::Version(label.clone()))?,
+        };
+        let EntryPlanner { record, out, .. } = entry;
+        match standing {
             Proof::Stands => {}
             Proof::Suspended(wait) => {
-                out.waits.push(wait);
+                if record.hold.is_none() || !wait.is_trouble() {
+                    out.waits.push(wait);
+                }
                 suspended.push(label);
             }
             Proof::Withdrawn => {

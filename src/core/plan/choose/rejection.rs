@@ -1,4 +1,4 @@
-//! Leaving a version that was rejected.
+//! Leaving a version that was rejected, or that the entry's group has recalled.
 //!
 //! The entry gets a hold on its last good version, so that it goes back as it would for `rollback`:
 //! past every gate, with its settings as they are, and on a pair by a swap. That hold ends by itself,
@@ -6,7 +6,7 @@
 
 use super::goal::note_supply;
 use crate::{
-    model::{Finding, Hold, Label, Part, RollbackPolicy, StepBack},
+    model::{EntryRecord, Finding, Hold, Label, Part, RollbackPolicy, StepBack},
     plan::{
         entry::{EntryPlanner, serving},
         env::EnvPlanner,
@@ -46,15 +46,37 @@ pub fn leave(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()>
         entry.record.hold.take_if(|hold| hold.leaves.is_some() && is_over(hold));
     }
     let running = rejected.filter(|label| has_users(members, label));
-    let wait =
-        running.zip(back.err().flatten()).map(|(label, why)| Wait::RunsRejected { label, why });
+    let wait = running.zip(back.err().flatten()).map(|(label, why)| staying(entry, label, why));
     entry.out.waits.extend(wait);
     Ok(())
 }
 
+fn is_recalled(entry: &EntryPlanner, label: &Label) -> bool {
+    entry.record.recall.as_ref().is_some_and(|recall| recall.label == *label)
+}
+
+fn must_leave(entry: &EntryPlanner, label: &Label) -> bool {
+    rejection(entry, label).is_some() || is_recalled(entry, label)
+}
+
+/// The wait of an entry that cannot leave a version.
+fn staying(entry: &EntryPlanner, label: Label, why: String) -> Wait {
+    if rejection(entry, &label).is_some() {
+        Wait::RunsRejected { label, why }
+    } else {
+        Wait::RunsRecalled { label, why }
+    }
+}
+
+/// Whether a person has been told that the entry cannot leave a version.
+pub fn is_stranded(record: &EntryRecord) -> bool {
+    record.reported.has(TOPIC)
+}
+
 /// Tells a person if its users keep a rejected version. It follows the plan of the entry's environments.
 pub fn note_rejected(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
-    let is_obstacle = |wait: &Wait| matches!(wait, Wait::RunsRejected { .. });
+    let is_obstacle =
+        |wait: &Wait| matches!(wait, Wait::RunsRejected { .. } | Wait::RunsRecalled { .. });
     if !entry.out.waits.iter().any(is_obstacle)
         && let Some(label) = to_leave(entry, members).filter(|label| has_users(members, label))
         && let Some(stall) = stall(entry, members)
@@ -65,11 +87,11 @@ pub fn note_rejected(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
         };
         if members.len() > 1 && entry.record.hold.take_if(|hold| hold.leaves.is_some()).is_some() {
             entry.record.pair.stalled = Some((label.clone(), why.clone()));
-            entry.out.waits.retain(|wait| !matches!(wait, Wait::LeavingRejected { .. }));
+            entry.out.waits.retain(|wait| wait.going_back_to().is_none());
             // A fix may be waiting.
             entry.is_due_again = true;
         }
-        entry.out.waits.push(Wait::RunsRejected { label, why });
+        entry.out.waits.push(staying(entry, label, why));
     }
     let alert = refusal(entry.out.waits.iter().find(|wait| is_obstacle(wait)));
     // The alert stands while a fix is on its way.
@@ -94,8 +116,7 @@ fn has_users(members: &[EnvPlanner], label: &Label) -> bool {
 }
 
 fn is_exposed(entry: &EntryPlanner, here: &EnvPlanner) -> bool {
-    here.cx.living().is_some()
-        && here.record.in_use().any(|label| rejection(entry, label).is_some())
+    here.cx.living().is_some() && here.record.in_use().any(|label| must_leave(entry, label))
 }
 
 /// The version that a deploy or a swap is bringing to its users.
@@ -106,7 +127,7 @@ fn coming<'a>(entry: &'a EntryPlanner, members: &'a [EnvPlanner]) -> Option<&'a 
 
 /// The rejected version that it is held on, or that its users have or are getting.
 fn to_leave(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Label> {
-    let is_rejected = |label: &&Label| rejection(entry, label).is_some();
+    let is_rejected = |label: &&Label| must_leave(entry, label);
     if let Some(held) = entry.record.hold_by_hand().map(|hold| &hold.label).filter(is_rejected) {
         return Some(held.clone());
     }
@@ -133,7 +154,14 @@ fn last_good(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Option<Labe
     let running = good().filter(|label| here.record.versions.runs(label));
     let held =
         entry.record.hold_by_hand().filter(|it| it.refusal.is_none()).map(|hold| &hold.label);
-    for label in held.into_iter().chain(running).chain(&entry.record.pair.once_live).chain(good()) {
+    let recalled = entry.record.recall.as_ref().and_then(|recall| recall.to.as_ref());
+    for label in held
+        .into_iter()
+        .chain(recalled)
+        .chain(running)
+        .chain(&entry.record.pair.once_live)
+        .chain(good())
+    {
         let is_barred =
             members.iter().any(|it| against_version(entry, &it.record, label).is_some());
         if !is_barred && !is_gone(entry.input, label)? {
@@ -144,10 +172,14 @@ fn last_good(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Option<Labe
 }
 
 fn hold(entry: &mut EntryPlanner, members: &mut [EnvPlanner], rejected: Label, back: Label) {
+    let is_of_group = match entry.record.hold_by_hand() {
+        Some(held) => held.is_of_group,
+        None => rejection(entry, &rejected).is_none(),
+    };
     let EntryPlanner { input, record, .. } = entry;
     if record.hold.as_ref().is_none_or(|hold| hold.label != back || hold.refusal.is_some()) {
         record.asker = input.app.rejected.get(&rejected).map(|it| it.author.clone());
-        let new = Hold { is_rollback: true, ..Hold::new(back.clone(), input.now) };
+        let new = Hold { is_rollback: true, is_of_group, ..Hold::new(back.clone(), input.now) };
         record.hold = Some(match record.hold_by_hand() {
             Some(held) if held.refusal.is_none() => Hold { settings: held.settings.clone(), ..new },
             Some(_) => new,

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 pub use rejection::{readmit, reject};
+pub use rollback::group_candidates;
 pub use stops::{apply_to_all, left_standing};
 
 use super::{
@@ -31,6 +32,8 @@ pub enum OperatorCommand {
     /// The desired settings, with this version or else with the one that is held or runs.
     DeploySettings(Option<Label>),
     Rollback,
+    /// One member's part in the rollback of its group, which goes to this version.
+    RollbackWithGroup(Label),
     /// A rollback of settings.
     Revert,
     /// The release with this number.
@@ -52,7 +55,14 @@ impl OperatorCommand {
         use OperatorCommand::*;
         matches!(
             self,
-            Deploy(_) | DeploySettings(_) | Rollback | Revert | RollbackTo(_) | Reload | Restart
+            Deploy(_)
+                | DeploySettings(_)
+                | Rollback
+                | RollbackWithGroup(_)
+                | Revert
+                | RollbackTo(_)
+                | Reload
+                | Restart
         )
     }
 
@@ -74,6 +84,8 @@ pub struct Setting<'a> {
     /// The entry's name, and its keys if the manifest has it.
     pub name: &'a EnvName,
     pub entry: Option<&'a Entry>,
+    /// Whether the command was given to the entry's whole group.
+    pub is_of_group: bool,
     /// Whether each version that has been looked up can be deployed.
     pub deployable: &'a BTreeMap<Label, bool>,
     /// The other entries that its environments last belonged to, as far as they have been looked up.
@@ -167,6 +179,10 @@ pub enum Refusal {
         "no earlier good version is on record: choose one from `beanpole versions` and deploy it, or pass --settings"
     )]
     NothingEarlier,
+    #[error(
+        "no earlier version has run well on every member: choose one from `beanpole versions`, and deploy it"
+    )]
+    NothingInCommon,
     #[error("it is not known to run a version: name one")]
     NothingRuns,
     #[error("it is held on {0}, which freezes its settings: run `beanpole resume` first")]
@@ -212,6 +228,7 @@ pub fn apply(
         OperatorCommand::Deploy(label) => deploy(at, to, label)?,
         OperatorCommand::DeploySettings(label) => deploy_settings(at, to, label.as_ref())?,
         OperatorCommand::Rollback => rollback::of_version(at, to, leaving.as_ref())?,
+        OperatorCommand::RollbackWithGroup(label) => rollback::with_group(at, to, label),
         OperatorCommand::Revert => rollback::of_settings(at, to)?,
         OperatorCommand::RollbackTo(number) => rollback::to_release(at, to, *number)?,
         OperatorCommand::Approve(label) => approve(at, to, label)?,
@@ -232,9 +249,25 @@ pub fn apply(
     }
     if outcome.held.is_some() {
         to.entry.signatures.sign(StopKind::Hold, at.signature());
+        to.entry.hold.iter_mut().for_each(|hold| hold.is_of_group = at.is_of_group);
+    }
+    if outcome.label.is_some()
+        && outcome.held.is_some()
+        && let Some(apart) = apart(at)
+    {
+        outcome.caveat = Some(outcome.caveat.map_or(apart.clone(), |it| format!("{it}. {apart}")));
     }
     to.entry.hold = to.entry.hold.take().or(leaving);
     Ok(outcome)
+}
+
+/// The warning for a command that moves one member of a group by itself.
+fn apart(at: &Setting) -> Option<String> {
+    let group = &at.entry?.group.as_ref().filter(|_| !at.is_of_group)?.name;
+    Some(format!(
+        "This moves only {}. To keep its group together, give the command to {group}",
+        at.name
+    ))
 }
 
 fn deploy(at: &Setting, to: &mut Subject, label: &Label) -> Result<Outcome, Refusal> {
@@ -360,6 +393,9 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
     let desired = entry.version_to_run().map(|desired| desired.label);
     let mut has_failed = std::mem::take(&mut entry.pair.failed);
     entry.pair.stalled = None;
+    if at.entry.is_some_and(|keys| keys.source.promoted_from().iter().any(|it| it.contains('/'))) {
+        entry.retried = Some(at.now);
+    }
     entry.pair.rollout.forget_rebuffs();
     if let Some(hold) = &mut entry.hold {
         hold.refusal = None;
@@ -376,6 +412,7 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
             record.health.alarmed = at.now;
         }
         retry_evidence(record, desired.as_ref(), at.entry.is_some());
+        record.checks.retry();
         record.rollout.forget_rebuffs();
         record.versions.repairs = Default::default();
         record.identity.launched &= record.identity.id.is_some() && record.identity.gone.is_none();

@@ -16,6 +16,7 @@ fn give(s: &mut Situation, command: OperatorCommand) -> Option<String> {
         app: &App::known("shop"),
         whole: &s.app,
         manifest: Some(&s.manifest),
+        is_of_group: false,
         is_broken: false,
         name: &prod(),
         entry: s.manifest.entries.get(&prod()),

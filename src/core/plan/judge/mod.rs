@@ -5,6 +5,7 @@
 
 mod aftermath;
 mod alarms;
+pub mod checks;
 mod health;
 mod limit;
 mod outcome;
@@ -68,6 +69,7 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
         record.health.policy.alarms.clear();
     }
     note_identity(cx, record);
+    checks::note_wanted(cx, record);
     note_limit(cx, record)?;
     let mut out = Output::default();
     let ended = outcome::settle_operation(cx, record, &mut out)?;
@@ -77,11 +79,14 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     let alarms = AlarmReading::about(cx, record)?;
     record.health.count_alarms(cx.now, alarms.firing.is_some(), alarms.doubt.is_some());
     out.alarm = alarms.firing.map(|(name, _)| name);
-    let watched = watch::settle_watch(cx, record)?;
+    let mut failed_check = checks::read_answers(cx, record, &mut notices)?;
+    let watched = watch::settle_watch(cx, record, &mut failed_check, &mut notices)?;
     out.has_bad_settings |= watched.iter().any(|event| {
         matches!(event, (change @ Change::Settings(_), Phase::Failed(_)) if !change.is_revert())
     });
     notices.extend(watched.into_iter().map(announce));
+    notices.extend(failed_check.map(|why| checks::unwatched_failure(cx, record, &why)));
+    notices.extend(checks::ask_unwatched(cx, record));
     note_good(cx, record);
 
     note_platform(cx, record);
@@ -162,7 +167,7 @@ fn note_limit(cx: EnvInput, EnvRecord { health, rollout, .. }: &mut EnvRecord) -
 /// Notes a version that someone else put there, or is putting there.
 fn note_version(
     cx: EnvInput,
-    EnvRecord { versions, rollout, health, .. }: &mut EnvRecord,
+    EnvRecord { versions, rollout, health, checks, .. }: &mut EnvRecord,
 ) -> Option<Notice> {
     if rollout.is_in_flight() {
         return None;
@@ -186,6 +191,8 @@ fn note_version(
     health.spells = Spells::default();
     versions.mixed = aimed_at.into_iter().filter(|label| !cx.shows(label)).collect();
     rollout.give_up(StepBack::is_version);
+    // What ran there when it was first seen is not put to the checks.
+    checks.begin(checks.is_owed || (before.is_some() && !cx.is_idle()));
     let (before, label) = before.zip(env.label.as_ref())?;
     let message = format!("Someone else deployed {label} in place of {before}");
     Some(Notice::new(Kind::OutsideChange, message).change(Subject::Version).label(label))
@@ -217,7 +224,7 @@ fn note_health(cx: EnvInput, record: &mut EnvRecord) {
 /// deploy gets no watch, so it loses that mark if it sickens as soon as a watch would have seen.
 fn note_good(cx: EnvInput, record: &mut EnvRecord) {
     let Some(label) = record.versions.running.clone() else { return };
-    if !record.rollout.is_at_rest() {
+    if !record.rollout.is_at_rest() || record.checks.is_owed {
         return;
     }
     let look = HealthAssessment::of(cx.env, record);

@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::verdict::{Judgement, Verdict, is_overdue, judge_operation};
+use super::{
+    checks,
+    verdict::{Judgement, Verdict, is_overdue, judge_operation},
+};
 use crate::{
     model::{
         Answer, Baseline, Call, Change, Deploy, EVERY_TICK, EnvRecord, Failure, Finding, Notice,
@@ -97,6 +100,9 @@ fn start(record: &mut EnvRecord, op: &Operation, request: Option<String>) -> Vec
             Change::Upkeep(_) | Change::Swap(_) => {}
         }
     }
+    if checks::changes_release(&op.change) {
+        record.checks.void();
+    }
     record.rollout.accept(request)
 }
 
@@ -145,6 +151,7 @@ pub fn settle_operation(
         if cx.living().is_some() {
             remember(cx, record, update, overtaken)?;
             out.deployed = version.clone().filter(|it| overtaken || cx.shows(&it.label));
+            checks::note_arrival(cx, record, &op.change);
         }
     }
     match verdict {
@@ -195,7 +202,9 @@ fn complete(
             Change::Launch { .. } | Change::Upkeep(_) | Change::Swap(_) => {}
         }
     }
-    Ok(record.rollout.complete(cx.now + record.health.policy.watch))
+    let event = record.rollout.complete(cx.now + record.health.policy.watch);
+    checks::note_arrival(cx, record, &op.change);
+    Ok(event)
 }
 
 fn fail(

@@ -98,6 +98,8 @@ fn note_live(
     state.live.replace(name.clone())?;
     live.record.identity.idle_since = None;
     idle.record.identity.idle_since = Some(live.cx.now);
+    // Should the old side be asked to go live again, that is another release.
+    idle.record.checks.begin(false);
     state.once_live.splice(..0, state.previous.clone());
     state.once_live.truncate(MAX_ONCE_LIVE);
     // Health without traffic does not count towards a soak.
@@ -140,6 +142,8 @@ fn settle_operation(
                 pair.record.served = aim;
             }
             state.rollout.complete(now + pair.entry.health.watch);
+            // It has passed its checks, or is a way back and needs none.
+            live.record.checks.begin(false);
             live.record.health.begin(op.at);
             live.record.health.count(now, live.health().is_harmed());
         }

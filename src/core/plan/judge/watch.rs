@@ -1,13 +1,14 @@
 //! What the verdict of an environment's watch means for the changes that were in it.
 
 use super::{
+    checks,
     health::{WatchVerdict, judge_watch},
     outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
 };
 use crate::{
     model::{
-        Change, EnvRecord, Failure, Finding, Part, Phase, Reason, RolloutEvent, SettingsRollout,
-        Task, Watch,
+        Change, EnvRecord, Failure, Finding, Notice, Part, Phase, Reason, RolloutEvent,
+        SettingsRollout, Task, Watch,
     },
     plan::{
         evidence::{lift_stops, prove},
@@ -16,8 +17,14 @@ use crate::{
     },
 };
 
-/// Judges the watch, if there is one and no operation has followed.
-pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutEvent>> {
+/// Judges the watch, if there is one and no operation has followed. It takes the `failed_check`, if that
+/// is its own, and adds any requests for checks to `notices`.
+pub fn settle_watch(
+    cx: EnvInput,
+    record: &mut EnvRecord,
+    failed_check: &mut Option<String>,
+    notices: &mut Vec<Notice>,
+) -> Result<Vec<RolloutEvent>> {
     if record.rollout.is_in_flight() {
         return Ok(Vec::new());
     }
@@ -28,7 +35,17 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
         return Ok(events);
     }
     let task = watch.upkeep.as_ref().map(|upkeep| &upkeep.task);
-    match judge_watch(cx, record, watch.until, watch.before)? {
+    let is_checked = checks::holds_up(record, &watch);
+    let verdict = match failed_check.take_if(|_| is_checked) {
+        Some(why) => WatchVerdict::Failed(why),
+        None => judge_watch(cx, record, watch.until, watch.before)?,
+    };
+    match verdict {
+        WatchVerdict::Passed if is_checked && checks::is_going_back(cx, record) => {
+            record.checks.void();
+            events.extend(record.rollout.end_watch(Phase::Replaced));
+        }
+        WatchVerdict::Passed if is_checked => notices.extend(checks::ask(cx, record)),
         WatchVerdict::Open => record.rollout.keep_watching(),
         WatchVerdict::Unproven(why) => {
             watch.settings.iter().for_each(|settings| doubt(record, settings));
@@ -41,7 +58,10 @@ pub fn settle_watch(cx: EnvInput, record: &mut EnvRecord) -> Result<Vec<RolloutE
             pass(cx, record, &watch);
             events.extend(record.rollout.end_watch(Phase::Succeeded));
         }
-        WatchVerdict::Failed(why) => events.extend(fail(cx, record, &watch, &why)?),
+        WatchVerdict::Failed(why) => {
+            record.checks.requests.clear();
+            events.extend(fail(cx, record, &watch, &why)?);
+        }
     }
     Ok(events)
 }

@@ -17,7 +17,7 @@ use super::{
     entry::EntryPlanner,
     env::{EnvPlanner, note_rebuffs},
     evidence::{against_version, rejection},
-    gates,
+    gates, group,
     input::Result,
     messages::{describe, refusal},
     settings::desired_digest,
@@ -145,6 +145,10 @@ fn state<'a>(
     let version = new_version(pair, &request, [live, idle]);
     // A rejected version is not answered by staying, and goes if the rejection is undone.
     request.version.take_if(|version| rejection(pair, &version.label).is_some());
+    // Nor is one that its group has stopped.
+    if pair.out.waits.iter().any(|wait| matches!(wait, Wait::GroupStopped { .. })) {
+        request.version = None;
+    }
     let is_asked_side =
         pair.record.hold.iter().flat_map(|hold| &hold.side).all(|it| it == live.cx.name);
     let is_of_version = version
@@ -196,7 +200,15 @@ fn new_version(
         pair.out.waits.push(wait);
         return None;
     }
-    (!pair.record.has_served(desired)).then(|| desired.clone())
+    if pair.record.has_served(desired) {
+        return None;
+    }
+    let is_lacking = !sides[0].record.versions.runs(&desired.label);
+    if is_lacking && let Some(wait) = group::against_version(pair, &desired.label) {
+        pair.out.waits.push(wait);
+        return None;
+    }
+    Some(desired.clone())
 }
 
 /// Whether users lack the settings that are asked for. Those that have been served, or have failed

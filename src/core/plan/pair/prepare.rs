@@ -11,6 +11,7 @@ use crate::{
         evidence::{against_platform, against_version},
         gates::Pass,
         input::Result,
+        judge::checks,
         settings::desired_digest,
         wait::Wait,
     },
@@ -62,7 +63,7 @@ pub fn prepare<'a>(
     if !lost.is_empty() && !is_given_up && settings != SettingsAim::LikeLive {
         return Ok(Some(Wait::SwapWouldLose { options: lost }));
     }
-    let unproven = unproven(pair, live, idle);
+    let unproven = unproven(pair, live, idle).or_else(|| unchecked(pair, idle));
     if unproven.is_none() {
         swap::go_forward(pair, live, idle, &lack, &passes)?;
     }
@@ -221,4 +222,17 @@ fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option
         Some(_) => None,
         None => Some(Wait::IdleUnhealthy { side: idle.cx.name.clone() }),
     }
+}
+
+/// Keeps a side that is ready from going live until it has passed the entry's checks.
+fn unchecked(pair: &EntryPlanner, idle: &mut EnvPlanner) -> Option<Wait> {
+    let is_rollback = pair.record.hold.as_ref().is_some_and(|hold| hold.is_rollback);
+    if is_rollback
+        || idle.record.checks.have_all_passed()
+        || !checks::is_new_to_users(idle.cx, &idle.record)
+    {
+        return None;
+    }
+    idle.record.checks.is_owed = true;
+    Some(Wait::IdleNotReady { side: idle.cx.name.clone() })
 }

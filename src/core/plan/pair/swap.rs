@@ -43,6 +43,9 @@ pub fn go_forward(
     });
     let mut brings = lack.task.as_ref().map(Brings::of_task).unwrap_or_default();
     brings.contents = &contents;
+    if lack.is_of_version {
+        brings.version = lack.version.as_ref();
+    }
     brings.platform = platform.as_ref();
     let is_reload = live.record.settings.is_reloading();
     let passes = Vec::from_iter(passes.iter().copied().chain(is_reload.then_some(Pass::Reload)));

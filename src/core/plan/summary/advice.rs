@@ -56,9 +56,10 @@ impl Advice {
             }
             State::Unproven => logs(name),
             State::IdleUnhealthy => logs(&sides.idle?.name),
-            State::NeedsApproval => {
-                Self::new(format!("approve {name}"), "shows the change, and lets it go")
-            }
+            State::NeedsApproval => Self::new(
+                format!("approve {}", summary.mover()),
+                "shows the change, and lets it go",
+            ),
             State::Held | State::Suspended | State::Frozen => Self::of_stop(summary, sides)?,
             State::Drifted => {
                 match sides.waits().find(|it| matches!(it, Wait::VersionDrift { .. })) {
@@ -73,6 +74,15 @@ impl Advice {
                         "shows the differences, and undoes them",
                     ),
                 }
+            }
+            State::Waiting | State::Withdrawn
+                if let Some(Wait::GroupStopped { group, label, .. }) =
+                    sides.waits().find(|it| matches!(it, Wait::GroupStopped { .. })) =>
+            {
+                Self::new(
+                    format!("retry {group}"),
+                    format!("lets {label} go out again, if it is sound after all"),
+                )
             }
             State::Waiting => plan,
             State::Withdrawn | State::UpToDate | State::Unmanaged => return None,
@@ -124,7 +134,7 @@ impl Advice {
                 "puts the last change of settings back",
             ),
             (true, false, false) => Self::new(
-                format!("rollback {name}"),
+                format!("rollback {}", summary.mover()),
                 format!("goes back to {}", to.version.as_ref()?),
             ),
             _ if to.settings.is_some() => {
@@ -134,9 +144,10 @@ impl Advice {
                     format!("brings release {number} back"),
                 )
             }
-            (true, ..) => {
-                Self::new(format!("rollback {name}"), "goes back to the last good version")
-            }
+            (true, ..) => Self::new(
+                format!("rollback {}", summary.mover()),
+                "goes back to the last good version",
+            ),
             (false, ..) => return None,
         })
     }
@@ -163,7 +174,7 @@ impl Advice {
                 format!("restore {app} {}", quoted(label)),
                 "brings it back, if it was deleted",
             ),
-            RunsRejected { .. }
+            RunsRejected { .. } | RunsRecalled { .. }
                 if summary.stops.iter().any(|it| it.kind == StopKind::Suspension) =>
             {
                 Self::new(format!("rollback {name}"), "goes back, past the suspension")
@@ -173,10 +184,18 @@ impl Advice {
             {
                 Self::new(format!("retry {name}"), "tries again, once the cause is mended")
             }
-            RunsRejected { .. } => {
+            RunsDisowned { label, .. } => Self::new(
+                format!("reject {app} {}", quoted(label)),
+                "withdraws it here too, and goes back",
+            ),
+            CheckFailed { .. } => Self::new(format!("retry {name}"), "asks for the check again"),
+            RunsRejected { .. } | RunsRecalled { .. } => {
                 Self::new(format!("versions {app}"), "lists what `beanpole deploy` can send")
             }
-            Failing { .. } | AlarmsDenied => {
+            Failing { .. }
+            | AlarmsDenied
+            | SourceUnusable { .. }
+            | CopyFailed { again: Some(_), .. } => {
                 Self::new("doctor".into(), "checks the stack and its rights")
             }
             Overdue => Self {
@@ -186,7 +205,7 @@ impl Advice {
                 ),
                 does: "ends the update, which then counts as failed".into(),
             },
-            HoldRefused { .. } | NeverReady | RepairStopped | SwapFailed => {
+            CopyFailed { .. } | HoldRefused { .. } | NeverReady | RepairStopped | SwapFailed => {
                 Self::new(format!("retry {name}"), "tries again, once the cause is mended")
             }
             _ => Self::new(format!("plan {app}"), "shows what stands in the way"),

@@ -24,6 +24,8 @@ use crate::model::{AppRecord, Currency, EnvName, Health, Label, Manifest, Notice
 pub struct Summary {
     pub name: EnvName,
     pub state: State,
+    /// The group that it is a member of.
+    pub group: Option<EnvName>,
     /// The environment that has its users.
     pub serving: Option<EnvName>,
     pub version: Option<Label>,
@@ -76,6 +78,8 @@ pub fn summaries(
         let entry = sides.all[0].entry.as_ref();
         let stops = entry.map(|entry| stops(name, entry, app, manifest, now)).unwrap_or_default();
         let mut summary = Summary::of(name, &sides, stops);
+        let keys = manifest.and_then(|manifest| manifest.entries.get(name));
+        summary.group = keys.and_then(|keys| Some(keys.group.as_ref()?.name.clone()));
         summary.state = State::of(&summary, &sides);
         summary.advice = Advice::of(&summary, &sides, now);
         summary
@@ -104,6 +108,11 @@ impl<'a> Sides<'a> {
 }
 
 impl Summary {
+    /// The name to give a command that moves its version: its group's, so that the members stay together.
+    fn mover(&self) -> &EnvName {
+        self.group.as_ref().unwrap_or(&self.name)
+    }
+
     fn of(name: &EnvName, sides: &Sides, stops: Vec<Stop>) -> Self {
         let serving = sides.serving;
         let entry = sides.all[0].entry.as_ref();
@@ -127,6 +136,7 @@ impl Summary {
         Self {
             name: name.clone(),
             state: State::UpToDate,
+            group: None,
             serving: serving.map(|env| env.name.clone()),
             version,
             health: serving.and_then(|env| env.health),

@@ -5,9 +5,9 @@ use std::cmp::Ordering;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
-    Alert, App, Author, BundleKey, Creation, Environment, Fault, Handled, Kind, Label, Location,
-    Notice, ObjectVersion, Outcome, Own, Stamp, Stored, UploadRecord, UploadWait, Version,
-    VersionRecord, VersionState, VersionStatus,
+    Alert, App, Author, Creation, Environment, Fault, Handled, ImportRecord, ImportRequest, Kind,
+    Label, Location, Notice, ObjectVersion, Offered, Outcome, Own, Stamp, Stored, UploadRecord,
+    UploadWait, Urgency, Version, VersionRecord, VersionState, VersionStatus,
     bundle::{self, Form},
     copy_owner, is_plain, printable, push_newest, shorten,
 };
@@ -18,16 +18,25 @@ const MAX_UPLOADS: usize = 20;
 /// How long processing may take before it counts as failed.
 const PROCESSING_LIMIT: SignedDuration = SignedDuration::from_mins(60);
 
-/// An upload that passed its check and has been copied.
+/// An upload that passed its check, or another stack's bundle, once it has been copied.
 pub struct Bundle<'a> {
-    pub key: &'a BundleKey,
-    pub upload: &'a ObjectVersion,
+    pub app: &'a App,
+    /// The label without any suffix.
+    pub name: Label,
+    pub size: u64,
+    pub origin: BundleOrigin<'a>,
     pub stamp: &'a Stamp,
     pub copy: Location,
     pub sha256: String,
     pub description: Option<String>,
     pub author: Option<Author>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum BundleOrigin<'a> {
+    Upload(&'a ObjectVersion),
+    Import(&'a ImportRequest),
 }
 
 /// How far an upload has got.
@@ -53,6 +62,10 @@ pub enum Presence {
 }
 
 impl Bundle<'_> {
+    fn upload(&self) -> Option<&ObjectVersion> {
+        if let BundleOrigin::Upload(upload) = self.origin { Some(upload) } else { None }
+    }
+
     /// The label that these bytes have, if they have one; then those that we have not given away.
     pub fn choose(&self, labels: &mut Vec<(Label, Stored<VersionRecord>)>) {
         labels.retain(|(_, stored)| stored.value.own.iter().all(|own| own.sha256 == self.sha256));
@@ -77,27 +90,34 @@ impl Bundle<'_> {
             // Even a passing claim on their label would stop a deploy of it, or a rollback to it.
             None if before.bundle.is_some() || is_theirs => return Err(Progress::Taken),
             _ if before.state == VersionState::Failed => return Err(unprocessable()),
-            Some(own) if before.is_deleted() && own.stamp > *self.stamp => {
+            Some(own)
+                if before.is_deleted() && own.stamp > *self.stamp && self.upload().is_some() =>
+            {
                 return Err(self.registered(label));
             }
             Some(own) => own.clone(),
-            None => {
-                let (name, sha256, stamp) =
-                    (self.key.name(), self.sha256.clone(), self.stamp.clone());
-                Own { name, sha256, size: self.upload.size, stamp, uploads: Vec::new() }
-            }
+            None => Own {
+                name: self.name.clone(),
+                sha256: self.sha256.clone(),
+                size: self.size,
+                stamp: self.stamp.clone(),
+                uploads: Vec::new(),
+                is_imported: true,
+            },
         };
         let author = match own.stamp.cmp(self.stamp) {
             Ordering::Less => self.author.clone(),
             Ordering::Equal => self.author.clone().or(before.author.clone()),
             Ordering::Greater => before.author.clone(),
         };
-        own.stamp = own.stamp.max(self.stamp.clone());
-        push_newest(
-            &mut own.uploads,
-            (self.upload.key.clone(), self.upload.id.clone()),
-            MAX_UPLOADS,
-        );
+        if let Some(upload) = self.upload() {
+            own.is_imported = false;
+            push_newest(&mut own.uploads, (upload.key.clone(), upload.id.clone()), MAX_UPLOADS);
+        }
+        // Another stack must not make one of our uploads the newest, which `follow` would then take.
+        if self.upload().is_some() || own.is_imported {
+            own.stamp = own.stamp.max(self.stamp.clone());
+        }
         let kept = if before.state == VersionState::Purged { None } else { before.bundle.clone() };
         Ok(VersionRecord {
             state: VersionState::Ready,
@@ -137,10 +157,31 @@ impl Bundle<'_> {
     pub fn announce(&self, label: &Label, before: &VersionRecord) -> Notice {
         let what =
             if before.is_registered() { "has the same bytes as version" } else { "is version" };
-        let key = &self.upload.key;
-        let warnings = self.warnings.join(" ");
-        let message = format!("{} {what} {label}. {warnings}", printable(key));
-        Notice::new(Kind::VersionRegistered, message.trim()).label(label).key(key)
+        let notice = |message: String| {
+            Notice::new(Kind::VersionRegistered, message.trim()).label(label).sha256(&self.sha256)
+        };
+        match self.origin {
+            BundleOrigin::Upload(ObjectVersion { key, .. }) => {
+                let warnings = self.warnings.join(" ");
+                notice(format!("{} {what} {label}. {warnings}", printable(key))).key(key)
+            }
+            BundleOrigin::Import(ImportRequest { source, version, .. })
+                if version.label == *label =>
+            {
+                notice(format!("The {label} of {source} {what} {label}"))
+            }
+            BundleOrigin::Import(ImportRequest {
+                source,
+                version: Offered { label: theirs, .. },
+                ..
+            }) => {
+                let message = format!(
+                    "The {theirs} of {source} {what} {label}, since {theirs} here is not known \
+                     to hold the same bytes. {label} is what gets promoted. Find out who made the {theirs} here"
+                );
+                notice(message).with_urgency(Urgency::Act)
+            }
+        }
     }
 
     fn registered(&self, label: &Label) -> Progress {
@@ -267,6 +308,34 @@ pub fn fail(
     record.waiting = Some(UploadWait::Fault);
     let message = format!("{}: {why}", printable(&upload.key));
     is_news.then(|| Notice::new(Kind::UploadWaiting, message).key(&upload.key))
+}
+
+/// Why the copy of an offered version is refused, if it is not the bundle that was proven.
+pub fn mismatch(request: &ImportRequest, digest: &str) -> Option<Progress> {
+    let proven = &request.version.sha256;
+    (digest != proven).then(|| {
+        let reason = format!("its SHA-256 is {digest}, and what was proven there has {proven}");
+        Progress::Done(Outcome::Rejected { reason })
+    })
+}
+
+/// Writes the progress of a copy from another stack into its record. Returns whether it is a version.
+pub fn conclude_import(record: &mut ImportRecord, progress: Progress) -> bool {
+    (record.waiting, record.fault) = (None, None);
+    record.refusal = match progress {
+        Progress::Done(Outcome::Registered { .. }) => return true,
+        Progress::Done(Outcome::Rejected { reason }) => Some(reason),
+        Progress::Done(Outcome::Vanished) => {
+            Some("its bundle is gone from that stack's bucket".into())
+        }
+        Progress::Taken => Some("every label that it could have here is taken".into()),
+        Progress::Waits(wait) => {
+            record.waiting = Some(wait);
+            None
+        }
+        Progress::Foreseen(_) => None,
+    };
+    false
 }
 
 fn unprocessable() -> Progress {

@@ -55,6 +55,7 @@ pub enum ClaimReason {
     Held,
     Wanted,
     Promotion,
+    Offered,
     Good,
     Rebuild,
 }
@@ -70,6 +71,7 @@ impl fmt::Display for Claim {
             ClaimReason::Held => write!(f, "{env} is held on it"),
             ClaimReason::Wanted => write!(f, "{env} wants it"),
             ClaimReason::Promotion => write!(f, "it may be promoted to {env}"),
+            ClaimReason::Offered => write!(f, "{env} offers it to other stacks"),
             ClaimReason::Good => write!(f, "{env} ran it well before"),
             ClaimReason::Rebuild => write!(f, "a rebuild of {env} needs it"),
         }
@@ -168,6 +170,11 @@ impl Survey {
             claim(&mut record.proven.iter().chain(&record.approved), Promotion, name);
             claim(&mut record.desired.iter().map(|desired| &desired.label), Wanted, name);
             claim(&mut record.pair.previous.iter(), Good, name);
+            claim(&mut record.shared.iter().flat_map(|shared| shared.offered()), Offered, name);
+            claim(&mut record.recall.iter().flat_map(|recall| &recall.to), MovingTo, name);
+            for (member, from) in record.group_rollout.iter().flat_map(|rollout| &rollout.from) {
+                claim(&mut from.iter(), Good, member);
+            }
             match &entry.source {
                 Source::Pin(label) => claim(&mut [label].into_iter(), Pinned, name),
                 Source::Follow(glob) => {

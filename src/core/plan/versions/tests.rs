@@ -50,8 +50,10 @@ fn an_upload_claims_its_label() {
         let (stamp, copy) =
             (&Stamp::created(time), Location { bucket: "ours".into(), key: key.copy("1") });
         let bundle = Bundle {
-            key,
-            upload,
+            app: &key.app,
+            name: key.name(),
+            size: 1,
+            origin: super::registration::BundleOrigin::Upload(upload),
             stamp,
             author: None,
             copy,

@@ -37,6 +37,8 @@ fn the_schemas_have_the_readers_keys() {
         (&manifest, "/properties/retention", config::manifest::RETENTION_KEYS),
         (&manifest, "/definitions/entry", entry::KEYS),
         (&manifest, "/definitions/entry/properties/health", entry::HEALTH_KEYS),
+        (&manifest, "/definitions/stack", config::stacks::KEYS),
+        (&manifest, "/definitions/check/anyOf/1", config::checks::KEYS),
         (&manifest, "/definitions/window", config::windows::KEYS),
         (&manifest, "/definitions/option", settings::ITEM_KEYS),
         (&template, "", config::template::KEYS),
