@@ -64,6 +64,10 @@ impl Stack {
         self.outputs.get("Version").map_or(FIRST_RELEASE, String::as_str)
     }
 
+    pub fn account(&self) -> &str {
+        self.id.split(':').nth(4).unwrap_or_default()
+    }
+
     /// The names of its EventBridge rules.
     pub async fn rules(&self) -> Result<Vec<String>> {
         let request = aws_sdk_cloudformation::Client::new(&self.config).describe_stack_resources();

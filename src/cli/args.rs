@@ -81,6 +81,18 @@ pub struct InstallArgs {
     /// Names or ARNs of the roles that environments may be given, in place of those that are found
     #[arg(long, value_name = "ROLE,...", value_parser = roles)]
     pub pass_roles: Option<String>,
+    /// Let the stacks of this account promote from this one; may be repeated
+    #[arg(long, value_name = "ACCOUNT", value_parser = account)]
+    pub share_with: Vec<String>,
+    /// Take back an earlier --share-with; may be repeated
+    #[arg(long, value_name = "ACCOUNT", value_parser = account)]
+    pub no_share_with: Vec<String>,
+    /// Let this stack promote from the one that has this bucket; may be repeated
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    pub promote_from: Vec<String>,
+    /// Take back an earlier --promote-from; may be repeated
+    #[arg(long, value_name = "BUCKET", value_parser = bucket)]
+    pub no_promote_from: Vec<String>,
     /// A boundary for the functions' roles
     #[arg(long, value_name = "ARN", value_parser = policy)]
     pub permissions_boundary: Option<String>,
@@ -102,6 +114,25 @@ fn roles(text: &str) -> Result<String, &'static str> {
         Err("give a role's name, or an ARN such as arn:aws:iam::ACCOUNT:role/NAME")
     } else {
         Ok(text.into())
+    }
+}
+
+fn account(text: &str) -> Result<String, &'static str> {
+    if text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        Ok(text.into())
+    } else {
+        Err("give one account's id: 12 digits, with no hyphens. Repeat the option for another")
+    }
+}
+
+fn bucket(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |it| matches!(it, 'a'..='z' | '0'..='9' | '-' | '.');
+    if (3..=63).contains(&text.len()) && text.chars().all(is_allowed) {
+        Ok(text.into())
+    } else {
+        Err(
+            "give the name in the other stack's output Bucket, and no ARN or URL. Repeat the option for another",
+        )
     }
 }
 

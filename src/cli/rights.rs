@@ -10,6 +10,17 @@ use crate::{
     plan::rights::{Needs, Roles},
 };
 
+/// The parameter that lists the accounts which may read this stack's offers and bundles.
+pub const SHARE_WITH: &str = "ShareWith";
+/// The parameter that lists the buckets whose offers and bundles this stack may read.
+pub const PROMOTE_FROM: &str = "PromoteFrom";
+
+/// The accounts, or the names of the buckets, in one of those two. An earlier release has neither.
+pub fn items<'a>(stack: &'a Stack, parameter: &str) -> Vec<&'a str> {
+    let listed = stack.parameters.get(parameter).into_iter().flat_map(|value| value.split(','));
+    listed.filter_map(|item| item.rsplit(':').next()).filter(|item| !item.is_empty()).collect()
+}
+
 /// What `install` has yet to do for one application, each as a sentence.
 #[derive(Default)]
 pub struct Shortfall {

@@ -9,6 +9,7 @@ use super::{
     discovery::discover,
     functions, grants,
     protection::Protection,
+    sharing,
     site::{PROPOSED, Part, Site},
 };
 use crate::{
@@ -42,6 +43,7 @@ pub async fn run(
         refuse_downgrade(site, old).await?;
     }
     let mut parameters = parameters(site, old, args).await?;
+    let sharing = sharing::decide(site, old, args, &mut parameters).await?;
     let architecture = &parameters["Architecture"].clone();
     if args.check {
         discover(site, old, args).await?;
@@ -64,8 +66,9 @@ pub async fn run(
         None
     };
     grants.show(out, &rights::install(&site.main.name, &global.place()), &found);
+    sharing.show(out);
     protection.iter().for_each(|protection| protection.show(out));
-    if !args.yes && (protection.is_some() || !grants.granted.is_empty()) {
+    if !args.yes && (protection.is_some() || !grants.granted.is_empty() || sharing.has_changes()) {
         out.confirm("Go on?")?;
     }
 
@@ -90,6 +93,7 @@ pub async fn run(
             "It has the rights for no application yet. Run this again with --app APPLICATION.",
         );
     }
+    sharing.advise(out, &stack);
     let stack_flag = global.stack.as_ref().map_or(String::new(), |it| format!(" --stack {it}"));
     let command = if old.is_some() { "doctor" } else { "import APPLICATION config" };
     let next = format!("beanpole {command}{stack_flag}{}", global.place());
@@ -100,6 +104,8 @@ pub async fn run(
         "changes": changes,
         "granted": grants.granted,
         "not_granted": grants.not_granted,
+        "share_with": sharing.accounts.all,
+        "promote_from": sharing.buckets.all,
         "denied_roles": denied_roles,
         "outputs": outputs,
         "next": next,

@@ -5,5 +5,6 @@ mod functions;
 mod grants;
 pub mod install;
 mod protection;
+mod sharing;
 mod site;
 pub mod uninstall;

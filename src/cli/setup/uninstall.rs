@@ -7,7 +7,11 @@ use serde_json::json;
 use super::site::{PROPOSED, Site};
 use crate::{
     aws::{Bucket, Error, code, iam, stack::Stack},
-    cli::{Exit, Exited, Out, Stop, args::Global, rights::bucket_policy},
+    cli::{
+        Exit, Exited, Out, Stop,
+        args::Global,
+        rights::{SHARE_WITH, bucket_policy, items},
+    },
     controller::Controller,
     model::{App, DENY_SID, EntryRecord, EnvName, EnvRecord, Label, list},
 };
@@ -21,6 +25,8 @@ struct Kept {
     versions: Option<Vec<Dependent>>,
     /// The bucket whose policy has the Deny on saved configurations.
     deny: Option<String>,
+    /// The accounts that the policy of the stack's bucket lets read offers and bundles.
+    share_with: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -105,7 +111,15 @@ async fn tell_what_stays(Site { out, config, .. }: &Site<'_>, stack: &Stack) -> 
     if let Some(bucket) = &deny {
         out.line(format!("It leaves the statement {DENY_SID} in the policy of {bucket}."));
     }
-    Kept { bucket, table, versions, deny }
+    let share_with = Vec::from_iter(items(stack, SHARE_WITH).into_iter().map(String::from));
+    if !share_with.is_empty() {
+        out.progress(format!(
+            "warning: the bucket keeps its policy, so {} can still read its offers and bundles. To end \
+             that, first run `beanpole install` with --no-share-with",
+            list(&share_with)
+        ));
+    }
+    Kept { bucket, table, versions, deny, share_with }
 }
 
 async fn under_way(Controller { ledger, .. }: &Controller) -> Result<Vec<EnvName>, Error> {

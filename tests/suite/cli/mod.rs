@@ -11,4 +11,5 @@ mod offline;
 mod reading;
 mod regrouping;
 mod setup;
+mod sharing;
 mod waiting;
