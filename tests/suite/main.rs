@@ -4,6 +4,7 @@ mod cli;
 mod containment;
 mod iam;
 mod on_call;
+mod path;
 mod payloads;
 mod privilege;
 mod released;

@@ -96,9 +96,13 @@ impl Shop {
 
     /// Runs `apply` with these entries, and with these variables in the template `web`.
     pub async fn apply(&self, entries: &[(&str, &str)], web: &[(&str, &str)], flags: &str) -> Run {
+        self.apply_manifest(&self.manifest_text(entries), web, flags).await
+    }
+
+    pub async fn apply_manifest(&self, manifest: &str, web: &[(&str, &str)], flags: &str) -> Run {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("templates")).unwrap();
-        fs::write(folder.path().join("beanpole.yml"), self.manifest_text(entries)).unwrap();
+        fs::write(folder.path().join("beanpole.yml"), manifest).unwrap();
         fs::write(folder.path().join("templates/web.cfg.yml"), template(web)).unwrap();
         self.cli(format!("apply shop {} {flags}", folder.path().display()).trim()).await
     }

@@ -1,5 +1,6 @@
 mod forms;
 mod manifests;
+mod path;
 mod properties;
 mod reference;
 mod templates;
