@@ -2,6 +2,7 @@
 
 mod applications;
 mod installation;
+mod sharing;
 
 use Level::{Failed, Warning};
 use applications::{alarms, manifests, of_rights, permissions, platforms, room};
@@ -55,6 +56,8 @@ pub async fn run(session @ Session { cx, out, .. }: &Session) -> Exited {
         ("alarms", "all that are named exist", alarms(cx).await),
         ("platforms", "no environment has one", platforms(cx).await),
         ("saved configurations", "protected, or not used", unprotected),
+        ("offers", "no entry shares", sharing::offers(cx, stack, deploy).await),
+        ("sources", "none is in another stack", sharing::sources(cx, stack, deploy).await),
     ];
     let mut findings = Vec::new();
     for (check, fine, faults) in checks {
