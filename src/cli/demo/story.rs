@@ -23,12 +23,15 @@ const APP: [(&str, &str); 2] = [
 
 const STAGING: &str = "shop-staging";
 const PROD: &str = "shop-prod";
+const EUROPE: &str = "shop-europe";
 
 struct Demo<'a> {
     sandbox: Sandbox,
+    /// A second stack, in another account and region, which may promote from the first.
+    abroad: Sandbox,
     out: &'a Out,
-    /// How many of the bus's events have been shown.
-    shown: usize,
+    /// How many of the events on each one's bus have been shown.
+    shown: [usize; 2],
     checks: Vec<String>,
 }
 
@@ -41,12 +44,18 @@ pub fn add_shop(sandbox: &Sandbox) {
     sandbox.put_object_in(&sandbox.eb().bucket(), "resources/templates/shop/web", TEMPLATE);
 }
 
+fn bundle(label: &str) -> Vec<u8> {
+    local::zip(&[APP[0], APP[1], ("RELEASE", label)])
+}
+
 pub async fn run(out: &Out) -> Exited {
-    let sandbox = local::start(Setup::default()).await;
+    let [sandbox, abroad] = local::start_linked(local::chain(&Setup::default())).await;
     local::attach(&sandbox, false);
+    local::attach(&abroad, false);
     add_shop(&sandbox);
+    abroad.eb().add_environment(NewEnvironment::new("shop", EUROPE).label("legacy"));
     out.line("This runs against a local stand-in for AWS. The times are its clock's.");
-    let mut demo = Demo { sandbox, out, shown: 0, checks: Vec::new() };
+    let mut demo = Demo { sandbox, abroad, out, shown: [0; 2], checks: Vec::new() };
 
     demo.step("Upload a manifest, a template and v1.zip. Staging follows uploads, and production is promoted");
     demo.sandbox.put_object("shop/templates/web.cfg.yml", TEMPLATE);
@@ -114,7 +123,10 @@ pub async fn run(out: &Out) -> Exited {
     let labels = demo.sandbox.eb().versions("shop").into_iter().map(|version| version.label);
     let is_cleaned = labels.eq(["legacy", "v1", "v3"]);
     demo.check("v2 is gone for good; v1 stays as the rollback target", is_cleaned)?;
-    demo.check("no message was dead-lettered", demo.sandbox.dead_letters().is_empty())?;
+
+    demo.promote_abroad().await?;
+    let none_is_dead = [&demo.sandbox, &demo.abroad].iter().all(|it| it.dead_letters().is_empty());
+    demo.check("no message was dead-lettered", none_is_dead)?;
 
     let shown = if out.json { Out::keeping(false) } else { out.clone() };
     let session =
@@ -133,27 +145,52 @@ pub async fn run(out: &Out) -> Exited {
 }
 
 impl Demo<'_> {
+    async fn promote_abroad(&mut self) -> Result<(), Stop> {
+        self.step("Production shares what it has run well. A stack in another account and region promotes from it");
+        let sharing = MANIFEST.replace("    soak: 10m\n", "    soak: 10m\n    share: true\n");
+        self.sandbox.put_object("shop/beanpole.yml", sharing);
+        self.minutes(1).await;
+        let manifest = format!(
+            "stacks: {{home: {}}}\nenvironments: {{{EUROPE}: {{promote: home/{PROD}, soak: 10m}}}}",
+            local::address(&self.sandbox)
+        );
+        self.abroad.put_object("shop/beanpole.yml", manifest);
+        self.minutes(20).await;
+        let label = self.abroad.eb().environment(EUROPE).and_then(|env| env.label);
+        self.check(
+            "the other account runs v3, which nobody uploaded there",
+            label.as_deref() == Some("v3"),
+        )?;
+        let objects = self.abroad.objects(&self.abroad.bucket());
+        let has_copy = objects.iter().any(|object| object.body == bundle("v3"));
+        self.check("it has the very bytes in a bucket of its own", has_copy)
+    }
+
     fn step(&self, title: &str) {
         self.out.line("");
         self.out.heading(title);
     }
 
     fn upload(&self, label: &str) {
-        let bundle = local::zip(&[APP[0], APP[1], ("RELEASE", label)]);
-        self.sandbox.put_object(&format!("shop/{label}.zip"), bundle);
+        self.sandbox.put_object(&format!("shop/{label}.zip"), bundle(label));
     }
 
     /// Advances the clock, and shows what beanpole published meanwhile.
     async fn minutes(&mut self, minutes: u64) {
         self.sandbox.advance(Duration::from_secs(60 * minutes)).await;
-        let published = self.sandbox.published();
-        for event in published.iter().skip(self.shown).filter(|it| it["source"] == "beanpole") {
+        let mut news = Vec::new();
+        for (sandbox, shown) in [&self.sandbox, &self.abroad].into_iter().zip(&mut self.shown) {
+            let unshown = sandbox.published().split_off(*shown);
+            *shown += unshown.len();
+            news.extend(unshown.into_iter().filter(|it| it["source"] == "beanpole"));
+        }
+        news.sort_by_key(|event| event["time"].to_string());
+        for event in news {
             let text = |name: &str| event["detail"][name].as_str().unwrap_or_default();
             let time = text("time").get(11..19).unwrap_or_default();
             let lead = format!("  {time}  {:<12}", text("environment"));
             self.out.columns([(&*lead, 0, Style::new())], text("message"), &Style::new());
         }
-        self.shown = published.len();
     }
 
     fn env(&self, name: &str) -> Result<Environment, Stop> {

@@ -18,6 +18,7 @@ fn the_demo_passes_outside_the_checkout_with_nothing_in_the_environment() {
     let (code, text) = beanpole(tempfile::tempdir().unwrap().path(), &["demo"]);
     assert_eq!(code, Some(0), "{text}");
     assert!(text.contains("ok: every staging instance is back on v1"), "{text}");
+    assert!(text.contains("ok: the other account runs v3"), "{text}");
     assert!(!text.contains('\u{1b}'));
 }
 
