@@ -1,5 +1,6 @@
-# Builds one bundle, and carries it to staging and then to production, each in an account of its
-# own. Copy it to .github/workflows/. See docs/github-actions.md for the roles and variables.
+# Builds one bundle, pushes it to staging, tests it there and answers staging's check. Production,
+# in an account of its own, then promotes it from staging, so this workflow has no right there.
+# Copy it to .github/workflows/. See docs/github-actions.md for the manifests, roles and variables.
 name: release
 
 on:
@@ -14,6 +15,9 @@ permissions:
 
 env:
   APPLICATION: shop
+  STAGING: shop-staging
+  # This command gets the environment's URL, and passes by exiting with 0.
+  SMOKE_TEST: curl --fail --silent --show-error --retry 3 --output /dev/null
 
 jobs:
   build:
@@ -51,7 +55,7 @@ jobs:
     permissions:
       contents: read
       id-token: write
-    steps: &push
+    steps:
       - *fetch
       - *install
       - uses: actions/download-artifact@v4
@@ -60,16 +64,21 @@ jobs:
           path: release
       - uses: aws-actions/configure-aws-credentials@v4
         with:
-          role-to-assume: ${{ vars.UPLOADER_ROLE }}
+          role-to-assume: ${{ vars.RELEASE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
-      - name: Push the bundle, and wait for the verdict
-        run: beanpole push "$APPLICATION" release/bundle.zip --label "$GITHUB_SHA" --wait
-
-  production:
-    needs: staging
-    environment: production
-    runs-on: ubuntu-latest
-    permissions:
-      contents: read
-      id-token: write
-    steps: *push
+      - name: Push the bundle, and wait until it is ready for its check
+        run: |
+          code=0
+          beanpole push "$APPLICATION" release/bundle.zip --label "$GITHUB_SHA" --wait --json >pushed.json || code=$?
+          # A release that waits for a check exits with 3, and so does one at any other gate.
+          if [ "$code" != 3 ] || [ "$(jq '.checks | length' pushed.json)" = 0 ]; then exit "$code"; fi
+      - name: Test it, and answer
+        run: |
+          jq --raw-output '.checks[]? | [.environment, .check, .id, .url] | @tsv' pushed.json |
+            while read -r environment check id url; do
+              result=pass
+              $SMOKE_TEST "$url" </dev/null || result=fail
+              beanpole answer "$environment" "$check" "$result" --id "$id"
+            done
+      - name: Wait for the verdict
+        run: beanpole wait "$STAGING"

@@ -12,7 +12,7 @@ from harness import (
     VARIABLES,
     Shell,
     blocks,
-    sandbox,
+    until,
 )
 
 WORKFLOW = ROOT / "examples/github-actions/release.yml"
@@ -104,25 +104,37 @@ def test_the_workflow_plans_a_pull_request_and_applies_its_merge(shell: Shell) -
     assert [runner.attempt(step).returncode for step in (plan, apply)] == [1, 1]
 
 
-def test_the_workflow_carries_one_build_to_two_accounts(tmp_path: Path) -> None:
+def test_the_workflow_pushes_tests_and_answers(shell: Shell, tmp_path: Path) -> None:
+    """tests/suite/cli/sharing.rs takes the same manifests on to production."""
     workflow = yaml.safe_load(WORKFLOW.read_text())
-    runner = Shell(tmp_path / "runner", workflow["env"])
+    manifest = yaml.safe_load((WORKFLOW.parent / "staging/beanpole.yml").read_text())
+    manifest["environments"]["shop-staging"]["health"] = {"watch": "0s"}
+    shell.write("beanpole.yml", yaml.safe_dump(manifest))
+    shell.run(f"aws s3 cp beanpole.yml s3://{BUCKET}/shop/")
+
+    runner = Shell(tmp_path / "runner", shell.but(**NO_NAMES).variables)
+    runner = runner.but(**workflow["env"])
     shutil.copytree(ROOT / "examples/shop/app", runner.folder)
+    runner.write(".gitignore", "release\npushed.json\ntested\n")
+    # The sandbox's environments serve nothing, so this stands in for the test.
+    runner.write("smoke", 'echo "$2" >>tested; exit "$1"')
     runner.run(f"git init && {COMMIT}")
-    commit = runner.run("git rev-parse HEAD")
 
-    def run(job: str, **variables: str) -> None:
-        for step in workflow["jobs"][job]["steps"]:
-            if "run" in step:
-                runner.but(GITHUB_SHA=commit, **variables).run(step["run"])
+    def release(smoke: int) -> tuple[str, bool]:
+        """The commit, and whether every step succeeded."""
+        commit = runner.run("git rev-parse HEAD")
+        job = runner.but(GITHUB_SHA=commit, SMOKE_TEST=f"sh smoke {smoke}")
+        steps = [step for it in workflow["jobs"].values() for step in it["steps"]]
+        scripts = [step["run"] for step in steps if "run" in step]
+        return commit, all(job.attempt(script).returncode == 0 for script in scripts)
 
-    run("build")
-    for job, name in [("staging", "shop-staging"), ("production", "shop-prod")]:
-        (tmp_path / job).mkdir()
-        with sandbox(tmp_path / job) as account:
-            entry = '{follow: "*", health: {watch: 0s}}'
-            account.write("beanpole.yml", f"environments: {{{name}: {entry}}}")
-            account.run(f"aws s3 cp beanpole.yml s3://{BUCKET}/shop/")
-            for _ in ("the first attempt", "a re-run"):
-                run(job, **account.but(**NO_NAMES).variables)
-                assert account.runs(name) == commit
+    for _ in ("the first attempt", "a re-run"):
+        good, passed = release(smoke=0)
+        assert passed and shell.runs("shop-staging") == good
+    (url,) = (runner.folder / "tested").read_text().split()
+    assert shell.describe("shop-staging")["CNAME"] in url
+
+    runner.run(f"echo >>application.py && {COMMIT}")
+    _, passed = release(smoke=1)
+    assert not passed
+    until(lambda: shell.runs("shop-staging"), good)
