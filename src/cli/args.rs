@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 
 use super::moment::Moment;
-use crate::model::{App, EnvName, Label, MAX_REASON_BYTES, config};
+use crate::model::{App, EnvName, Label, MAX_REASON_BYTES, OtherStack, config};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check, or at a gate or a check), \
 4 superseded by a newer rollout.";
@@ -118,7 +118,7 @@ fn roles(text: &str) -> Result<String, &'static str> {
 }
 
 fn account(text: &str) -> Result<String, &'static str> {
-    if text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+    if OtherStack::is_account(text) {
         Ok(text.into())
     } else {
         Err("give one account's id: 12 digits, with no hyphens. Repeat the option for another")
@@ -126,8 +126,7 @@ fn account(text: &str) -> Result<String, &'static str> {
 }
 
 fn bucket(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |it| matches!(it, 'a'..='z' | '0'..='9' | '-' | '.');
-    if (3..=63).contains(&text.len()) && text.chars().all(is_allowed) {
+    if OtherStack::is_bucket(text) {
         Ok(text.into())
     } else {
         Err(

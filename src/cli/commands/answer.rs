@@ -14,7 +14,6 @@ use crate::{
     model::{
         AnswerFile, App, CheckRequest, CheckResult, EnvName, EnvRecord, Kind, Notice, id_at, list,
     },
-    plan::answer_message,
 };
 
 /// How long the functions are given to read an answer. They look each minute.
@@ -33,7 +32,7 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, args: &AnswerArgs)
     answer::write(&cx.bucket, &request.key, &file, &metadata).await?;
     out.progress("The answer is written. beanpole reads it within a minute.");
     let counted = counted(cx, &entries.app, &env, &request).await?;
-    if counted.message != answer_message(&request.check, result) {
+    if counted.result != Some(result) {
         return Err(Stop::failed(format!("another answer came first. {}", counted.message)));
     }
     let release = counted.label.as_ref().map(|label| format!(" for {label}")).unwrap_or_default();

@@ -357,7 +357,10 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             snapshot.reads.offers.insert(source, record);
         }
         Need::Import(id) => {
-            let record = cx.ledger.get(app, &id).await?.value;
+            let record = match cx.ledger.get(app, &id).await {
+                Err(error) if error.is_lasting() => Err(error.to_string()),
+                stored => Ok(stored?.value),
+            };
             snapshot.reads.imports.insert(id, record);
         }
         Need::LastWrite => snapshot.reads.last_write = Some(cx.files.last_write(app).await?),

@@ -110,7 +110,8 @@ async fn plan_target(
     }
 }
 
-/// Whether an error that will not pass by itself keeps back something that is under way or asked for.
+/// Whether an error that will not pass by itself keeps back something that is under way or asked for,
+/// or that other stacks rely on.
 fn is_held_up(cx: &Controller, snapshot: &Snapshot, target: &Target<'_>, error: &Error) -> bool {
     let (entry, records) = (snapshot.records.entry(&target.name).value, &snapshot.records);
     let members = || target.members.iter().map(|name| records.env(name).value);
@@ -118,6 +119,7 @@ fn is_held_up(cx: &Controller, snapshot: &Snapshot, target: &Target<'_>, error: 
         || members().any(|it| it.failing_since.is_some_and(|since| cx.now() > since + PATIENCE));
     lasts
         && (entry.is_held()
+            || entry.shared.is_some()
             || !entry.pair.is_at_rest()
             || members().any(|it| !it.rollout.is_at_rest()))
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{App, Author, EnvName, Label, Origin, UNKNOWN, sha256, shorten};
+use super::{App, Author, CheckResult, EnvName, Label, Origin, UNKNOWN, sha256, shorten};
 
 /// Declares each kind of event with its detail-type.
 macro_rules! kinds {
@@ -185,6 +185,9 @@ pub struct Notice {
     pub check: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check_id: Option<String>,
+    /// The answer that was given to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<CheckResult>,
     /// Where the release that is to be checked can be reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -223,6 +226,7 @@ impl Notice {
             sha256: None,
             check: None,
             check_id: None,
+            result: None,
             url: None,
             deadline: None,
         }

@@ -25,6 +25,30 @@ pub struct OtherStack {
     pub region: String,
 }
 
+impl OtherStack {
+    pub fn is_bucket(text: &str) -> bool {
+        (3..=63).contains(&text.len())
+            && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+            && text.trim_matches(['-', '.']) == text
+    }
+
+    pub fn is_account(text: &str) -> bool {
+        text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
+    }
+
+    /// A region becomes part of a host's name, so nothing but its own shape is taken.
+    pub fn is_region(text: &str) -> bool {
+        let parts = Vec::from_iter(text.split('-'));
+        let is_word =
+            |it: &&str| (2..=12).contains(&it.len()) && it.bytes().all(|b| b.is_ascii_lowercase());
+        parts.split_last().is_some_and(|(number, words)| {
+            (2..=3).contains(&words.len())
+                && words.iter().all(is_word)
+                && number.parse::<u8>().is_ok()
+        })
+    }
+}
+
 /// An entry of the same application in another stack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remote {

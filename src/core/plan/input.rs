@@ -142,7 +142,8 @@ pub struct Reads {
     pub others: BTreeMap<EnvName, (Option<Environment>, EnvRecord)>,
     pub answers: BTreeMap<String, AnswerReading>,
     pub offers: BTreeMap<EnvName, OfferRecord>,
-    pub imports: BTreeMap<String, ImportRecord>,
+    /// The record of each copy, or why it is damaged.
+    pub imports: BTreeMap<String, Result<ImportRecord, String>>,
     /// Why templates or settings cannot be read for now. The plan must then do without both.
     pub outage: Option<FileError>,
 }
@@ -296,7 +297,7 @@ impl<'a> PlanInput<'a> {
         self.reads.offers.get(source).ok_or_else(|| Need::Offer(source.clone()))
     }
 
-    pub fn import(&self, id: &str) -> Result<&'a ImportRecord> {
+    pub fn import(&self, id: &str) -> Result<&'a Result<ImportRecord, String>> {
         self.reads.imports.get(id).ok_or_else(|| Need::Import(id.into()))
     }
 

@@ -54,7 +54,7 @@ mod wait;
 pub use evidence::may_open;
 pub use gates::is_application_suspended;
 pub use input::{AnswerReading, Need, NoValues, PlanInput, Reads, Records, Revision};
-pub use judge::{EVENT_LAG, checks::answer_message, record_answer, record_swap_answer};
+pub use judge::{EVENT_LAG, record_answer, record_swap_answer};
 pub use output::{Action, Plan};
 pub use secrets::Secrets;
 pub use settings::{file_errors, mismatch};

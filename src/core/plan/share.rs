@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{
     EVERY_TICK, Entry, EnvName, Finding, Label, MAX_OFFERED, OFFER_FORMAT, Offer, OfferState,
-    Offered, Part, SILENCE, Shared, TICK, VersionState, Vouch,
+    Offered, Part, SILENCE, Shared, TICK, VersionRecord, VersionState, Vouch,
 };
 
 /// The longest pause between two offers, given a look. Every resync then writes one.
@@ -31,7 +31,6 @@ pub fn conclude(input: &PlanInput, target: &Target, plan: &mut Plan) -> Result<(
     let mut shared = before.clone();
     let mut due = None;
     if keys.share {
-        input.all_records()?;
         let records = &as_planned(input, keys, plan);
         due = look(&PlanInput { records, ..*input }, &plan.name, keys, &mut shared)?;
     } else {
@@ -82,7 +81,9 @@ fn look(
 ) -> Result<Option<Timestamp>> {
     let before = shared.clone();
     let well = running_well(input, name)?;
-    for vouch in &mut shared.versions {
+    // A version whose record is damaged is left out, and holds nothing else up.
+    let known = input.all_records()?;
+    for vouch in shared.versions.iter_mut().filter(|vouch| known.contains_key(&vouch.label)) {
         vouch.state = state(input, name, keys, vouch)?;
         if vouch.state.is_withdrawn() {
             vouch.longest = SignedDuration::ZERO;
@@ -163,8 +164,10 @@ fn state(input: &PlanInput, name: &EnvName, keys: &Entry, vouch: &Vouch) -> Resu
 fn offer(input: &PlanInput, name: &EnvName, shared: &Shared) -> Result<Offer> {
     let mut versions = Vec::new();
     for Vouch { label, since, seen, longest, state } in shared.versions.iter().cloned() {
-        let record = input.record(&label)?;
-        let Some(own) = &record.own else { continue };
+        let Some(record @ VersionRecord { own: Some(own), .. }) = input.all_records()?.get(&label)
+        else {
+            continue;
+        };
         let is_there = record.state == VersionState::Ready;
         let is_kept = is_there && shared.offered().any(|offered| *offered == label);
         versions.push(Offered {

@@ -288,3 +288,17 @@ async fn members_are_launched_in_order() {
         .map(|it| ["Started", "Succeeded"].map(|step| format!("{it} Rollout {step} v1")));
     assert_eq!(steps(&world, 0), expected.concat());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_member_whose_settings_cannot_be_read_goes_back_all_the_same() {
+    let shop = production(Shape::Lone).await;
+    shop.eb().on_next(PROD, Ending::Fails);
+    shop.upload("v2");
+    shop.until(|| shop.sent("\"v2\"").len() == 2).await;
+    let is_read =
+        |call: &beanpole::sandbox::Call| call.operation == "DescribeConfigurationSettings";
+    shop.faults(move |call| is_read(call).then_some(beanpole::sandbox::Fault::Denied));
+    shop.set_mode("b");
+    shop.minutes(15).await;
+    assert_eq!(versions(&shop, &[WORK, PROD]), ["v1"; 2]);
+}

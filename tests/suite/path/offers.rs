@@ -13,6 +13,8 @@ use crate::world::assert_said;
 
 const OFFER: &str = ".beanpole/shared/shop/shop-staging.v1.json";
 
+type Edit = fn(&mut Value);
+
 fn offer(staging: &World) -> Value {
     serde_json::from_slice(&staging.object(&staging.bucket(), OFFER).unwrap().body).unwrap()
 }
@@ -131,7 +133,7 @@ async fn a_bundle_with_another_digest_is_never_registered() {
 
 #[tokio::test(start_paused = true)]
 async fn an_offer_that_cannot_be_true_is_refused_whole() {
-    let edits: [(fn(&mut Value), &str); 6] = [
+    let edits: [(Edit, &str); 6] = [
         (|it| it["format"] = json!(2), "another format"),
         (|it| it["entry"] = json!("shop-other"), "another entry's"),
         (|it| it["written"] = json!("2100-01-01T00:00:00Z"), "in the future"),
@@ -148,7 +150,7 @@ async fn an_offer_that_cannot_be_true_is_refused_whole() {
 
 #[tokio::test(start_paused = true)]
 async fn an_offer_of_a_later_release_works_and_what_is_unknown_proves_nothing() {
-    let edits: [(fn(&mut Value), &str); 3] = [
+    let edits: [(Edit, &str); 3] = [
         (|it| (it["new"], it["versions"][1]["new"]) = (json!(1), json!({ "a": [] })), "v2"),
         (|it| it["versions"][1]["state"] = json!("canary"), "v1"),
         (|it| it["versions"][1]["key"] = json!("shop/templates/web.cfg.yml"), "v1"),
@@ -197,4 +199,45 @@ async fn an_idle_follower_calls_beanstalk_only_for_a_new_offer_or_a_resync() {
     assert_eq!(prod.calls().iter().filter(is_listing).count(), 4 + 4);
     let text = offer(&staging).to_string();
     assert!(text.contains("\"state\":\"well\"") && !text.contains("MODE"), "{text}");
+}
+
+/// Makes an item of a stack's ledger unreadable.
+async fn damage(world: &World, pk: &str, sk: &str) {
+    let item = json!({ "pk": pk, "sk": sk, "v": 3, "rev": 9, "data": "rubbish" });
+    let db = aws_sdk_dynamodb::Client::new(&world.config("stage"));
+    let item = serde_dynamo::to_item(item).unwrap();
+    db.put_item().table_name(world.bucket()).set_item(Some(item)).send().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_record_of_an_offer_a_copy_or_an_old_version_stops_no_rollback() {
+    let [staging, prod] = linked("soak: 0s").await;
+    let id = beanpole::model::import_id("v3", &beanpole::model::sha256(bundle("v3")));
+    damage(&prod, "IMPORT#shop", &id).await;
+    damage(&prod, "OFFER#shop", "staging/shop-staging").await;
+    for label in ["v2", "v3"] {
+        staging.release(label).await;
+        staging.minutes(6).await;
+    }
+    assert_paged(&prod, "see the runbook");
+    assert_eq!((prod.cli("rollback shop-prod").await.code, prod.label(PROD)), (0, "v1".into()));
+    damage(&staging, "VERSION#shop", "v1").await;
+    assert_eq!(staging.cli("rollback shop-staging").await.code, 0);
+    assert_eq!(offer(&staging)["versions"][0]["state"], "rolled-back");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_whose_settings_cannot_be_read_still_tells_of_a_rejection() {
+    let [staging, _prod] = linked("soak: 0s, approval: manual").await;
+    staging.release("v2").await;
+    staging.release("v3").await;
+    staging.faults(|call| {
+        (call.operation == "DescribeConfigurationSettings").then_some(Fault::Denied)
+    });
+    staging.template("web", &[("MODE", "a")]);
+    source_manifest(&staging, &format!("{SHARES}, template: web"));
+    staging.minutes(2).await;
+    staging.cli("reject shop v2 --yes").await;
+    staging.minutes(2).await;
+    assert_eq!(offer(&staging)["versions"][1]["state"], "rejected");
 }

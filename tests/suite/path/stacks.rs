@@ -263,3 +263,16 @@ async fn an_application_that_uses_none_of_it_makes_no_new_call() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_version_older_than_what_runs_here_is_not_promoted_and_can_be_deployed() {
+    let [staging, prod] = World::linked([&[STAGING], &[]]).await;
+    source_manifest(&staging, SHARES);
+    staging.release("v1").await;
+    prod.eb().add_environment(beanpole::sandbox::NewEnvironment::new("shop", PROD).label("sample"));
+    follower_manifest(&prod, &staging, "soak: 0s");
+    prod.minutes(5).await;
+    let status = prod.cli("status shop-prod").await.words();
+    assert!(status.contains("v1 is older than what runs here; `beanpole deploy` can"), "{status}");
+    assert_eq!((prod.cli("deploy shop-prod v1").await.code, prod.label(PROD)), (0, "v1".into()));
+}

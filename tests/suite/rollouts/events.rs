@@ -32,6 +32,8 @@ fn the_manual_lists_every_kind_with_its_attention_and_metric() {
     for kind in Kind::ALL {
         let attention = match kind {
             Kind::RolloutSucceeded | Kind::RollbackSucceeded => "after a failure",
+            Kind::VersionRegistered => "if a [copy](accounts.md#the-same-bytes) got a suffix",
+            Kind::VersionWithdrawn => "if it is another stack's",
             Kind::PlatformOutdated => "unless beanpole will update it",
             _ if Notice::new(*kind, "").needs_attention() => "yes",
             _ => "no",

@@ -39,34 +39,18 @@ fn stack(pair: &Pair) -> Result<OtherStack> {
         bucket: required(
             "bucket",
             "the name in that stack's output Bucket, and no ARN",
-            is_bucket,
+            OtherStack::is_bucket,
         )?,
         account: required(
             "account",
             "that stack's account: 12 digits, with no hyphens",
-            is_account,
+            OtherStack::is_account,
         )?,
-        region: required("region", "that stack's region, such as eu-west-1", is_region)?,
-    })
-}
-
-fn is_bucket(text: &str) -> bool {
-    (3..=63).contains(&text.len())
-        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        && text.trim_matches(['-', '.']) == text
-}
-
-fn is_account(text: &str) -> bool {
-    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-/// A region becomes part of a host's name, so nothing but its own shape is taken.
-fn is_region(text: &str) -> bool {
-    let parts = Vec::from_iter(text.split('-'));
-    let is_word =
-        |it: &&str| (2..=12).contains(&it.len()) && it.bytes().all(|b| b.is_ascii_lowercase());
-    parts.split_last().is_some_and(|(number, words)| {
-        (2..=3).contains(&words.len()) && words.iter().all(is_word) && number.parse::<u8>().is_ok()
+        region: required(
+            "region",
+            "that stack's region, such as eu-west-1",
+            OtherStack::is_region,
+        )?,
     })
 }
 

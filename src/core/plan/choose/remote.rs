@@ -123,11 +123,7 @@ fn read_offer(
         if here.is_some() {
             return Ok((here, waits));
         }
-        let stamp = running.map(|running| input.stamp(running)).transpose()?.flatten();
-        if stamp.is_some_and(|stamp| stamp.time > offered.uploaded) {
-            waits.push(Wait::Backwards { label });
-            break;
-        }
+        // One that is older than what runs here is copied too, so that `deploy` can send it.
         if let Some(key) = offered.key.clone() {
             let (source, stack, version) = (source.clone(), remote.stack.clone(), offered.clone());
             waits.push(import(
@@ -151,7 +147,13 @@ fn import(entry: &mut EntryPlanner, new: ImportRequest) -> Result<Wait> {
     }
     let (source, label) = (new.source.clone(), new.version.label.clone());
     let ImportRecord { request, prompted, waiting, fault, refusal } =
-        input.import(&import_id(&label, &new.version.sha256))?;
+        match input.import(&import_id(&label, &new.version.sha256))? {
+            Ok(record) => record,
+            Err(why) => {
+                let (why, again) = (why.clone(), Some(input.now + STUCK_TIME));
+                return Ok(Wait::CopyFailed { source, label, why, again });
+            }
+        };
     let is_same = |old: &&ImportRequest| {
         let place = |it: &ImportRequest| (it.stack.clone(), it.key.clone(), it.version.uploaded);
         place(old) == place(&new) && entry.record.retried.is_none_or(|retried| retried < old.asked)

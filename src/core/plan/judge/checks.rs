@@ -227,16 +227,11 @@ fn answered(
     request: &CheckRequest,
     answer: &CheckAnswer,
 ) -> Notice {
-    let message = answer_message(&request.check, answer.result);
+    let verb = if answer.result == CheckResult::Pass { "passed" } else { "failed" };
+    let message = format!("The check {} has {verb}", request.check);
     let mut notice = about(cx, record, request, Notice::new(Kind::CheckAnswered, message));
     notice.sign(&answer.author);
-    notice
-}
-
-/// The message of `Check Answered`.
-pub fn answer_message(check: &str, result: CheckResult) -> String {
-    let verb = if result == CheckResult::Pass { "passed" } else { "failed" };
-    format!("The check {check} has {verb}")
+    Notice { result: Some(answer.result), ..notice }
 }
 
 fn no_answer(request: &CheckRequest) -> Alert {

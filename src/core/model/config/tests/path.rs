@@ -63,7 +63,7 @@ environments:
         (both("after: test", "", "promote: site, soak: 0s"), 1, "wait for each other"),
         (group("work", "", "", ""), 1, "from 2 to 10 entries"),
         (group("work, work", "", "", ""), 1, "already in the group"),
-        (group("work, sight", "", "", ""), 1, "did you mean `site`?"),
+        (group("work, sitee", "", "", ""), 1, "did you mean `site`?"),
         (
             manifest("groups: {work: [work, site]}\nenvironments: {work: {}, site: {}}"),
             1,
