@@ -6,14 +6,17 @@ use super::{
 };
 use crate::{model::CheckAnswer, plan::AnswerReading};
 
-/// How many objects at one key are looked through for an answer, and how large one may be.
+/// How many objects at one key are looked through besides the newest, and how large one may be.
 const MAX_TRIES: usize = 10;
 const MAX_BYTES: u64 = 16 << 10;
 
 /// The first answer that was written at a key. The bucket is versioned, so no later one replaces it.
 pub async fn read(bucket: &Bucket, key: &str) -> Result<AnswerReading> {
     let written = bucket.objects(key).await?.remove(key).unwrap_or_default();
-    for object in written.iter().rev().take(MAX_TRIES).filter(|object| object.size <= MAX_BYTES) {
+    let newest = written.first().filter(|_| written.len() > MAX_TRIES);
+    for object in
+        written.iter().rev().take(MAX_TRIES).chain(newest).filter(|it| it.size <= MAX_BYTES)
+    {
         if let Fetched::Found(file) = bucket.former(object).await? {
             let actor = file.metadata.author.as_ref().map(|author| &*author.actor);
             if let Some(answer) = CheckAnswer::parse(&file.bytes, object.time, actor) {

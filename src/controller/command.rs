@@ -22,7 +22,7 @@ use crate::{
         Target,
         command::{
             OperatorCommand, Outcome, Refusal, Setting, Subject, apply, apply_to_all, can_deploy,
-            group_candidates,
+            group_candidates, group_stop,
         },
     },
 };
@@ -241,16 +241,20 @@ pub async fn record_for_group(
         for (name, command) in commands {
             readings.push(occasion.read(name, command).await?);
         }
-        let back = match commands {
+        let shared = match commands {
             [(_, OperatorCommand::Rollback), ..] => {
                 Some(OperatorCommand::RollbackWithGroup(occasion.way_back(&readings).await?))
+            }
+            [(_, OperatorCommand::Resume), ..] => {
+                let records = Vec::from_iter(readings.iter().map(|it| &it.subject.entry));
+                Some(OperatorCommand::ResumeWithGroup(group_stop(&records)))
             }
             _ => None,
         };
         let (now, mut transaction, mut recorded) =
             (cx.now(), cx.ledger.transaction(app), Vec::new());
         for (reading, (_, command)) in readings.into_iter().zip(commands) {
-            let command = back.as_ref().unwrap_or(command);
+            let command = shared.as_ref().unwrap_or(command);
             let draft = Box::pin(occasion.draft(reading, command, now)).await?;
             recorded.push(add(&mut transaction, draft, command));
         }

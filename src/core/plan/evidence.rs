@@ -171,11 +171,9 @@ pub enum Proof {
 /// Whether a version or a platform version that `source` has proven is still proven. It is when the
 /// source has only moved on, so that a busy source cannot outrun an approval.
 pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proof> {
-    let sides = input.entry(source).map_or(&[][..], |entry| entry.members(source));
-    let mut records = sides.iter().filter_map(|side| input.records.envs.get(side));
     let is_rejected =
         matches!(part, Part::Version(label) if input.app.rejected.contains_key(label));
-    if is_rejected || records.any(|record| record.value.evidence.bars(part)) {
+    if is_rejected || finding_against(input, source, part).is_some() {
         return Ok(Proof::Withdrawn);
     }
     if matches!(part, Part::Version(label) if is_disowned(input, source, label)) {
@@ -207,6 +205,19 @@ pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proo
     })
 }
 
+/// Whether a part was rolled back by hand on an entry, or else has failed there. An idle side that could
+/// not catch up says nothing against a version that its users have.
+pub fn finding_against(input: &PlanInput, name: &EnvName, part: &Part) -> Option<Finding> {
+    let live = input.site(name).map(|(_, record)| record);
+    let serves = matches!(part, Part::Version(label) if live.is_some_and(|it| it.versions.runs(label) && !it.is_on_bad()));
+    let sides = input.entry(name)?.members(name).iter().filter_map(|it| input.records.envs.get(it));
+    let findings = Vec::from_iter(sides.filter_map(|side| side.value.evidence.of(part)));
+    if findings.contains(&Finding::Withdrawn) {
+        return Some(Finding::Withdrawn);
+    }
+    (findings.contains(&Finding::Failed) && !serves).then_some(Finding::Failed)
+}
+
 /// Whether one version is known to be older than another.
 pub fn is_older(input: &PlanInput, one: Option<&Label>, other: Option<&Label>) -> Result<bool> {
     let Some((one, other)) = one.zip(other).filter(|(one, other)| one != other) else {
@@ -232,11 +243,9 @@ pub fn against_version(entry: &EntryPlanner, record: &EnvRecord, label: &Label) 
     }
     match record.evidence.of_version(label)? {
         Finding::Failed => Some(Wait::VersionFailed { label: label.clone() }),
-        Finding::Withdrawn if let Some(group) = &entry.entry.group => Some(Wait::GroupStopped {
-            group: group.name.clone(),
-            member: entry.name.clone(),
-            label: label.clone(),
-        }),
+        Finding::Withdrawn if let Some(group) = &entry.entry.group => {
+            Some(group::stopped(entry.input, group, entry.name, label))
+        }
         Finding::Withdrawn => Some(Wait::VersionWithdrawn { label: label.clone() }),
         _ => None,
     }

@@ -152,7 +152,7 @@ const GATES: &[Gate] = {
         Gate { wait: pinned_with, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: files_changing, applies_to: &[Own, Templates], passed_by: &[Hold, Reload], listing: First },
         Gate { wait: group_forward, applies_to: &[Launch, Version, Own, Templates, Swap], passed_by: &[], listing: Alone },
-        Gate { wait: group_back, applies_to: &[Version, Swap], passed_by: &[], listing: Alone },
+        Gate { wait: group_back, applies_to: &[Version, Own, Templates, Swap], passed_by: &[], listing: Alone },
         Gate { wait: downtime, applies_to: &[Upkeep], passed_by: &[], listing: Alone },
         Gate { wait: unwell, applies_to: &[Upkeep], passed_by: &[Hold], listing: Alone },
         Gate { wait: drain, applies_to: UPDATES, passed_by: &[], listing: Alone },
@@ -471,6 +471,19 @@ fn pinned_with(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait
     Ok((supply != Supply::Usable).then(|| supply.wait(label)))
 }
 
+/// Whether a pair's settings wait for a version that was pinned with them, and that is not coming now.
+/// Its idle side may have them already, and so meet no gate before the swap.
+pub fn waits_for_pin(entry: &EntryPlanner, sides: [&EnvPlanner; 2]) -> Result<bool> {
+    for side in sides {
+        let ask =
+            &Ask { entry, side, input: entry.input, step: Step::Own, brings: Brings::default() };
+        if pinned_with(ask)?.is_some() || group_forward(ask)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Keeps a removal back while files are being written one by one: the option may be on its way to
 /// another of them.
 fn files_changing(ask @ Ask { input, brings, .. }: &Ask) -> Result<Option<Wait>> {
@@ -492,6 +505,17 @@ fn version_of<'a>(Ask { entry, side, step, brings, .. }: &Ask<'a>) -> Option<&'a
         return entry.record.desired.as_ref();
     }
     brings.version
+}
+
+/// Whether the version that its group has begun may go before settings that wait. It may if they came
+/// after the group began, since the group would otherwise stay apart for as long as they wait.
+pub fn overtakes_settings(entry: &EntryPlanner, side: &EnvPlanner) -> Result<bool> {
+    let Some(began) = group::due_since(entry)? else { return Ok(false) };
+    let ask = Ask { entry, side, input: entry.input, step: Step::Own, brings: Brings::default() };
+    // S3 tells a file's time in whole seconds.
+    let is_later = |file: &Written| file.at.as_second() >= began.as_second();
+    Ok(pinned_version(entry, side).is_none()
+        && files_of(&ask).iter().chain([&entry.input.reads.manifest]).any(is_later))
 }
 
 /// Keeps a version from a member of a group until its turn. `group/gate.rs` says when that is.

@@ -138,7 +138,7 @@ impl Followed {
 
     /// Whether it leads back, and so takes a group's members in reverse order.
     pub fn goes_back(&self) -> bool {
-        matches!(self, Self::Hold(Hold { is_rollback: true, .. }))
+        matches!(self, Self::Hold(Hold { is_rollback: true, .. }) | Self::Revert(_))
     }
 
     /// When an operator asked for it.
@@ -191,7 +191,9 @@ impl Trace {
         label: Option<&Label>,
         since: Timestamp,
     ) -> Stage {
-        if matches!(stage, Stage::Ended(ending, _) if ending != Ending::Fine) {
+        let is_rollback =
+            label.is_none() && self.rollback_before_a_check().as_ref() == Some(&stage);
+        if is_rollback || matches!(stage, Stage::Ended(ending, _) if ending != Ending::Fine) {
             return stage;
         }
         let is_about_it = |record: &&EnvRecord| label.is_none_or(|it| record.versions.runs(it));
@@ -308,6 +310,9 @@ impl Trace {
         if let Some(failure) = self.history.iter().find(is_its_failure) {
             return Stage::Ended(Ending::Failed, failure.message.clone());
         }
+        if let Some(done) = self.rollback_before_a_check() {
+            return done;
+        }
         if !self.is_at_rest() {
             return Stage::Open(String::new());
         }
@@ -328,6 +333,13 @@ impl Trace {
         }
     }
 
+    /// The end of a rollback that has succeeded, while an earlier change goes on waiting for its check.
+    fn rollback_before_a_check(&self) -> Option<Stage> {
+        let is_checking = self.records().any(|record| record.checks.open().next().is_some());
+        let last = self.history.iter().rfind(|notice| notice.event == Kind::RollbackSucceeded)?;
+        is_checking.then(|| Stage::Ended(Ending::Fine, last.message.clone()))
+    }
+
     /// How far the rollback of settings has got that was asked for `at`.
     fn of_revert(&self, at: Timestamp) -> Stage {
         let of_settings =
@@ -345,6 +357,7 @@ impl Trace {
             env.rollout.owes() && env.waiting.as_ref().is_some_and(|waiting| waiting.blocked)
         };
         match verdict {
+            _ if let Some(done) = self.rollback_before_a_check() => done,
             Some((ending, notice)) if self.is_at_rest() => {
                 Stage::Ended(ending, notice.message.clone())
             }

@@ -6,6 +6,7 @@ use super::{
     entry::{EntryPlanner, serving},
     env::EnvPlanner,
     input::Result,
+    wait::Wait,
 };
 use crate::model::{
     Author, Change, Finding, HeldSettings, Kind, Origin, Part, Parts, Purpose, Release,
@@ -127,7 +128,9 @@ pub fn conclude(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     }
     let author = entry.record.releases.pending().map(|pending| pending.author.clone());
     note_serving(entry, members, Some(author.unwrap_or_default()));
-    let wants_no_more = here.out.is_settled || entry.record.is_held();
+    let is_withdrawn = here.out.is_converged
+        && entry.waits(members).any(|wait| matches!(wait, Wait::VersionRejected { .. }));
+    let wants_no_more = here.out.is_settled || entry.record.is_held() || is_withdrawn;
     if wants_no_more && entry.record.pair.aim.is_none() && entry.is_at_rest(members) {
         entry.record.releases.supersede();
     }

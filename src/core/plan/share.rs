@@ -84,7 +84,7 @@ fn look(
     // A version whose record is damaged is left out, and holds nothing else up.
     let known = input.all_records()?;
     for vouch in shared.versions.iter_mut().filter(|vouch| known.contains_key(&vouch.label)) {
-        vouch.state = state(input, name, keys, vouch)?;
+        vouch.state = state(input, name, vouch)?;
         if vouch.state.is_withdrawn() {
             vouch.longest = SignedDuration::ZERO;
         }
@@ -138,21 +138,18 @@ fn vouch(shared: &mut Shared, label: &Label, since: Timestamp, now: Timestamp) {
 }
 
 /// What has become of a proof. One that was withdrawn stays so until the version runs well again.
-fn state(input: &PlanInput, name: &EnvName, keys: &Entry, vouch: &Vouch) -> Result<OfferState> {
+fn state(input: &PlanInput, name: &EnvName, vouch: &Vouch) -> Result<OfferState> {
     let label = &vouch.label;
-    let sides = || keys.members(name).iter().filter_map(|side| input.records.envs.get(side));
-    let has = |finding| sides().any(|it| it.value.evidence.of_version(label) == Some(finding));
+    let part = &Part::Version(label.clone());
     let disowned = input.records.entries.get(name).and_then(|it| it.value.disowned.get(label));
     Ok(if input.app.rejected.contains_key(label) {
         OfferState::Rejected
     } else if let Some(disowning) = disowned {
         disowning.state
-    } else if has(Finding::Withdrawn) {
-        OfferState::RolledBack
-    } else if has(Finding::Failed) {
-        OfferState::Failed
+    } else if let Some(finding) = evidence::finding_against(input, name, part) {
+        if finding == Finding::Failed { OfferState::Failed } else { OfferState::RolledBack }
     } else {
-        match evidence::standing(input, name, &Part::Version(label.clone()))? {
+        match evidence::standing(input, name, part)? {
             _ if vouch.state.is_withdrawn() => OfferState::Lapsed,
             Proof::Stands => OfferState::Well,
             Proof::Suspended(_) => OfferState::Suspended,

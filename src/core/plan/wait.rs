@@ -339,7 +339,7 @@ impl fmt::Display for Wait {
                 write!(f, "it runs {label}, which its group has given up, and stays since {why}")
             }
             Self::GroupTurn { member, label } => {
-                write!(f, "{label} must first succeed on {member}, of the same group")
+                write!(f, "{label} must first run well on {member}, of the same group")
             }
             Self::GroupWaits { member, label, cause: Some(cause) } => {
                 write!(f, "its group starts {label} once {member} can take it: {cause}")

@@ -1,6 +1,6 @@
 //! Checks: a release waits for an answer, and counts only once it has passed.
 
-use beanpole::sandbox::{Fault, Health};
+use beanpole::sandbox::{Ending, Fault, Health};
 
 use super::*;
 use crate::world::{assert_said, messages};
@@ -252,4 +252,78 @@ async fn a_check_is_judged_under_a_broken_manifest_and_ends_with_its_key() {
     assert!(format!("{applied:?}").contains("drops the check smoke"), "{applied:?}");
     shop.minutes(2).await;
     assert_eq!(shop.summary().await.pop().unwrap(), "4 v3 good*");
+}
+
+#[tokio::test(start_paused = true)]
+async fn settings_keep_their_check_and_their_way_back_when_a_version_fails_beside_them() {
+    let shop = checked(Shape::Lone).await;
+    shop.set_mode("b");
+    until_asked(&shop).await;
+    shop.eb().on_label("v1", Ending::Fails);
+    shop.upload("v1");
+    write_answer(&shop, &until_asked(&shop).await, FAIL);
+    shop.minutes(8).await;
+    assert_eq!(shop.runs(PROD), "v0 a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_keeps_its_check_and_its_way_back_through_a_rollback_of_settings() {
+    let shop = checked(Shape::Lone).await;
+    shop.set_mode("b");
+    write_answer(&shop, &until_asked(&shop).await, PASS);
+    shop.minutes(2).await;
+    shop.upload("v1");
+    until_asked(&shop).await;
+    shop.order("rollback shop-prod --settings").await;
+    shop.minutes(2).await;
+    write_answer(&shop, &request(&shop), FAIL);
+    shop.minutes(8).await;
+    assert_eq!(shop.runs(PROD), "v0 a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_of_drift_is_not_checked() {
+    for shape in SHAPES {
+        let shop = Shop::new(shape, &[(PROD, &format!("{CHECKED}, drift: repair"))]).await;
+        shop.upload("v1");
+        write_answer(&shop, &until_asked(&shop).await, PASS);
+        shop.minutes(10).await;
+        shop.eb().deploy(&shop.serving(PROD), "v0").unwrap();
+        shop.minutes(12).await;
+        assert_eq!((shop.runs(PROD), shop.said("Check Requested").len()), ("v1 a".into(), 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_that_someone_swaps_in_unchecked_goes_back_to_what_users_had() {
+    let (shop, request) = asking(Shape::Pair).await;
+    let sides =
+        serde_json::json!({ "SourceEnvironmentName": BLUE, "DestinationEnvironmentName": GREEN });
+    shop.eb().call("SwapEnvironmentCNAMEs", sides).unwrap();
+    shop.minutes(3).await;
+    write_answer(&shop, &request, FAIL);
+    shop.minutes(10).await;
+    assert_eq!(shop.runs(PROD), "v1 a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_ends_when_its_release_is_no_longer_to_go_live() {
+    let (shop, _) = asking(Shape::Pair).await;
+    shop.order("deploy shop-prod v1").await;
+    shop.minutes(35).await;
+    assert_eq!(messages(&shop, "Rollout Failed"), NOTHING);
+    shop.order("resume shop-prod").await;
+    assert_eq!((text(&until_asked(&shop).await["label"]), shop.runs(PROD)), ("v2", "v1 a".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fail_of_new_settings_is_not_put_down_to_the_version_that_an_idle_side_caught_up_with() {
+    let shop = checked(Shape::Pair).await;
+    shop.upload("v1");
+    write_answer(&shop, &until_asked(&shop).await, PASS);
+    shop.minutes(12).await;
+    shop.set_mode("b");
+    write_answer(&shop, &until_asked(&shop).await, FAIL);
+    shop.minutes(5).await;
+    assert_said(&shop, "Rollout Failed", "The change of MODE failed");
 }

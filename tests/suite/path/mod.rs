@@ -2,6 +2,7 @@
 
 mod checks;
 mod group_commands;
+mod group_trouble;
 mod groups;
 mod offers;
 mod stacks;

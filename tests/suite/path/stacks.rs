@@ -45,7 +45,7 @@ async fn a_version_is_copied_and_promoted_once_the_source_has_vouched_for_its_so
     let [staging, prod] = linked("soak: 1h").await;
     push(&staging, "v2", "--reason tested --description second").await;
     staging.minutes(58).await;
-    assert_eq!(prod.labels(), ["v0", "v1"]);
+    assert_eq!(prod.label(PROD), "v1");
     let status = prod.cli_as("viewer", "status shop-prod").await.words();
     assert!(status.contains("v2 is soaking until staging/shop-staging vouches"), "{status}");
     staging.minutes(15).await;
@@ -275,4 +275,59 @@ async fn a_version_older_than_what_runs_here_is_not_promoted_and_can_be_deployed
     let status = prod.cli("status shop-prod").await.words();
     assert!(status.contains("v1 is older than what runs here; `beanpole deploy` can"), "{status}");
     assert_eq!((prod.cli("deploy shop-prod v1").await.code, prod.label(PROD)), (0, "v1".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_that_is_still_soaking_can_be_deployed_or_rejected_here() {
+    for (command, runs) in [("deploy shop-prod v2", "v2"), ("reject shop v2 --yes", "v1")] {
+        let [staging, prod] = linked("soak: 20m").await;
+        staging.release("v2").await;
+        let run = prod.cli(command).await;
+        assert_eq!(run.code, 0, "{run:?}");
+        prod.minutes(30).await;
+        assert_eq!(prod.label(PROD), runs);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejection_of_other_bytes_under_that_label_stops_nothing() {
+    let [staging, prod] = linked("soak: 0s").await;
+    prod.put_object("shop/v2.zip", bundle("stray"));
+    prod.minutes(1).await;
+    prod.cli("reject shop v2 --yes").await;
+    staging.upload("v2");
+    staging.minutes(12).await;
+    assert_eq!(bytes_of(&prod, &prod.label(PROD)), bundle("v2"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_withdrawal_stands_when_the_source_stops_sharing_and_a_rollback_to_it_warns() {
+    let [staging, prod] = linked("soak: 0s").await;
+    for label in ["v2", "v3"] {
+        staging.upload(label);
+        staging.minutes(12).await;
+    }
+    staging.cli("reject shop v2 --yes").await;
+    staging.minutes(2).await;
+    let back = prod.cli("rollback shop-prod").await;
+    assert!(back.err.contains("staging/shop-staging has withdrawn v2"), "{back:?}");
+    source_manifest(&staging, "follow: 'v*'");
+    staging.minutes(5).await;
+    assert_paged(&prod, "It runs v2");
+    assert!(prod.said("Alert Cleared").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_side_that_fails_to_catch_up_takes_no_proof_away() {
+    let shares = format!("template: web, {SHARES}");
+    let promotes = "promote: shop-prod, soak: 30m";
+    let shop = Shop::new(Shape::Pair, &[(PROD, &shares), (WORK, promotes)]).await;
+    shop.ship("v1").await;
+    shop.eb().on_next(BLUE, Ending::Fails);
+    shop.cli("restart shop-prod --yes").await;
+    shop.minutes(35).await;
+    assert_eq!(shop.label(WORK), "v1");
+    let offer = shop.object(&shop.bucket(), ".beanpole/shared/shop/shop-prod.v1.json").unwrap();
+    let offer: Value = serde_json::from_slice(&offer.body).unwrap();
+    assert!(offer["versions"][0]["longest_seconds"].as_u64() > Some(1800), "{offer}");
 }

@@ -7,7 +7,7 @@ use super::{
     entry::{Draft, ENVIRONMENT_NAME},
     error::word_or,
 };
-use crate::model::{Entry, EnvName, RollbackPolicy};
+use crate::model::{Approval, Entry, EnvName, RollbackPolicy};
 
 /// A command changes all members in one transaction, which holds 100 items.
 const MAX_MEMBERS: usize = 10;
@@ -77,6 +77,8 @@ fn difference(one: &Entry, other: &Entry) -> Option<&'static str> {
         Some("`follow`, `version` or `promote`")
     } else if promotes && one.soak != other.soak {
         Some("`soak`")
+    } else if (one.approval == Approval::Manual) != (other.approval == Approval::Manual) {
+        Some("`approval`")
     } else if stays(one) != stays(other) {
         Some("`rollback`")
     } else {

@@ -52,6 +52,9 @@ pub struct EntryRecord {
     pub group_rollout: Option<GroupRollout>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recall: Option<Recall>,
+    /// Since when the members of its group have been apart with nothing to mend that, if it is the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apart_since: Option<Timestamp>,
     pub approved: Vec<Label>,
     /// The id of the change that is approved, under `approval: always`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::change::DesiredVersion;
-use crate::model::{EnvName, Label};
+use crate::model::{Digest, EnvName, Label};
 
 /// One version on its way through a group. The member that took it first keeps this, and ends it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,4 +33,7 @@ impl GroupRollout {
 pub struct Recall {
     pub label: Label,
     pub to: Option<Label>,
+    /// The id of the settings that go back with it, since newer ones were pinned with the version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Digest>,
 }

@@ -306,6 +306,21 @@ impl Rollout {
         changes.map(|change| (change, phase.clone())).collect()
     }
 
+    /// Ends the watch on its rollbacks, which have succeeded, and lets it go on for the rest.
+    pub fn pass_rollbacks(&mut self) -> Vec<RolloutEvent> {
+        let Some(watch) = &mut self.watch else { return Vec::new() };
+        let rollbacks = Vec::from_iter(watch.changes().rev().filter(Change::goes_back));
+        for change in &rollbacks {
+            match change {
+                Change::Deploy(_) => watch.deploy = None,
+                Change::Settings(_) => watch.settings = None,
+                Change::Upkeep(_) => watch.upkeep = None,
+                Change::Swap(_) | Change::Launch { .. } => {}
+            }
+        }
+        rollbacks.into_iter().map(|change| (change, Phase::Succeeded)).collect()
+    }
+
     /// Takes a platform update or a restart out of the watch, so that it is judged by itself.
     pub fn spare_upkeep(&mut self) -> Option<Watch> {
         let watch = self.watch.as_mut()?;

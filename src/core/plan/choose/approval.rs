@@ -142,8 +142,11 @@ fn ask_for_change(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
             (None, None) => "A change of settings".into(),
         };
         let name = entry.name;
-        let message =
+        let mut message =
             format!("{what} waits. `beanpole approve {name} --change {id}` shows and approves it");
+        if let Some(group) = &entry.entry.group {
+            message += &format!(", and `beanpole approve {}` its whole group", group.name);
+        }
         Alert::new(
             Notice { label: label.cloned(), ..Notice::new(Kind::ApprovalNeeded, message) },
             id,

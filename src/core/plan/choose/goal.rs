@@ -44,6 +44,7 @@ pub fn admit<'a>(
         goal.version = Some(Gated { what: deploy(side, version.clone(), *purpose, cause), shut });
     }
     goal.settings = admit_settings(entry, side, aim, &passes)?;
+    goal.overtakes_settings = aim.live.is_none() && gates::overtakes_settings(entry, side)?;
     if let Some(task) = side.cx.env.and_then(|env| aim.upkeep.next(env, &side.record)) {
         goal.is_upkeep_apart = aim.live.is_none() && aim.upkeep.pinned().is_none();
         if matches!(task, Task::Restart(Restart { is_asked: true, .. })) {
@@ -148,6 +149,9 @@ fn admit_settings<'a>(
     target.takes_a_turn =
         !contents.is_empty() && !entry.record.is_held() && !side.record.settings.is_reloading();
     target.is_by_hand = is_by_hand;
+    if target.scope == Scope::Saved {
+        target.held_for = entry.record.version_to_run().map(|version| version.cause());
+    }
     target.is_with_version = aim.version.is_some()
         && (target.scope == Scope::Saved || gates::pinned_version(entry, side).is_some());
     Ok(SettingsGoal::Desired(target.into()))

@@ -108,7 +108,7 @@ fn choose_version(entry: &mut EntryPlanner, members: &[EnvPlanner]) -> Result<()
 /// Chooses the newest matching upload that was not rejected. It never goes to an older one, even if
 /// that is deleted, unless the newer one was rejected before it got here.
 fn follow(entry: &mut EntryPlanner, glob: &Selection, running: Option<&Label>) -> Result<()> {
-    let EntryPlanner { input, record, out, .. } = entry;
+    let EntryPlanner { input, record, out, entry: keys, .. } = entry;
     let is_rejected = |label: &Label| input.app.rejected.contains_key(label);
     let uploads = Some(input.records.counters.uploads);
     if record.scanned != uploads || record.desired.iter().any(|it| is_rejected(&it.label)) {
@@ -122,7 +122,15 @@ fn follow(entry: &mut EntryPlanner, glob: &Selection, running: Option<&Label>) -
                 Some(DesiredVersion { reason: Reason::Upload(stamp), label: newer })
                     if *stamp >= own.stamp =>
                 {
-                    let mut sent = record.releases.newest_first().flat_map(|it| &it.parts.version);
+                    // The members of a group must all choose alike.
+                    let mates = keys
+                        .group
+                        .iter()
+                        .flat_map(|group| &group.members)
+                        .filter_map(|it| input.records.entries.get(it));
+                    let releases = mates.map(|it| &it.value.releases).chain([&record.releases]);
+                    let mut sent =
+                        releases.flat_map(|it| it.newest_first()).flat_map(|it| &it.parts.version);
                     is_rejected(newer)
                         && !sent.any(|it| it == newer)
                         && is_older(input, running, Some(label))?

@@ -47,7 +47,7 @@ pub fn choose(entry: &mut EntryPlanner, here: Option<&EnvPlanner>, any: &EnvPlan
         entry.record.desired = stands.then(|| version.clone());
     } else if is_bound_by_approval(entry, here) {
         entry.is_promotion_waiting = true;
-    } else {
+    } else if !group::is_bound_by_approval(entry) {
         take_newest(entry, here.unwrap_or(any), running, &suspended)?;
     }
     name_laggards(entry, running)

@@ -6,7 +6,7 @@
 
 use super::goal::note_supply;
 use crate::{
-    model::{EntryRecord, Finding, Hold, Label, Part, RollbackPolicy, StepBack},
+    model::{EntryRecord, Finding, HeldSettings, Hold, Label, Part, RollbackPolicy, StepBack},
     plan::{
         entry::{EntryPlanner, serving},
         env::EnvPlanner,
@@ -179,11 +179,17 @@ fn hold(entry: &mut EntryPlanner, members: &mut [EnvPlanner], rejected: Label, b
     let EntryPlanner { input, record, .. } = entry;
     if record.hold.as_ref().is_none_or(|hold| hold.label != back || hold.refusal.is_some()) {
         record.asker = input.app.rejected.get(&rejected).map(|it| it.author.clone());
+        // Settings that cannot come back must not keep the version from going back.
+        if record.hold.is_some() {
+            record.recall.iter_mut().for_each(|recall| recall.settings = None);
+        }
+        let settings = record.recall.as_ref().and_then(|recall| recall.settings.clone());
+        let settings = settings.map_or(HeldSettings::Current, HeldSettings::Saved);
         let new = Hold { is_rollback: true, is_of_group, ..Hold::new(back.clone(), input.now) };
         record.hold = Some(match record.hold_by_hand() {
             Some(held) if held.refusal.is_none() => Hold { settings: held.settings.clone(), ..new },
             Some(_) => new,
-            None => Hold { leaves: Some(rejected), ..new },
+            None => Hold { leaves: Some(rejected), settings, ..new },
         });
         for EnvPlanner { record, .. } in members {
             if !record.versions.mixed.is_empty() {

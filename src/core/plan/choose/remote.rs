@@ -109,28 +109,30 @@ fn read_offer(
     let mut waits = Vec::new();
     for offered in offer.versions.iter().rev().filter(|it| it.state == OfferState::Well) {
         let here = label_here(input, offered)?;
-        let label = here.clone().unwrap_or(offered.label.clone());
-        if input.app.rejected.contains_key(&label) {
+        let has_soaked = offered.has_soaked(soak);
+        let is_soaking = !has_soaked && offered.seen == offer.written;
+        if here.as_ref().is_some_and(|label| input.app.rejected.contains_key(label)) {
             continue;
         }
-        if !offered.has_soaked(soak) {
-            let is_soaking =
-                offered.seen == offer.written && (here.is_none() || here.as_ref() != running);
-            let (source, until) = (source.clone(), offered.since + soak);
-            waits.extend(is_soaking.then_some(Wait::Vouching { source, label, until }));
-            continue;
-        }
-        if here.is_some() {
-            return Ok((here, waits));
-        }
-        // One that is older than what runs here is copied too, so that `deploy` can send it.
-        if let Some(key) = offered.key.clone() {
-            let (source, stack, version) = (source.clone(), remote.stack.clone(), offered.clone());
-            waits.push(import(
-                entry,
-                ImportRequest { source, stack, key, version, asked: input.now },
-            )?);
-            break;
+        match (here, offered.key.clone()) {
+            (Some(label), _) if has_soaked => return Ok((Some(label), waits)),
+            (Some(label), _) if is_soaking && Some(&label) != running => {
+                let (source, until) = (source.clone(), offered.since + soak);
+                waits.push(Wait::Vouching { source, label, until });
+            }
+            // It is copied before it is due, so that an operator can deploy or reject it meanwhile.
+            (None, Some(key)) if has_soaked || is_soaking => {
+                let (source, stack, version) =
+                    (source.clone(), remote.stack.clone(), offered.clone());
+                waits.push(import(
+                    entry,
+                    ImportRequest { source, stack, key, version, asked: input.now },
+                )?);
+                if has_soaked {
+                    break;
+                }
+            }
+            _ => {}
         }
     }
     if waits.is_empty() && entry.record.desired.is_none() {
@@ -204,7 +206,10 @@ pub fn standing(entry: &EntryPlanner, source: &EnvName, label: &Label) -> Result
 pub fn note_withdrawals(entry: &mut EntryPlanner, running: Option<&Label>) -> Result<()> {
     let input = entry.input;
     let sources = entry.entry.source.promoted_from();
-    let mut disowned = BTreeMap::new();
+    // What it runs stays withdrawn if the source only stops telling of it.
+    let earlier = running.and_then(|label| entry.record.disowned.get_key_value(label));
+    let earlier = earlier.filter(|(_, it)| sources.contains(&it.source));
+    let mut disowned = BTreeMap::from_iter(earlier.map(|(label, it)| (label.clone(), it.clone())));
     for source in sources {
         if input.remote(source).is_none() {
             let theirs = input.records.entries.get(source);
@@ -212,10 +217,17 @@ pub fn note_withdrawals(entry: &mut EntryPlanner, running: Option<&Label>) -> Re
             continue;
         }
         let versions = input.offer(source)?.offer.iter().flat_map(|offer| &offer.versions);
-        for offered in versions.filter(|it| it.state.withdrawal().is_some()) {
-            let disowning = Disowning { source: source.clone(), state: offered.state };
-            disowned
-                .extend(holders(input, offered)?.map(|(it, _)| (it.clone(), disowning.clone())));
+        for offered in versions {
+            for (label, _) in holders(input, offered)? {
+                if offered.state.withdrawal().is_some() {
+                    disowned.insert(
+                        label.clone(),
+                        Disowning { source: source.clone(), state: offered.state },
+                    );
+                } else if disowned.get(label).is_some_and(|it| it.source == *source) {
+                    disowned.remove(label);
+                }
+            }
         }
     }
     let EntryPlanner { record, out, name, entry: keys, .. } = entry;
@@ -227,8 +239,8 @@ pub fn note_withdrawals(entry: &mut EntryPlanner, running: Option<&Label>) -> Re
         let why = state.withdrawal().unwrap_or_default();
         let target = keys.group.as_ref().map_or(*name, |group| &group.name);
         let message = format!(
-            "It runs {label}, which {source} has withdrawn: {why}. Nothing goes back by itself. \
-             `beanpole rollback {target}` does that, and `beanpole reject` does it everywhere here"
+            "It runs {label}, which {source} has withdrawn: {why}. To go back, run `beanpole \
+             rollback {target}`, or `beanpole reject` for every entry here"
         );
         if record.hold.is_none() {
             let (source, label, why) = (source.clone(), label.clone(), why.into());

@@ -12,15 +12,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 pub use rejection::{readmit, reject};
 pub use rollback::group_candidates;
-pub use stops::{apply_to_all, left_standing};
+pub use stops::{apply_to_all, group_stop, left_standing};
 
 use super::{
     evidence::lift_stops, gates::is_application_suspended, progress::Followed, succession::succeed,
 };
 use crate::model::{
-    App, AppRecord, Approval, Author, EVERY_TICK, Entry, EntryRecord, EnvName, EnvRecord, Finding,
-    Freeze, HeldSettings, Hold, Label, Manifest, Part, Request, Signature, StepBack, StopKind,
-    Version, VersionRecord, VersionState, VersionStatus, push_newest,
+    App, AppRecord, Approval, Author, Disowning, EVERY_TICK, Entry, EntryRecord, EnvName,
+    EnvRecord, Finding, Freeze, HeldSettings, Hold, Label, Manifest, Part, Request, Signature,
+    StepBack, StopKind, Version, VersionRecord, VersionState, VersionStatus, push_newest,
 };
 
 const MAX_APPROVED: usize = 20;
@@ -47,6 +47,8 @@ pub enum OperatorCommand {
     Retry,
     Suspend,
     Resume,
+    /// One member's part in its group's `resume`, which ends this kind of stop.
+    ResumeWithGroup(StopKind),
 }
 
 impl OperatorCommand {
@@ -242,6 +244,7 @@ pub fn apply(
         OperatorCommand::Freeze(freeze) => stops::freeze(at, &mut to.entry, *freeze),
         OperatorCommand::Suspend => stops::suspend(at, &mut to.entry),
         OperatorCommand::Resume => stops::resume(at, &mut to.entry),
+        OperatorCommand::ResumeWithGroup(kind) => stops::resume_with_group(&mut to.entry, *kind),
     };
     let is_about_a_stop = matches!(command, OperatorCommand::Suspend | OperatorCommand::Restart);
     if outcome.held.is_none() && !is_about_a_stop {
@@ -251,14 +254,18 @@ pub fn apply(
         to.entry.signatures.sign(StopKind::Hold, at.signature());
         to.entry.hold.iter_mut().for_each(|hold| hold.is_of_group = at.is_of_group);
     }
-    if outcome.label.is_some()
-        && outcome.held.is_some()
-        && let Some(apart) = apart(at)
-    {
-        outcome.caveat = Some(outcome.caveat.map_or(apart.clone(), |it| format!("{it}. {apart}")));
+    if let Some(label) = outcome.label.as_ref().filter(|_| outcome.held.is_some()) {
+        let caveats = [outcome.caveat.take(), disowning(&to.entry, label), apart(at)];
+        outcome.caveat = caveats.into_iter().flatten().reduce(|all, next| format!("{all}. {next}"));
     }
     to.entry.hold = to.entry.hold.take().or(leaving);
     Ok(outcome)
+}
+
+/// The warning for a version that another stack has withdrawn.
+fn disowning(entry: &EntryRecord, label: &Label) -> Option<String> {
+    let Disowning { source, state } = entry.disowned.get(label)?;
+    Some(format!("{source} has withdrawn {label}: {}", state.withdrawal()?))
 }
 
 /// The warning for a command that moves one member of a group by itself.
@@ -423,7 +430,11 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
     if has_failed && members.len() > 1 {
         entry.served = Request::default();
     }
-    Outcome::of("An operator asked to try again")
+    let group = at.entry.and_then(|keys| keys.group.as_ref()).filter(|_| !at.is_of_group);
+    let caveat = group.map(|it| {
+        format!("A version that its group has given up needs `beanpole retry {}`", it.name)
+    });
+    Outcome { caveat, ..Outcome::of("An operator asked to try again") }
 }
 
 fn retry_evidence(record: &mut EnvRecord, desired: Option<&Label>, is_managed: bool) {

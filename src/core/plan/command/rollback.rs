@@ -78,11 +78,12 @@ pub fn with_group(at: &Setting, to: &mut Subject, label: &Label) -> Outcome {
             "An operator asked to roll its group back, and it is held on {label} until `beanpole resume`"
         );
         let left = to.entry.hold.take().map(|hold| hold.left).unwrap_or_default();
-        return hold(
-            to,
-            Hold { left, is_rollback: true, ..Hold::new(label.clone(), at.now) },
-            message,
+        let stay = Hold { left, is_rollback: true, ..Hold::new(label.clone(), at.now) };
+        let caveat = format!(
+            "{} has {label} already, and stays on it. Another `beanpole rollback` goes further",
+            at.name
         );
+        return Outcome { caveat: Some(caveat), ..hold(to, stay, message) };
     }
     let side = earlier(to).into_iter().find(|(it, _)| it == label).and_then(|(_, side)| side);
     go_back(at.now, to, label.clone(), side)

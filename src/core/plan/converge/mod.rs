@@ -42,6 +42,8 @@ pub struct Goal<'a> {
     /// Whether the version and the settings go in one call, if Beanstalk takes that.
     pub is_one_call: bool,
     pub is_version_first: bool,
+    /// Whether the version goes on while settings wait, since those came later.
+    pub overtakes_settings: bool,
     /// Whether its upkeep is a release of its own, since nobody asked for it along with the rest.
     pub is_upkeep_apart: bool,
 }
@@ -97,6 +99,7 @@ impl Goal<'_> {
             asker: None,
             is_one_call: false,
             is_version_first: false,
+            overtakes_settings: false,
             is_upkeep_apart: false,
         }
     }
@@ -164,7 +167,9 @@ pub fn converge(side: &mut EnvPlanner, goal: &Goal) -> Result<Standing> {
     };
     if let Some(Gated { what: deploy, shut }) = &goal.version {
         let label = &deploy.version.label;
-        if is_deferred || (settings == Some(SettingsSync::Stuck) && was_waiting(side, label)) {
+        let is_behind =
+            is_deferred || (settings == Some(SettingsSync::Stuck) && was_waiting(side, label));
+        if is_behind && !goal.overtakes_settings {
             side.out.waits.push(Wait::BehindSettings { label: label.clone() });
         } else {
             send_version(side, goal, deploy, shut)?;

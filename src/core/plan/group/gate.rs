@@ -4,12 +4,12 @@ use jiff::SignedDuration;
 
 use super::{Member, State, follows_group, is_the_same, rollout_of, state, takers};
 use crate::{
-    model::{DesiredVersion, Label, Reason},
+    model::{DesiredVersion, EntryRecord, EnvName, Finding, Group, Label, Part, Reason},
     plan::{
         choose::is_stranded,
         entry::EntryPlanner,
         env::EnvPlanner,
-        gates,
+        evidence, gates,
         input::{PlanInput, Result},
         output::Plan,
         wait::Wait,
@@ -24,8 +24,32 @@ pub fn against_version(entry: &EntryPlanner, label: &Label) -> Option<Wait> {
     let group = entry.entry.group.as_ref().filter(|_| follows_group(entry))?;
     let others = group.members.iter().filter(|name| *name != entry.name);
     let mut others = others.filter_map(|name| Member::of(entry.input, name));
-    let member = others.find(|member| member.bars(label))?.name.clone();
-    Some(Wait::GroupStopped { group: group.name.clone(), member, label: label.clone() })
+    let member = others.find(|member| member.bars(label))?;
+    Some(stopped(entry.input, group, member.name, label))
+}
+
+/// The wait of a version that a group has given up. It names the member that failed, or else `member`.
+pub fn stopped(input: &PlanInput, group: &Group, member: &EnvName, label: &Label) -> Wait {
+    let part = &Part::Version(label.clone());
+    let has_failed =
+        |name: &&EnvName| evidence::finding_against(input, name, part) == Some(Finding::Failed);
+    let member = group.members.iter().find(has_failed).unwrap_or(member).clone();
+    Wait::GroupStopped { group: group.name.clone(), member, label: label.clone() }
+}
+
+/// Whether another member's change has been approved, so that no member takes a newer promotion yet.
+pub fn is_bound_by_approval(entry: &EntryPlanner) -> bool {
+    let names =
+        entry.entry.group.iter().flat_map(|group| &group.members).filter(|it| *it != entry.name);
+    let label = |record: &EntryRecord| record.desired.as_ref().map(|desired| desired.label.clone());
+    names.filter_map(|name| Member::of(entry.input, name)).any(|member| {
+        let record = &member.record;
+        let is_due = record.desired.as_ref().is_some_and(|desired| !record.has_served(desired));
+        record.approved_change.is_some()
+            && is_due
+            && !member.is_blocked()
+            && label(record) == label(&entry.record)
+    })
 }
 
 /// Keeps a version back until it is this member's turn. The first turn comes when all can take it.
@@ -52,7 +76,9 @@ pub fn going_forward(entry: &EntryPlanner, version: &DesiredVersion) -> Result<O
         }
     }
     for member in group.before(entry.name).iter().filter_map(|it| Member::of(input, it)) {
-        if !member.runs_well(label)? {
+        // An operator's deploy does not wait for a member to mend that has had its verdict.
+        let has_had_turn = is_held && member.has_passed(label);
+        if !has_had_turn && !member.runs_well(label)? {
             return Ok(Some(Wait::GroupTurn { member: member.name.clone(), label: label.clone() }));
         }
     }

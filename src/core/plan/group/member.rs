@@ -1,7 +1,9 @@
 //! One member of a group, as its stored records show it to the others.
 
 use crate::{
-    model::{Entry, EntryRecord, EnvName, EnvRecord, GroupRollout, Label, Reason, Rollout},
+    model::{
+        Entry, EntryRecord, EnvName, EnvRecord, GroupRollout, Label, Reason, Rollout, Waiting,
+    },
     plan::{
         evidence::{self, Claim},
         input::{PlanInput, Result},
@@ -93,6 +95,20 @@ impl<'a> Member<'a> {
     pub fn is_moving(&self) -> bool {
         self.rollouts().any(|rollout| !rollout.is_at_rest())
             || self.sides.iter().any(|side| side.checks.open().next().is_some())
+    }
+
+    /// Whether a change waits there for an approval, a freeze or a window.
+    pub fn is_gated(&self) -> bool {
+        self.waiting().any(|waiting| waiting.gated.is_some())
+    }
+
+    /// Whether nothing will happen there until a person acts.
+    pub fn is_blocked(&self) -> bool {
+        self.waiting().any(|waiting| waiting.blocked)
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Waiting> {
+        self.record.waiting.iter().chain(self.sides.iter().flat_map(|side| &side.waiting))
     }
 
     /// Whether a rollback of what its users have is pending, under way or being watched.

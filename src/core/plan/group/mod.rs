@@ -2,13 +2,15 @@
 //!
 //! Each member is planned by itself, and reads the others' records. The member that first brings a
 //! version to its users records the group's rollout, and ends it. `gate.rs` keeps the members in order,
-//! and `recall.rs` sends them back.
+//! `recall.rs` sends them back, and `apart.rs` tells a person if they are left on different versions.
 
+mod apart;
 mod gate;
 mod member;
 mod recall;
 
-pub use gate::{against_version, going_back, going_forward};
+pub use gate::{against_version, going_back, going_forward, is_bound_by_approval, stopped};
+use jiff::Timestamp;
 pub use recall::recall;
 
 use self::member::Member;
@@ -61,7 +63,15 @@ fn state(input: &PlanInput, group: &Group, rollout: &GroupRollout) -> Result<Sta
     } else {
         takers.iter().any(|member| member.keys.source.rule() == rollout.rule)
     };
-    if !is_asked || !takers.iter().any(|member| member.has(label)) {
+    // Someone has given a member another version meanwhile, which may well be newer.
+    let is_diverted = |member: &Member| {
+        let from = rollout.from.get(member.name).and_then(Option::as_ref);
+        member.version().is_some_and(|own| {
+            from.is_some_and(|from| from != own) && rollout.labels().all(|it| it != own)
+        })
+    };
+    if !is_asked || !takers.iter().any(|member| member.has(label)) || takers.iter().any(is_diverted)
+    {
         return Ok(State::Stuck);
     }
     for member in &takers {
@@ -94,6 +104,11 @@ pub fn version_due<'a>(entry: &EntryPlanner<'a>) -> Result<Option<&'a DesiredVer
     Ok(rollout.map(|rollout| &rollout.version))
 }
 
+/// When the rollout began whose version the entry has yet to take.
+pub fn due_since(entry: &EntryPlanner) -> Result<Option<Timestamp>> {
+    Ok(rollout_due(entry)?.map(|rollout| rollout.began))
+}
+
 /// The rollout that is going on, if the entry has yet to take its version.
 fn rollout_due<'a>(entry: &EntryPlanner<'a>) -> Result<Option<&'a GroupRollout>> {
     let Some(group) = &entry.entry.group else { return Ok(None) };
@@ -109,9 +124,11 @@ fn rollout_due<'a>(entry: &EntryPlanner<'a>) -> Result<Option<&'a GroupRollout>>
 pub fn conclude(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()> {
     let (input, Some(group)) = (entry.input, &entry.entry.group) else {
         entry.record.group_rollout = None;
+        apart::forget(entry);
         return Ok(());
     };
     recall::give_up(entry, members)?;
+    apart::note(entry, group)?;
     let latest = rollout_of(input, group);
     entry.record.group_rollout.take_if(|own| Some(&*own) != latest);
     let mut unfinished = None;

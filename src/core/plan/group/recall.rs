@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     model::{
-        Entry, EntryRecord, EnvName, Finding, GroupRollout, Kind, Label, Notice, Part, Reason,
-        Recall, RollbackPolicy, Source, Subject,
+        Digest, Entry, EntryRecord, EnvName, Finding, GroupRollout, Kind, Label, Notice, Part,
+        Reason, Recall, Release, RollbackPolicy, Source, Subject,
     },
     plan::{
         entry::{EntryPlanner, serving},
@@ -40,7 +40,15 @@ pub fn recall(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()
     else {
         return Ok(());
     };
-    if !bars(members, &label) && state(entry.input, group, rollout)? == State::Failed {
+    // A member that has failed it takes its own way back first. Only a hold on it is then left to move.
+    let is_due = if bars(members, &label) {
+        is_held_for(&entry.record, rollout)
+            && entry.record.recall.is_none()
+            && entry.is_at_rest(members)
+    } else {
+        true
+    };
+    if is_due && state(entry.input, group, rollout)? == State::Failed {
         withdraw(entry, members, rollout, label);
     }
     Ok(())
@@ -69,7 +77,8 @@ fn to_recall<'a>(
 /// Whether a member has yet to note its recall.
 pub(super) fn is_yet_to_learn(member: &Member, rollout: &GroupRollout) -> bool {
     let label = to_recall(member.name, member.keys, &member.record, member.version(), rollout);
-    member.is_unread() || label.is_some_and(|label| !member.bars(label))
+    let is_held = member.is_held_for(rollout) && member.record.recall.is_none();
+    member.is_unread() || label.is_some_and(|label| is_held || !member.bars(label))
 }
 
 fn withdraw(
@@ -78,11 +87,30 @@ fn withdraw(
     rollout: &GroupRollout,
     label: Label,
 ) {
-    let serving = members.iter().position(|side| !side.cx.is_idle()).unwrap_or_default();
-    members[serving].record.evidence.note(Part::Version(label.clone()), Finding::Withdrawn);
-    entry.record.recall =
-        Some(Recall { label, to: rollout.from.get(entry.name).cloned().flatten() });
+    if !members.iter().any(|side| side.record.evidence.bars_version(&label)) {
+        let serving = members.iter().position(|side| !side.cx.is_idle()).unwrap_or_default();
+        members[serving].record.evidence.note(Part::Version(label.clone()), Finding::Withdrawn);
+    }
+    let to = rollout.from.get(entry.name).cloned().flatten();
+    let settings = to.as_ref().and_then(|to| settings_before(entry, &label, to));
+    entry.record.recall = Some(Recall { label, to, settings });
     entry.is_due_again = true;
+}
+
+/// The settings that an entry had with the version `to`, if others came in one release with a pinned version.
+fn settings_before(entry: &EntryPlanner, pinned: &Label, to: &Label) -> Option<Digest> {
+    if !matches!(entry.entry.source, Source::Pin(_)) {
+        return None;
+    }
+    let releases = &entry.record.releases;
+    let has = |label| move |release: &&Release| release.parts.version.as_ref() == Some(label);
+    let before = &releases.newest_first().filter(|it| it.was_good()).find(has(to))?;
+    let first = releases
+        .newest_first()
+        .take_while(|it| it.number > before.number)
+        .filter(has(pinned))
+        .last()?;
+    before.parts.settings.clone().filter(|id| first.parts.settings.as_ref() != Some(id))
 }
 
 /// Gives the group's version up if this member cannot take it, so that the others go back.

@@ -10,10 +10,12 @@ use super::health::HealthAssessment;
 use crate::{
     model::{
         Alert, Change, CheckAnswer, CheckRequest, CheckResult, EntryRecord, EnvRecord, Kind,
-        LASTING, Notice, Purpose, Subject, Task, UNKNOWN, Watch, answer_key, short_actor,
+        LASTING, Notice, Phase, Purpose, Subject, Task, UNKNOWN, Watch, answer_key, short_actor,
     },
     plan::{
+        env::EnvPlanner,
         input::{AnswerReading, EnvInput, Result},
+        messages::announce,
         pair::differing,
         wait::Wait,
     },
@@ -46,9 +48,10 @@ pub fn note_wanted(cx: EnvInput, record: &mut EnvRecord) {
     }
 }
 
-/// Notes that a change has arrived. A rollback owes nothing, unless it leaves a part that never passed.
+/// Notes that a change has arrived. A rollback or a repair owes nothing, unless it leaves a part that
+/// never passed.
 pub fn note_arrival(cx: EnvInput, record: &mut EnvRecord, change: &Change) {
-    if !changes_release(change) {
+    if !changes_release(change) && change.label().is_none() {
         return;
     }
     let mut watched = record.rollout.watch().into_iter().flat_map(Watch::changes);
@@ -63,10 +66,13 @@ fn entry_record<'a>(cx: EnvInput<'a>, record: &EnvRecord) -> Option<&'a EntryRec
     Some(&cx.input.records.entries.get(record.identity.entry.as_ref()?)?.value)
 }
 
-/// Whether the entry is on its way back, which no check may delay.
-pub fn is_going_back(cx: EnvInput, record: &EnvRecord) -> bool {
-    let is_held_back = |entry: &EntryRecord| entry.hold.iter().any(|hold| hold.is_rollback);
-    record.rollout.owes() || entry_record(cx, record).is_some_and(is_held_back)
+/// Whether a rollback needs the environment's watch to end: to swap to it, or to change its platform.
+pub fn is_in_the_way(cx: EnvInput, record: &EnvRecord) -> bool {
+    let hold = entry_record(cx, record).and_then(|entry| entry.hold.as_ref());
+    let platform = cx.env.and_then(|env| env.platform_arn());
+    hold.is_some_and(|hold| {
+        hold.is_rollback && (cx.is_idle() || (hold.platform.is_some() && hold.platform != platform))
+    })
 }
 
 /// Whether a swap to this idle side would bring users a release that they do not have, or that has
@@ -81,11 +87,9 @@ pub fn is_new_to_users(cx: EnvInput, idle: &EnvRecord) -> bool {
     })
 }
 
-/// Whether the watch must wait for the checks. One that holds a rollback never does.
+/// Whether some change in the watch must wait for the checks.
 pub fn holds_up(record: &EnvRecord, watch: &Watch) -> bool {
-    record.checks.is_owed
-        && watch.changes().any(|change| goes_forward(&change))
-        && !watch.changes().any(|change| change.goes_back())
+    record.checks.is_owed && watch.changes().any(|change| goes_forward(&change))
 }
 
 /// Reads the answers to the open requests. Returns why the release has failed, if it just has.
@@ -190,12 +194,26 @@ fn is_waiting_to_ask(cx: EnvInput, record: &EnvRecord) -> bool {
         && record.rollout.is_at_rest()
         && record.versions.mixed.is_empty()
         && !record.is_on_bad()
-        && !(cx.is_idle() && is_going_back(cx, record))
+        && !is_in_the_way(cx, record)
 }
 
 fn healthy_enough_at(cx: EnvInput, record: &EnvRecord) -> Option<Timestamp> {
     let since = record.versions.since.max(record.health.alarmed);
     HealthAssessment::of(cx.env, record).proven_at(since, record.health.policy.watch)
+}
+
+/// Ends the checks of an idle side whose release is no longer to go live, and any watch that waits for them.
+pub fn abandon(idle: &mut EnvPlanner) {
+    let record = &mut idle.record;
+    if record.checks.is_owed
+        && !record.rollout.is_in_flight()
+        && record.checks.open().next().is_some()
+    {
+        record.checks.begin(false);
+        idle.out
+            .notices
+            .extend(record.rollout.end_watch(Phase::Replaced).into_iter().map(announce));
+    }
 }
 
 /// The notice that a release which no watch holds has failed a check.

@@ -111,6 +111,12 @@ fn note_live(
     if state.swapping().is_some_and(|swap| swap.to == *name) {
         return None;
     }
+    // Should its checks fail, users get back what they had, and not what this side once ran.
+    if let Some(previous) = state.previous.as_ref().filter(|_| live.record.checks.is_owed) {
+        let good = &mut live.record.versions.good;
+        good.retain(|label| label != previous);
+        good.insert(0, previous.clone());
+    }
     // Someone else's swap answers whatever was on its way.
     if let Some(aim) = state.aim.take() {
         record.served = aim;

@@ -41,11 +41,16 @@ pub fn settle_watch(
         None => judge_watch(cx, record, watch.until, watch.before)?,
     };
     match verdict {
-        WatchVerdict::Passed if is_checked && checks::is_going_back(cx, record) => {
+        WatchVerdict::Passed if is_checked && checks::is_in_the_way(cx, record) => {
             record.checks.void();
             events.extend(record.rollout.end_watch(Phase::Replaced));
         }
-        WatchVerdict::Passed if is_checked => notices.extend(checks::ask(cx, record)),
+        WatchVerdict::Passed if is_checked => {
+            events.extend(record.rollout.pass_rollbacks());
+            if !record.rollout.owes() {
+                notices.extend(checks::ask(cx, record));
+            }
+        }
         WatchVerdict::Open => record.rollout.keep_watching(),
         WatchVerdict::Unproven(why) => {
             watch.settings.iter().for_each(|settings| doubt(record, settings));
@@ -121,10 +126,16 @@ fn fail(
     }
     // An idle side that only caught up with the live one's version is harmed by its new settings.
     let has_new_settings = watch.settings.as_ref().is_some_and(|settings| !settings.reverts);
-    if let Some(deploy) = &watch.deploy
-        && !(has_new_settings && cx.is_idle() && deploy.version.reason == Reason::Mirror)
-    {
-        fail_deploy(cx, record, deploy, watch.before);
+    match &watch.deploy {
+        Some(deploy)
+            if has_new_settings && cx.is_idle() && deploy.version.reason == Reason::Mirror =>
+        {
+            let deploys =
+                events.iter_mut().filter(|(change, _)| matches!(change, Change::Deploy(_)));
+            deploys.for_each(|(_, phase)| *phase = Phase::Replaced);
+        }
+        Some(deploy) => fail_deploy(cx, record, deploy, watch.before),
+        None => {}
     }
     if let Some(watched) = watch.settings.as_ref().filter(|it| !is_innocent(it)) {
         let standing = record.settings.failure.as_ref().map(|failure| failure.desired.clone());

@@ -19,6 +19,7 @@ use super::{
     evidence::{against_version, rejection},
     gates, group,
     input::Result,
+    judge::checks,
     messages::{describe, refusal},
     settings::desired_digest,
     wait::Wait,
@@ -56,6 +57,8 @@ struct Lack {
     task: Option<Task>,
     /// How the live side's settings stand against the files.
     settings: SettingsSync,
+    /// Whether the settings in the files wait for a pinned version that is not coming.
+    waits_for_pin: bool,
 }
 
 /// Takes the next step for both sides of a pair, and for its swap.
@@ -88,6 +91,7 @@ pub fn plan_pair<'a>(
             pair.record.pair.aim = None;
             pair.record.pair.failed = false;
             idle.out.waits.push(Wait::Idle);
+            checks::abandon(idle);
             maintain(pair, idle)?;
             // Whatever kept it from leaving a rejected version has not been seen to end.
             if pair.record.pair.stalled.is_none() {
@@ -142,22 +146,39 @@ fn state<'a>(
         platform: pair.upkeep.platform.as_ref().map(|platform| platform.arn.clone()),
         restart: pair.upkeep.restart.as_ref().map(|restart| restart.since),
     };
-    let version = new_version(pair, &request, [live, idle]);
+    let mut version = new_version(pair, &request, [live, idle]);
     // A rejected version is not answered by staying, and goes if the rejection is undone.
     request.version.take_if(|version| rejection(pair, &version.label).is_some());
-    // Nor is one that its group has stopped.
-    if pair.out.waits.iter().any(|wait| matches!(wait, Wait::GroupStopped { .. })) {
-        request.version = None;
+    if let Some(wait) = kept_by_group(pair, live, version.as_ref())? {
+        // The version is left out, so that it keeps no settings or upkeep back.
+        version = None;
+        request.version.clone_from(&pair.record.served.version);
+        pair.out.waits.push(wait);
+        (live.out.is_gated, live.out.is_converged, live.out.is_settled) = (true, false, false);
     }
     let is_asked_side =
         pair.record.hold.iter().flat_map(|hold| &hold.side).all(|it| it == live.cx.name);
     let is_of_version = version
         .as_ref()
         .is_some_and(|new| !live.record.versions.runs(&new.label) || !is_asked_side);
-    let is_of_settings = lacks_settings(pair, &request, [live, idle], settings);
+    let waits_for_pin = version.is_none()
+        && pair.record.hold.is_none()
+        && gates::waits_for_pin(pair, [live, idle])?;
+    if waits_for_pin {
+        request.settings.clone_from(&pair.record.served.settings);
+    }
+    let is_of_settings = !waits_for_pin && lacks_settings(pair, &request, [live, idle], settings);
     let task = lacking_upkeep(pair, &request, live);
     Ok(if is_of_version || is_of_settings || task.is_some() {
-        State::Preparing(Lack { request, version, is_of_version, is_of_settings, task, settings })
+        State::Preparing(Lack {
+            request,
+            version,
+            is_of_version,
+            is_of_settings,
+            task,
+            settings,
+            waits_for_pin,
+        })
     } else {
         State::Resting(request, version)
     })
@@ -200,15 +221,25 @@ fn new_version(
         pair.out.waits.push(wait);
         return None;
     }
-    if pair.record.has_served(desired) {
-        return None;
+    (!pair.record.has_served(desired)).then(|| desired.clone())
+}
+
+/// Why its group keeps a new version from the pair. While its own gates are shut, the version waits at
+/// those instead, so that any approval is asked for.
+fn kept_by_group(
+    pair: &EntryPlanner,
+    live: &EnvPlanner,
+    version: Option<&DesiredVersion>,
+) -> Result<Option<Wait>> {
+    let Some(version) = version.filter(|it| !live.record.versions.runs(&it.label)) else {
+        return Ok(None);
+    };
+    match group::against_version(pair, &version.label) {
+        None if pair.entry.group.is_some() && gates::of_team(pair, live)?.is_empty() => {
+            group::going_forward(pair, version)
+        }
+        wait => Ok(wait),
     }
-    let is_lacking = !sides[0].record.versions.runs(&desired.label);
-    if is_lacking && let Some(wait) = group::against_version(pair, &desired.label) {
-        pair.out.waits.push(wait);
-        return None;
-    }
-    Some(desired.clone())
 }
 
 /// Whether users lack the settings that are asked for. Those that have been served, or have failed

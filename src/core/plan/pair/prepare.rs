@@ -9,7 +9,7 @@ use crate::{
         entry::EntryPlanner,
         env::EnvPlanner,
         evidence::{against_platform, against_version},
-        gates::Pass,
+        gates::{self, Pass},
         input::Result,
         judge::checks,
         settings::desired_digest,
@@ -29,7 +29,7 @@ pub fn prepare<'a>(
     if settings == SettingsAim::LikeLive && pair.record.hold.is_none() {
         // The settings that are asked for stay behind, and so does a version that waits for them.
         lack.request.settings.clone_from(&pair.record.served.settings);
-        if !may_version_go_ahead(live, idle, &lack) {
+        if !may_version_go_ahead(live, idle, &lack) && !gates::overtakes_settings(pair, idle)? {
             if let (Some(version), None) = (&lack.version, &lack.task) {
                 maintain(pair, idle)?;
                 return Ok(Some(Wait::BehindSettings { label: version.label.clone() }));
@@ -98,10 +98,15 @@ fn settings_aim(
         let current = if hold.side.is_some() { SettingsAim::Leave } else { SettingsAim::LikeLive };
         return Ok(choose::held_settings(hold, idle).unwrap_or(current));
     }
+    if lack.waits_for_pin {
+        return Ok(SettingsAim::LikeLive);
+    }
     let Some(digest) = &lack.request.settings else { return Ok(SettingsAim::Files) };
     let is_restart = matches!(lack.task, Some(Task::Restart(_)));
     let goes_alone = if live.bars_settings(digest) {
         true
+    } else if lack.is_of_version && lack.is_of_settings && gates::overtakes_settings(pair, idle)? {
+        is_stuck(idle, digest) || !choose::template_waits(pair, idle, live)?.is_empty()
     } else if is_stuck(idle, digest) {
         lack.task.is_some() || may_version_go_ahead(live, idle, lack)
     } else if is_restart && lack.settings != SettingsSync::Met {

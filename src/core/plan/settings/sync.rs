@@ -40,6 +40,8 @@ pub struct SettingsTarget<'a> {
     pub live: Option<&'a SettingsRecord>,
     pub takes_a_turn: bool,
     pub is_by_hand: bool,
+    /// Why a hold asks for them, if one does.
+    pub held_for: Option<String>,
     pub is_with_version: bool,
 }
 
@@ -63,6 +65,7 @@ impl<'a> SettingsTarget<'a> {
             live: None,
             takes_a_turn: false,
             is_by_hand: false,
+            held_for: None,
             is_with_version: false,
         }
     }
@@ -171,8 +174,8 @@ pub fn sync_settings(
     match &mut state {
         SettingsState::Outdated(update, _) => {
             update.rollout.slot &= target.takes_a_turn;
-            if target.scope == Scope::Saved {
-                update.rollout.cause = "an operator's request".into();
+            if let Some(cause) = &target.held_for {
+                update.rollout.cause.clone_from(cause);
                 update.rollout.back.clear();
             }
             update.rollout.is_by_hand = target.is_by_hand;

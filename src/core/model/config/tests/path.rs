@@ -58,6 +58,7 @@ environments:
         (both("follow: 'v*'", "follow: '*'", ""), 4, "the same `follow`, `version` or `promote`"),
         (both("version: v1", "", ""), 4, "could want different versions"),
         (both(&soak("1h"), &soak("2h"), ""), 4, "the same `soak`"),
+        (both(&soak("1h"), &soak("1h, approval: manual"), ""), 4, "the same `approval`"),
         (both("rollback: false", "", ""), 4, "the same `rollback`"),
         (both("", "after: work", ""), 1, "wait for each other"),
         (both("after: test", "", "promote: site, soak: 0s"), 1, "wait for each other"),
@@ -73,7 +74,7 @@ environments:
         assert_refused(read, line, cause);
     }
     let sources =
-        ["promote: [test, demo], soak: 1h", "promote: [demo, test], soak: 60m, approval: manual"];
+        ["promote: [test, demo], soak: 1h", "promote: [demo, test], soak: 60m, approval: always"];
     let read = both(sources[0], sources[1], "").unwrap();
     assert_eq!(read.groups["production"].after(&read.groups["production"].members[0]).len(), 1);
 }
