@@ -172,12 +172,17 @@ async fn settings_that_were_pinned_with_a_recalled_version_go_back_with_it() {
         shop.minutes(35).await;
         assert_eq!(versions(&shop, &BOTH), ["v1"; 2], "{shape:?}");
         assert_eq!(BOTH.map(|it| shop.variable(it, "FOR")), ["v1"; 2], "{shape:?}");
-        let back = shop.said("Rollback Started").into_iter().filter(|it| it["environment"] == PROD);
-        let back =
-            Vec::from_iter(back.map(|it| (it["time"].to_string(), text(&it["cause"]).to_owned())));
+        let started = shop.said("Rollback Started").into_iter();
+        let mut of_prod = started.filter(|it| it["environment"] == PROD);
+        let work = shop
+            .said("Rollback Succeeded")
+            .into_iter()
+            .rfind(|it| it["environment"] == WORK)
+            .unwrap();
         assert!(
-            back.iter().all(|(time, cause)| *time == back[0].0 && cause.contains("group")),
-            "{back:?}"
+            of_prod
+                .all(|it| text(&it["id"]) > text(&work["id"])
+                    && text(&it["cause"]).contains("group"))
         );
         shop.assert_at_rest().await;
     }

@@ -1,6 +1,7 @@
 //! What an operator's commands do to an entry's records, and what the operator is told. The next
 //! reconcile does the rest. A command changes only what it names.
 
+mod group;
 mod rejection;
 mod rollback;
 mod stops;
@@ -9,10 +10,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub use group::{group_candidates, group_stop};
 use jiff::Timestamp;
 pub use rejection::{readmit, reject};
-pub use rollback::group_candidates;
-pub use stops::{apply_to_all, group_stop, left_standing};
+pub use stops::{apply_to_all, left_standing};
 
 use super::{
     evidence::lift_stops, gates::is_application_suspended, progress::Followed, succession::succeed,
@@ -230,7 +231,7 @@ pub fn apply(
         OperatorCommand::Deploy(label) => deploy(at, to, label)?,
         OperatorCommand::DeploySettings(label) => deploy_settings(at, to, label.as_ref())?,
         OperatorCommand::Rollback => rollback::of_version(at, to, leaving.as_ref())?,
-        OperatorCommand::RollbackWithGroup(label) => rollback::with_group(at, to, label),
+        OperatorCommand::RollbackWithGroup(label) => group::rollback(at, to, label),
         OperatorCommand::Revert => rollback::of_settings(at, to)?,
         OperatorCommand::RollbackTo(number) => rollback::to_release(at, to, *number)?,
         OperatorCommand::Approve(label) => approve(at, to, label)?,
@@ -244,7 +245,7 @@ pub fn apply(
         OperatorCommand::Freeze(freeze) => stops::freeze(at, &mut to.entry, *freeze),
         OperatorCommand::Suspend => stops::suspend(at, &mut to.entry),
         OperatorCommand::Resume => stops::resume(at, &mut to.entry),
-        OperatorCommand::ResumeWithGroup(kind) => stops::resume_with_group(&mut to.entry, *kind),
+        OperatorCommand::ResumeWithGroup(kind) => group::resume(&mut to.entry, *kind),
     };
     let is_about_a_stop = matches!(command, OperatorCommand::Suspend | OperatorCommand::Restart);
     if outcome.held.is_none() && !is_about_a_stop {

@@ -52,7 +52,12 @@ pub fn of_version(
 }
 
 /// Holds the entry on an earlier version, and withdraws what it leaves.
-fn go_back(now: Timestamp, to: &mut Subject, label: Label, side: Option<EnvName>) -> Outcome {
+pub(super) fn go_back(
+    now: Timestamp,
+    to: &mut Subject,
+    label: Label,
+    side: Option<EnvName>,
+) -> Outcome {
     let caveat = caveat(to, side.as_ref());
     // The earlier hold is left too, even if its version has yet to arrive.
     let (mut left, held) =
@@ -70,66 +75,11 @@ fn go_back(now: Timestamp, to: &mut Subject, label: Label, side: Option<EnvName>
     Outcome { caveat, ..hold(to, back, message) }
 }
 
-/// One member's part in its group's rollback. A member that has the version already stays on it.
-pub fn with_group(at: &Setting, to: &mut Subject, label: &Label) -> Outcome {
-    to.entry.group_rollout = None;
-    if current(to) == Some(label) && to.serving().is_some_and(|it| it.versions.runs(label)) {
-        let message = format!(
-            "An operator asked to roll its group back, and it is held on {label} until `beanpole resume`"
-        );
-        let left = to.entry.hold.take().map(|hold| hold.left).unwrap_or_default();
-        let stay = Hold { left, is_rollback: true, ..Hold::new(label.clone(), at.now) };
-        let caveat = format!(
-            "{} has {label} already, and stays on it. Another `beanpole rollback` goes further",
-            at.name
-        );
-        return Outcome { caveat: Some(caveat), ..hold(to, stay, message) };
-    }
-    let side = earlier(to).into_iter().find(|(it, _)| it == label).and_then(|(_, side)| side);
-    go_back(at.now, to, label.clone(), side)
-}
-
-/// The versions that a group may go back to, best first: those that have run well on every member.
-///
-/// Members that are apart, or have already gone back by themselves, meet on the best of those.
-/// Otherwise the version that they all have is left.
-pub fn group_candidates(members: &[&Subject]) -> Vec<Label> {
-    let Some((first, others)) = members.split_first() else { return Vec::new() };
-    let is_together = others.iter().all(|other| current(other) == current(first));
-    let stays = !is_together || members.iter().any(|member| is_back_unasked(member));
-    let mut common = ran_well(first);
-    common.retain(|label| others.iter().all(|other| ran_well(other).contains(label)));
-    common.retain(|label| stays || Some(label) != current(first));
-    common
-}
-
 /// The version that users have or are getting.
-fn current(subject: &Subject) -> Option<&Label> {
+pub(super) fn current(subject: &Subject) -> Option<&Label> {
     let swapping = subject.entry.pair.swapping().and_then(|swap| swap.label.as_ref());
     let serving = subject.serving();
     swapping.or(serving.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref())))
-}
-
-/// Whether a member has left its latest release, or is leaving it, with no rollback by hand.
-fn is_back_unasked(subject: &Subject) -> bool {
-    let Subject { entry, members } = subject;
-    let newest = entry.releases.newest_first().filter_map(|it| it.parts.version.as_ref());
-    let mut latest = newest.take(1).chain(entry.desired.iter().map(|it| &it.label));
-    let is_left = |label: &Label| {
-        Some(label) != current(subject)
-            && members.iter().any(|(_, it)| it.evidence.bars_version(label))
-    };
-    let is_asked = entry.hold_by_hand().is_some_and(|hold| hold.is_rollback);
-    !is_asked && latest.any(is_left)
-}
-
-/// The versions that have served an entry's users well and may again, newest first.
-fn ran_well(subject: &Subject) -> Vec<Label> {
-    let Some(serving) = subject.serving() else { return Vec::new() };
-    let running = serving.good_versions().filter(|label| serving.versions.runs(label));
-    let all = running.chain(&subject.entry.pair.once_live).chain(serving.good_versions());
-    let is_barred = |label| subject.members.iter().any(|(_, it)| it.evidence.bars_version(label));
-    all.filter(|label| !is_barred(label) && !was_left(&subject.entry, label)).cloned().collect()
 }
 
 /// The version that failed and the one that users have again, if the last release was taken back
@@ -172,7 +122,7 @@ fn deployable(at: &Setting, candidates: Vec<Earlier>) -> Result<Earlier, Refusal
 }
 
 /// What a rollback may lead to, best first.
-fn earlier(subject: &Subject) -> Vec<Earlier> {
+pub(super) fn earlier(subject: &Subject) -> Vec<Earlier> {
     match &subject.members[..] {
         [(_, only)] => {
             Vec::from_iter(earlier_alone(&subject.entry, only).map(|it| (it.clone(), None)))
@@ -182,7 +132,7 @@ fn earlier(subject: &Subject) -> Vec<Earlier> {
 }
 
 /// Whether a rollback has left this version. A second rollback goes further back, not to it.
-fn was_left(entry: &EntryRecord, label: &Label) -> bool {
+pub(super) fn was_left(entry: &EntryRecord, label: &Label) -> bool {
     entry.hold.as_ref().is_some_and(|hold| hold.left.contains(label))
 }
 

@@ -76,36 +76,6 @@ pub fn resume(at: &Setting, entry: &mut EntryRecord) -> Outcome {
     Outcome::of(format!("An operator ended its {ended}. {left}"))
 }
 
-/// The stop that a group's `resume` ends: the later of a suspension and the group's own hold, or else a
-/// freeze. A hold on one member alone is not the group's to end.
-pub fn group_stop(members: &[&EntryRecord]) -> StopKind {
-    let held = members.iter().filter_map(|it| it.hold_by_hand()).filter(|hold| hold.is_of_group);
-    let suspended = members.iter().filter(|it| it.suspended).map(|it| it.suspended_at).max();
-    match (suspended, held.map(|hold| hold.at).max()) {
-        (Some(suspended), held) if held.is_none() || suspended >= held => StopKind::Suspension,
-        (_, Some(_)) => StopKind::Hold,
-        (_, None) => StopKind::Freeze,
-    }
-}
-
-pub fn resume_with_group(entry: &mut EntryRecord, kind: StopKind) -> Outcome {
-    let ended = match kind {
-        StopKind::Suspension => {
-            entry.end_suspension();
-            "suspension"
-        }
-        StopKind::Hold => {
-            entry.hold.take_if(|hold| hold.is_of_group);
-            "hold"
-        }
-        StopKind::Freeze => {
-            entry.freeze = None;
-            "freeze"
-        }
-    };
-    Outcome::of(format!("An operator resumed its group, which ends any {ended} of the group's"))
-}
-
 /// A stop that will keep back what a command asks for, if one stands.
 pub fn standing(at: &Setting, entry: &EntryRecord) -> Option<String> {
     let Setting { app, name, .. } = at;

@@ -57,6 +57,20 @@ fn gates_keep_a_change_back() {
         s.record().evidence.note(Part::Template("web".into()), Finding::InDoubt);
         s.red_for("shop-prod", minutes);
     }
+    /// `shop-prod` and `shop-early` are a group in this order, and both are pinned to `v2`.
+    fn grouped(s: &mut Situation, order: &str) {
+        s.add("shop-early");
+        let entries = "{shop-early: {version: v2}, shop-prod: {version: v2}}";
+        s.manifest(&format!("{{environments: {entries}, groups: {{production: [{order}]}}}}"));
+    }
+    const FIRST: &str = "shop-prod, shop-early";
+    const SECOND: &str = "shop-early, shop-prod";
+    fn rejected(s: &mut Situation, order: &str) {
+        grouped(s, order);
+        s.runs("shop-prod", "v2", -50);
+        s.runs("shop-early", "v2", -50);
+        s.app.rejected.insert(label("v2"), Signature { at: minute(0), author: Author::default() });
+    }
     #[rustfmt::skip]
     let cases: &[(_, Given, _)] = &[
         ("none is shut", |_| {}, "deploy v2 to shop-prod"),
@@ -90,6 +104,14 @@ fn gates_keep_a_change_back() {
         ("the harm is here, so a fix passes the earlier entry", |s| red(s, 5), "configure shop-prod"),
         ("it may be only passing", |s| red(s, 0), "After"),
         ("the settings that would spare an instance are refused", unspared, "SettingsFailed, PlatformRefused"),
+        ("the first member of a group", |s| grouped(s, FIRST), "deploy v2 to shop-prod"),
+        ("a later member is suspended", |s| { grouped(s, FIRST); s.records.entries.entry(EnvName::known("shop-early")).or_default().value.suspended = true }, "GroupWaits"),
+        ("the member before it lacks the version", |s| grouped(s, SECOND), "GroupTurn"),
+        ("the member before it runs it well", |s| { grouped(s, SECOND); s.runs("shop-early", "v2", -50) }, "deploy v2 to shop-prod"),
+        ("a later member has failed it", |s| { grouped(s, FIRST); s.find("shop-early", "v2", Finding::Failed) }, "GroupStopped"),
+        ("a hold on one member passes its group", |s| { grouped(s, SECOND); s.hold("v3") }, "deploy v3 to shop-prod, Held"),
+        ("the last member goes back first", |s| rejected(s, SECOND), "deploy v1 to shop-prod, LeavingRejected"),
+        ("and an earlier one waits for that", |s| rejected(s, FIRST), "LeavingRejected, GroupGoingBack"),
         ("an operator holds the settings", |s| s.entry_record().settings_hold = Some(minute(0)), "SettingsHeld"),
         ("a reload passes all of those", |s| { stop(s); s.record().settings.reload = true }, "configure shop-prod"),
     ];
