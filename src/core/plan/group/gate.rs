@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Member, State, follows_group, is_the_same, rollout_of, state, takers};
+use super::{Member, State, follows_group, is_the_same, is_with_another, rollout_of, state};
 use crate::{
     model::{DesiredVersion, EntryRecord, EnvName, Finding, Group, Label, Part, Reason},
     plan::{
@@ -67,7 +67,7 @@ pub fn going_forward(entry: &EntryPlanner, version: &DesiredVersion) -> Result<O
         let is_ours = is_the_same(&rollout.version, version);
         match state(input, group, rollout)? {
             State::Going | State::Stuck if is_ours => {
-                has_begun = takers(input, group, rollout).iter().any(|member| member.has(label));
+                has_begun = is_with_another(entry, label);
             }
             State::Going | State::Failed if is_ours || !is_held => {
                 return Ok(Some(Wait::GroupBusy { label: rollout.version.label.clone() }));

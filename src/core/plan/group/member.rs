@@ -53,8 +53,12 @@ impl<'a> Member<'a> {
         recalled.or(running).or(serving.good_versions().next())
     }
 
+    pub fn runs(&self, label: &Label) -> bool {
+        self.serving.is_some_and(|it| it.versions.runs(label))
+    }
+
     pub fn has(&self, label: &Label) -> bool {
-        self.version() == Some(label) || self.serving.is_some_and(|it| it.versions.runs(label))
+        self.version() == Some(label) || self.runs(label)
     }
 
     /// Whether it has answered a request for the version, whatever it has run since.

@@ -109,6 +109,16 @@ pub fn due_since(entry: &EntryPlanner) -> Result<Option<Timestamp>> {
     Ok(rollout_due(entry)?.map(|rollout| rollout.began))
 }
 
+/// Whether another member has taken a version in its group's rollout. The entry's own stored record
+/// cannot tell that the group has begun, since the call that it notes may never have arrived.
+fn is_with_another(entry: &EntryPlanner, label: &Label) -> bool {
+    let Some(group) = &entry.entry.group else { return false };
+    rollout_of(entry.input, group).is_some_and(|rollout| {
+        let takers = takers(entry.input, group, rollout);
+        takers.iter().any(|member| member.name != entry.name && member.has(label))
+    })
+}
+
 /// The rollout that is going on, if the entry has yet to take its version.
 fn rollout_due<'a>(entry: &EntryPlanner<'a>) -> Result<Option<&'a GroupRollout>> {
     let Some(group) = &entry.entry.group else { return Ok(None) };
@@ -116,6 +126,7 @@ fn rollout_due<'a>(entry: &EntryPlanner<'a>) -> Result<Option<&'a GroupRollout>>
     let served = entry.record.served.version.as_ref().map(|version| &version.label);
     let is_due = rollout.from.contains_key(entry.name)
         && served != Some(&rollout.version.label)
+        && is_with_another(entry, &rollout.version.label)
         && state(entry.input, group, rollout)? == State::Going;
     Ok(is_due.then_some(rollout))
 }

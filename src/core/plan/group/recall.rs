@@ -122,6 +122,11 @@ pub(super) fn give_up(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> R
     if has_it || has_failed || !entry.record.pair.is_at_rest() || entry.input.broken.is_some() {
         return Ok(());
     }
+    // A call that another member has only intended may never arrive, and leaves nothing to take back.
+    let mut takers = rollout.from.keys().filter_map(|name| Member::of(entry.input, name));
+    if !takers.any(|member| member.runs(label)) {
+        return Ok(());
+    }
     let Some(why) = obstacle(entry, members, rollout) else { return Ok(()) };
     withdraw(entry, members, rollout, label.clone());
     let next = match entry.entry.rollback {

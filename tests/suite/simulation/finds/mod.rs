@@ -1,6 +1,7 @@
 //! What the simulation has found, each as the shortest history that shows it.
 
 mod deploys;
+mod groups;
 mod pairs;
 mod promotions;
 mod settings;
