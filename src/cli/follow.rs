@@ -109,6 +109,10 @@ impl<'a> Trail<'a> {
             None => VersionRecord::default(),
         };
         let stage = trace.of_version(followed, &theirs);
+        // A rollback is done without a check, even if it leaves settings that owe one.
+        if followed.goes_back() {
+            return Ok(stage);
+        }
         Ok(trace.with_checks(stage, &self.target.name, followed.label(), self.since))
     }
 }

@@ -12,6 +12,8 @@ pub struct CheckRecord {
     pub wanted: Vec<Check>,
     /// Whether the release that it runs has yet to pass them. Until it has, it proves nothing.
     pub is_owed: bool,
+    /// Whether it is owed for settings or a platform version, which a rollback of the version leaves.
+    pub is_beyond_version: bool,
     /// The requests about that release. Another release starts with none.
     pub requests: Vec<CheckRequest>,
     /// Why that release has failed them.

@@ -59,7 +59,13 @@ pub fn note_arrival(cx: EnvInput, record: &mut EnvRecord, change: &Change) {
     let versions = &record.versions;
     let is_good = versions.good.iter().any(|good| versions.runs(good));
     let has_users = !cx.is_idle();
-    record.checks.begin(is_watched || (has_users && (change.is_launch() || !is_good)));
+    let checks = &mut record.checks;
+    let is_beyond_version = match change {
+        Change::Deploy(_) => checks.is_owed && checks.is_beyond_version,
+        _ => goes_forward(change),
+    };
+    checks.begin(is_watched || (has_users && (is_beyond_version || !is_good)));
+    checks.is_beyond_version = checks.is_owed && is_beyond_version;
 }
 
 fn entry_record<'a>(cx: EnvInput<'a>, record: &EnvRecord) -> Option<&'a EntryRecord> {

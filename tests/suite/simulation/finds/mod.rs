@@ -1,5 +1,6 @@
 //! What the simulation has found, each as the shortest history that shows it.
 
+mod checks;
 mod deploys;
 mod groups;
 mod pairs;
