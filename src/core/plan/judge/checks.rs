@@ -107,6 +107,10 @@ pub fn read_answers(
     if record.checks.is_owed && cx.is_idle() && !is_new_to_users(cx, record) {
         record.checks.begin(false);
     }
+    // An update whose reply was lost may have voided them, and a watch takes no verdict meanwhile.
+    if record.rollout.is_in_flight() {
+        return Ok(None);
+    }
     let mut failure = None;
     let mut malformed = None;
     for request in Vec::from_iter(record.checks.open().cloned()) {

@@ -1,6 +1,10 @@
 //! Finds in checks.
 
-use crate::world::World;
+use std::time::Duration;
+
+use beanpole::sandbox::{Call, Fault};
+
+use crate::world::{World, messages};
 
 fn pass_last_request(world: &World) {
     let request = world.said("Check Requested").pop().unwrap();
@@ -31,4 +35,23 @@ async fn settings_still_owe_their_check_after_a_rollback_of_the_version() {
     pass_last_request(&world);
     world.minutes(8).await;
     assert_eq!(world.env("shop-prod").variable("GREETING"), Some("howdy"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_does_not_time_out_under_an_update_whose_reply_was_lost() {
+    let world = World::new(&["shop-prod"]).await;
+    world
+        .manifest("environments: {shop-prod: {follow: '*', checks: [{name: smoke, timeout: 5m}]}}");
+    world.upload("v1");
+    while world.said("Check Requested").is_empty() {
+        world.minutes(1).await;
+    }
+    world.minutes(4).await;
+    world.pace(|durations| durations.deploy = Duration::from_secs(240));
+    let is_update = |call: &Call| call.operation == "UpdateEnvironment";
+    world.fault_once(Fault::LostReply, is_update);
+    world.upload("v2");
+    world.minutes(6).await;
+    assert_eq!(world.label("shop-prod"), "v2");
+    assert_eq!(messages(&world, "Rollout Failed"), [""; 0]);
 }
