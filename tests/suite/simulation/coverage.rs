@@ -34,9 +34,23 @@ seen! {
     HeldSettings CameBackWhole LeftRejected Recovery
     ApprovedChange AfterFreeze InWindow WayBackPastGate JointPromotion ExcludedUpload
     PlatformUpdate DowntimeAllowed StagedPlatform PlatformRollback ManagedUpdate AskedRestart RotationRestart SwapAfterRestart
+    CheckRequested CheckFailed CheckTimedOut StaleAnswer SwapAfterCheck ProofAfterCheck RollbackPastCheck
+    GroupStart GroupTurn GroupDeploy GroupGoesBack GroupInReverse GroupTogether
+    Offer Import PromotionFromStack WithdrawalTold LostSourceTold TamperedBundle CopyOutlivedSource
+    ConvergedOnImport
     ConvergedOnPlatform ConvergedOnSecret
     ConvergedOnDisturbedPair ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }
+
+/// What the fixed seeds must reach of checks, groups and other stacks.
+pub const PATH: &[Seen] = &[
+    Seen::CheckFailed,
+    Seen::SwapAfterCheck,
+    Seen::GroupTurn,
+    Seen::GroupGoesBack,
+    Seen::Offer,
+    Seen::PromotionFromStack,
+];
 
 impl From<Fault> for Seen {
     fn from(fault: Fault) -> Self {
@@ -98,6 +112,11 @@ impl Coverage {
         for (grace, stays) in &other.stays {
             self.stays.entry(*grace).or_default().extend(stays);
         }
+    }
+
+    /// Those of some kinds that no run reached.
+    pub fn lacking(&self, kinds: &[Seen]) -> Vec<Seen> {
+        kinds.iter().copied().filter(|seen| !self.seen.contains_key(seen)).collect()
     }
 
     /// The kinds that fewer than this many runs reached.

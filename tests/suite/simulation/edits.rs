@@ -76,11 +76,21 @@ impl History {
         let source = match &entry.source {
             Source::Pin(_) | Source::None if self.rng.bool() => match entry.after {
                 true => Source::Promote,
+                false if entry.imports => Source::Import,
                 false => Source::Follow,
             },
             _ => Source::Pin(label),
         };
-        self.publish(|requests| requests.entries[at].source = source);
+        self.set_source(at, source);
+    }
+
+    /// Gives an entry a rule for versions, and so the other members of its group too.
+    pub fn set_source(&mut self, at: usize, source: Source) {
+        let group = self.requests.group.clone();
+        let edited = if group.contains(&at) { group } else { vec![at] };
+        self.publish(|requests| {
+            edited.into_iter().for_each(|at| requests.entries[at].source = source.clone());
+        });
     }
 
     pub fn edit_entry(&mut self) {

@@ -37,6 +37,11 @@ features! {
     FaultUnderTraffic
     FaultAfterWatch
     OutsideChange
+    Checks
+    Group
+    /// An entry promotes from another stack.
+    Import
+    Share
 }
 
 /// The features that a scene has from the start.
@@ -54,6 +59,10 @@ pub fn of_scene(requests: &Requests) -> impl Iterator<Item = Feature> {
         (Feature::PromotionList, entries.iter().any(|entry| entry.joint)),
         (Feature::Approval, entries.iter().any(|entry| entry.manual || entry.always)),
         (Feature::Window, requests.windows),
+        (Feature::Checks, entries.iter().any(|entry| !entry.checks.is_empty())),
+        (Feature::Group, !requests.group.is_empty()),
+        (Feature::Import, entries.iter().any(|entry| entry.imports)),
+        (Feature::Share, entries.iter().any(|entry| entry.shares)),
     ];
     features.into_iter().filter_map(|(feature, is_used)| is_used.then_some(feature))
 }

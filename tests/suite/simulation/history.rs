@@ -6,11 +6,14 @@ use beanpole::{controller::Controller, sandbox::Sandbox};
 use fastrand::Rng;
 
 use super::{
-    checker::Shared,
+    checker::{Bundle, Shared},
     features::{self, Feature},
+    path::Path,
     requests::{Entry, File, Quality, Requests},
     run,
     scene::{self, Theme},
+    tester::Tester,
+    upstream::Upstream,
 };
 
 pub struct History {
@@ -21,6 +24,8 @@ pub struct History {
     pub requests: Requests,
     /// The last number given to a bundle or a value.
     pub serial: u32,
+    pub tester: Tester,
+    pub upstream: Option<Upstream>,
     theme: Theme,
 }
 
@@ -78,6 +83,17 @@ enum Step {
     BringBack,
     Reject,
     UploadAfterSwap,
+    SeeThrough,
+    FailCheck,
+    LeaveCheckOpen,
+    GroupOrder,
+    ShutOneMember,
+    UpsetGroup,
+    CarryOver,
+    WithdrawUpstream,
+    LoseSource,
+    Tamper,
+    CleanUpstream,
 }
 
 /// Steps, each with its weight.
@@ -152,29 +168,48 @@ const PAIRS: Deck = &[
 
 const WAVES: Deck = &[(Step::EditTemplateBadlyTwice, 2), (Step::EditAfterHold, 2)];
 
+const CHECKS: Deck = &[(Step::SeeThrough, 14), (Step::FailCheck, 14), (Step::LeaveCheckOpen, 12)];
+
+const GROUPS: Deck = &[(Step::GroupOrder, 14), (Step::ShutOneMember, 10), (Step::UpsetGroup, 20)];
+
+const IMPORTS: Deck = &[
+    (Step::CarryOver, 12),
+    (Step::WithdrawUpstream, 24),
+    (Step::LoseSource, 10),
+    (Step::Tamper, 4),
+    (Step::CleanUpstream, 4),
+];
+
 impl History {
     pub async fn begin(
         sandbox: Sandbox,
         mut rng: Rng,
         checker: Shared,
-        operator: Controller,
-        theme: Theme,
+        tester: Tester,
+        upstream: Option<Upstream>,
+        seed: u64,
     ) -> Self {
+        let theme = Theme::of(seed);
         // The grace outlasts any passing Red, whose end may go unseen for a tick.
         let grace = match checker.lock().switches.passing_red.end.as_secs() {
             0 => [0, 0, 90][rng.usize(..3)],
             1..30 => 90,
             _ => 300,
         };
-        let requests = scene::first_requests(&mut rng, grace, theme);
+        let mut requests = scene::first_requests(&mut rng, grace, theme);
+        Path::of(seed).lay(&mut rng, &mut requests);
+        requests.source_region = upstream.as_ref().map(|it| it.sandbox.region());
         scene::build(&sandbox, &mut rng, &requests);
         checker.lock().note_foreign_versions(&sandbox);
 
-        let mut history = Self { sandbox, rng, checker, operator, requests, serial: 0, theme };
+        let operator = run::controller(&sandbox, "operator");
+        let mut history =
+            Self { sandbox, rng, checker, operator, requests, serial: 0, tester, upstream, theme };
         features::of_scene(&history.requests).for_each(|feature| history.note(feature));
         history.publish(|requests| requests.manifest = File::Missing);
         for _ in 0..history.rng.u8(1..3) {
-            history.upload(Quality::Good).await;
+            let serial = history.next_serial();
+            history.put_here(Bundle::new(format!("v{serial}"), serial, Quality::Good)).await;
         }
         history.sandbox.settle().await;
         if theme == Theme::FailedFix {
@@ -221,6 +256,9 @@ impl History {
         if self.rng.u8(..4) > 0 {
             self.mend();
         }
+        if self.upstream.is_some() && self.rng.bool() {
+            self.mend_source();
+        }
         if self.rng.bool() {
             self.resume_all().await;
             if self.requests.template.quality != Quality::Good {
@@ -239,7 +277,7 @@ impl History {
         let any = |test: fn(&Entry) -> bool| entries.iter().any(test);
         let is_mixed = self.theme == Theme::Mixed;
         let is_upkeep = self.theme == Theme::Upkeep;
-        let decks: [(bool, Deck); 13] = [
+        let decks: [(bool, Deck); 17] = [
             (!is_upkeep, COMMON),
             (is_upkeep, &[(Step::Upload, 2), (Step::EditTemplate, 2), (Step::Order, 1)]),
             (self.theme == Theme::Versions, VERSIONS),
@@ -253,6 +291,13 @@ impl History {
             (*alarms, &[(Step::OutsideAlarm, 2)]),
             (any(|entry| entry.manual), &[(Step::Approve, 10)]),
             (any(|entry| entry.always), &[(Step::ApproveChange, 20)]),
+            (any(|entry| !entry.checks.is_empty()), CHECKS),
+            (!self.requests.group.is_empty(), GROUPS),
+            (any(|entry| entry.imports), IMPORTS),
+            (
+                any(|entry| entry.shares),
+                &[(Step::SeeThrough, 6), (Step::Cleanup, 4), (Step::RollBackAndResume, 4)],
+            ),
         ];
         let mut deck = vec![Step::Upload];
         if self.theme == Theme::Versions {
@@ -381,6 +426,17 @@ impl History {
             Step::Hotfix => self.hotfix().await,
             Step::UploadAfterSwap => self.upload_after_swap().await,
             Step::FreezeAfterRestart => self.freeze_after_restart().await,
+            Step::SeeThrough => self.see_through().await,
+            Step::FailCheck => self.fail_check().await,
+            Step::LeaveCheckOpen => self.leave_check_open().await,
+            Step::GroupOrder => self.any_group_order().await,
+            Step::ShutOneMember => self.shut_one_member().await,
+            Step::UpsetGroup => self.upset_group().await,
+            Step::CarryOver => self.carry_over().await,
+            Step::WithdrawUpstream => self.withdraw_upstream().await,
+            Step::LoseSource => self.lose_source().await,
+            Step::Tamper => self.tamper().await,
+            Step::CleanUpstream => self.clean_upstream().await,
             Step::Days => {
                 // An invocation's timeout would not notice the jump.
                 self.sandbox.settle().await;

@@ -7,14 +7,18 @@ mod edits;
 mod faults;
 mod features;
 mod finds;
+mod groups;
 mod history;
 mod orders;
+mod path;
 mod requests;
 mod run;
 mod scene;
 mod steps;
 mod team;
+mod tester;
 mod upkeep;
+mod upstream;
 
 use std::{
     env,
@@ -27,6 +31,7 @@ use std::{
 };
 
 use coverage::Coverage;
+use path::Path;
 
 const FIXED: Range<u64> = 0..36;
 
@@ -52,11 +57,15 @@ fn histories() {
     let failures = Mutex::new(Vec::new());
     let most =
         env::var("MAX_FAILURES").map_or(20, |n| n.parse().expect("MAX_FAILURES is a number"));
+    let part = env::var("USING").ok();
     let work = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < seeds.end
             && failures.lock().unwrap().len() < most
         {
+            if part.as_ref().is_some_and(|part| !Path::of(seed).uses(part)) {
+                continue;
+            }
             let report = run::run(seed);
             totals.lock().unwrap().merge(&report.coverage);
             if count == 1 {
@@ -79,6 +88,12 @@ fn histories() {
         println!("seeds {seeds:?}\n{totals}");
     }
     assert_eq!(failures, [0_u64; 0], "these seeds failed");
+    if part.is_some() {
+        return;
+    }
+    if seeds == FIXED {
+        assert_eq!(totals.lacking(coverage::PATH), [], "no fixed seed reaches these");
+    }
     if count >= RAREST {
         assert_eq!(totals.rarer_than(count.div_ceil(RAREST)), [], "too few histories reach these");
         let apart = totals.never_together();

@@ -24,13 +24,18 @@ const UNNAMED: u32 = 0;
 impl History {
     /// Gives a command, and returns whether it was taken.
     pub async fn order(&mut self, at: usize, order: OperatorCommand) -> bool {
-        let mut entry = self.requests.entries[at].clone();
-        let (app, name) = (APP.parse().unwrap(), entry.key().parse().unwrap());
+        let (app, name) = (APP.parse().unwrap(), self.requests.entries[at].key().parse().unwrap());
         if Box::pin(command::record(&self.operator, &app, &name, &order)).await.is_err() {
             return false;
         }
-        let now = self.sandbox.now();
-        self.tell(format!("an operator orders {order:?} on {name}"));
+        self.note_order(at, order, false);
+        true
+    }
+
+    /// Notes a command that an entry has taken, by its own name or by its group's.
+    pub fn note_order(&mut self, at: usize, order: OperatorCommand, is_for_group: bool) {
+        let (mut entry, now) = (self.requests.entries[at].clone(), self.sandbox.now());
+        self.tell(format!("an operator orders {order:?} on {}", entry.key()));
         let named = self.checker.lock().last_requested_label(entry.name);
         let kind = match order {
             OperatorCommand::Deploy(label) => {
@@ -81,10 +86,16 @@ impl History {
             }
             OperatorCommand::Retry => Order::Retry,
             OperatorCommand::Restart => Order::Restart,
-            _ => return true,
+            _ => return,
         };
         if matches!(kind, Order::Deploy | Order::Rollback | Order::Revert) {
             self.note(Feature::Hold);
+            entry.is_held_back = kind != Order::Deploy;
+        }
+        // A group's hold moves back if a member fails.
+        if is_for_group && matches!(kind, Order::Deploy | Order::Rollback) {
+            entry.is_group_hold = true;
+            entry.or_hold.extend(self.checker.lock().versions_of(&self.sandbox, &entry));
         }
         self.loosen_hold(&mut entry);
         if kind == Order::Rollback {
@@ -94,7 +105,6 @@ impl History {
             self.checker.lock().on_outside(&self.sandbox, side, Outside::Order(kind));
         }
         self.publish(|requests| requests.entries[at] = entry);
-        true
     }
 
     pub async fn any_order(&mut self) {
@@ -110,7 +120,7 @@ impl History {
         self.order(at, order).await;
     }
 
-    fn any_deploy(&mut self) -> OperatorCommand {
+    pub fn any_deploy(&mut self) -> OperatorCommand {
         OperatorCommand::Deploy(self.any_label().parse().unwrap())
     }
 
@@ -235,8 +245,12 @@ impl History {
         self.pass(seconds).await;
         let at = self.any_entry();
         let served = self.requests.entries[at].serving(&self.sandbox).and_then(|env| env.label);
-        let newest = self.checker.lock().uploads.last().unwrap().1.name.clone();
+        let newest = self.checker.lock().newest_name();
         let label = served.filter(|label| label != "v0" && self.rng.bool()).unwrap_or(newest);
+        self.reject_label(label).await;
+    }
+
+    pub async fn reject_label(&mut self, label: String) {
         let (app, name) = (APP.parse().unwrap(), label.parse().unwrap());
         let change = |record: &mut _, signature| Ok(reject(record, &name, signature));
         Box::pin(command::amend_application(&self.operator, &app, change)).await.unwrap();
@@ -281,6 +295,7 @@ fn has_stop(entry: &Entry) -> bool {
 fn hold(entry: &mut Entry, label: Option<String>) {
     entry.hold = label;
     entry.or_hold.clear();
+    entry.is_group_hold = false;
     entry.whole = None;
     entry.is_hold_later = true;
 }

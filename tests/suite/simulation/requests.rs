@@ -24,6 +24,10 @@ pub const EXCLUDED: &str = "vpr";
 /// Under `windows`, changes may start in the first half of each such stretch of the clock.
 pub const CYCLE: Duration = Duration::from_secs(360);
 pub const SOAK: Duration = Duration::from_secs(40);
+/// The entry of another stack that a history may promote from, and where that stack is.
+pub const SOURCE: &str = "shop-stage";
+pub const SOURCE_ACCOUNT: &str = "111111111111";
+pub const SOURCE_BUCKET: &str = "beanpole-staging";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requests {
@@ -45,6 +49,13 @@ pub struct Requests {
     pub replacement: Replacement,
     pub retention: Option<Retention>,
     pub template: Template,
+    /// The places among `entries` of a group's members, in the group's order.
+    pub group: Vec<usize>,
+    /// Every check's timeout, in seconds.
+    pub check_timeout: u64,
+    /// The region of the other stack, if there is one, and the soak of the entries that import.
+    pub source_region: Option<String>,
+    pub import_soak: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +107,14 @@ pub struct Entry {
     pub settings_held: bool,
     /// The settings that its hold names, if it names any.
     pub whole: Option<Whole>,
+    /// Its hold comes from a command that named its group.
+    pub is_group_hold: bool,
+    /// Its last hold comes from a rollback.
+    pub is_held_back: bool,
+    pub checks: &'static [&'static str],
+    pub shares: bool,
+    /// Unless it is pinned, it promotes from the other stack.
+    pub imports: bool,
 }
 
 /// A hold on settings as well as a version.
@@ -113,6 +132,8 @@ pub enum Source {
     Pin(String),
     /// From the first entry.
     Promote,
+    /// From the other stack.
+    Import,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -211,6 +232,10 @@ impl Entry {
         self.hold.is_some() || self.settings_held
     }
 
+    pub fn may_be_held_on(&self, label: &str) -> bool {
+        self.hold.iter().chain(&self.or_hold).any(|it| it == label)
+    }
+
     pub fn has(&self, env: &str) -> bool {
         self.sides.contains(&env)
     }
@@ -266,6 +291,13 @@ impl Requests {
         &self.entries[..1 + usize::from(entry.joint)]
     }
 
+    /// The members of the group that the manifest has. It has none with fewer than two.
+    pub fn members(&self) -> Vec<&Entry> {
+        let members = self.group.iter().map(|at| &self.entries[*at]);
+        let members = Vec::from_iter(members.filter(|entry| self.names(entry)));
+        if members.len() > 1 { members } else { Vec::new() }
+    }
+
     pub fn manifest_text(&self) -> String {
         let listed = self.entries.iter().filter(|entry| entry.listed);
         let entries: Value = listed.map(|entry| (entry.key(), self.entry(entry))).collect();
@@ -274,6 +306,15 @@ impl Requests {
             "max_parallel": self.max_parallel,
             "process": self.process,
         });
+        let members = Vec::from_iter(self.members().into_iter().map(Entry::key));
+        if !members.is_empty() {
+            manifest["groups"] = json!({ "production": members });
+        }
+        if let Some(region) = &self.source_region {
+            let stack =
+                json!({ "bucket": SOURCE_BUCKET, "account": SOURCE_ACCOUNT, "region": region });
+            manifest["stacks"] = json!({ "staging": stack });
+        }
         if self.windows {
             manifest["windows"] =
                 json!([{ "allow": "*/6 * * * *", "for": "3m", "zone": "Asia/Tokyo" }]);
@@ -310,7 +351,7 @@ impl Requests {
         if self.alarms {
             keys["health"]["alarms"] = json!([entry.name]);
         }
-        if entry.manual && entry.source == Source::Promote {
+        if entry.manual && matches!(entry.source, Source::Promote | Source::Import) {
             keys["approval"] = json!("manual");
         }
         if self.upkeep {
@@ -328,6 +369,18 @@ impl Requests {
                 keys["promote"] = json!([first, self.entries[1].key()])
             }
             Source::Promote => keys["promote"] = json!(first),
+            Source::Import => {
+                keys["promote"] = json!(format!("staging/{SOURCE}"));
+                keys["soak"] = json!(format!("{}s", self.import_soak.as_secs()));
+            }
+        }
+        if !entry.checks.is_empty() {
+            let timeout = format!("{}s", self.check_timeout);
+            let check = |name| json!({ "name": name, "timeout": timeout });
+            keys["checks"] = entry.checks.iter().map(check).collect();
+        }
+        if entry.shares {
+            keys["share"] = json!(true);
         }
         if entry.after {
             (keys["after"], keys["soak"]) = (json!(first), json!(format!("{}s", SOAK.as_secs())));

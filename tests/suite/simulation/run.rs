@@ -15,7 +15,7 @@ use aws_config::Region;
 use beanpole::{
     controller::Controller,
     local,
-    sandbox::{BUCKET, Delivery, Durations, Function, Sandbox, Service, Status, TABLE},
+    sandbox::{Delivery, Durations, Function, Sandbox, Service, Status},
 };
 use fastrand::Rng;
 
@@ -25,8 +25,11 @@ use super::{
     coverage::{Coverage, Seen},
     faults,
     history::History,
+    path::Path,
     requests::{Entry, Quality},
-    scene::{Theme, WIDE},
+    scene::WIDE,
+    tester::{Mood, Tester},
+    upstream::{self, Upstream},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -64,18 +67,27 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     let mut rng = Rng::with_seed(seed);
     let setup = faults::setup(seed, &mut rng);
     checker.lock().begin(&setup);
-    let sandbox = local::start(setup).await;
+    let (sandbox, upstream) = if Path::of(seed).imports {
+        let setups = upstream::setups(setup);
+        let [sandbox, source] = local::start_linked(setups).await;
+        (sandbox, Some(Upstream::begin(source, checker)))
+    } else {
+        (local::start(setup).await, None)
+    };
     local::attach_each(&sandbox, |name| controller(&sandbox, name));
-    let observer = checker.clone();
-    sandbox.observe(move |sandbox, call| observer.lock().on_call(sandbox, call));
+    let tester = Tester::new(seed);
+    let (observer, listener) = (checker.clone(), tester.clone());
+    sandbox.observe(move |sandbox, call| {
+        observer.lock().on_call(sandbox, call);
+        listener.on_call(sandbox, &observer, call);
+    });
 
-    let operator = controller(&sandbox, "operator");
     let mut history =
-        History::begin(sandbox.clone(), rng.fork(), checker.clone(), operator, Theme::of(seed))
-            .await;
+        History::begin(sandbox.clone(), rng.fork(), checker.clone(), tester, upstream, seed).await;
     let blight = Blight::begin(&sandbox, &mut rng).await;
     blight.inspect(|_| checker.lock().coverage.add(Seen::BlightedNeighbour));
     faults::start(&sandbox, &mut rng, checker, blight);
+    sandbox.linked().iter().for_each(|source| faults::start(source, &mut rng, checker, None));
     history.unfold().await;
     // Long enough for a watch to use up its grace, so that verdicts are reached under faults too.
     if rng.bool() {
@@ -83,6 +95,8 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     }
 
     sandbox.stop_faults();
+    sandbox.linked().iter().for_each(Sandbox::stop_faults);
+    history.tester.set_mood(Mood::Passing);
     sandbox.faults(move |call| blight?.fault(call));
     sandbox.switch(|switches| switches.version_quota = faults::QUOTA);
     checker.lock().tell(sandbox.now(), "faults stop".into());
@@ -93,11 +107,13 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     }
     let calls = sandbox.calls();
     checker.lock().review(&sandbox, &calls);
+    let region = sandbox.region();
     let mut hasher = DefaultHasher::new();
     for call in calls {
         let how = format!("{:?} {:?}", call.fault, call.outcome);
         // What goes to the ledger differs by its random salt.
-        let params = (call.service == Service::Beanstalk).then(|| call.params.to_string());
+        let params = (call.service == Service::Beanstalk)
+            .then(|| call.params.to_string().replace(&region, ""));
         (call.time, call.caller, call.operation, params, how).hash(&mut hasher);
     }
     hasher.finish()
@@ -108,7 +124,11 @@ async fn converge(history: &mut History) {
     let (sandbox, checker) = (&history.sandbox.clone(), &history.checker.clone());
     // The clock may jump only while no invocation runs. Whatever a crash left standing expires.
     sandbox.settle().await;
-    checker.lock().skip(sandbox, 61 * MINUTE);
+    history.skip_an_hour().await;
+    // The source vouches for a soak only after further looks.
+    if history.upstream.is_some() {
+        sandbox.advance(20 * MINUTE).await;
+    }
     resync(sandbox);
     until_idle(sandbox, checker).await;
     cleanup(sandbox);
@@ -124,7 +144,7 @@ async fn converge(history: &mut History) {
     }
 
     let before = checker.lock().writes;
-    checker.lock().skip(sandbox, 61 * MINUTE);
+    history.skip_an_hour().await;
     resync(sandbox);
     cleanup(sandbox);
     sandbox.settle().await;
@@ -174,6 +194,7 @@ async fn until_idle(sandbox: &Sandbox, checker: &Shared) {
         let steady = |status| matches!(status, Status::Ready | Status::Terminated);
         let is_steady = sandbox.eb().environments().iter().all(|env| steady(env.status));
         let checker = checker.lock();
+        let is_steady = is_steady && !checker.has_open_check();
         calm = if is_steady && checker.writes == writes { calm + 1 } else { 0 };
         if is_steady && checker.beanstalk_calls == calls {
             return;
@@ -196,12 +217,20 @@ pub fn cleanup(sandbox: &Sandbox) {
 }
 
 /// The SDK keeps one budget of retries for each region in the whole process, so one run's faults
-/// would change another's retries. The sandbox does not mind which region a client signs for.
-fn controller(sandbox: &Sandbox, caller: &str) -> Controller {
-    static CLIENTS: AtomicU64 = AtomicU64::new(0);
-    let region = Region::new(format!("us-run-{}", CLIENTS.fetch_add(1, Ordering::Relaxed)));
-    let config = sandbox.config(caller).into_builder().region(region).build();
-    Controller::new(&config, BUCKET, TABLE, false)
+/// would change another's retries.
+pub fn fresh_region() -> String {
+    static REGIONS: AtomicU64 = AtomicU64::new(0);
+    // A manifest takes only a region of the usual shape, so the count is spelled in letters.
+    let digits = format!("{:09}", REGIONS.fetch_add(1, Ordering::Relaxed));
+    let letters = String::from_iter(digits.bytes().map(|digit| char::from(digit - b'0' + b'a')));
+    format!("us-{letters}-1")
+}
+
+/// A lone sandbox does not mind which region a client signs for. A linked one is in a fresh region.
+pub fn controller(sandbox: &Sandbox, caller: &str) -> Controller {
+    let region = if sandbox.linked().is_empty() { fresh_region() } else { sandbox.region() };
+    let config = sandbox.config(caller).into_builder().region(Region::new(region)).build();
+    Controller::new(&config, &sandbox.bucket(), &sandbox.bucket(), false)
 }
 
 impl io::Write for Shared {

@@ -1,6 +1,6 @@
 //! The scene that a history begins with: its entries, and the environments that exist.
 
-use std::{array, sync::LazyLock};
+use std::{array, sync::LazyLock, time::Duration};
 
 use beanpole::sandbox::{NewEnvironment, OptionKey, Sandbox};
 use fastrand::Rng;
@@ -123,6 +123,10 @@ pub fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
             quality: Quality::Good,
             extra: false,
         },
+        group: Vec::new(),
+        check_timeout: 0,
+        source_region: None,
+        import_soak: Duration::ZERO,
     }
 }
 
@@ -148,6 +152,12 @@ fn any_entries(rng: &mut Rng, theme: Theme) -> Vec<Entry> {
         entries.push(new);
     }
     entries
+}
+
+/// The entry that has this place among the names.
+pub fn named_entry(rng: &mut Rng, at: usize, is_pair: bool, source: Source) -> Entry {
+    let (name, sides) = NAMES[at];
+    entry(rng, name, if is_pair { sides.to_vec() } else { vec![name] }, source)
 }
 
 fn entry(rng: &mut Rng, name: &'static str, sides: Vec<&'static str>, source: Source) -> Entry {
@@ -178,6 +188,11 @@ fn entry(rng: &mut Rng, name: &'static str, sides: Vec<&'static str>, source: So
         always: false,
         joint: false,
         thaws: None,
+        is_group_hold: false,
+        is_held_back: false,
+        checks: &[],
+        shares: false,
+        imports: false,
     }
 }
 
@@ -186,7 +201,7 @@ pub fn build(sandbox: &Sandbox, rng: &mut Rng, requests: &Requests) {
     let policy = POLICIES[rng.usize(..POLICIES.len())];
     let add = |new: NewEnvironment| {
         let new = new.option("aws:elasticbeanstalk:command", "DeploymentPolicy", policy);
-        let new = if requests.upkeep { upkeep::with_secret(new) } else { new };
+        let new = if requests.upkeep { upkeep::with_secret(sandbox, new) } else { new };
         let rolls = requests.upkeep && requests.replacement == Replacement::Rolling;
         let new = if rolls { new.rolling() } else { new };
         sandbox.eb().add_environment(new.option(VARIABLES, "THEIRS", "hush-theirs"))

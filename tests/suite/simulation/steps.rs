@@ -74,6 +74,14 @@ impl History {
     }
 
     pub async fn put(&mut self, bundle: Bundle) {
+        if self.upstream.is_some() && bundle.is_followed() {
+            self.put_on_path(bundle).await;
+        } else {
+            self.put_here(bundle).await;
+        }
+    }
+
+    pub async fn put_here(&mut self, bundle: Bundle) {
         // S3 tells the time in whole seconds, and so cannot order two keys within one.
         let last = self.checker.lock().uploads.last().map(|(at, _)| *at + Duration::from_secs(1));
         if let Some(gap) = last.and_then(|last| last.duration_since(self.sandbox.now()).ok()) {
@@ -237,9 +245,7 @@ impl History {
         let at = self.any_entry();
         match self.rng.u8(..7) {
             0..3 => self.outside_deploy(&label),
-            3 | 4 => {
-                self.publish(|requests| requests.entries[at].source = Source::Pin(label.clone()))
-            }
+            3 | 4 => self.set_source(at, Source::Pin(label.clone())),
             5 => _ = self.order(at, OperatorCommand::Deploy(label.parse().unwrap())).await,
             _ => {
                 let upload = self.checker.lock().labels[&label].upload.clone();

@@ -10,7 +10,7 @@ use beanpole::{
 use super::{
     checker::{Approved, Bundle},
     history::History,
-    requests::{APP, EXCLUDED, Quality},
+    requests::{APP, EXCLUDED, Entry, Quality},
 };
 
 impl History {
@@ -61,7 +61,7 @@ impl History {
 
     /// Approves whatever a plan shows for the entry under `approval: always`.
     pub async fn approve_change(&mut self) {
-        let at = self.requests.entries.len() - 1;
+        let at = self.requests.entries.iter().position(|entry| entry.always).unwrap();
         let (entry, app) = (self.requests.entries[at].clone(), APP.parse().unwrap());
         let report = async {
             let snapshot =
@@ -81,12 +81,14 @@ impl History {
         self.order(at, OperatorCommand::ApproveChange(id.clone())).await;
     }
 
-    /// Approves the newest upload for an entry that needs that.
+    /// Approves the newest upload for the entries that need that.
     pub async fn approve(&mut self) {
-        let Some(at) = self.requests.entries.iter().position(|entry| entry.manual) else { return };
-        let label = self.checker.lock().uploads.last().unwrap().1.name.clone();
-        if self.order(at, OperatorCommand::Approve(label.parse().unwrap())).await {
-            self.checker.lock().on_approval(self.sandbox.now(), label);
+        let label = self.checker.lock().newest_name();
+        for at in 0..self.requests.entries.len() {
+            let Entry { name, manual, .. } = self.requests.entries[at];
+            if manual && self.order(at, OperatorCommand::Approve(label.parse().unwrap())).await {
+                self.checker.lock().on_approval(self.sandbox.now(), name, label.clone());
+            }
         }
     }
 }

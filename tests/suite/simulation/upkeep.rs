@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
-use beanpole::{plan::command::OperatorCommand, sandbox::NewEnvironment};
+use beanpole::{
+    plan::command::OperatorCommand,
+    sandbox::{NewEnvironment, Sandbox},
+};
 
 use super::{checker::Outside, features::Feature, history::History, requests::Quality, run};
 
-const SECRET_ARN: &str = "arn:aws:secretsmanager:us-east-1:123456789012:secret:shop/db-a1B2c3";
+fn secret_arn(sandbox: &Sandbox) -> String {
+    format!("arn:aws:secretsmanager:{}:123456789012:secret:shop/db-a1B2c3", sandbox.region())
+}
 
-pub fn with_secret(new: NewEnvironment) -> NewEnvironment {
-    new.option("aws:elasticbeanstalk:application:environmentsecrets", "DB", SECRET_ARN)
+pub fn with_secret(sandbox: &Sandbox, new: NewEnvironment) -> NewEnvironment {
+    new.option("aws:elasticbeanstalk:application:environmentsecrets", "DB", &secret_arn(sandbox))
 }
 
 impl History {
@@ -51,7 +56,7 @@ impl History {
         let last = if self.rng.u8(..3) == 0 { Quality::Sickens } else { Quality::Good };
         for quality in vec![Quality::Good; self.rng.usize(..3)].into_iter().chain([last]) {
             self.sandbox.eb().on_restart(quality.ending());
-            self.sandbox.rotate(SECRET_ARN);
+            self.sandbox.rotate(&secret_arn(&self.sandbox));
             self.tell(format!("the secret is rotated: {quality:?}"));
             self.checker.lock().upkeep.rotations.push((self.sandbox.now(), quality));
             self.sandbox.elapse(Duration::from_secs(self.rng.u64(2..30))).await;

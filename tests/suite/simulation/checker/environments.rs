@@ -30,6 +30,9 @@ impl Checker {
             call.param("VersionLabel").is_some_and(|it| past.troubled && past.ran.contains_key(it));
         let passes = looks.reverts || rolls_back || self.catches_up(sandbox, &env, call);
         self.judge_gates(&env, call, looks, passes);
+        if looks.reverts || rolls_back {
+            self.pasts.get_mut(&env.id).unwrap().went_back = Some(call.time);
+        }
         if looks.reverts {
             self.on_revert(sandbox, &env, call, looks);
         } else {
@@ -64,6 +67,8 @@ impl Checker {
         if !(rolls_back || mirrors || repairs) {
             self.judge_bars(&env.name, &Part::Version(label.into()), looks);
             self.judge_promotion(sandbox, env, label, looks);
+            self.judge_import(env, label, looks);
+            self.judge_turn(sandbox, env, label, looks);
             let names_version =
                 |(_, it): (usize, &Requests)| it.entry_of(&env.name).unwrap().hold.is_some();
             if env.status != Status::Launching
@@ -149,6 +154,7 @@ impl Checker {
             *at < looks.began && bundle.is_followed() && self.is_awaited(sandbox, bundle)
         });
         if self.requests_since(looks.began).all(follows)
+            && !self.is_under_way_in_group(&env.name, label, looks)
             && let Some((_, Bundle { name, .. })) = waiting.next()
         {
             let why = format!("{} was sent {label}, although {name} is newer", env.name);
@@ -170,6 +176,12 @@ impl Checker {
         requests.find_map(|(at, requests)| {
             let entry = requests.steering(&env.name)?;
             let same = Reached { requests: at, ..reached };
+            // What its users had before a hold needs no approval to come back.
+            let is_approved = || {
+                self.is_approved(entry, label)
+                    || (self.was_held_since(&env.name, SystemTime::UNIX_EPOCH)
+                        && self.has_served_since(entry, label, SystemTime::UNIX_EPOCH))
+            };
             match (&entry.hold, &entry.source) {
                 (Some(named), _) | (None, Source::Pin(named)) => {
                     let is_named = named == label || entry.or_hold.iter().any(|it| it == label);
@@ -190,16 +202,13 @@ impl Checker {
                             envs.filter_map(|env| self.pasts[&env.id].served.get(label)).min();
                         first.is_some_and(|first| *first + SOAK <= sandbox.now())
                     };
-                    // What its users had before a hold needs no approval to come back.
-                    let mut ours = envs.iter().filter(|env| entry.has(&env.name));
-                    let returns = self.was_held_since(&env.name, SystemTime::UNIX_EPOCH)
-                        && ours.any(|env| self.pasts[&env.id].served.contains_key(label));
-                    let sound = self.labels[label].quality().may_pass()
-                        && (!entry.manual || self.approved.contains(label) || returns);
+                    let sound = self.labels[label].quality().may_pass() && is_approved();
                     let seen = if entry.joint { Seen::JointPromotion } else { Seen::Promotion };
                     (sound && requests.sources(entry).iter().all(has_soaked))
                         .then_some((same, seen))
                 }
+                (None, Source::Import) => (self.has_soaked_upstream(label) && is_approved())
+                    .then_some((same, Seen::Deploy)),
                 (None, Source::None) => None,
             }
         })

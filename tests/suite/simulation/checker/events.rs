@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use beanpole::sandbox::{Call, Sandbox};
 use serde_json::Value;
 
-use super::{Checker, parse_time};
-use crate::simulation::requests::RENAMED;
+use super::{Checker, checks::Question, parse_time};
+use crate::simulation::requests::{Entry, RENAMED};
 
 /// One event in the history of an environment or a pair.
 pub(super) struct Told {
@@ -31,6 +31,10 @@ impl Checker {
             let key = item["pk"]["S"].as_str().unwrap_or_default();
             let Some(name) = key.strip_prefix("HISTORY#shop/") else { continue };
             let text = |field: &str| item["data"]["M"][field]["S"].as_str().map(String::from);
+            // A transaction that is sent again after a lost reply succeeds again.
+            if !self.event_ids.insert((key.into(), text("id").unwrap())) {
+                continue;
+            }
             let told = Told {
                 time: parse_time(&text("time").unwrap()),
                 name: name.trim_end_matches(RENAMED).into(),
@@ -43,6 +47,13 @@ impl Checker {
             self.tell(call.time, format!("{name}: {}: {message}", told.event));
             if told.event == "Rollout Failed" {
                 self.on_failure(sandbox, &told);
+            } else if told.event == "Check Requested" {
+                let [check, key, deadline] =
+                    ["check", "key", "deadline"].map(|it| text(it).unwrap());
+                let question = Question { check, key, deadline: parse_time(&deadline) };
+                self.on_request(sandbox, &told, question);
+            } else if told.event == "Version Withdrawn" && self.entry_named(&told.name).is_some() {
+                self.on_withdrawal(&told);
             } else if told.event.ends_with("Succeeded") {
                 self.on_success(sandbox, &told);
                 if told.is_resolved {
@@ -66,6 +77,21 @@ impl Checker {
         change: Option<&str>,
     ) -> Option<SystemTime> {
         self.told(name, events, change).max()
+    }
+
+    /// When the history of an entry, or of either side, last told of one of these events.
+    pub(super) fn last_told_of(&self, entry: &Entry, events: &[&str]) -> Option<SystemTime> {
+        entry
+            .sides
+            .iter()
+            .chain([&entry.name])
+            .filter_map(|it| self.last_told(it, events, None))
+            .max()
+    }
+
+    /// The entry that a history of this name belongs to.
+    pub(super) fn entry_named(&self, name: &str) -> Option<&Entry> {
+        self.current().entries.iter().find(|entry| entry.name == name || entry.has(name))
     }
 
     /// Each time that it did.

@@ -41,9 +41,13 @@ impl Checker {
             call.param("VersionLabel").filter(|_| self.entry_of(&env.name).sides.len() == 1);
         // Once users have met the settings of a release, its version follows past the window.
         let begun = self.pasts[&env.id].begun;
-        let finishes = label.zip(begun).is_some_and(|(label, begun)| {
-            self.uploads_of(label).next().is_none_or(|at| self.uploads[at].0 <= begun)
-        });
+        let finishes = label
+            .zip(begun)
+            .is_some_and(|(label, begun)| self.first_uploaded(label).is_none_or(|at| at <= begun));
+        // So does a version that another member of its group has taken.
+        let brought = call.param("VersionLabel").or(env.label.as_deref());
+        let finishes =
+            finishes || brought.is_some_and(|it| self.is_due_in_group(&env.name, it, looks));
         let shut = |requests: &Requests, entry: &Entry| {
             let covers = |it: &Approved| {
                 (it.revision == requests.template.revision || !entry.bound)

@@ -8,7 +8,7 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Checker, Invariant, Looks, releases::Values};
+use super::{Checker, Invariant, Looks, past::Past, releases::Values};
 use crate::simulation::{
     coverage::Seen,
     requests::{File, Quality, number},
@@ -161,16 +161,9 @@ impl Checker {
         let by_version = past.deployed.as_ref().filter(|(label, _)| {
             env.label.as_ref() == Some(label) && shows_in_watch(self.quality(label))
         });
-        let has_earlier_version = past.ran.keys().any(|label| {
-            let known = &self.labels[label];
-            known.quality() == Quality::Good
-                && known.deleted.is_none()
-                && !past.blamed.contains(label)
-                && !self.is_rejected(label)
-        });
         let harms = [
             (by_settings.and(past.harm.revised), self.current().reverts),
-            (by_version.and(past.harm.deployed), has_earlier_version),
+            (by_version.and(past.harm.deployed), self.has_earlier_version(past)),
             (self.harmful_platform(env), true),
         ];
         let is_idle = !entry.is_served_by(env);
@@ -214,6 +207,17 @@ impl Checker {
                 self.fail(Invariant::NotLeftHarmed, why);
             }
         }
+    }
+
+    /// Whether an environment has run a version that it could go back to.
+    pub(super) fn has_earlier_version(&self, past: &Past) -> bool {
+        past.ran.keys().any(|label| {
+            let known = &self.labels[label];
+            known.quality() == Quality::Good
+                && known.deleted.is_none()
+                && !past.blamed.contains(label)
+                && !self.is_rejected(label)
+        })
     }
 
     /// Whether the template may be waiting for proof from an environment that cannot give it.

@@ -102,6 +102,7 @@ impl Checker {
                         past.had_mishap_before(time)
                             || errors.any(|error| is_since(error.time))
                             || self.could_not_be_met(&env.name, time)
+                            || self.could_not_follow(&env.name, text("label"), time)
                     };
                     if !envs.iter().filter(|env| sides.contains(&&*env.name)).any(has_cause) {
                         self.fail(Invariant::GoodStays, format!("{name}: {}", text("message")));
@@ -115,10 +116,11 @@ impl Checker {
     /// The side that our swap left takes nothing but a rollback until it has drained.
     pub(super) fn judge_drain(&mut self, env: &Environment, call: &Call) {
         let past = &self.pasts[&env.id];
-        // An operator's hold does not wait, and after someone else's swap the other side drains.
+        // An operator's hold does not wait, nor a group's way back. After someone else's swap the other side drains.
         let stands = |left: &SystemTime| {
             let swapped = past.outside_swap.map(|at| at + SWAP + self.switches.stale_ready);
             past.held.max(past.revert_asked).max(swapped) < Some(*left)
+                && !self.has_troubled_fellow(self.entry_of(&env.name), *left)
         };
         let Some(left) = past.left.filter(stands) else { return };
         let may_roll_back = call.param("VersionLabel").is_some() && past.troubled;
@@ -142,12 +144,13 @@ impl Checker {
     }
 
     /// Whether an alarm is firing on an entry that another takes changes from. Its soak starts when the
-    /// alarm stops, which only a look each tick can tell.
+    /// alarm stops, which only a look each tick can tell. An entry that shares has its alarms read each tick.
     pub fn has_alarmed_source(&self) -> bool {
         let requests = self.current();
         let followers = requests.entries.iter().filter(|entry| entry.listed && entry.after);
         let mut sources = followers.flat_map(|entry| requests.sources(entry));
         sources.any(|source| self.firing.contains_key(source.name))
+            || (requests.alarms && requests.entries.iter().any(|entry| entry.shares))
     }
 
     pub(super) fn revision_quality(&self, revision: u32) -> Quality {

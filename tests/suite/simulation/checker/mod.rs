@@ -2,13 +2,17 @@
 //! history asked for. Nothing here uses the controller's code, and of the ledger it reads only what
 //! `beanpole history` shows.
 
+mod checks;
 mod environments;
 mod events;
 mod flow;
 mod gates;
+mod groups;
 mod harm;
 mod health;
 mod holds;
+mod imports;
+mod offers;
 mod outcome;
 mod past;
 mod proofs;
@@ -17,8 +21,10 @@ mod rejections;
 mod releases;
 mod restarts;
 mod settings;
+mod source;
 mod stops;
 mod swaps;
+mod thrift;
 mod upkeep;
 mod versions;
 mod waves;
@@ -30,6 +36,7 @@ use std::{
 };
 
 use beanpole::sandbox::{Call, Fault, Function, Outcome, Sandbox, Service, Setup, Switches};
+pub use checks::Answer;
 pub use gates::Approved;
 use past::Past;
 pub use past::{Order, Outside};
@@ -40,7 +47,7 @@ use versions::Known;
 
 use super::{
     coverage::{Coverage, Seen},
-    requests::{APP, Requests, SECRET},
+    requests::{APP, Entry, Requests, SECRET},
 };
 
 /// The longest that a change can go unseen when its event is lost: until the next resync has run.
@@ -122,6 +129,32 @@ pub enum Invariant {
     /// No platform update ends all instances of an environment that has users, unless its entry
     /// allows that.
     NoDowntime,
+    /// No release is swapped to, promoted, followed `after` or offered until each check of its entry has
+    /// a pass for that very release: the first valid answer, in time, to a request that was still open.
+    ChecksHold,
+    /// A check that fails or times out is told as a failure, and its version goes back if it can.
+    FailedCheckGoesBack,
+    /// No rollback waits for a check, or is given one.
+    WayBackNeedsNoCheck,
+    /// A member takes a version after those before it have their verdict and their passes. It leaves one
+    /// with its group only after those behind it have. A version is no proof until every member has had it.
+    GroupInOrder,
+    /// No member is the first to take a version while a gate keeps it from another.
+    GroupStartsTogether,
+    /// After faults stop, the members run one version, unless someone parted them or a person was told.
+    /// None keeps a version that has failed on a later one, if it has a way back.
+    GroupStaysTogether,
+    /// An offer vouches only for bytes that ran well for as long as it says, passed their checks, and
+    /// have not been rejected or rolled back.
+    OffersAreTrue,
+    /// No promotion from another stack starts unless an offer that could be read just then, and was not
+    /// silent, vouched for those bytes for the soak. A withdrawal stops the entries further down too.
+    SourceVouches,
+    /// A follower is told once that the version that it runs has been withdrawn, and is told of a source
+    /// that is silent or cannot be read.
+    WithdrawalIsTold,
+    /// An application with no checks, offers or imports makes none of their calls.
+    UnusedCostsNothing,
     /// No setting's value is in the ledger, an event, a queued message, a log line or an error.
     NoSecret,
     /// After faults stop, one resync and one cleanup leave every upload registered, every running
@@ -130,7 +163,8 @@ pub enum Invariant {
     Converges,
     /// In a wide wave, one more edit then reaches every environment with no resync.
     NoneMissed,
-    /// The tick then stops calling Beanstalk, unless an alarm is firing on the source of another entry.
+    /// The tick then stops calling Beanstalk, unless an alarm is firing on the source of another entry,
+    /// or an entry that shares has alarms.
     /// The next resync and cleanup change nothing there.
     StaysAtRest,
     NoPanic,
@@ -155,9 +189,12 @@ pub struct Checker {
     pub beanstalk_calls: u64,
     /// The calls that could have changed something in Beanstalk, refused ones included.
     pub writes: u64,
+    /// The updates and restarts of ours that have arrived.
+    pub updates: u64,
     /// Whether Beanstalk has denied a call.
     pub was_denied: bool,
     /// Whether an invocation died just after it had restored a version, or heard late that it had made one.
+    /// An import is left unrecorded too, if the source withdraws it halfway.
     pub has_unrecorded_version: bool,
     /// Oldest first, like `requests`.
     pub uploads: Vec<(SystemTime, Bundle)>,
@@ -169,7 +206,14 @@ pub struct Checker {
     blamed: BTreeSet<u32>,
     /// Those that an environment had while it was not.
     ran_well: BTreeSet<u32>,
-    approved: BTreeSet<String>,
+    /// Each entry and version that an operator has approved.
+    approved: BTreeSet<(&'static str, String)>,
+    /// For each entry, the versions that its users have had, each with the time that it was first seen.
+    service: BTreeMap<&'static str, Vec<(SystemTime, String)>>,
+    checks: Vec<checks::Request>,
+    /// What the history's own entries have offered, each with its time and its key.
+    offers: Vec<(SystemTime, String, offers::Offer)>,
+    pub upstream: source::Upstream,
     /// When each rejected version was last rejected.
     rejections: BTreeMap<String, SystemTime>,
     pub approved_changes: Vec<Approved>,
@@ -178,6 +222,8 @@ pub struct Checker {
     firing: BTreeMap<&'static str, String>,
     pub applies: Vec<Applied>,
     events: Vec<events::Told>,
+    /// The history and the id of each of those.
+    event_ids: BTreeSet<(String, String)>,
     bars: Vec<stops::Bar>,
     /// What users had when each release of an entry was said to have succeeded, if that is certain.
     releases: BTreeMap<(&'static str, u32), Option<releases::Values>>,
@@ -239,10 +285,15 @@ impl Checker {
         &self.requests.last().expect("a history begins with its requests").1
     }
 
-    pub fn on_approval(&mut self, now: SystemTime, label: String) {
+    pub fn on_approval(&mut self, now: SystemTime, entry: &'static str, label: String) {
         self.tell(now, format!("an operator approves {label}"));
         self.coverage.add(Seen::Approval);
-        self.approved.insert(label);
+        self.approved.insert((entry, label));
+    }
+
+    /// Whether an entry needs no approval of a version, or has one.
+    fn is_approved(&self, entry: &Entry, label: &str) -> bool {
+        !entry.manual || self.approved.contains(&(entry.name, label.into()))
     }
 
     pub fn on_log(&mut self, line: &str) {
@@ -258,6 +309,8 @@ impl Checker {
         if call.service != Service::Beanstalk && tells_secret(&call.params) {
             self.fail(Invariant::NoSecret, format!("it is in a {} call", call.operation));
         }
+        self.judge_thrift(call);
+        self.look_at_checks(call.time);
         let is_change = call.service == Service::Beanstalk && !call.is_read();
         if call.fault == Some(Fault::Denied)
             && (is_change || is_earlier_values(call) || is_release(call))
@@ -286,6 +339,12 @@ impl Checker {
             || call.is_read()
             || !matches!(call.service, Service::Beanstalk | Service::S3)
         {
+            return;
+        }
+        if call.param("Key").is_some_and(|key| key.starts_with(offers::SHARED)) {
+            if done {
+                self.on_offer(sandbox, call, looks);
+            }
             return;
         }
         let Call { caller, operation, fault, outcome, params, invocation, .. } = call;
@@ -408,10 +467,14 @@ fn is_pace(item: &Value) -> bool {
 }
 
 fn tells_secret(value: &Value) -> bool {
+    mentions(value, SECRET)
+}
+
+fn mentions(value: &Value, word: &str) -> bool {
     match value {
-        Value::String(text) => text.contains(SECRET),
-        Value::Array(items) => items.iter().any(tells_secret),
-        Value::Object(fields) => fields.iter().any(|(k, v)| k.contains(SECRET) || tells_secret(v)),
+        Value::String(text) => text.contains(word),
+        Value::Array(items) => items.iter().any(|it| mentions(it, word)),
+        Value::Object(fields) => fields.iter().any(|(k, v)| k.contains(word) || mentions(v, word)),
         _ => false,
     }
 }

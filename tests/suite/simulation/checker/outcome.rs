@@ -28,9 +28,16 @@ impl Checker {
         let steered = requests.entries.iter().filter(|it| requests.steering(it.sides[0]).is_some());
         for entry in steered.filter(|_| requests.manifest == File::Valid) {
             let sides = entry.sides.iter().filter_map(|side| sandbox.eb().environment(side));
-            sides.filter(is_ready).for_each(|env| self.judge_harm(sandbox, &env));
+            for env in sides.filter(is_ready) {
+                self.judge_harm(sandbox, &env);
+                self.judge_failed_checks(&env);
+            }
+            self.judge_offer_outcome(sandbox, entry);
+            self.judge_import_outcome(sandbox, entry);
             faults.extend(self.judge_entry(sandbox, entry).err());
         }
+        self.judge_group_outcome(sandbox);
+        sandbox.linked().iter().for_each(|source| self.judge_source_outcome(source));
         faults.into_iter().for_each(|why| self.fail(Invariant::Converges, why));
     }
 
@@ -160,7 +167,14 @@ impl Checker {
         if !paired && self.current().template.file == File::Valid {
             self.judge_recovery(env)?;
         }
-        let Some((label, since)) = request else { return Ok(()) };
+        let Some((label, since)) = request else {
+            let is_due = entry.source == Source::Import && !entry.manual && flowing;
+            return if is_due && self.is_free(sandbox, entry) {
+                self.judge_copy(sandbox)
+            } else {
+                Ok(())
+            };
+        };
         // A change of settings takes someone else's version along to the other side.
         let runs_theirs = |past: &&Past| past.outside_label == env.label;
         let theirs = sides.iter().map(|side| &self.pasts[&side.id]).filter(runs_theirs);
@@ -187,7 +201,8 @@ impl Checker {
                 && entry.has(&told.name)
                 && Some(told.time) > past.retried.max(entry.hold.as_ref().and(past.held))
         });
-        if is_left || has_failed || !entry.or_hold.is_empty() {
+        let may_have_moved = !entry.or_hold.is_empty() && !entry.is_group_hold;
+        if is_left || has_failed || may_have_moved || !self.group_flows(sandbox, entry, &label) {
             return Ok(());
         }
         if stuck
@@ -198,6 +213,9 @@ impl Checker {
             return Ok(());
         }
         self.coverage.add(Seen::ConvergedOnVersion);
+        if entry.source == Source::Import && entry.hold.is_none() {
+            self.coverage.add(Seen::ConvergedOnImport);
+        }
         if paired && (past.disturbed.is_some() || !blamed.is_empty()) {
             self.coverage.add(Seen::ConvergedOnDisturbedPair);
         }
@@ -232,6 +250,13 @@ impl Checker {
             Some(bad) => Err(format!("{} was left on {bad}, which is bad", env.name)),
             None => Ok(()),
         }
+    }
+
+    /// Whether someone else has registered a version during the history, which may be the newest.
+    fn has_foreign_version(&self) -> bool {
+        self.labels
+            .iter()
+            .any(|(it, known)| known.upload.is_none() && it.starts_with('v') && it != "v0")
     }
 
     /// The version that the entry asks for and can have, and when it first asked.
@@ -275,16 +300,28 @@ impl Checker {
                     })
                 };
                 // It is promoted unless that would go backwards, which the newest upload cannot.
-                let proven = self.uploads_of(&label).any(|at| at + 1 == self.uploads.len())
-                    && self
-                        .labels
-                        .iter()
-                        .all(|(l, k)| k.upload.is_some() || !l.starts_with('v') || l == "v0")
+                let bundle = self.labels[&label].upload.as_ref()?;
+                let is_newest = if self.upstream.uploads.is_empty() {
+                    self.uploads.last().is_some_and(|(_, last)| last == bundle)
+                } else {
+                    self.is_newest(bundle) && !self.upstream.has_doubted(Some(bundle))
+                };
+                let sources = self.current().sources(entry);
+                let proven = is_newest
+                    && !self.has_foreign_version()
                     && !past.blamed.contains(&label)
-                    && self.current().sources(entry).iter().all(agrees)
+                    && sources.iter().all(|it| agrees(it) && self.group_agrees(it, agrees))
+                    && !sources.iter().any(|it| self.is_unchecked(sandbox, it, &label))
                     && source.instances.iter().all(|instance| instance.label == source.label)
-                    && (!entry.manual || self.approved.contains(&label));
+                    && self.is_approved(entry, &label);
                 proven.then(|| (label.clone(), past.ran[&label]))?
+            }
+            (None, Source::Import) => {
+                let (bundle, at) = self.offered_version(sandbox)?;
+                let mut labels = self.labels.iter();
+                let (label, _) = labels.find(|(_, k)| k.upload.as_ref() == Some(bundle))?;
+                let is_due = self.is_approved(entry, label) && !self.has_foreign_version();
+                is_due.then(|| (label.clone(), at))?
             }
             (None, Source::None) => return None,
         };

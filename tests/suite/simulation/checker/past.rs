@@ -70,6 +70,8 @@ pub(super) struct Past {
     pub outside_deploy: Option<SystemTime>,
     /// The version of that deploy.
     pub outside_label: Option<String>,
+    /// The versions of all such deploys.
+    pub outside_labels: BTreeSet<String>,
     pub outside_settings: Option<SystemTime>,
     pub outside_swap: Option<SystemTime>,
     /// When anything but a command was done to it from outside.
@@ -88,6 +90,10 @@ pub(super) struct Past {
     pub rolled_back_in_place: Option<SystemTime>,
     /// When a call was last made to take its entry off a rejected version.
     pub left_rejected: Option<SystemTime>,
+    /// The same, for a version that its group could not finish.
+    pub followed_group: Option<SystemTime>,
+    /// When it was last sent an automatic rollback.
+    pub went_back: Option<SystemTime>,
     /// When each update or restart of ours arrived.
     pub sent: Vec<SystemTime>,
     /// Each time that it was seen in a state that may fail a change.
@@ -199,6 +205,7 @@ impl Checker {
         }
         self.coverage.add(match what {
             Outside::Deploy(label) => {
+                past.outside_labels.insert(label.clone());
                 past.outside_label = Some(label);
                 past.outside_deploy = now;
                 past.drifts += 1;
@@ -243,6 +250,12 @@ impl Checker {
             let serves = entry.filter(|it| it.is_served_by(env) && !is_replaced).map(|it| it.name);
             let past = self.pasts.entry(env.id.clone()).or_default();
             past.look(env, serves.is_some(), now);
+            if let Some((entry, label)) = serves.zip(env.label.as_ref()) {
+                let service = self.service.entry(entry).or_default();
+                if service.last().is_none_or(|(_, last)| last != label) {
+                    service.push((now, label.clone()));
+                }
+            }
             self.look_at_health(sandbox, env, serves);
         }
     }
@@ -271,8 +284,12 @@ impl Checker {
 
     /// Notes an update or a restart of ours, once it has been judged.
     pub(super) fn note_sent(&mut self, env: &Environment, call: &Call) {
+        self.updates += 1;
         let past = self.pasts.get_mut(&env.id).unwrap();
         past.sent.push(call.time);
         past.begun = past.begun.filter(|at| *at == call.time);
+        if call.operation != "RestartAppServer" {
+            self.void_checks(env, call.time);
+        }
     }
 }

@@ -5,7 +5,10 @@ use std::time::{Duration, SystemTime};
 use beanpole::sandbox::{Environment, Sandbox, Status};
 
 use super::{Checker, Invariant, Looks, RESYNC, stops::Part};
-use crate::simulation::requests::{Entry, Source};
+use crate::simulation::{
+    coverage::Seen,
+    requests::{Entry, Source},
+};
 
 impl Checker {
     /// Judges a version that is on its way to an entry's users, if only a promotion asks for it.
@@ -23,7 +26,10 @@ impl Checker {
         if !promotes {
             return;
         }
-        let sources = self.current().sources(self.entry_of(&env.name));
+        let sources = self.current().sources(self.entry_of(&env.name)).to_vec();
+        for source in &sources {
+            self.judge_path(sandbox, env, source, label, looks);
+        }
         let flaw = sources.iter().find_map(|source| {
             Some((source.name, self.flaw_in_proof(sandbox, source, label, looks)?))
         });
@@ -31,6 +37,48 @@ impl Checker {
             let why = format!("{} took {label}, although {source} {flaw}", env.name);
             self.fail(Invariant::ProofStands, why);
         }
+    }
+
+    /// A proof needs the source's checks, its whole group, and the word of the stack that it promotes from.
+    fn judge_path(
+        &mut self,
+        sandbox: &Sandbox,
+        env: &Environment,
+        source: &Entry,
+        label: &str,
+        looks: Looks,
+    ) {
+        let (invariant, flaw) = if self.is_unchecked(sandbox, source, label) {
+            (Invariant::ChecksHold, "has yet to pass its checks")
+        } else if self.lacks_group(source, label) {
+            (Invariant::GroupInOrder, "has a group that lacks it")
+        } else if self.is_withdrawn_upstream(source, label, looks) {
+            (Invariant::SourceVouches, "has it from a stack that has withdrawn it")
+        } else {
+            if !source.checks.is_empty() {
+                self.coverage.add(Seen::ProofAfterCheck);
+            }
+            return;
+        };
+        self.fail(invariant, format!("{} took {label}, although {} {flaw}", env.name, source.name));
+    }
+
+    /// Whether anything has happened to an entry's sources that may have ended their proof of a version.
+    pub(super) fn may_have_lost_proof(
+        &self,
+        sandbox: &Sandbox,
+        entry: &Entry,
+        label: &str,
+    ) -> bool {
+        let is_shaken = |env: &Environment| {
+            let past = &self.pasts[&env.id];
+            past.blamed.contains(label)
+                || past.disturbed.max(past.held).is_some()
+                || env.label.as_deref().is_some_and(|it| self.is_older(it, label))
+        };
+        let sources = self.current().sources(entry);
+        sources.iter().any(|source| source.environments(sandbox).iter().any(is_shaken))
+            || self.upstream.has_doubted(self.labels[label].upload.as_ref())
     }
 
     fn flaw_in_proof(

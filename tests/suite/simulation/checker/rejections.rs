@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox};
 
-use super::{Checker, Invariant, Looks, events::Told, releases::Values};
+use super::{Checker, Invariant, Looks, events::Told, releases::Values, upkeep::version};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, Quality},
@@ -34,7 +34,8 @@ impl Checker {
             && self.pasts[&env.id].held >= self.rejections.get(label).copied()
     }
 
-    /// Has `judge` judge an update or a swap. One that leaves a rejected version counts as a hold's.
+    /// Has `judge` judge an update or a swap. One that leaves a rejected version, or goes back with
+    /// its group, counts as a hold's.
     pub(super) fn judge_with_rejections(
         &mut self,
         sandbox: &Sandbox,
@@ -61,13 +62,22 @@ impl Checker {
             self.fail(Invariant::RejectedStaysOut, format!("{} was given {label}", env.name));
         }
         let goes_back = self.goes_back(sandbox, &entry, &env, call, label);
-        if !goes_back || looks.reverts || !self.must_leave(sandbox, &entry, looks) {
+        let is_rejected = self.must_leave(sandbox, &entry, looks);
+        let is_owed = is_rejected || self.follows_group_back(sandbox, &entry, label, looks);
+        if !goes_back || looks.reverts || !is_owed {
             return judge(self, sandbox, call, looks);
         }
-        self.coverage.add(Seen::LeftRejected);
+        self.coverage.add(if is_rejected { Seen::LeftRejected } else { Seen::GroupGoesBack });
+        if label.is_some() {
+            self.judge_retreat(sandbox, &entry, looks);
+        }
         for side in entry.environments(sandbox) {
             let past = self.pasts.get_mut(&side.id).unwrap();
-            past.left_rejected = Some(call.time);
+            if is_rejected {
+                past.left_rejected = Some(call.time);
+            } else {
+                past.followed_group = Some(call.time);
+            }
             past.held = Some(call.time);
             past.order = Some(call.time);
         }
@@ -94,7 +104,10 @@ impl Checker {
         let is_idle = serving.id != env.id;
         let Some(label) = label else {
             let [ours, theirs] = [Values::after(env, call), Values::of(&serving)];
-            return is_idle && (ours.revision(), ours.own()) == (theirs.revision(), theirs.own());
+            let parts = |it: &Values| (it.revision(), it.own(), it.is_layered());
+            let has_its_platform =
+                call.param("PlatformArn").is_none_or(|it| it.ends_with(version(&serving)));
+            return is_idle && has_its_platform && parts(&ours) == parts(&theirs);
         };
         let was_had = self.pasts[&env.id].served.contains_key(label)
             || self.pasts[&serving.id].ran.contains_key(label);

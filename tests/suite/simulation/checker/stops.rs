@@ -73,7 +73,10 @@ impl Checker {
         };
         let entry = entry.name;
         // An update that hangs is reported failed at its limit, and still judged afterwards.
-        let label = label.filter(|it| !matches!(self.quality(it), Quality::Good | Quality::Hangs));
+        let label = label.filter(|it| {
+            !matches!(self.quality(it), Quality::Good | Quality::Hangs)
+                || self.has_failed_check(entry, it)
+        });
         let mut parts = Vec::from_iter(label.map(Part::Version));
         if let Some([old, new]) = settings
             && let Some(revision) = new.revision().filter(|it| Some(*it) != old.revision())

@@ -99,7 +99,10 @@ impl Checker {
             }
             self.judge_bars(&to.name, &Part::Version(label.into()), looks);
             self.judge_promotion(sandbox, to, label, looks);
+            self.judge_import(to, label, looks);
+            self.judge_turn(sandbox, to, label, looks);
         }
+        self.judge_checked_swap(from, to, looks);
         match self.whole_hold(&to.name, looks) {
             Some(whole) => self.judge_held_swap(to, whole, looks),
             None => self.judge_swapped_settings(from, to, looks),

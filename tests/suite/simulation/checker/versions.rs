@@ -37,6 +37,8 @@ impl Bundle {
 pub struct Known {
     /// `None` if someone else registered it.
     pub upload: Option<Bundle>,
+    /// Its bytes came from the other stack, and were uploaded here under no name.
+    pub(super) is_imported: bool,
     /// When it was last deleted, while it is not a version.
     pub deleted: Option<SystemTime>,
     pub(super) last_deleted: Option<SystemTime>,
@@ -48,7 +50,15 @@ pub struct Known {
 
 impl Known {
     fn new(upload: Option<Bundle>, place: (String, String), bytes: Bytes) -> Self {
-        Self { upload, deleted: None, last_deleted: None, place, bytes, cleaned: None }
+        Self {
+            upload,
+            is_imported: false,
+            deleted: None,
+            last_deleted: None,
+            place,
+            bytes,
+            cleaned: None,
+        }
     }
 
     pub(super) fn quality(&self) -> Quality {
@@ -101,9 +111,19 @@ impl Checker {
         let label = call.param("VersionLabel").unwrap();
         let part = |name| call.params["SourceBundle"][name].as_str().unwrap().to_owned();
         let place = (part("S3Bucket"), part("S3Key"));
-        let bytes = sandbox.object(&place.0, &place.1).unwrap().body;
-        let upload = self.uploads.iter().map(|(_, bundle)| bundle).find(|b| b.bytes == bytes);
-        let mut new = Known::new(upload.cloned(), place, bytes);
+        let Some(bytes) = sandbox.object(&place.0, &place.1).map(|it| it.body) else {
+            return self.fail(Invariant::NeededStays, format!("{label} has no bundle of its own"));
+        };
+        let find = |uploads: &[(SystemTime, Bundle)]| {
+            uploads.iter().map(|(_, bundle)| bundle).find(|it| it.bytes == bytes).cloned()
+        };
+        let (upload, import) = (find(&self.uploads), find(&self.upstream.uploads));
+        let is_imported = upload.is_none() && import.is_some();
+        if is_imported {
+            self.coverage.add(Seen::Import);
+            self.has_unrecorded_version = true;
+        }
+        let mut new = Known { is_imported, ..Known::new(upload.or(import), place, bytes) };
         match (self.labels.get(label), &new.upload) {
             (Some(old), _) if old.bytes == new.bytes => {
                 new.last_deleted = old.last_deleted;
@@ -144,7 +164,7 @@ impl Checker {
             return;
         }
         self.coverage.add(Seen::Deletion);
-        let first = self.uploads_of(label).next().map(|at| self.uploads[at].0);
+        let first = self.first_uploaded(label);
         let permits = |rules: &Retention| {
             first.map_or(rules.adopt, |at| at + DAY * rules.keep_days as u32 <= now + SECOND)
         };
@@ -185,6 +205,9 @@ impl Checker {
         let erases = call.operation == "DeleteObject" && is_release(call);
         if call.param("Bucket") != Some(BUCKET) || !(ours || upload || erases) {
             self.fail(Invariant::OnlyWhatIsManaged, format!("{} of {key}", call.operation));
+        }
+        if ours && call.operation == "DeleteObject" {
+            self.judge_offered_bundle(key, looks);
         }
         self.check_bundles(sandbox);
         let lost = self.labels.iter().find(|(_, k)| k.place.1 == key && !k.has_bundle(sandbox));

@@ -50,12 +50,19 @@ impl Checker {
                 && past.taking.is_some_and(|at| past.retried < Some(at))
         });
         let ahead = revision.is_some_and(|it| self.is_ahead(&envs, env, it, looks));
+        let first = &requests.entries[0];
+        let follows = self.entry_of(&env.name).after && !self.may_go_first(&envs, env, looks);
+        let is_unchecked =
+            follows && revision.is_some_and(|it| self.is_revision_unchecked(sandbox, first, it));
         let (name, most) = (&env.name, requests.max_parallel);
         let what = revision.map_or("other layers".into(), |it| format!("revision {it}"));
         let is_first = self.pasts[&env.id].had.is_empty();
         if ahead || busy.max(spent) >= most {
             let why = format!("{busy} busy, {spent} failed, too soon {ahead}, unbound {is_first}");
             self.fail(Invariant::WavesInOrder, format!("{name} took {what}: {why}"));
+        } else if is_unchecked {
+            let why = format!("{name} took {what} before {} had passed its checks", first.name);
+            self.fail(Invariant::ChecksHold, why);
         } else if turns >= most {
             let why = format!("{name} took {what} before another pair's swap had its verdict");
             self.fail(Invariant::ProofStands, why);
@@ -75,22 +82,20 @@ impl Checker {
         looks: Looks,
     ) -> bool {
         let (entry, first) = (self.entry_of(&env.name), &self.current().entries[0]);
-        let pasts = |entry: &Entry| {
-            Vec::from_iter(
-                envs.iter().filter(|it| entry.has(&it.name)).map(|it| &self.pasts[&it.id]),
-            )
-        };
-        // A fix goes first to where the harm is.
-        let is_harmed = pasts(entry).iter().any(|past| past.ill_since.is_some());
+        let mut pasts = envs.iter().filter(|it| first.has(&it.name)).map(|it| &self.pasts[&it.id]);
         // An override hides the revision that the first entry has taken.
         let was_rebound = self.was_unbound_since(first.sides[0], self.first_managed());
-        let has_taken = pasts(first).iter().any(|past| {
+        let has_taken = pasts.any(|past| {
             past.served_revisions.contains(&revision)
                 || (first.overrides && (past.outside_settings.is_some() || was_rebound))
         });
-        entry.after
-            && !is_harmed
-            && !has_taken
-            && !self.was_unbound_since(first.sides[0], looks.began)
+        entry.after && !has_taken && !self.may_go_first(envs, env, looks)
+    }
+
+    /// A fix goes first to where the harm is, and nothing waits for an entry that has no template.
+    fn may_go_first(&self, envs: &[Environment], env: &Environment, looks: Looks) -> bool {
+        let (entry, first) = (self.entry_of(&env.name), &self.current().entries[0]);
+        envs.iter().any(|it| entry.has(&it.name) && self.pasts[&it.id].ill_since.is_some())
+            || self.was_unbound_since(first.sides[0], looks.began)
     }
 }
