@@ -82,6 +82,13 @@ impl<'a> Member<'a> {
             .is_some_and(|(env, _)| !self.input.is_mid_swap(self.name, env))
     }
 
+    /// Whether the version has served its users well, whatever they have now.
+    pub fn has_run_well(&self, label: &Label) -> bool {
+        let was_live = self.record.pair.previous.iter().chain(&self.record.pair.once_live);
+        let good = self.serving.into_iter().flat_map(EnvRecord::good_versions);
+        good.chain(was_live).any(|it| it == label) && !self.bars(label)
+    }
+
     /// Whether it runs the version, and is healthy with nothing left to judge.
     pub fn runs_well(&self, label: &Label) -> Result<bool> {
         Ok(evidence::well_since(self.input, self.name, Claim::Version(label))?.is_ok())

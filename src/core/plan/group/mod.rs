@@ -87,15 +87,18 @@ fn is_finished(takers: &[Member], label: &Label) -> bool {
     takers.iter().all(|member| member.has_passed(label))
 }
 
-/// Whether an entry's group has begun a version, and not every member has had its verdict.
+/// Whether a version has yet to run well on some member of an entry's group, or is on its way again.
 pub fn is_unfinished(input: &PlanInput, name: &EnvName, label: &Label) -> bool {
     let Some(group) = input.entry(name).and_then(|entry| entry.group.as_ref()) else {
         return false;
     };
-    rollout_of(input, group).is_some_and(|rollout| {
-        rollout.labels().any(|it| it == label)
-            && !is_finished(&takers(input, group, rollout), label)
-    })
+    let others = group.members.iter().filter(|it| *it != name);
+    let mut others = others.filter_map(|it| Member::of(input, it));
+    others.any(|member| !member.has_run_well(label))
+        || rollout_of(input, group).is_some_and(|rollout| {
+            rollout.labels().any(|it| it == label)
+                && !is_finished(&takers(input, group, rollout), label)
+        })
 }
 
 /// The version that the entry is to take before any newer one, since its group has begun it.

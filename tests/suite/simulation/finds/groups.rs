@@ -55,3 +55,19 @@ async fn a_version_that_no_member_took_is_not_given_up_when_its_proof_ends() {
     world.minutes(20).await;
     assert_eq!(messages(&world, "Rollout Failed"), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_version_that_one_member_alone_was_given_is_no_proof() {
+    let world = World::new(&["shop-work", "shop-web", "shop-prod"]).await;
+    world.manifest(
+        "{groups: {staging: [shop-work, shop-web]}, environments: {shop-work: {follow: 'v*'},
+          shop-web: {follow: 'v*'}, shop-prod: {promote: shop-web, soak: 0s}}}",
+    );
+    world.release("hotfix").await;
+    assert_eq!(world.cli("deploy shop-web hotfix").await.code, 0);
+    world.minutes(20).await;
+    assert_eq!(world.label("shop-prod"), "v0");
+    assert_eq!(world.cli("deploy shop-work hotfix").await.code, 0);
+    world.minutes(20).await;
+    assert_eq!(world.label("shop-prod"), "hotfix");
+}
