@@ -256,8 +256,8 @@ impl History {
         if self.rng.u8(..4) > 0 {
             self.mend();
         }
-        if self.upstream.is_some() && self.rng.bool() {
-            self.mend_source();
+        if self.upstream.is_some() {
+            self.leave_source().await;
         }
         if self.rng.bool() {
             self.resume_all().await;

@@ -52,6 +52,14 @@ impl Path {
             requests.entries[0].source = Source::Follow;
             requests.entries[0].overrides = false;
         }
+        let entries = &mut requests.entries;
+        let is_short = entries.len() < 3 && entries.iter().all(|it| it.source != Source::Promote);
+        if self != Self::default() && is_short && entries[0].source != Source::None && rng.bool() {
+            let is_pair = rng.u8(..3) == 0;
+            let mut follower = scene::named_entry(rng, entries.len(), is_pair, Source::Promote);
+            follower.create &= !requests.upkeep;
+            entries.push(follower);
+        }
         if self.imports {
             requests.import_soak = Duration::from_secs([40, 40, 300][rng.usize(..3)]);
             let first = &mut requests.entries[0];
@@ -140,6 +148,7 @@ fn add_group(rng: &mut Rng, requests: &mut Requests) {
     for _ in 0..if rng.u8(..3) == 0 { 2 } else { 1 } {
         let is_pair = rng.u8(..3) == 0;
         let mut twin = scene::named_entry(rng, entries.len(), is_pair, model.source.clone());
+        twin.manual = model.manual;
         twin.joint = model.joint;
         twin.imports = model.imports;
         twin.create &= !requests.upkeep;
@@ -152,7 +161,7 @@ fn add_group(rng: &mut Rng, requests: &mut Requests) {
 
 /// Gives checks to one entry, and to about half of the others.
 fn add_checks(rng: &mut Rng, requests: &mut Requests) {
-    let certain = rng.usize(..requests.entries.len().min(2));
+    let certain = if rng.bool() { 0 } else { rng.usize(..requests.entries.len()) };
     for (at, entry) in requests.entries.iter_mut().enumerate() {
         if at == certain || rng.bool() {
             entry.checks = if rng.u8(..4) == 0 { &["smoke", "load"] } else { &["smoke"] };

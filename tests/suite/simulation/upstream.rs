@@ -215,6 +215,20 @@ impl History {
         }
     }
 
+    /// The source ends as it is, out of reach, or with a good version to give.
+    pub async fn leave_source(&mut self) {
+        match self.rng.u8(..6) {
+            0 => {}
+            1 => self.begin_outage(Outage::Denied).await,
+            2 => self.begin_outage(Outage::Silent).await,
+            _ => {
+                self.mend_source();
+                let serial = self.next_serial();
+                self.put_upstream(Bundle::new(format!("v{serial}"), serial, Quality::Good)).await;
+            }
+        }
+    }
+
     async fn begin_outage(&mut self, outage: Outage) {
         let source = self.source().sandbox;
         self.tell(format!("the source is {outage:?}"));

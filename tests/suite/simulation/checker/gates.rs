@@ -7,7 +7,7 @@ use beanpole::sandbox::{Call, Environment, Sandbox};
 use super::{Checker, Invariant, Looks};
 use crate::simulation::{
     coverage::Seen,
-    requests::{CYCLE, Entry, Requests},
+    requests::{CYCLE, Entry, Requests, Source},
 };
 
 const FREEZE: &str = "a freeze";
@@ -44,8 +44,11 @@ impl Checker {
         let finishes = label
             .zip(begun)
             .is_some_and(|(label, begun)| self.first_uploaded(label).is_none_or(|at| at <= begun));
-        // So does a version that another member of its group has taken.
-        let brought = call.param("VersionLabel").or(env.label.as_deref());
+        // So does a version that another member of its group has taken, with any settings pinned with it.
+        let brought = match &self.entry_of(&env.name).source {
+            Source::Pin(pinned) => Some(pinned.as_str()),
+            _ => call.param("VersionLabel").or(env.label.as_deref()),
+        };
         let finishes =
             finishes || brought.is_some_and(|it| self.is_due_in_group(&env.name, it, looks));
         let shut = |requests: &Requests, entry: &Entry| {
