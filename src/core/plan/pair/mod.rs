@@ -165,6 +165,8 @@ fn state<'a>(
         && pair.record.hold.is_none()
         && gates::waits_for_pin(pair, [live, idle])?;
     if waits_for_pin {
+        // Neither is answered by staying, so they still go together if the version is let go again.
+        request.version.clone_from(&pair.record.served.version);
         request.settings.clone_from(&pair.record.served.settings);
     }
     let is_of_settings = !waits_for_pin && lacks_settings(pair, &request, [live, idle], settings);
