@@ -95,7 +95,7 @@ impl<'a> Trail<'a> {
         verdict
     }
 
-    async fn stage_of(&mut self, followed: &Followed) -> Result<Stage, Stop> {
+    async fn stage_of(&mut self, followed: &Followed, ended: &[Verdict]) -> Result<Stage, Stop> {
         let (ledger, app) = (&self.session.cx.ledger, self.app);
         let entry = ledger.get::<EntryRecord>(app, &self.target.name).await?.value;
         let mut trace = Trace { entry, members: Vec::new(), history: Vec::new() };
@@ -113,7 +113,8 @@ impl<'a> Trail<'a> {
         if followed.goes_back() {
             return Ok(stage);
         }
-        Ok(trace.with_checks(stage, &self.target.name, followed.label(), self.since))
+        let stage = trace.with_checks(stage, &self.target.name, followed.label(), self.since);
+        Ok(trace.beside_checks(stage, ended))
     }
 }
 
@@ -150,7 +151,7 @@ pub async fn rollouts(
             }
             let stage = match rejection.clone().or(Stage::behind(&verdicts, &sources)) {
                 Some(stage) => stage,
-                None => trail.stage_of(followed).await?,
+                None => trail.stage_of(followed, &verdicts).await?,
             };
             match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
@@ -224,6 +225,7 @@ pub async fn entries(
             };
             let stage = trace.of_entry(keys, &envs, label.as_ref(), &company);
             let stage = trace.with_checks(stage, &name, None, began);
+            let stage = trace.beside_checks(stage, &verdicts);
             match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
                 None => open.push((trail, label)),

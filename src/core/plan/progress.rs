@@ -221,6 +221,20 @@ impl Trace {
         }
     }
 
+    /// The `stage`, unless another entry has `ended` at a check and nothing is under way here. Whoever
+    /// follows must be free to answer before that check runs out, and this entry may be waiting for it.
+    pub fn beside_checks(&self, stage: Stage, ended: &[Verdict]) -> Stage {
+        match stage {
+            Stage::Open(waiting)
+                if self.is_at_rest() && ended.iter().any(|it| !it.checks.is_empty()) =>
+            {
+                let why = if waiting.is_empty() { "it has yet to start".into() } else { waiting };
+                Stage::Ended(Ending::Waiting, why)
+            }
+            stage => stage,
+        }
+    }
+
     /// The version that is being deployed or watched.
     pub fn rolling_out(&self) -> Option<Label> {
         self.records().find_map(|EnvRecord { rollout, .. }| {

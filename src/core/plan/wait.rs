@@ -28,7 +28,7 @@ pub enum Wait {
     InFlight { change: String },
     Overdue,
     Watching { until: Timestamp },
-    Checking { check: String, until: Timestamp },
+    Checking { check: String, url: Option<String>, until: Timestamp },
     Unchecked,
     CheckFailed { why: String },
     NotReady { until: Timestamp },
@@ -271,8 +271,9 @@ impl fmt::Display for Wait {
                 f.write_str("an update has run for longer than it should: look at it, or abort it")
             }
             Self::Watching { until } => write!(f, "watching its health until {until:.0}"),
-            Self::Checking { check, until } => {
-                write!(f, "the check {check} waits for `beanpole answer` until {until:.0}")
+            Self::Checking { check, url, until } => {
+                let place = url.as_ref().map(|url| format!(" of {url}")).unwrap_or_default();
+                write!(f, "the check {check}{place} waits for `beanpole answer` until {until:.0}")
             }
             Self::Unchecked => f.write_str("its checks are asked for once it is healthy"),
             Self::CheckFailed { why } => write!(f, "{why}; `beanpole retry` asks again"),

@@ -118,7 +118,7 @@ async fn every_check_must_pass_and_each_has_its_own_timeout() {
     assert!(wrong.code == 1 && wrong.err.contains("it waits for smoke, soak-test"), "{wrong:?}");
     shop.order("answer shop-prod smoke pass").await;
     shop.minutes(90).await;
-    assert!(shop.order("status shop-prod").await.contains("the check soak-test waits"));
+    assert!(shop.order("status shop-prod").await.contains("the check soak-test of"));
     assert_eq!(shop.swaps(), 0);
     shop.order("answer shop-prod soak-test pass --reason fine").await;
     shop.minutes(5).await;
@@ -326,4 +326,23 @@ async fn a_fail_of_new_settings_is_not_put_down_to_the_version_that_an_idle_side
     write_answer(&shop, &until_asked(&shop).await, FAIL);
     shop.minutes(5).await;
     assert_said(&shop, "Rollout Failed", "The change of MODE failed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_apply_ends_at_a_check_while_others_wait_for_their_turn() {
+    let entries = [(PROD, CHECKED), (WORK, CHECKED)];
+    let shop = Shop::new(Shape::Lone, &entries).await;
+    let applied = shop.apply(&entries, &[("MODE", "b")], "--yes --wait --json").await;
+    assert_eq!(
+        (applied.code, applied.json()["checks"].as_array().unwrap().len()),
+        (3, 1),
+        "{applied:?}"
+    );
+    let status = shop.cli("status shop-prod").await.words();
+    assert!(
+        status.contains(&format!("the check smoke of {} waits", text(&request(&shop)["url"]))),
+        "{status}"
+    );
+    shop.order("answer shop-prod smoke pass").await;
+    assert_eq!(shop.cli("wait shop-work").await.code, 3);
 }

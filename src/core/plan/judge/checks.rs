@@ -237,7 +237,11 @@ pub fn unwatched_failure(cx: EnvInput, record: &EnvRecord, why: &str) -> Notice 
 
 /// What an environment's checks keep it waiting for.
 pub fn waits(cx: EnvInput, record: &EnvRecord) -> Vec<Wait> {
-    let open = |it: &CheckRequest| Wait::Checking { check: it.check.clone(), until: it.deadline };
+    let open = |it: &CheckRequest| Wait::Checking {
+        check: it.check.clone(),
+        url: it.url.clone(),
+        until: it.deadline,
+    };
     let mut waits = Vec::from_iter(record.checks.open().map(open));
     if waits.is_empty() && is_waiting_to_ask(cx, record) && !cx.input.observe_only {
         waits.push(match (&record.checks.failure, healthy_enough_at(cx, record)) {
