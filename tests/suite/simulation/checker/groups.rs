@@ -102,7 +102,7 @@ impl Checker {
         let is_group_order = is_led(&entry) && fellows.all().all(is_led);
         let goes_back = self.is_held_to_go_back(env, looks);
         if is_group_order && goes_back {
-            return self.judge_retreat(sandbox, &entry, looks);
+            return self.judge_retreat(sandbox, env, looks);
         }
         let is_group_deploy = is_group_order && !goes_back;
         if env.status == Status::Launching || (is_held && !is_group_deploy) {

@@ -69,7 +69,7 @@ impl Checker {
         }
         self.coverage.add(if is_rejected { Seen::LeftRejected } else { Seen::GroupGoesBack });
         if label.is_some() {
-            self.judge_retreat(sandbox, &entry, looks);
+            self.judge_retreat(sandbox, &env, looks);
         }
         for side in entry.environments(sandbox) {
             let past = self.pasts.get_mut(&side.id).unwrap();

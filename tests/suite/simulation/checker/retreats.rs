@@ -96,7 +96,12 @@ impl Checker {
     }
 
     /// A member goes back only once those after it have, unless they cannot.
-    pub(super) fn judge_retreat(&mut self, sandbox: &Sandbox, entry: &Entry, looks: Looks) {
+    pub(super) fn judge_retreat(&mut self, sandbox: &Sandbox, env: &Environment, looks: Looks) {
+        let entry = &self.entry_of(&env.name).clone();
+        // An idle side may be made ready at any time. It is the swap that counts.
+        if !entry.is_served_by(env) && env.moving_to().is_some() {
+            return;
+        }
         let Some(fellows) = self.fellows(entry, looks) else { return };
         let Some(own) = entry.serving(sandbox) else { return };
         let past = &self.pasts[&own.id];
