@@ -17,7 +17,9 @@ use crate::{
     model::{App, AppRecord, EntryRecord, EnvName, Label, Notice, ROOT, VersionRecord, id_at},
     plan::{
         Target,
-        progress::{Company, Ending, Followed, OpenCheck, Stage, Trace, Verdict},
+        progress::{
+            Company, Ending, Followed, OpenCheck, Stage, Trace, Verdict, beside_checks, with_checks,
+        },
         report::Detail,
     },
 };
@@ -113,8 +115,8 @@ impl<'a> Trail<'a> {
         if followed.goes_back() {
             return Ok(stage);
         }
-        let stage = trace.with_checks(stage, &self.target.name, followed.label(), self.since);
-        Ok(trace.beside_checks(stage, ended))
+        let stage = with_checks(&trace, stage, &self.target.name, followed.label(), self.since);
+        Ok(beside_checks(&trace, stage, ended))
     }
 }
 
@@ -224,8 +226,8 @@ pub async fn entries(
                 is_of_files,
             };
             let stage = trace.of_entry(keys, &envs, label.as_ref(), &company);
-            let stage = trace.with_checks(stage, &name, None, began);
-            let stage = trace.beside_checks(stage, &verdicts);
+            let stage = with_checks(&trace, stage, &name, None, began);
+            let stage = beside_checks(&trace, stage, &verdicts);
             match trail.verdict(stage, began, patience) {
                 Some(verdict) => verdicts.push(verdict),
                 None => open.push((trail, label)),

@@ -1,17 +1,20 @@
 //! How far a rollout has got, for the commands that follow one.
 
+mod checks;
+
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+pub use self::checks::{OpenCheck, beside_checks, with_checks};
 use super::{
     report::EnvReport,
     wait::{Wait, distinct},
 };
 use crate::model::{
-    CheckRequest, DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label,
-    Notice, Reason, Stamp, Subject, Unhandled, UploadWait, VersionRecord, list, topic,
+    DesiredVersion, Entry, EntryRecord, EnvName, EnvRecord, Hold, Kind, Label, Notice, Reason,
+    Stamp, Subject, Unhandled, UploadWait, VersionRecord, list, topic,
 };
 
 /// How a rollout ended, from best to worst.
@@ -36,16 +39,6 @@ pub enum Stage {
     TimedOut(String),
     /// It waits for someone to answer these.
     AtCheck(Vec<OpenCheck>),
-}
-
-/// A request for a check that has no answer yet. This is JSON output.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct OpenCheck {
-    pub environment: EnvName,
-    pub check: String,
-    pub id: String,
-    pub url: Option<String>,
-    pub deadline: Timestamp,
 }
 
 /// How one entry's rollout ended.
@@ -102,17 +95,6 @@ impl Verdict {
         };
         let checks = if let Stage::AtCheck(checks) = stage { checks.clone() } else { Vec::new() };
         Some(Self { environment: environment.clone(), outcome, message, timed_out, checks })
-    }
-}
-
-impl OpenCheck {
-    fn sentence(&self) -> String {
-        let Self { environment, check, id, url, deadline } = self;
-        let place = url.as_ref().map(|url| format!(" of {url}")).unwrap_or_default();
-        format!(
-            "the check {check}{place} is open until {deadline:.0}. Answer it with `beanpole answer \
-             {environment} {check} pass|fail --id {id}`"
-        )
     }
 }
 
@@ -180,59 +162,6 @@ impl Trace {
 
     pub fn is_at_rest(&self) -> bool {
         self.entry.pair.is_at_rest() && self.records().all(|record| record.rollout.is_at_rest())
-    }
-
-    /// The `stage`, once the checks of the entry with this `name` are counted. An open check ends the
-    /// following if it is about `label`, or with none, if it was asked for `since` then.
-    pub fn with_checks(
-        &self,
-        stage: Stage,
-        name: &EnvName,
-        label: Option<&Label>,
-        since: Timestamp,
-    ) -> Stage {
-        let is_rollback =
-            label.is_none() && self.rollback_before_a_check().as_ref() == Some(&stage);
-        if is_rollback || matches!(stage, Stage::Ended(ending, _) if ending != Ending::Fine) {
-            return stage;
-        }
-        let is_about_it = |record: &&EnvRecord| label.is_none_or(|it| record.versions.runs(it));
-        let checks = || self.records().filter(is_about_it).map(|record| &record.checks);
-        let open =
-            checks().flat_map(|it| it.open()).filter(|it| label.is_some() || it.asked >= since);
-        let show = |CheckRequest { check, id, url, deadline, .. }| OpenCheck {
-            environment: name.clone(),
-            check,
-            id,
-            url,
-            deadline,
-        };
-        let open = Vec::from_iter(open.cloned().map(show));
-        if !open.is_empty() {
-            return Stage::AtCheck(open);
-        }
-        // A launch has no watch, so it succeeds before its checks have passed.
-        match (checks().find(|it| it.is_owed), stage) {
-            (Some(owed), Stage::Ended(..)) => match &owed.failure {
-                Some(why) => Stage::Ended(Ending::Failed, why.clone()),
-                None => Stage::Open(String::new()),
-            },
-            (_, stage) => stage,
-        }
-    }
-
-    /// The `stage`, unless another entry has `ended` at a check and nothing is under way here. Whoever
-    /// follows must be free to answer before that check runs out, and this entry may be waiting for it.
-    pub fn beside_checks(&self, stage: Stage, ended: &[Verdict]) -> Stage {
-        match stage {
-            Stage::Open(waiting)
-                if self.is_at_rest() && ended.iter().any(|it| !it.checks.is_empty()) =>
-            {
-                let why = if waiting.is_empty() { "it has yet to start".into() } else { waiting };
-                Stage::Ended(Ending::Waiting, why)
-            }
-            stage => stage,
-        }
     }
 
     /// The version that is being deployed or watched.
@@ -324,7 +253,7 @@ impl Trace {
         if let Some(failure) = self.history.iter().find(is_its_failure) {
             return Stage::Ended(Ending::Failed, failure.message.clone());
         }
-        if let Some(done) = self.rollback_before_a_check() {
+        if let Some(done) = checks::rollback_before_a_check(self) {
             return done;
         }
         if !self.is_at_rest() {
@@ -347,13 +276,6 @@ impl Trace {
         }
     }
 
-    /// The end of a rollback that has succeeded, while an earlier change goes on waiting for its check.
-    fn rollback_before_a_check(&self) -> Option<Stage> {
-        let is_checking = self.records().any(|record| record.checks.open().next().is_some());
-        let last = self.history.iter().rfind(|notice| notice.event == Kind::RollbackSucceeded)?;
-        is_checking.then(|| Stage::Ended(Ending::Fine, last.message.clone()))
-    }
-
     /// How far the rollback of settings has got that was asked for `at`.
     fn of_revert(&self, at: Timestamp) -> Stage {
         let of_settings =
@@ -371,7 +293,7 @@ impl Trace {
             env.rollout.owes() && env.waiting.as_ref().is_some_and(|waiting| waiting.blocked)
         };
         match verdict {
-            _ if let Some(done) = self.rollback_before_a_check() => done,
+            _ if let Some(done) = checks::rollback_before_a_check(self) => done,
             Some((ending, notice)) if self.is_at_rest() => {
                 Stage::Ended(ending, notice.message.clone())
             }

@@ -203,3 +203,15 @@ async fn the_member_that_failed_is_named_and_so_is_the_command_that_helps() {
             .contains("Another `beanpole rollback` goes further")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_that_is_recalled_in_mid_swap_goes_back() {
+    let shop = production(Shape::Pair).await;
+    shop.pace(|durations| durations.swap = std::time::Duration::from_secs(200));
+    let swaps = shop.swaps();
+    shop.upload("v2");
+    shop.until(|| shop.swaps() > swaps).await;
+    shop.order("rollback shop-work").await;
+    shop.minutes(15).await;
+    assert_eq!(versions(&shop, &BOTH), ["v1"; 2]);
+}

@@ -21,7 +21,7 @@ use crate::{
 
 const TOPIC: &str = "rejected";
 
-/// Places, moves or ends the hold that leads away from a rejected version.
+/// Places, moves or ends the hold that leads away from a rejected or recalled version.
 pub fn leave(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()> {
     let is_stopped = gates::is_suspended(entry) && entry.record.hold_by_hand().is_none();
     let rejected = to_leave(entry, members);
@@ -73,7 +73,7 @@ pub fn is_stranded(record: &EntryRecord) -> bool {
     record.reported.has(TOPIC)
 }
 
-/// Tells a person if its users keep a rejected version. It follows the plan of the entry's environments.
+/// Tells a person if its users keep a version that they must leave. It follows the plan of the entry's environments.
 pub fn note_rejected(entry: &mut EntryPlanner, members: &[EnvPlanner]) {
     let is_obstacle =
         |wait: &Wait| matches!(wait, Wait::RunsRejected { .. } | Wait::RunsRecalled { .. });
@@ -125,15 +125,15 @@ fn coming<'a>(entry: &'a EntryPlanner, members: &'a [EnvPlanner]) -> Option<&'a 
     swapping.or(serving(members)?.record.rollout.deploying())
 }
 
-/// The rejected version that it is held on, or that its users have or are getting.
+/// The rejected or recalled version that it is held on, or that its users have or are getting.
 fn to_leave(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Label> {
-    let is_rejected = |label: &&Label| must_leave(entry, label);
-    if let Some(held) = entry.record.hold_by_hand().map(|hold| &hold.label).filter(is_rejected) {
+    let is_unwanted = |label: &&Label| must_leave(entry, label);
+    if let Some(held) = entry.record.hold_by_hand().map(|hold| &hold.label).filter(is_unwanted) {
         return Some(held.clone());
     }
     let here = serving(members).filter(|here| here.cx.living().is_some())?;
     if let Some(coming) = coming(entry, members) {
-        return Some(coming).filter(is_rejected).cloned();
+        return Some(coming).filter(is_unwanted).cloned();
     }
     let versions = &here.record.versions;
     let mut labels = Vec::from_iter(&versions.running);
@@ -144,7 +144,7 @@ fn to_leave(entry: &EntryPlanner, members: &[EnvPlanner]) -> Option<Label> {
         // The side that a swap back would lead to cannot be used.
         labels.extend(&entry.record.pair.previous);
     }
-    labels.into_iter().find(is_rejected).cloned()
+    labels.into_iter().find(is_unwanted).cloned()
 }
 
 /// The version that an operator holds, or else the newest that has served its users well, if it may run.

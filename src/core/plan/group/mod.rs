@@ -9,8 +9,10 @@ mod gate;
 mod member;
 mod recall;
 
-pub use gate::{against_version, going_back, going_forward, is_bound_by_approval, stopped};
 use jiff::Timestamp;
+
+pub use gate::{against_version, going_back, going_forward, is_bound_by_approval, stopped};
+
 pub use recall::recall;
 
 use self::member::Member;

@@ -27,27 +27,25 @@ pub fn recall(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<()
     let bars = |members: &[EnvPlanner], label: &Label| {
         members.iter().any(|side| side.record.evidence.bars_version(label))
     };
+    let current =
+        serving(members).and_then(|here| version_of(&entry.record, &here.record)).cloned();
     let EntryRecord { recall, hold, .. } = &mut entry.record;
     // `retry` and `deploy` end a withdrawal, and with it the recall.
     recall.take_if(|Recall { label, .. }| {
+        let is_coming =
+            current.iter().chain(hold.iter().map(|hold| &hold.label)).any(|it| it == label);
         let is_in_use = serving(members).is_some_and(|it| it.record.in_use().any(|it| it == label));
-        !bars(members, label) || !(is_in_use || hold.iter().any(|hold| hold.label == *label))
+        !bars(members, label) || !(is_in_use || is_coming)
     });
     let Some(group) = &entry.entry.group else { return Ok(()) };
     let Some(rollout) = rollout_of(entry.input, group) else { return Ok(()) };
-    let current = serving(members).and_then(|here| version_of(&entry.record, &here.record));
-    let Some(label) = to_recall(entry.name, entry.entry, &entry.record, current, rollout).cloned()
-    else {
-        return Ok(());
-    };
+    let label = to_recall(entry.name, entry.entry, &entry.record, current.as_ref(), rollout);
+    let Some(label) = label.cloned() else { return Ok(()) };
     // A member that has failed it takes its own way back first. Only a hold on it is then left to move.
-    let is_due = if bars(members, &label) {
-        is_held_for(&entry.record, rollout)
-            && entry.record.recall.is_none()
-            && entry.is_at_rest(members)
-    } else {
-        true
-    };
+    let has_hold_to_move = is_held_for(&entry.record, rollout)
+        && entry.record.recall.is_none()
+        && entry.is_at_rest(members);
+    let is_due = !bars(members, &label) || has_hold_to_move;
     if is_due && state(entry.input, group, rollout)? == State::Failed {
         withdraw(entry, members, rollout, label);
     }
