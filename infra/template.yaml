@@ -876,7 +876,7 @@ Resources:
                   - elasticbeanstalk:DescribeEnvironmentHealth
                   - elasticbeanstalk:DescribeEvents
                   - elasticbeanstalk:DescribePlatformVersion
-                  - elasticbeanstalk:ListPlatformVersions
+                  - elasticbeanstalk:ListPlatform*
                   - elasticbeanstalk:ValidateConfigurationSettings
                 Resource: "*"
               # Elastic Beanstalk answers those calls by reading these as the caller, in AWS's own
@@ -1418,7 +1418,7 @@ Resources:
               - elasticbeanstalk:DescribeEvents
               - elasticbeanstalk:DescribeInstancesHealth
               - elasticbeanstalk:DescribePlatformVersion
-              - elasticbeanstalk:ListPlatformVersions
+              - elasticbeanstalk:ListPlatform*
               - elasticbeanstalk:ValidateConfigurationSettings
             Resource: "*"
           # Elastic Beanstalk answers those calls by reading these as the caller.
@@ -1538,7 +1538,7 @@ Resources:
               - elasticbeanstalk:DescribeEvents
               - elasticbeanstalk:DescribeInstancesHealth
               - elasticbeanstalk:DescribePlatformVersion
-              - elasticbeanstalk:ListPlatformVersions
+              - elasticbeanstalk:ListPlatform*
               - elasticbeanstalk:RequestEnvironmentInfo
               - elasticbeanstalk:RetrieveEnvironmentInfo
               - elasticbeanstalk:ValidateConfigurationSettings

@@ -50,9 +50,18 @@ pub async fn configure(
     answer(eb.call(UPDATE, Repeat::IfThrottled, || request.clone().send()).await)
 }
 
-pub async fn upkeep(eb: &Beanstalk, app: &App, env: &EnvName, id: &str, task: &Task) -> Answer {
+pub async fn upkeep(
+    eb: &Beanstalk,
+    app: &App,
+    env: &EnvName,
+    id: &str,
+    task: &Task,
+    label: Option<&Label>,
+) -> Answer {
     if let Some(arn) = task.platform() {
-        let request = update(eb, app, env, id).platform_arn(arn.as_str());
+        let request = update(eb, app, env, id)
+            .platform_arn(arn.as_str())
+            .set_version_label(label.map(ToString::to_string));
         return answer(eb.call(UPDATE, Repeat::IfThrottled, || request.clone().send()).await);
     }
     let send = || eb.client.restart_app_server().environment_name(&**env).environment_id(id).send();

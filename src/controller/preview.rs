@@ -151,7 +151,8 @@ async fn plan_target(
                 hazards(input.about(&member.name, target.entry), member, &foresight)
             };
             let Hazards { refusal, notes } = supplied(cx, snapshot, is_full, ahead).await?;
-            let is_told = plan.waits.iter().any(|it| matches!(it, Wait::PlatformRefused { .. }));
+            let is_told =
+                plan.waits.iter().any(|it| it.refuses_platform() || Some(it) == refusal.as_ref());
             if !is_told {
                 member.out.waits.extend(refusal);
             }

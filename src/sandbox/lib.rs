@@ -58,7 +58,7 @@ use lambda::Answer;
 pub use lambda::Invocation;
 pub use s3::Object;
 pub use setup::{ACCOUNT, BUCKET, STACK, TABLE, partition};
-pub use setup::{Durations, Order, RateLimit, Setup, Shown, Switches, Time};
+pub use setup::{Durations, Order, RateLimit, RefusedMoves, Setup, Shown, Switches, Time};
 use shared::{Shared, lock};
 pub use stack::{Function, Resource, Stack};
 pub use wire::ApiError;

@@ -136,6 +136,18 @@ pub struct Switches {
     pub passing_red: Range<Duration>,
     /// One update cannot carry both a version and settings.
     pub label_with_options_refused: bool,
+    /// Which moves to another platform branch Beanstalk does not make in place.
+    pub refused_moves: RefusedMoves,
+    /// A move cannot carry a version.
+    pub label_with_move_refused: bool,
+    /// A move cannot carry `OptionsToRemove`.
+    pub removal_with_move_refused: bool,
+    /// A move is logged as a change of configuration.
+    pub move_logs_configuration: bool,
+    /// The options that nobody set take the new branch's defaults.
+    pub move_takes_new_defaults: bool,
+    /// A move that fails leaves the environment Red on the new branch; otherwise it goes back.
+    pub failed_move_stays: bool,
     /// Beanstalk protects a version that is in use.
     pub deleting_running_version_refused: bool,
     /// A failed application deploy has a native event.
@@ -196,6 +208,12 @@ impl Default for Switches {
             health_while_updating: Health::Grey,
             passing_red: Duration::ZERO..Duration::ZERO,
             label_with_options_refused: true,
+            refused_moves: RefusedMoves::ToRetired,
+            label_with_move_refused: true,
+            removal_with_move_refused: true,
+            move_logs_configuration: true,
+            move_takes_new_defaults: true,
+            failed_move_stays: false,
             deleting_running_version_refused: false,
             failed_deploy_emits_event: true,
             trail: true,
@@ -212,6 +230,15 @@ impl Default for Switches {
             schedules: true,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusedMoves {
+    None,
+    ToRetired,
+    /// Such as from Amazon Linux 2 to Amazon Linux 2023.
+    BetweenSystems,
+    All,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! The production code and the real SDK, against the sandbox.
 
+mod branches;
 mod cli;
 mod containment;
 mod iam;

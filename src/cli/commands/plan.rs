@@ -116,8 +116,7 @@ async fn of_rights(
 impl Planned {
     /// Whether the files ask for something that will not be done.
     pub fn is_refused(&self) -> bool {
-        let is_refusal =
-            |wait: &Wait| wait.is_bad_input() || matches!(wait, Wait::PlatformRefused { .. });
+        let is_refusal = |wait: &Wait| wait.is_bad_input() || wait.refuses_platform();
         !self.errors.is_empty()
             || self.report.environments.iter().any(|it| it.waits_for(is_refusal))
     }

@@ -1,5 +1,7 @@
 //! `releases`: what an entry has run, newest first.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::{
@@ -23,19 +25,24 @@ pub async fn run(session @ Session { cx, out, .. }: &Session, env: &str) -> Exit
         out.line(format!("{name} has no release on record yet."));
     } else {
         let heads = ["RELEASE", "VERSION", "SETTINGS", "PLATFORM", "VERDICT", "TIME", "WHO", "WHY"];
-        out.table(heads, releases.iter().map(row));
+        let branches = BTreeSet::from_iter(releases.iter().flat_map(|it| &it.platform_branch));
+        out.table(heads, releases.iter().map(|release| row(release, branches.len() > 1)));
     }
     Ok(Exit::Fine)
 }
 
-fn row(release: &ReleaseReport) -> [String; 8] {
+fn row(release: &ReleaseReport, with_branch: bool) -> [String; 8] {
+    let platform = match (&release.platform_branch, &release.platform) {
+        (Some(branch), Some(version)) if with_branch => Some(format!("{branch} {version}")),
+        (_, version) => version.clone(),
+    };
     let or_dash = |text: Option<&str>| text.unwrap_or("-").to_owned();
     let verdict = json!(release.verdict).as_str().unwrap_or_default().to_owned();
     [
         release.number.to_string(),
         or_dash(release.version.as_deref()),
         or_dash(release.settings.as_ref().and_then(|id| id.as_ref().get(..SHORT_ID))),
-        or_dash(release.platform.as_deref()),
+        or_dash(platform.as_deref()),
         if release.current { format!("{verdict}, current") } else { verdict },
         format!("{:.0}", release.time),
         short_actor(&release.actor).into(),

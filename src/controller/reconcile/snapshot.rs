@@ -253,7 +253,7 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             let defaults = eb.defaults(app, &env).await?;
             snapshot.reads.defaults.insert(env, defaults);
         }
-        // None of these six may fail the plan, since a rollback must not wait for them.
+        // None of these seven may fail the plan, since a rollback must not wait for them.
         Need::Alarms(names) => {
             let alarms = cx.cloudwatch.alarms(&names).await.map_err(|error| {
                 tracing::warn!(%error, "the alarms could not be read");
@@ -261,24 +261,23 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
             });
             snapshot.reads.alarms.insert(names, alarms);
         }
-        Need::Branch(of) => {
+        Need::Branch(name, of) => {
             let manifest = snapshot.loaded.in_force();
             let branch = match snapshot.is_preview {
-                true => timeout(BRIEF, branches::known(cx, &of, manifest)).await,
-                false => timeout(BRIEF, branches::refreshed(cx, &of, manifest)).await,
+                true => timeout(BRIEF, branches::known(cx, &name, of.as_ref(), manifest)).await,
+                false => {
+                    timeout(BRIEF, branches::refreshed(cx, &name, of.as_ref(), manifest)).await
+                }
             };
-            snapshot
-                .reads
-                .branches
-                .insert(of.branch().into(), branch.ok().and_then(Result::ok).flatten());
+            snapshot.reads.branches.insert(name, branch.ok().and_then(Result::ok).flatten());
         }
         Need::Images(of) => {
-            let images = timeout(BRIEF, platforms::images(eb, &of)).await;
-            let images = images.map_err(|_| "Beanstalk did not answer".into());
-            snapshot
-                .reads
-                .images
-                .insert(of, images.and_then(|it| it.map_err(|error| error.to_string())));
+            let images = briefly(platforms::images(eb, &of)).await;
+            snapshot.reads.images.insert(of, images);
+        }
+        Need::PlatformOptions(of) => {
+            let options = briefly(platforms::options(eb, &of)).await;
+            snapshot.reads.platform_options.insert(of, options);
         }
         Need::Witnesses => {
             let record =
@@ -376,6 +375,12 @@ pub async fn fetch(cx: &Controller, snapshot: &mut Snapshot, need: Need) -> Resu
         }
     }
     Ok(())
+}
+
+/// What a read gives within [`BRIEF`], or why it gave nothing.
+async fn briefly<T>(read: impl Future<Output = Result<T>>) -> Result<T, String> {
+    let answer = timeout(BRIEF, read).await.map_err(|_| "Beanstalk did not answer")?;
+    answer.map_err(|error| error.to_string())
 }
 
 /// The values that Beanstalk's words about an environment may quote, as far as they can be read.

@@ -197,8 +197,9 @@ async fn act(
             let answer = update::configure(eb, app, env, id, changes, label.as_ref()).await;
             (env, answer, label.as_ref(), changes.clone())
         }
-        Action::Upkeep { env, id, task } => {
-            (env, update::upkeep(eb, app, env, id, task).await, None, Layer::new())
+        Action::Upkeep { env, id, task, label } => {
+            let answer = update::upkeep(eb, app, env, id, task, label.as_ref()).await;
+            (env, answer, label.as_ref(), Layer::new())
         }
         Action::Launch(launch) => (
             &launch.env,

@@ -87,6 +87,8 @@ pub struct Entry {
     pub group: Option<Arc<Group>>,
     pub rollback: RollbackPolicy,
     pub platform: Option<PlatformRule>,
+    /// The platform branch of a pair. `platform` is then a version of that branch.
+    pub branch: Option<String>,
     /// Whether a platform update may replace all instances at once.
     pub allow_downtime: bool,
     pub restart_on_rotation: bool,

@@ -4,6 +4,7 @@ mod alarm;
 mod alert;
 mod author;
 pub mod beanstalk;
+mod branch_name;
 mod bucket_policy;
 mod build;
 pub mod bundle;
@@ -28,5 +29,5 @@ mod window;
 
 pub use {alarm::*, alert::*, beanstalk::*, config::FileError, digest::*, key::*, manifest::*};
 pub use {author::*, bucket_policy::*, build::*, chat::*, grant::*, platform::*, window::*};
-pub use {check::*, offer::*};
+pub use {branch_name::*, check::*, offer::*};
 pub use {name::*, notice::*, option::*, record::*, template::*, text::*, values::*};

@@ -37,6 +37,15 @@ impl PlatformArn {
     pub fn rank(&self) -> [u32; 3] {
         numbers(self.version()).unwrap_or_default()
     }
+
+    pub fn shares_branch(&self, other: &Self) -> bool {
+        self.branch() == other.branch()
+    }
+
+    /// Whether it is an earlier version of the other's branch. Versions of two branches have no order.
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.shares_branch(other) && self.rank() < other.rank()
+    }
 }
 
 /// The three numbers of a version such as `4.7.1`.
@@ -61,6 +70,17 @@ pub enum BranchState {
     Retired,
 }
 
+impl BranchState {
+    /// `deprecated` or `retired`, if it is.
+    pub fn decline(self) -> Option<&'static str> {
+        match self {
+            Self::Deprecated => Some("deprecated"),
+            Self::Retired => Some("retired"),
+            Self::Beta | Self::Supported => None,
+        }
+    }
+}
+
 /// What Beanstalk says of one branch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -68,6 +88,13 @@ pub struct Branch {
     pub state: Option<BranchState>,
     pub recommended: Option<String>,
     pub versions: Vec<String>,
+    /// The recommended version, or else the latest that is listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newest: Option<PlatformArn>,
+    /// The supported branch to name in its place: its successor if it is on its way out, and the one
+    /// that was probably meant if Beanstalk does not have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instead: Option<String>,
 }
 
 /// How current one environment's platform is. This is released JSON output.
@@ -78,6 +105,8 @@ pub struct Currency {
     /// The recommended version, if that is newer.
     pub newer: Option<String>,
     pub branch_state: Option<BranchState>,
+    /// The branch to move to, if this one is on its way out.
+    pub successor: Option<String>,
 }
 
 impl Currency {
@@ -88,16 +117,13 @@ impl Currency {
             version: arn.version().into(),
             newer,
             branch_state: branch.state,
+            successor: branch.instead.clone(),
         }
     }
 
     /// `deprecated` or `retired`, if its branch is.
     pub fn decline(&self) -> Option<&'static str> {
-        match self.branch_state? {
-            BranchState::Deprecated => Some("deprecated"),
-            BranchState::Retired => Some("retired"),
-            BranchState::Beta | BranchState::Supported => None,
-        }
+        self.branch_state?.decline()
     }
 
     /// A sentence on how an environment's platform falls behind, if it does.
@@ -112,15 +138,26 @@ impl Currency {
     }
 
     /// What to do, if it is outdated.
-    pub fn advice(&self) -> Option<&'static str> {
-        let newer = self.newer.as_ref().map(|_| "`platform: recommended` keeps it current");
-        self.decline().map(|_| OTHER_BRANCH).or(newer)
+    pub fn advice(&self, is_pair: bool) -> Option<String> {
+        if self.decline().is_none() {
+            return self.newer.as_ref().map(|_| "`platform: recommended` keeps it current".into());
+        }
+        let line = format!("`branch: {}`", printable(self.successor.as_deref().unwrap_or("NAME")));
+        let mut advice = if is_pair {
+            format!("To move it, give its entry the line {line}")
+        } else {
+            format!("To move it, {MAKE_A_PAIR}. Then add the line {line}")
+        };
+        if self.successor.is_none() {
+            advice += ". `aws elasticbeanstalk list-platform-branches` has the names";
+        }
+        Some(advice)
     }
 }
 
-/// The way to another branch.
-pub const OTHER_BRANCH: &str = "beanpole never changes a branch: launch an environment on the new one, \
-    try it, and swap the two CNAMEs";
+/// The way for a lone environment to become one side of a pair.
+pub const MAKE_A_PAIR: &str = "make it a pair: give its entry a new name, `pair: [ITS_NAME, \
+    ANOTHER]`, `cname_prefix` with the prefix that it has, and `create: true`";
 
 #[cfg(test)]
 mod tests {

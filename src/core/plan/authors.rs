@@ -29,6 +29,9 @@ pub fn origin(cx: EnvInput, record: &EnvRecord, change: &Change, is_asked: bool)
         Change::Upkeep(Upkeep { task: Task::Restart(restart), .. }) => {
             asker(cx, record).filter(|_| restart.is_asked)
         }
+        Change::Upkeep(upkeep) if upkeep.task.is_a_move() => {
+            of_file(cx.input, &written(cx, record, Part::Branch))?
+        }
         Change::Upkeep(_)
             if cx.entry.is_some_and(|it| it.platform == Some(PlatformRule::Recommended)) =>
         {
@@ -87,6 +90,7 @@ pub enum Part {
     Version,
     Settings,
     Platform,
+    Branch,
 }
 
 impl Part {
@@ -97,6 +101,7 @@ impl Part {
             (Self::Platform, _, Some(PlatformRule::Pinned(version))) => {
                 salt.digest(["platform", version])
             }
+            (Self::Branch, ..) => salt.digest(["branch", entry.branch.as_ref()?]),
             (Self::Settings, ..) => {
                 let own =
                     Digests(salt).of_layer(entry.settings.iter().map(|(k, v)| (k, v.as_ref())));
@@ -114,8 +119,8 @@ pub fn credit(input: &PlanInput, entry: &Entry, record: &mut EntryRecord) {
     let manifest = &input.reads.manifest;
     let old = &record.credits;
     if input.broken.is_none() && (manifest.author.is_some() || !old.is_empty()) {
-        let parts =
-            [Part::Version, Part::Settings, Part::Platform].map(|it| it.digest(input, entry));
+        let parts = [Part::Version, Part::Settings, Part::Platform, Part::Branch]
+            .map(|it| it.digest(input, entry));
         let credited = |part: Digest| (part.clone(), old.get(&part).unwrap_or(manifest).clone());
         record.credits = parts.into_iter().flatten().map(credited).collect();
     }

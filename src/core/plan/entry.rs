@@ -105,6 +105,7 @@ impl<'a> EntryPlanner<'a> {
         if self.entry.pair.is_none() {
             self.record.pair = Default::default();
             members[0].record.rollout.has_swap_turn = false;
+            members[0].record.upkeep.moving = None;
         }
         members.iter_mut().for_each(|member| self.take_in(member));
         Ok(())
@@ -159,6 +160,11 @@ impl<'a> EntryPlanner<'a> {
             Some(hold) => hold.refusal.is_none(),
             None => self.record.settings_hold.is_none() && self.input.broken.is_none(),
         }
+    }
+
+    /// Whether the idle side of its pair may be moved to another branch.
+    pub fn manages_branch(&self) -> bool {
+        self.entry.branch.is_some() || self.record.pair.is_split_by_us
     }
 
     pub fn launch(

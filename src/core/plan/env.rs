@@ -44,7 +44,7 @@ impl<'a> EnvPlanner<'a> {
         Parts {
             version: self.record.versions.running.clone(),
             settings: self.record.settings.id.clone(),
-            platform: self.cx.living().and_then(|env| env.platform_arn()),
+            platform: self.cx.platform(),
         }
     }
 
@@ -151,7 +151,9 @@ impl<'a> EnvPlanner<'a> {
         let takes_platform = |it: &Entry| {
             let mut earlier =
                 it.source.promoted_from().iter().chain(chain(manifest, it).map(|(name, _)| name));
-            source.platform.is_some() && it.platform.is_some() && earlier.any(|it| *it == name)
+            let follows =
+                (source.platform.is_some() && it.platform.is_some()) || it.branch.is_some();
+            follows && earlier.any(|it| *it == name)
         };
         let entries = manifest.entries.values();
         let followers =

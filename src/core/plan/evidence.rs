@@ -187,7 +187,8 @@ pub fn standing(input: &PlanInput, source: &EnvName, part: &Part) -> Result<Proo
         }
         Part::Platform(arn) => {
             let running = env.platform_arn();
-            (running.as_ref() == Some(arn), running.is_some_and(|it| it.rank() < arn.rank()))
+            let has_left = |it: &PlatformArn| it.precedes(arn) || !it.shares_branch(arn);
+            (running.as_ref() == Some(arn), running.as_ref().is_some_and(has_left))
         }
         Part::Content(_) | Part::Template(_) => (false, false),
     };

@@ -134,7 +134,7 @@ impl Situation {
         }
         (new.reads.witnesses, new.reads.last_write) = (Some(Vec::new()), Some(minute(-100)));
         let versions = ["4.6.0", "4.7.0", "4.7.1"].map(String::from).into();
-        let branch = Branch { state: None, recommended: Some("4.7.1".into()), versions };
+        let branch = Branch { recommended: Some("4.7.1".into()), versions, ..Branch::default() };
         new.reads.branches.insert("Python".into(), Some(branch));
         given(&mut new);
         new

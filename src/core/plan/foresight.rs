@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
+    choose::branch,
     converge::compose_launch,
     input::{EnvInput, Result},
     output::{Action, Edit, EditSource, EnvPlan},
@@ -34,7 +35,7 @@ pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<For
         Err(error) => return Ok(Foresight::refused(error.to_string())),
     };
     let Some(env) = cx.living() else {
-        return Ok(of_missing(cx, entry, desired, &member.record));
+        return of_missing(cx, entry, desired, &member.record);
     };
     let record = &member.record.settings;
     let is_sent =
@@ -70,24 +71,27 @@ fn of_missing(
     entry: &Entry,
     desired: &DesiredSettings,
     record: &EnvRecord,
-) -> Foresight {
+) -> Result<Foresight> {
     if record.identity.launched
         || (!entry.create && (record.identity.id.is_some() || cx.env.is_some()))
     {
-        return Foresight::default();
+        return Ok(Foresight::default());
     }
     if entry.create {
-        return match compose_launch(cx, desired, None, entry.cname_prefix.as_deref()) {
+        let prefix = entry.cname_prefix.as_deref();
+        let launch = branch::of_launch(cx)?
+            .and_then(|platform| compose_launch(cx, desired, None, prefix, platform));
+        return Ok(match launch {
             Ok((launch, _)) => of_launch(launch, desired),
             Err(wait) => Foresight::refused(wait.to_string()),
-        };
+        });
     }
     let living = cx.input.envs.values().filter(|env| env.is_alive()).map(|env| &*env.name);
     let fix = match nearest(cx.name, living) {
         Some(near) => format!("did you mean {near}?"),
         None => "check the name, or set `create`".into(),
     };
-    Foresight::refused(format!("the application has no environment {}: {fix}", cx.name))
+    Ok(Foresight::refused(format!("the application has no environment {}: {fix}", cx.name)))
 }
 
 fn of_launch(launch: Launch, desired: &DesiredSettings) -> Foresight {

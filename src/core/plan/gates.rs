@@ -565,7 +565,7 @@ fn live_side_unwell(Ask { entry, input, brings, .. }: &Ask) -> Result<Option<Wai
 
 fn is_newer_platform(brings: &Brings, env: Option<&Environment>) -> bool {
     let running = env.and_then(Environment::platform_arn);
-    brings.platform.zip(running).is_some_and(|(to, from)| to.rank() > from.rank())
+    brings.platform.zip(running).is_some_and(|(to, from)| from.precedes(to))
 }
 
 /// Keeps a change from a pair's old side while DNS may still send users there.

@@ -1,9 +1,9 @@
 //! What a plan says ahead of time about downtime and platforms, whatever keeps the change back for now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    choose::{DesiredPlatform, unusable},
+    choose::{DesiredPlatform, Fit, branch, fitness, unusable},
     foresight::Foresight,
     input::{EnvInput, Result},
     output::{Edit, EditSource, EnvPlan},
@@ -27,8 +27,36 @@ pub fn hazards(cx: EnvInput, member: &EnvPlan, foresight: &Foresight) -> Result<
     if cx.is_idle() || cx.living().is_none() {
         return Ok(Hazards::default());
     }
-    let mut hazards = of_platform(cx, member)?;
+    let mut hazards = match branch::lacked(cx) {
+        Some(branch) => of_move(cx, member, branch)?,
+        None => of_platform(cx, member)?,
+    };
     hazards.notes.extend(outage(cx, member, foresight)?);
+    Ok(hazards)
+}
+
+/// What lies ahead of a pair whose users are to move to this branch.
+fn of_move(cx: EnvInput, member: &EnvPlan, name: &str) -> Result<Hazards> {
+    let mut hazards = Hazards::default();
+    let Some(entry) = cx.entry else { return Ok(hazards) };
+    let Some(other) = entry.pair.iter().flatten().find(|side| *side != cx.name) else {
+        return Ok(hazards);
+    };
+    let (idle, record) = (cx.input.about(other, cx.entry), cx.input.records.env(other).value);
+    match branch::offered(cx.input, entry, name, idle.platform())? {
+        Ok(to) => {
+            hazards.refusal = fitness::objection(cx, idle, &record.settings, &to.arn)?;
+            let later = fitness::set_by_hand(cx, &member.record.settings, &to.arn)?;
+            let note = |why| format!("warning: once it is idle, it cannot follow, since {why}");
+            hazards.notes.extend(later.iter().map(note));
+        }
+        Err(wait) => hazards.refusal = Some(wait),
+    }
+    let earlier = BTreeSet::from_iter(entry.source.promoted_from().iter().chain(&entry.after));
+    let apart = list(earlier.into_iter().filter(|it| !branch::leads_to(cx.input, it, name)));
+    if !apart.is_empty() {
+        hazards.notes.push(format!("warning: the move to {name} does not wait for {apart}, which will not try that branch first"));
+    }
     Ok(hazards)
 }
 
@@ -39,11 +67,11 @@ fn of_platform(cx: EnvInput, member: &EnvPlan) -> Result<Hazards> {
         return Ok(hazards);
     };
     let branch = cx.input.branch(&running)?.cloned().unwrap_or_default();
-    let (version, is_pinned) = match rule {
-        PlatformRule::Pinned(version) => (Some(version), true),
-        PlatformRule::Recommended => (branch.recommended.as_ref(), false),
+    let (version, fit) = match rule {
+        PlatformRule::Pinned(version) => (Some(version), Fit::Exactly),
+        PlatformRule::Recommended => (branch.recommended.as_ref(), Fit::OrNewer),
     };
-    let wanted = version.map(|version| DesiredPlatform { arn: running.at(version), is_pinned });
+    let wanted = version.map(|version| DesiredPlatform { arn: running.at(version), fit });
     let due = wanted.filter(|wanted| wanted.is_lacked_by(env));
     let mut downtime = None;
     if entry.pair.is_none()

@@ -87,8 +87,10 @@ pub enum Need {
     Entry(EnvName),
     /// What events have told of who did what.
     Witnesses,
-    /// The branch of this platform version.
-    Branch(PlatformArn),
+    /// The branch of this name, with one of its versions if an environment runs any.
+    Branch(String, Option<PlatformArn>),
+    /// The options that a platform version has.
+    PlatformOptions(PlatformArn),
     /// The images that a platform version comes with.
     Images(PlatformArn),
     /// The values of a release's settings.
@@ -118,6 +120,7 @@ pub struct Reads {
     /// By name, or `None` for one that is not known.
     pub branches: BTreeMap<String, Option<Branch>>,
     pub images: BTreeMap<PlatformArn, Result<Vec<String>, String>>,
+    pub platform_options: BTreeMap<PlatformArn, Result<BTreeSet<OptionKey>, String>>,
     pub application: Option<bool>,
     pub templates: BTreeMap<TemplateRef, Result<Revision, FileError>>,
     pub settings: BTreeMap<EnvName, Options>,
@@ -217,11 +220,20 @@ impl<'a> PlanInput<'a> {
     }
 
     pub fn branch(&self, of: &PlatformArn) -> Result<Option<&'a Branch>> {
-        self.reads
-            .branches
-            .get(of.branch())
-            .map(Option::as_ref)
-            .ok_or_else(|| Need::Branch(of.clone()))
+        let branch = self.reads.branches.get(of.branch()).map(Option::as_ref);
+        branch.ok_or_else(|| Need::Branch(of.branch().into(), Some(of.clone())))
+    }
+
+    pub fn branch_named(&self, name: &str) -> Result<Option<&'a Branch>> {
+        let branch = self.reads.branches.get(name).map(Option::as_ref);
+        branch.ok_or_else(|| Need::Branch(name.into(), None))
+    }
+
+    pub fn platform_options(
+        &self,
+        of: &PlatformArn,
+    ) -> Result<&'a Result<BTreeSet<OptionKey>, String>> {
+        self.reads.platform_options.get(of).ok_or_else(|| Need::PlatformOptions(of.clone()))
     }
 
     pub fn images(&self, of: &PlatformArn) -> Result<&'a Result<Vec<String>, String>> {
@@ -356,6 +368,29 @@ impl<'a> EnvInput<'a> {
     /// Whether it is the side of a pair that has no users.
     pub fn is_idle(&self) -> bool {
         self.entry.is_some_and(|entry| entry.pair.is_some()) && !self.is_live()
+    }
+
+    pub fn platform(&self) -> Option<PlatformArn> {
+        self.living()?.platform_arn()
+    }
+
+    /// Whether it runs on this platform branch.
+    pub fn is_on(&self, branch: &str) -> bool {
+        self.platform().is_some_and(|arn| arn.branch() == branch)
+    }
+
+    /// The platform of the other side of its pair, if that is of another branch than its own.
+    pub fn partner_apart(&self) -> Option<PlatformArn> {
+        let own = self.platform()?;
+        let sides = self.entry?.pair.iter().flatten();
+        let mut platforms = sides.filter_map(|side| self.input.about(side, self.entry).platform());
+        platforms.find(|other| !other.shares_branch(&own))
+    }
+
+    /// The branch that the users of its pair are on, unless it is this platform version's.
+    pub fn users_branch_unless(&self, to: &PlatformArn) -> Option<String> {
+        let users = self.partner_apart().filter(|_| self.is_idle()).or(self.platform())?;
+        (!users.shares_branch(to)).then(|| users.branch().into())
     }
 
     /// Whether Beanstalk shows this label on it.

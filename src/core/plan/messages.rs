@@ -1,6 +1,6 @@
 //! The notices that rollouts and swaps publish.
 
-use super::wait::Wait;
+use super::wait::{RELAUNCH, Wait};
 use crate::model::{
     Alert, Change, EnvName, Kind, Notice, Phase, RolloutEvent, SettingsRollout, SettingsUpdate,
     StepBack, Subject, Task, list, options,
@@ -29,6 +29,7 @@ pub fn describe(change: &Change) -> String {
 
 pub fn describe_task(task: &Task) -> String {
     match task {
+        Task::Platform { to, .. } if task.is_a_move() => format!("the move to {}", to.branch()),
         Task::Platform { from, to } => {
             format!("the platform update from {} to {}", from.version(), to.version())
         }
@@ -48,14 +49,27 @@ fn start_of(change: &Change) -> String {
         }
         Change::Launch { .. } => "Launching the environment".into(),
         Change::Upkeep(upkeep) => match &upkeep.task {
+            Task::Platform { from, to } if upkeep.task.is_a_move() => {
+                format!("Moving from {} to {} {}", from.branch(), to.branch(), to.version())
+            }
             Task::Platform { from, to } => {
                 format!("Updating the platform from {} to {}", from.version(), to.version())
             }
             Task::PlatformRollback { to } => format!("Rolling back to platform {}", to.version()),
             Task::Restart(_) => "Restarting the application servers".into(),
         },
-        Change::Swap(swap) if change.goes_back() => format!("Swapping back to {}", swap.to),
-        Change::Swap(swap) => format!("Swapping the CNAMEs, to make {} live", swap.to),
+        Change::Swap(swap) => {
+            let verb = if change.goes_back() {
+                format!("Swapping back to {}", swap.to)
+            } else {
+                format!("Swapping the CNAMEs, to make {} live", swap.to)
+            };
+            verb + &swap
+                .branch
+                .as_ref()
+                .map(|it| format!(". Users move to {it}"))
+                .unwrap_or_default()
+        }
     }
 }
 
@@ -78,7 +92,14 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
         (Phase::Unproven(why), Change::Swap(swap)) => format!("{} is live, but {why}", swap.to),
         (Phase::Succeeded, Change::Swap(swap)) => format!("{} is live and healthy", swap.to),
         (Phase::Refused(why), _) if change.is_revert() => format!("{subject} did not start: {why}"),
+        (Phase::Refused(why), Change::Upkeep(upkeep)) if upkeep.task.is_a_move() => {
+            format!("Beanstalk refused {what}: {}. To go on, {RELAUNCH}", why.trim_end_matches('.'))
+        }
         (Phase::Refused(why), _) => format!("Beanstalk refused {what}: {why}"),
+        (Phase::Reordered(why), _) => format!(
+            "{subject} failed with the old version: {}. It goes on with the new one",
+            why.trim_end_matches('.')
+        ),
         (Phase::Overdue, _) => format!(
             "Beanstalk has not finished {what} in the time that it should take. Look at its events, or abort it"
         ),
@@ -129,7 +150,7 @@ fn kind(phase: &Phase, is_rollback: bool) -> Kind {
     let (forward, back) = match phase {
         Phase::Started => (Kind::RolloutStarted, Kind::RollbackStarted),
         Phase::Succeeded => (Kind::RolloutSucceeded, Kind::RollbackSucceeded),
-        Phase::Replaced | Phase::Overtaken => return Kind::RolloutSuperseded,
+        Phase::Replaced | Phase::Overtaken | Phase::Reordered(_) => return Kind::RolloutSuperseded,
         Phase::Unproven(_) => return Kind::RolloutUnproven,
         _ => (Kind::RolloutFailed, Kind::RollbackFailed),
     };

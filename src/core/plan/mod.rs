@@ -71,10 +71,10 @@ pub fn plan(input: &PlanInput, target: &Target) -> Result<Plan> {
     if let Some(entry) = target.entry {
         EntryPlanner::new(input, &target.name, entry).plan(&mut members, &mut plan)?;
     }
-    let is_refused = plan
-        .waits
-        .iter()
-        .any(|wait| matches!(wait, Wait::PlatformRefused { .. } | Wait::UpkeepStopped { .. }));
+    let is_refused = plan.waits.iter().any(|wait| {
+        matches!(wait, Wait::PlatformRefused { .. } | Wait::UpkeepStopped { .. })
+            || wait.is_about_branches()
+    });
     for mut member in members {
         choose::note_currency(&mut member, is_refused)?;
         member.finish(&mut plan)?;

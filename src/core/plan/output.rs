@@ -141,6 +141,8 @@ pub enum Action {
         env: EnvName,
         id: String,
         task: Task,
+        /// The version that goes to another branch in the same call.
+        label: Option<Label>,
     },
     Launch(Launch),
     Swap {

@@ -21,6 +21,8 @@ pub struct Queued {
     /// The full names of the options that are to change.
     pub options: Vec<String>,
     pub platform: Option<String>,
+    /// The platform branch that its users are to move to.
+    pub branch: Option<String>,
     /// Whether its users still have the old value of a rotated secret.
     pub secret: bool,
 }
@@ -36,6 +38,7 @@ impl fmt::Display for Queued {
         let parts = [
             self.version.as_ref().map(Label::to_string),
             (!self.options.is_empty()).then(|| options::named(&self.options)),
+            self.branch.clone(),
             self.platform.as_ref().map(|version| format!("platform {version}")),
             self.secret.then(|| "a rotated secret".into()),
         ];
@@ -55,10 +58,20 @@ pub fn queued(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Queued> {
     let options =
         if is_read || !is_moving { options(entry, here, members, &has)? } else { Vec::new() };
     let rotation = entry.record.rotations.as_ref().map(|rotations| rotations.restart());
+    let branch = entry
+        .entry
+        .branch
+        .clone()
+        .filter(|name| has.platform.iter().any(|arn| arn.branch() != name));
     Ok(Queued {
         version: version(entry, members, &has),
         options: options.iter().map(ToString::to_string).collect(),
-        platform: platform(entry, members, &has)?,
+        platform: if branch.is_some() { None } else { platform(entry, members, &has)? },
+        branch: branch.filter(|_| {
+            !entry
+                .waits(members)
+                .any(|it| matches!(it, Wait::MoveStopped { .. } | Wait::MoveFailed { .. }))
+        }),
         secret: !is_moving
             && here.cx.living().is_some()
             && rotation.is_some_and(|it| here.record.upkeep.lacks(&it)),

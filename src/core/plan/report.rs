@@ -140,6 +140,7 @@ pub struct ReleaseReport {
     pub number: u32,
     pub version: Option<Label>,
     pub platform: Option<String>,
+    pub platform_branch: Option<String>,
     /// An id that two releases share if they have the same settings.
     pub settings: Option<Digest>,
     pub verdict: ReleaseVerdict,
@@ -157,7 +158,8 @@ pub fn release_reports(releases: &Releases) -> Vec<ReleaseReport> {
         ReleaseReport {
             number,
             version: parts.version,
-            platform: parts.platform.map(|arn| arn.version().into()),
+            platform: parts.platform.as_ref().map(|arn| arn.version().into()),
+            platform_branch: parts.platform.map(|arn| arn.branch().into()),
             settings: parts.settings,
             verdict,
             current: releases.serving().is_some_and(|serving| serving.number == number),
@@ -424,7 +426,12 @@ fn next(action: &Action, name: &EnvName) -> Option<String> {
         }
         Action::Configure { env, .. } if env == name => "change settings".into(),
         Action::Revert { env, .. } if env == name => "roll back settings".into(),
-        Action::Upkeep { env, task, .. } if env == name => match task.platform() {
+        Action::Upkeep { env, task, label, .. } if env == name => match task.platform() {
+            Some(to) if task.is_a_move() => {
+                let version =
+                    label.as_ref().map(|label| format!(", with {label}")).unwrap_or_default();
+                format!("move to {} {}{version}", to.branch(), to.version())
+            }
             Some(to) => format!("move to platform {}", to.version()),
             None => "restart".into(),
         },

@@ -139,8 +139,9 @@ pub fn of_template(
     }
     let Some(platform) = &template.platform else { return findings };
     let entries = manifest.iter().flat_map(|manifest| &manifest.entries);
-    let unmoved =
-        entries.filter(|(_, entry)| entry.templates.contains(name)).flat_map(|(own, entry)| {
+    let unmoved = entries
+        .filter(|(_, entry)| entry.templates.contains(name) && entry.branch.is_none())
+        .flat_map(|(own, entry)| {
             let members = entry.members(own);
             members.iter().filter(move |member| match envs {
                 Some(envs) => envs

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    choose::branch,
     converge::compose_launch,
     input::{EnvInput, Result},
     settings::{desired_settings, settled_options},
@@ -45,10 +46,17 @@ impl Footprint {
         if let Some(env) = cx.living() {
             let record = cx.input.records.env(cx.name).value.settings;
             let options = settled_options(cx, &desired, &record)?;
-            return Ok(options.map(|options| Self::running(env, options, &[], "")));
+            let mut footprint = options.map(|options| Self::running(env, options, &[], ""));
+            if let Some(footprint) = &mut footprint {
+                footprint.platform.extend(entry.branch.clone().map(Platform::SolutionStack));
+            }
+            return Ok(footprint);
         }
-        let launch =
-            if entry.create { compose_launch(cx, &desired, None, None).ok() } else { None };
+        if !entry.create {
+            return Ok(None);
+        }
+        let platform = branch::of_launch(cx)?.unwrap_or_default();
+        let launch = compose_launch(cx, &desired, None, None, platform).ok();
         Ok(launch.map(|(Launch { env, platform, tier, options, .. }, _)| Self {
             name: env,
             tier,

@@ -9,6 +9,17 @@ use crate::model::{
     EVERY_TICK, EnvName, Failure, IN_TURN, Label, Waiting, options, printable, shorten,
 };
 
+/// The way to another branch for an idle side that cannot move in place.
+pub const RELAUNCH: &str = "end the idle side, and `create: true` launches it on that branch";
+
+/// The ways on from a move that failed on the idle side. `old` is the branch that users are still on.
+pub fn after_a_failed_move(old: Option<&str>) -> String {
+    let off = old.map(|old| format!(" `branch: {old}` calls the move off.")).unwrap_or_default();
+    format!(
+        "`beanpole retry` or a new version tries again.{off} If it cannot move in place, {RELAUNCH}"
+    )
+}
+
 /// A reason to leave something alone. Its JSON form is released, and its text below says what it means.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
@@ -92,6 +103,15 @@ pub enum Wait {
     RestartFailed,
     UpkeepStopped { change: String, by: EnvName },
 
+    BranchUnread { branch: String },
+    MoveRefused { branch: String, why: String },
+    MoveStopped { branch: String, why: String, old: String },
+    MoveFailed { side: EnvName, branch: String, old: Option<String> },
+    NoMoveInPlace { side: EnvName, branch: String },
+    NoVersionForMove { source: EnvName, branch: String },
+    BehindMove { label: Option<Label> },
+    SidesApart { side: EnvName, branch: String, live: String },
+
     NoLiveSide { prefix: String },
     Idle,
     Draining { until: Timestamp },
@@ -125,6 +145,7 @@ impl Wait {
             | Self::GroupGoingBack { .. }
             | Self::SourceUnread { .. }
             | Self::Copying { .. }
+            | Self::BranchUnread { .. }
             | Self::AlarmsUnread => Some(EVERY_TICK),
             Self::CopyFailed { again, .. } => *again,
             Self::Turn => Some(IN_TURN),
@@ -199,6 +220,19 @@ impl Wait {
             || matches!(self, RunsRejected { .. } | RunsRecalled { .. } | RunsDisowned { .. })
             || matches!(self, CheckFailed { .. } | SourceUnusable { .. } | CopyFailed { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
+            || self.is_about_branches()
+    }
+
+    /// Whether a pair takes no release until a person has settled which branch its sides are on.
+    pub fn is_about_branches(&self) -> bool {
+        use Wait::*;
+        matches!(self, MoveRefused { .. } | MoveStopped { .. } | MoveFailed { .. })
+            || matches!(self, NoMoveInPlace { .. } | SidesApart { .. })
+    }
+
+    /// Whether beanpole itself refuses the platform version or the branch that the manifest names.
+    pub fn refuses_platform(&self) -> bool {
+        matches!(self, Self::PlatformRefused { .. } | Self::MoveRefused { .. })
     }
 
     /// The version that it goes back to, if it tells of leaving one that was rejected or recalled.
@@ -419,6 +453,37 @@ impl fmt::Display for Wait {
             Self::UpkeepStopped { change, by } => {
                 write!(f, "{change} did not succeed on {by}; `beanpole retry {by}` lets it go on")
             }
+            Self::BranchUnread { branch } => {
+                write!(f, "Beanstalk has yet to say what it has of {branch}")
+            }
+            Self::MoveRefused { branch, why } => {
+                write!(f, "the move to {branch} is refused; {why}")
+            }
+            Self::MoveStopped { branch, why, old } => write!(
+                f,
+                "the move to {branch} has stopped, since {why}; no release goes out until \
+                 `beanpole retry` tries again, or `branch: {old}` calls it off"
+            ),
+            Self::MoveFailed { side, branch, old } => {
+                write!(f, "{side} failed on {branch}; {}", after_a_failed_move(old.as_deref()))
+            }
+            Self::NoMoveInPlace { side, branch } => {
+                write!(f, "Beanstalk does not move {side} to {branch} in place; {RELAUNCH}")
+            }
+            Self::NoVersionForMove { source, branch } => {
+                write!(f, "the move waits for a version that {source} has run well on {branch}")
+            }
+            Self::BehindMove { label: Some(label) } => {
+                write!(f, "{label} waits to go with the move")
+            }
+            Self::BehindMove { label: None } => {
+                f.write_str("its settings wait to go with the move")
+            }
+            Self::SidesApart { side, branch, live } => write!(
+                f,
+                "a swap to {side} would move users to {branch}; add `branch: {live}` to bring {side} \
+                 to their branch, or `branch: {branch}` to move them"
+            ),
             Self::NoLiveSide { prefix } => {
                 write!(f, "neither side holds the CNAME prefix {prefix}")
             }

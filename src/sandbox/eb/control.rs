@@ -38,6 +38,10 @@ impl NewEnvironment {
         Self { cname_prefix: Some(prefix.into()), ..self }
     }
 
+    pub fn solution_stack(self, name: &str) -> Self {
+        Self { solution_stack: Some(name.into()), ..self }
+    }
+
     /// Turns rolling updates on, which Beanstalk's API does not by default.
     pub fn rolling(self) -> Self {
         self.option("aws:autoscaling:updatepolicy:rollingupdate", "RollingUpdateEnabled", "true")
@@ -108,6 +112,13 @@ impl Eb<'_> {
     /// Decides every update to a platform version. `Turns` lasts for as long as that runs.
     pub fn on_platform(&self, version: &str, ending: Ending) {
         self.0.with(|world| world.eb.script.platforms.insert(version.into(), ending));
+    }
+
+    /// Decides every launch, move or deploy that puts this version, or with none any other, on a
+    /// platform branch. `Turns` lasts for as long as it runs there.
+    pub fn on_branch(&self, branch: &str, label: Option<&str>, ending: Ending) {
+        let key = (branch.to_owned(), label.map(str::to_owned));
+        self.0.with(|world| world.eb.script.branches.insert(key, ending));
     }
 
     /// Sends users to a CNAME prefix, whichever environment holds it.

@@ -39,6 +39,8 @@ pub struct Environment {
     pub cname: Option<String>,
     pub tier: Tier,
     pub solution_stack: Option<String>,
+    /// Whether its defaults are those of a system before Amazon Linux 2023.
+    pub has_old_defaults: bool,
     /// This is the saved configuration that it was launched from.
     pub template: Option<String>,
     /// The options are what was set directly or loaded from a template, as it was sent.
@@ -66,6 +68,10 @@ impl Environment {
     pub fn moving_to(&self) -> Option<&str> {
         let Work::Update(change) = self.work()? else { return None };
         change.label.as_deref()
+    }
+
+    pub fn platform_branch(&self) -> Option<String> {
+        super::stacks::split(self.solution_stack.as_deref()?).map(|(branch, _)| branch)
     }
 
     /// Returns the version of its platform, such as `4.7.0`.

@@ -9,6 +9,7 @@ mod environment;
 mod events;
 mod hooks;
 mod logs;
+mod moves;
 mod operations;
 mod options;
 mod params;

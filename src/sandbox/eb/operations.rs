@@ -10,7 +10,7 @@ use super::options::{self, Configuration};
 use super::params::{combination, description, invalid, missing, required, tags, violation};
 use super::progress::{self, begin};
 use super::settings::{accept, accept_together, problems};
-use super::{Environment, Health, Options, Status, Tier, catalog, platforms, templates};
+use super::{Environment, Health, Options, Status, Tier, catalog, moves, platforms, templates};
 use crate::{Call, Reply, World, partition, yaml};
 
 const REBUILD_WINDOW: Duration = Duration::from_secs(42 * 86_400);
@@ -35,6 +35,7 @@ pub fn create(world: &mut World, call: &Call) -> Reply {
     label.map(|label| world.eb.usable(application, label)).transpose()?;
     let options = options::edited(template.options, &call.params);
     accept(problems(world, &options, Configuration { tier, options: &options }, None))?;
+    accept(moves::problems(solution_stack.as_deref(), &options))?;
     let cname = match (tier, call.param("CNAMEPrefix")) {
         (Tier::Worker, None) => None,
         (Tier::Worker, _) => return Err(combination("A worker cannot have a CNAME prefix.")),
@@ -54,6 +55,7 @@ pub fn create(world: &mut World, call: &Call) -> Reply {
         health: Health::Grey,
         cname,
         tier,
+        has_old_defaults: solution_stack.as_deref().is_some_and(moves::has_old_defaults),
         solution_stack,
         template: template_name.map(str::to_owned),
         options,
@@ -86,7 +88,13 @@ pub fn update(world: &mut World, call: &Call) -> Reply {
     let (stack, template) = (platforms::requested(call)?, call.param("TemplateName"));
     let lists = ["OptionSettings", "OptionsToRemove"].map(|name| yaml::items(&call.params[name]));
     let configures = template.is_some() || stack.is_some() || lists.iter().any(|l| !l.is_empty());
-    if label.is_some() && configures && world.switches.label_with_options_refused {
+    let moves_to = stack.as_deref().filter(|_| moves::is_a_move(env, stack.as_deref()));
+    moves_to.map(|stack| moves::accept(world, env, call, stack)).transpose()?;
+    if label.is_some()
+        && configures
+        && moves_to.is_none()
+        && world.switches.label_with_options_refused
+    {
         return Err(combination(
             "You cannot update the application version and make configuration updates at the \
              same time",
@@ -98,6 +106,10 @@ pub fn update(world: &mut World, call: &Call) -> Reply {
     label.map(|label| world.eb.usable(&env.application, label)).transpose()?;
     stack.as_ref().map(|stack| platforms::check_usable(world, stack)).transpose()?;
     let options = configures.then(|| reconfigured(world, env, call)).transpose()?;
+    accept(match moves_to.zip(options.as_ref()) {
+        Some((stack, all)) => moves::problems(Some(stack), all),
+        None => moves::problems(env.solution_stack.as_deref(), &options::requested(&call.params)),
+    })?;
     let change = Change { label: label.map(str::to_owned), options, solution_stack: stack };
     let description = description(call, env.description.clone())?;
     begin(world, at, &call.request_id, Work::Update(change));

@@ -9,13 +9,21 @@ use super::params::{combination, invalid, required};
 use super::stacks::{parts, split, stack_of};
 use crate::{Call, Reply, World, partition, yaml};
 
-pub const STACKS: [&str; 6] = [
+pub const STACKS: [&str; 7] = [
     "64bit Amazon Linux 2023 v4.7.0 running Python 3.13",
+    "64bit Amazon Linux 2023 v4.9.0 running Python 3.14",
     "64bit Amazon Linux 2023 v4.7.0 running Docker",
     "64bit Amazon Linux 2023 v6.6.0 running Node.js 22",
     "64bit Amazon Linux 2023 v4.6.0 running Corretto 21",
     "64bit Amazon Linux 2023 v5.7.0 running Tomcat 10 Corretto 21",
     "64bit Windows Server 2022 v2.19.0 running IIS 10.0",
+];
+
+/// The last version of some branches that have retired.
+const RETIRED: [&str; 3] = [
+    "64bit Amazon Linux 2023 v4.7.0 running Python 3.9",
+    "64bit Amazon Linux 2 v3.7.0 running Python 3.8",
+    "64bit Amazon Linux 2018.03 v2.10.0 running Python 3.6",
 ];
 
 pub fn list() -> Value {
@@ -31,7 +39,7 @@ pub fn branches(world: &World, call: &Call) -> Value {
         let mut by_name = filters.iter().filter(|filter| filter["Attribute"] == "BranchName");
         by_name.all(|filter| yaml::items(&filter["Values"]).contains(&json!(name)))
     };
-    let names = STACKS.into_iter().filter_map(parts);
+    let names = STACKS.into_iter().chain(RETIRED).filter_map(parts);
     let names = names.map(|(system, _, language)| format!("{language} running on {system}"));
     let branches = names.filter(wanted).map(|name| {
         let platform = name.split(' ').next();
@@ -41,10 +49,20 @@ pub fn branches(world: &World, call: &Call) -> Value {
     json!({ "PlatformBranchSummaryList": Value::from_iter(branches) })
 }
 
-/// Returns a branch as it has been arranged, or else with the one version that `STACKS` names.
+/// Returns a branch as it has been arranged, or else with the one version that a list above names.
 pub fn branch(world: &World, name: &str) -> Option<Branch> {
-    let listed = STACKS.into_iter().filter_map(split).find(|(branch, _)| branch == name);
-    world.eb.branches.get(name).cloned().or(listed.map(|(_, version)| Branch::with(version)))
+    let listed = |stacks: &[&'static str], state| {
+        let (_, version) =
+            stacks.iter().filter_map(|stack| split(stack)).find(|(it, _)| it == name)?;
+        Some(Branch { state, ..Branch::with(version) })
+    };
+    world
+        .eb
+        .branches
+        .get(name)
+        .cloned()
+        .or(listed(&STACKS, "Supported"))
+        .or(listed(&RETIRED, "Retired"))
 }
 
 /// Lists the versions of a branch that the account can use. Only a filter on the branch's name is modelled.

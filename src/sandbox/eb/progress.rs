@@ -7,7 +7,8 @@ use super::environment::{Change, Operation, Work};
 use super::events::{self, error, info, log};
 use super::state::Step;
 use super::{
-    Ending, Environment, Health, Instance, Options, Status, hooks, options, platforms, replacement,
+    Ending, Environment, Health, Instance, Options, Status, hooks, moves, options, platforms,
+    replacement,
 };
 use crate::{World, clock, s3};
 
@@ -85,7 +86,11 @@ pub fn begin(world: &mut World, at: usize, request_id: &str, work: Work) {
     if let Work::Update(change) = work {
         if change.options.is_some() {
             world.eb.environments[at].failed_draft = None;
-            info(world, at, &format!("Updating environment {name}'s configuration settings."));
+            let is_a_move =
+                moves::is_a_move(&world.eb.environments[at], change.solution_stack.as_deref());
+            if !is_a_move || world.switches.move_logs_configuration {
+                info(world, at, &format!("Updating environment {name}'s configuration settings."));
+            }
         }
         if change.label.is_some() {
             let (opening, _) = deployment_events(&world.eb.environments[at]);
@@ -214,9 +219,11 @@ fn finish_launch(world: &mut World, at: usize, ending: Ending) -> Health {
 
 /// Ends an update. Returns the health that it ends with, or `None` when a revert has begun.
 fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -> Option<Health> {
-    let (fails, before) = (op.ending == Ending::Fails, op.before.0);
+    let is_a_move = moves::is_a_move(&world.eb.environments[at], change.solution_stack.as_deref());
+    let stays = op.ending == Ending::Fails && is_a_move && world.switches.failed_move_stays;
+    let (fails, before) = (op.ending == Ending::Fails && !stays, op.before.0);
     let too_long = change.options.as_ref().is_some_and(|new| refuse_variables(world, at, new));
-    if too_long || fails && change.label.is_none() {
+    if too_long || fails && (change.label.is_none() || is_a_move) {
         let env = &mut world.eb.environments[at];
 
         let mut sent = change.options.iter().flatten();
@@ -255,6 +262,10 @@ fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -
         // A platform update replaces the instances.
         env.instances.retain(|_| change.solution_stack.is_none());
         env.solution_stack = change.solution_stack.or(env.solution_stack.take());
+        if is_a_move && world.switches.move_takes_new_defaults {
+            env.has_old_defaults =
+                env.solution_stack.as_deref().is_some_and(moves::has_old_defaults);
+        }
         scale(world, at);
         info(world, at, "Successfully deployed new configuration to environment.");
     }
@@ -270,7 +281,7 @@ fn finish_update(world: &mut World, at: usize, change: Change, op: &Operation) -
         closing.iter().for_each(|message| info(world, at, message));
         info(world, at, "New application version was deployed to running EC2 instances.");
     }
-    if op.ending == Ending::AppliedWithErrors {
+    if op.ending == Ending::AppliedWithErrors || stays {
         let message = "Update environment operation is complete, but with errors. For more \
             information, see troubleshooting documentation.";
         error(world, at, message);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::environment::{Work, version_of};
-use super::{Ending, Environment, Health, OptionKey, Options};
+use super::{Ending, Environment, Health, OptionKey, Options, stacks};
 
 /// Listings leave out what is hidden, as they silently do for a caller who may not see it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,8 @@ pub struct Script {
     pub labels: BTreeMap<String, Ending>,
     pub values: BTreeMap<(OptionKey, String), Ending>,
     pub platforms: BTreeMap<String, Ending>,
+    /// What happens on a branch: to one version, or with none to all.
+    pub branches: BTreeMap<(String, Option<String>), Ending>,
     pub restarts: Option<Ending>,
     pub processing: BTreeMap<String, Ending>,
     pub hidden: BTreeSet<Hidden>,
@@ -39,16 +41,22 @@ pub struct Script {
 impl Script {
     pub fn ending(&mut self, env: &Environment, work: &Work) -> Ending {
         let scripted = match work {
-            Work::Launch => self.for_parts(env.label.as_ref(), &env.options, None).next(),
+            Work::Launch => self
+                .for_parts(env.label.as_ref(), &env.options, None)
+                .chain(self.for_branch(env.solution_stack.as_deref(), env.label.as_ref()))
+                .next(),
             Work::Update(change) => {
                 let options = change.options.as_ref().unwrap_or(&env.options);
                 let platform = self.for_platform(change.solution_stack.as_deref());
                 let label = change.label.as_ref().or(env.label.as_ref());
                 let cannot_start = change.options.is_some()
                     && label.is_some_and(|label| self.unstartable.contains(label));
+                let starts_anew = change.label.is_some() || change.solution_stack.is_some();
+                let stack = change.solution_stack.as_deref().or(env.solution_stack.as_deref());
                 (cannot_start.then_some(Ending::Fails).into_iter())
                     .chain(self.for_parts(change.label.as_ref(), options, Some(&env.options)))
                     .chain(platform)
+                    .chain(self.for_branch(stack.filter(|_| starts_anew), label))
                     .next()
             }
             Work::Restart => self.restarts,
@@ -83,6 +91,13 @@ impl Script {
     fn for_running(&self, env: &Environment) -> impl Iterator<Item = Ending> {
         self.for_parts(env.label.as_ref(), &env.options, None)
             .chain(self.for_platform(env.solution_stack.as_deref()))
+            .chain(self.for_branch(env.solution_stack.as_deref(), env.label.as_ref()))
+    }
+
+    fn for_branch(&self, stack: Option<&str>, label: Option<&String>) -> Option<Ending> {
+        let (branch, _) = stacks::split(stack?)?;
+        let ending = |label| self.branches.get(&(branch.clone(), label)).copied();
+        ending(label.cloned()).or(ending(None)).filter(|ending| *ending != Ending::Succeeds)
     }
 
     fn for_platform(&self, stack: Option<&str>) -> Option<Ending> {

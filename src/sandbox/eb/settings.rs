@@ -1,6 +1,6 @@
 //! Which options Beanstalk accepts, and how Describe spells them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use super::options::{
     Configuration, DATABASE, ENVIRONMENT, INSTANCES, LAUNCH, SCHEDULED, variables,
 };
 use super::params::invalid;
-use super::{Environment, OptionKey, Options, Tier};
+use super::{Environment, OptionKey, Options, Tier, moves};
 use crate::{ApiError, Reply, World, clock, yaml};
 
 const UPDATES: &str = "aws:autoscaling:updatepolicy:rollingupdate";
@@ -23,18 +23,9 @@ pub fn problems(
 ) -> Vec<Value> {
     let mut problems = Vec::new();
     let mut report = |key: &OptionKey, reason: Option<&str>| {
-        let (namespace, name) = (&key.namespace, &key.name);
-        let place = format!("(Namespace: '{namespace}', OptionName: '{name}')");
-        let value = sent.get(key).map_or_else(|| merged.get(namespace, name), String::as_str);
-        let message = match reason {
-            Some(reason) => format!("Invalid option value: '{value}' {place}: {reason}"),
-            None => {
-                format!("Invalid option specification {place}: Unknown configuration setting.")
-            }
-        };
-        problems.push(json!({
-            "Severity": "error", "Namespace": namespace, "OptionName": name, "Message": message,
-        }));
+        let held = || merged.get(&key.namespace, &key.name);
+        let value = sent.get(key).map_or_else(held, String::as_str);
+        problems.push(problem(key, reason.map(|reason| (value, reason))));
     };
     for (key, value) in sent {
         let Some((namespace, option)) = catalog::find(&key.namespace, &key.name) else {
@@ -88,6 +79,17 @@ pub fn problems(
     problems
 }
 
+/// Writes the objection to an option's value, given with its reason, or else to the option itself.
+pub fn problem(key: &OptionKey, bad_value: Option<(&str, &str)>) -> Value {
+    let (namespace, name) = (&key.namespace, &key.name);
+    let place = format!("(Namespace: '{namespace}', OptionName: '{name}')");
+    let message = match bad_value {
+        Some((value, reason)) => format!("Invalid option value: '{value}' {place}: {reason}"),
+        None => format!("Invalid option specification {place}: Unknown configuration setting."),
+    };
+    json!({ "Severity": "error", "Namespace": namespace, "OptionName": name, "Message": message })
+}
+
 /// Refuses an immutable update that also changes other settings. AWS does not publish its words.
 pub fn accept_together(old: Configuration, new: Configuration) -> Reply<()> {
     let keys = old.options.keys().chain(new.options.keys());
@@ -134,22 +136,43 @@ pub fn described(world: &World, config: Configuration, env: Option<&Environment>
         }
         Some(key.entry(namespace.resource, value.as_deref()))
     };
-    config.rows().into_iter().filter_map(row).collect()
+    let mut rows = config.rows();
+    let stack = env.and_then(|env| env.solution_stack.as_deref());
+    let defaults = platform_defaults(stack, env.is_some_and(|env| env.has_old_defaults));
+    rows.extend(
+        defaults
+            .filter(|(key, _)| !config.options.contains_key(key))
+            .map(|(key, it)| (key, Some(it))),
+    );
+    rows.into_iter().filter_map(row).collect()
+}
+
+/// Lists the defaults that a platform has beside, or in place of, those of the catalogue.
+fn platform_defaults(
+    stack: Option<&str>,
+    are_old: bool,
+) -> impl Iterator<Item = (OptionKey, &'static str)> {
+    let own = stack.and_then(moves::own_options).unwrap_or_default().iter().copied();
+    let rows = own.chain(are_old.then_some((LAUNCH, "DisableIMDSv1", "false")));
+    rows.map(|(namespace, name, default)| (OptionKey::new(namespace, name), default))
 }
 
 /// Writes `Options` as DescribeConfigurationOptions returns them. An option that has no default
 /// has no `DefaultValue`, and one that the user named is `UserDefined`.
-pub fn definitions(config: Configuration) -> Value {
+pub fn definitions(config: Configuration, stack: Option<&str>) -> Value {
+    let own =
+        BTreeMap::from_iter(platform_defaults(stack, stack.is_some_and(moves::has_old_defaults)));
     let row = |key: OptionKey| {
         let (_, option) = catalog::find(&key.namespace, &key.name)?;
         Some(json!({
             "Namespace": key.namespace,
             "Name": key.name,
-            "DefaultValue": option.default,
-            "UserDefined": option.name == "*",
+            "DefaultValue": own.get(&key).copied().or(option.default),
+            "UserDefined": option.name == "*" && !own.contains_key(&key),
         }))
     };
-    config.rows().into_keys().filter_map(row).collect()
+    let keys = BTreeSet::from_iter(config.rows().into_keys().chain(own.keys().cloned()));
+    keys.into_iter().filter_map(row).collect()
 }
 
 /// Names the resource that Beanstalk makes for an environment when the option names none.

@@ -133,11 +133,14 @@ pub fn describe_settings(world: &World, call: &Call) -> Reply {
 }
 
 pub fn describe_options(world: &World, call: &Call) -> Reply {
-    let (template, _) = subject(world, call)?;
+    let template = match platforms::requested(call)? {
+        None => subject(world, call)?.0,
+        solution_stack => Template { solution_stack, ..Template::default() },
+    };
     Ok(json!({
         "SolutionStackName": template.solution_stack,
         "PlatformArn": stacks::arn(&world.region, template.solution_stack.as_deref()),
-        "Options": definitions(template.configuration()),
+        "Options": definitions(template.configuration(), template.solution_stack.as_deref()),
     }))
 }
 
@@ -149,7 +152,9 @@ pub fn validate_settings(world: &World, call: &Call) -> Reply {
     // A template's own options are checked too: `eb config put` sends none.
     let checked = if running.is_some() { &sent } else { &options };
     let merged = Configuration { options: &options, ..template.configuration() };
-    Ok(json!({ "Messages": problems(world, checked, merged, running) }))
+    let mut messages = problems(world, checked, merged, running);
+    messages.extend(super::moves::problems(template.solution_stack.as_deref(), checked));
+    Ok(json!({ "Messages": messages }))
 }
 
 fn to_json(world: &World, call: &Call, template: &Template, env: Option<&Environment>) -> Value {

@@ -95,7 +95,9 @@ async fn import_names_what_may_be_secret_and_writes_none_of_its_values() {
     for name in [PROD, STAGING] {
         let new = NewEnvironment::new("shop", name).label("v0").option(VARIABLES, "A\nb: c", "1");
         let new = rows.iter().fold(new, |new, row| new.option(row.0, row.1, "hunter2"));
-        world.eb().add_environment(new);
+        world.eb().add_environment(
+            new.solution_stack("64bit Amazon Linux 2023 v5.7.0 running Tomcat 10 Corretto 21"),
+        );
     }
     let (folder, manifest, shared) = import(&world).await;
     assert!(!manifest.contains("hunter2") && !shared.contains("hunter2"), "{manifest}{shared}");

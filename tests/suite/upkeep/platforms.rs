@@ -20,7 +20,7 @@ async fn without_the_key_each_decline_is_told_once_and_nothing_is_sent() {
     world.eb().set_branch_state("Retired");
     next_day(&world, 40).await;
     assert_eq!(messages(&world, "Platform Outdated").len(), 4);
-    assert!(messages(&world, "Platform Outdated")[3].contains("swap the two CNAMEs"));
+    assert!(messages(&world, "Platform Outdated")[3].contains("make it a pair"));
     assert!(world.cli("doctor").await.out.contains("retired"));
     assert!(world.writes().is_empty());
 }
@@ -112,7 +112,7 @@ async fn a_custom_image_and_another_branch_are_refused_with_the_reason() {
     assert_eq!(world.updates(PROD), NOTHING);
 
     let world = with(&[PROD], identity, "shop-prod: {platform: 6.6.0}").await;
-    assert!(only_message(&world, "Change Refused").contains("swap the two CNAMEs"));
+    assert!(only_message(&world, "Change Refused").contains("with `branch`"));
     assert_eq!((world.updates(PROD).len(), world.cli("plan shop").await.code), (0, 1));
 }
 

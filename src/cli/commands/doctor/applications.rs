@@ -117,17 +117,24 @@ pub async fn platforms(cx: &Controller) -> Result<Faults, Error> {
         if !known.contains_key(arn.branch()) {
             known.insert(
                 arn.branch().to_owned(),
-                branches::known(cx, &arn, None).await?.unwrap_or_default(),
+                branches::known(cx, arn.branch(), Some(&arn), None).await?.unwrap_or_default(),
             );
         }
         let currency = Currency::of(&arn, &known[arn.branch()]);
         let current = format!("{} is on {} {}", env.name, currency.branch, currency.version);
         let detail = currency.news(&env.name).unwrap_or(current);
-        let advice = currency.advice();
+        let loaded = cx.files.manifest(&env.app).await?;
+        let mut entries = loaded.valid().into_iter().flat_map(|manifest| manifest.entries.values());
+        let pair = entries.find(|entry| entry.pair.iter().flatten().any(|side| *side == env.name));
+        let moves_to =
+            pair.and_then(|entry| entry.branch.as_ref()).filter(|it| *it != arn.branch());
+        let advice = currency
+            .advice(pair.is_some())
+            .map(|advice| moves_to.map_or(advice, |to| format!("It is to move to {to}")));
         faults.push((
-            advice.map_or(Level::Ok, |_| Warning),
+            advice.as_ref().map_or(Level::Ok, |_| Warning),
             detail,
-            advice.unwrap_or_default().into(),
+            advice.unwrap_or_default(),
         ));
     }
     Ok(faults)

@@ -13,7 +13,7 @@ use super::{
     windows::Windows,
 };
 use crate::model::{
-    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, OTHER_BRANCH, PlatformRule,
+    Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, MAKE_A_PAIR, PlatformRule,
     RollbackPolicy, Source, TemplateRef, Window, numbers,
 };
 
@@ -39,6 +39,7 @@ pub(super) const KEYS: &[&str] = &[
     "pair",
     "windows",
     "platform",
+    "branch",
     "allow_downtime",
     "restart_on_rotation",
     "checks",
@@ -121,6 +122,7 @@ fn entry(fields: &Fields, shared: &mut Shared) -> Result<Entry> {
         group: None,
         rollback: rollback(fields)?,
         platform: fields.read("platform", platform)?,
+        branch: fields.read("branch", branch)?,
         allow_downtime: fields.flag("allow_downtime")?.unwrap_or(false),
         restart_on_rotation: fields.flag("restart_on_rotation")?.unwrap_or(false),
         create: fields.flag("create")?.unwrap_or(false),
@@ -133,10 +135,21 @@ fn entry(fields: &Fields, shared: &mut Shared) -> Result<Entry> {
 
 fn platform(field: Field) -> Result<PlatformRule> {
     let expected =
-        format!("`recommended`, or a version of its branch such as 4.7.1. {OTHER_BRANCH}");
-    field.parse(&expected, |text| match text.strip_prefix('v').unwrap_or(text) {
+        "`recommended`, or a version of its branch such as 4.7.1. Another branch goes in `branch`";
+    field.parse(expected, |text| match text.strip_prefix('v').unwrap_or(text) {
         word if word.eq_ignore_ascii_case("recommended") => Some(PlatformRule::Recommended),
         version => numbers(version).map(|_| PlatformRule::Pinned(version.into())),
+    })
+}
+
+fn branch(field: Field) -> Result<String> {
+    let expected = "a branch's name, such as `Python 3.13 running on 64bit Amazon Linux 2023`, \
+                    and not an ARN";
+    field.parse(expected, |text| {
+        let name = Vec::from_iter(text.split_whitespace()).join(" ");
+        let is_valid = (1..=100).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || " .-_()+".contains(c));
+        is_valid.then_some(name)
     })
 }
 
@@ -155,11 +168,15 @@ fn check_needs(entry: &Entry, fields: &Fields) -> Result<()> {
     let promotes = matches!(entry.source, Source::Promote(_));
     let has_soak = fields.get("soak").is_some();
     let holds_nothing = entry.approval == Approval::Manual && !promotes;
+    let needs_a_pair = format!(
+        "needs `pair`, since only a swap is a known way back to the old branch. First {MAKE_A_PAIR}"
+    );
     let rules = [
         ("promote", !has_soak, "needs `soak`, such as `soak: 30m` or `soak: 0s`"),
         ("approval", holds_nothing, "holds only promotions: add `promote`, or write `always`"),
         ("create", entry.create && entry.templates.is_empty(), "needs a `template` to launch from"),
         ("pair", entry.cname_prefix.is_none(), "needs `cname_prefix`, which marks the live side"),
+        ("branch", entry.pair.is_none(), &needs_a_pair),
     ];
     rules.into_iter().try_for_each(|(key, unmet, complaint)| match fields.get(key) {
         Some(field) if unmet => Err(field.mistake(complaint)),

@@ -1,5 +1,7 @@
 //! Looking an option up in the table.
 
+use std::collections::BTreeSet;
+
 use super::rule::{Change, Namespace, Rule, rule};
 use super::{Context, kind::Kind, table::TABLE};
 use crate::model::OptionKey;
@@ -35,6 +37,23 @@ pub fn in_vpc(key: &OptionKey) -> bool {
 /// Whether a saved configuration's value belongs to the platform version that it was saved from.
 pub fn platform_owned(key: &OptionKey) -> bool {
     rule_of(key).change == Change::WithPlatform
+}
+
+/// Whether the option is one that some platform branches have and others lack.
+pub fn is_of_branch(key: &OptionKey) -> bool {
+    ["aws:elasticbeanstalk:container:*", "aws:elasticbeanstalk:environment:proxy*"]
+        .iter()
+        .any(|pattern| covers(pattern, &key.namespace))
+}
+
+/// Whether a branch has one of those options, given the ones that Beanstalk lists for it. The names of
+/// static files are the user's, and every branch that is still offered takes the proxy's.
+pub fn is_offered(key: &OptionKey, listed: &BTreeSet<OptionKey>) -> bool {
+    match key.namespace.strip_suffix(":staticfiles") {
+        Some("aws:elasticbeanstalk:environment:proxy") => true,
+        Some(_) => listed.iter().any(|it| it.namespace == key.namespace),
+        None => listed.contains(key),
+    }
 }
 
 /// The namespaces that have no rows in the table. A final `*` stands for anything.

@@ -32,6 +32,7 @@ pub use database::{
 pub use downtime::Replacement;
 pub use guard::{fixed, is_reversible, refuse};
 pub use lookup::{check_namespace, in_vpc, left_out, platform_owned, suggest, suggest_namespace};
+pub use lookup::{is_of_branch, is_offered};
 pub use naming::{named, short_name, short_names};
 pub use ownership::{is_particular, may_hide_own_group, without_foreign};
 pub use related::{alias, has_spot_pool, instance_types, is_structural, leads, makes_immutable};

@@ -13,13 +13,19 @@ pub fn is_harmless(key: &OptionKey, value: &Value) -> bool {
     match key.namespace.as_str() {
         REFERENCES => text.starts_with("arn:"),
         STATIC_FILES => Kind::Identifier.is_harmless(text),
+_ if is_wsgi_path(key) => Kind::Identifier.is_harmless(text),
         _ => *key == OptionKey::description() || rule_of(key).kind.is_harmless(text),
     }
 }
 
 /// Whether the option's value is to be taken out of Beanstalk's messages. One of a few fixed words is not.
 pub fn may_be_secret(key: &OptionKey) -> bool {
-    rule_of(key).kind != Kind::Word
+    rule_of(key).kind != Kind::Word && !is_wsgi_path(key)
+}
+
+/// Every Python environment has this option, and its default, `application`, is in most of Beanstalk's errors.
+fn is_wsgi_path(key: &OptionKey) -> bool {
+    key.namespace == "aws:elasticbeanstalk:container:python" && key.name == "WSGIPath"
 }
 
 /// Whether a value looks like a password or a key, and not like a reference to one.

@@ -117,6 +117,9 @@ pub enum Purpose {
 /// A swap of a pair's CNAMEs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Swap {
+    /// The branch that it takes users to, if they are on another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// The side that it makes live, and the version that runs there.
     pub to: EnvName,
     pub label: Option<Label>,

@@ -3,6 +3,7 @@
 
 mod app;
 mod applied;
+mod branch_move;
 mod change;
 mod checks;
 mod entry;
@@ -27,6 +28,6 @@ mod version;
 mod way_back;
 
 pub use {app::*, applied::*, change::*, entry::*, environment::*, evidence::*, fault::*};
-pub use {checks::*, group::*, sharing::*};
+pub use {branch_move::*, checks::*, group::*, sharing::*};
 pub use {files::*, health::*, pair::*, release::*, rollout::*, settings::*, stored::*};
 pub use {signature::*, undo::*, upkeep::*, upload::*, version::*, way_back::*};

@@ -20,6 +20,12 @@ pub struct Pair {
     pub once_live: Vec<Label>,
     /// The idle side has changed since it was live, so a swap would not go back.
     pub idle_changed: bool,
+    /// The branch that the idle side was on when it stopped being live.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_branch: Option<String>,
+    /// Whether `branch` has put the sides on two branches. The idle one then follows even if the key goes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_split_by_us: bool,
     /// The request that the idle side is taking.
     pub aim: Option<Request>,
     /// A swap was refused or had no effect. None is sent until a new `aim` or `beanpole retry`.

@@ -60,6 +60,14 @@ pub struct Releases {
 }
 
 impl Releases {
+    /// Whether users have had this version, and it ran well, on this platform branch.
+    pub fn was_good_on(&self, label: &Label, branch: &str) -> bool {
+        self.newest_first().filter(|release| release.was_good()).any(|Release { parts, .. }| {
+            parts.version.as_ref() == Some(label)
+                && parts.platform.as_ref().is_some_and(|arn| arn.branch() == branch)
+        })
+    }
+
     pub fn newest_first(&self) -> impl Iterator<Item = &Release> {
         self.all.iter().rev()
     }

@@ -52,6 +52,8 @@ pub enum Phase {
     Replaced,
     /// Someone else's change followed before it was proven.
     Overtaken,
+    /// A move failed with the bundle that it is to replace, and goes on in another order.
+    Reordered(String),
     Unproven(String),
     Succeeded,
 }
@@ -119,7 +121,7 @@ impl Rollout {
     /// The upkeep that is under way or being watched.
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         let watched = self.watch.iter().flat_map(|watch| &watch.upkeep).map(|upkeep| &upkeep.task);
-        self.op.iter().filter_map(|op| op.change.task()).chain(watched)
+        self.op.iter().filter_map(Operation::task).chain(watched)
     }
 
     /// Records the intent to call Beanstalk before `until`. A change that follows an unproven or
@@ -136,9 +138,9 @@ impl Rollout {
         self.op = Some(Operation { change, along: None, at, call, before, overdue: false });
     }
 
-    /// Has the deploy that is intended carry these settings too.
-    pub fn send_along(&mut self, update: SettingsUpdate) {
-        self.op.iter_mut().for_each(|op| op.along = Some(Change::Settings(update.clone()).into()));
+    /// Has the deploy that is intended carry these settings, or this move, too.
+    pub fn send_along(&mut self, change: Change) {
+        self.op.iter_mut().for_each(|op| op.along = Some(change.clone().into()));
     }
 
     /// Says who is behind the operation, and which release it leads to.
@@ -366,7 +368,7 @@ impl Rollout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
     pub change: Change,
-    /// The settings that a deploy carries in the same call.
+    /// The settings, or the move to another branch, that a deploy carries in the same call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub along: Option<Box<Change>>,
     pub at: Timestamp,
@@ -389,6 +391,10 @@ impl Operation {
             Change::Settings(update) => Some(update),
             _ => None,
         })
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        self.changes().find_map(Change::task)
     }
 
     /// Beanstalk's id for it, if it was accepted with one.

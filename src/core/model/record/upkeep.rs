@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Record, push_newest};
+use super::{
+    branch_move::Move,
+    stored::{Record, push_newest},
+};
 use crate::model::{Branch, Digest, Options, Origin, PlatformArn, Salt, options::Replacement};
 
 const MAX_ROTATED: usize = 50;
@@ -41,6 +44,11 @@ impl Task {
             Self::Restart(_) => None,
         }
     }
+
+    /// Whether it leads to another branch.
+    pub fn is_a_move(&self) -> bool {
+        matches!(self, Self::Platform { from, to } if !from.shares_branch(to))
+    }
 }
 
 /// A reason to restart.
@@ -65,6 +73,9 @@ pub struct UpkeepRecord {
     /// The restart that failed here. Its secrets restart nothing else.
     pub failed_restart: Option<Restart>,
     pub inspection: Option<Inspection>,
+    /// Its move to another branch, while it is the idle side of a pair.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moving: Option<Move>,
 }
 
 /// What upkeep needs to know of an environment's settings.
@@ -94,6 +105,11 @@ impl Inspection {
 impl UpkeepRecord {
     pub fn is_blank(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Its move, unless that has failed or been refused.
+    pub fn open_move(&mut self) -> Option<&mut Move> {
+        self.moving.as_mut().filter(|moving| moving.end.is_none())
     }
 
     pub fn lacks(&self, restart: &Restart) -> bool {

@@ -1,6 +1,6 @@
 //! Approvals: the id of an entry's whole change, how long an approval of it lasts, and when to ask.
 
-use super::{Aim, SettingsAim, admit};
+use super::{Aim, SettingsAim, admit, branch};
 use crate::{
     model::{Alert, Approval, Digest, DriftPolicy, EntryRecord, Kind, Notice, OptionStatus, list},
     plan::{
@@ -77,7 +77,9 @@ fn besides<'a>(
     if entry.create
         && member.is_missing()
         && !record.identity.launched
-        && let Ok((_, launch)) = compose_launch(*cx, settings, None, entry.cname_prefix.as_deref())
+        && let Ok(platform) = branch::of_launch(*cx)?
+        && let Ok((_, launch)) =
+            compose_launch(*cx, settings, None, entry.cname_prefix.as_deref(), platform)
     {
         parts.push(part("launch", launch.before.as_ref()));
     }

@@ -89,6 +89,10 @@ fn upkeep(entry: &EntryPlanner, task: Task) -> Upkeep {
         Task::Restart(Restart { is_asked: false, since, .. }) => {
             format!("the rotation of a secret at {since:.0}")
         }
+        _ if task.is_a_move() && entry.record.hold.is_none() => match &entry.entry.branch {
+            Some(_) => "the manifest's `branch`".into(),
+            None => "matching the live side".into(),
+        },
         Task::Platform { .. } if entry.record.hold.is_none() => "the manifest's `platform`".into(),
         _ => "an operator's request".into(),
     };
@@ -149,6 +153,8 @@ fn admit_settings<'a>(
     target.takes_a_turn =
         !contents.is_empty() && !entry.record.is_held() && !side.record.settings.is_reloading();
     target.is_by_hand = is_by_hand;
+    let to = aim.upkeep.platform.as_ref().filter(|_| aim.live.is_some());
+    target.is_before_move = to.is_some_and(|to| !side.cx.is_on(to.arn.branch()));
     if target.scope == Scope::Saved {
         target.held_for = entry.record.version_to_run().map(|version| version.cause());
     }

@@ -1,6 +1,6 @@
 //! Whether a missing environment is to be launched. `create` is honoured once.
 
-use super::goal::note_supply;
+use super::{branch, goal::note_supply};
 use crate::{
     model::{Alert, Change, DesiredVersion, Digest, Source, Status, topic},
     plan::{
@@ -41,7 +41,14 @@ pub fn admit_launch(
     {
         return Ok(stop(side, wait, None));
     }
-    let (call, update) = match compose_launch(side.cx, &desired, version, prefix) {
+    let platform = match &entry.upkeep.platform {
+        Some(platform) if entry.manages_branch() => Some(platform.arn.clone()),
+        _ => match branch::of_launch(side.cx)? {
+            Ok(platform) => platform,
+            Err(wait) => return Ok(stop(side, wait, None)),
+        },
+    };
+    let (call, update) = match compose_launch(side.cx, &desired, version, prefix, platform) {
         Ok(launch) => launch,
         Err(wait) => {
             let files = desired.layers.values().map(|layer| layer.revision.as_str());

@@ -11,7 +11,9 @@
 
 mod aim;
 mod approval;
+pub mod branch;
 mod downtime;
+pub mod fitness;
 mod goal;
 mod hold;
 mod inspection;
@@ -33,7 +35,7 @@ pub use launch::admit_launch;
 pub use platform::unusable;
 pub use rejection::{is_stranded, note_rejected};
 pub use restart::note_late_secret;
-pub use upkeep::{DesiredPlatform, UpkeepGoal};
+pub use upkeep::{DesiredPlatform, Fit, UpkeepGoal};
 
 use super::{
     entry::{EntryPlanner, serving},

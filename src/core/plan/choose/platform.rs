@@ -2,17 +2,19 @@
 
 use std::cmp::Reverse;
 
-use super::{downtime, hold, upkeep::DesiredPlatform};
+use super::{
+    downtime, hold,
+    inspection::image_option,
+    upkeep::{DesiredPlatform, Fit},
+};
 use crate::{
-    model::{
-        Entry, EnvName, OTHER_BRANCH, OptionKey, Part, PlatformArn, PlatformRule, list, printable,
-    },
+    model::{Entry, EnvName, Part, PlatformArn, PlatformRule, list, printable},
     plan::{
         entry::{EntryPlanner, serving},
         env::EnvPlanner,
         evidence::{self, Claim, Proof},
         gates::{self, Brings, PLATFORM_UPDATE},
-        input::Result,
+        input::{PlanInput, Result},
         target::chain,
         wait::Wait,
     },
@@ -28,19 +30,19 @@ pub fn held(
     let Some(hold) = &planner.record.hold else { return Ok(None) };
     let running = members[serving].parts().platform;
     let desired = match (hold.platform.clone(), running) {
-        (Some(arn), _) => DesiredPlatform { arn, is_pinned: true },
+        (Some(arn), _) => DesiredPlatform { arn, fit: Fit::Exactly },
         // A swap back by hand takes the other side as it is.
         (None, Some(arn)) if planner.entry.platform.is_some() && hold.side.is_none() => {
-            DesiredPlatform { arn, is_pinned: false }
+            DesiredPlatform { arn, fit: Fit::OrNewer }
         }
         (None, _) => return Ok(None),
     };
     let Some(wait) = obstacle(planner, members, &desired)? else { return Ok(Some(desired)) };
     match wait {
-        Wait::PlatformRefused { why } if desired.is_pinned => {
+        Wait::PlatformRefused { why } if desired.fit == Fit::Exactly => {
             hold::refuse(planner, format!("its platform cannot come back: {why}"))
         }
-        wait if desired.is_pinned => waits.push(wait),
+        wait if desired.fit == Fit::Exactly => waits.push(wait),
         _ => {}
     }
     Ok(None)
@@ -77,7 +79,8 @@ pub fn choose(
         None if is_pinned => Some(newest),
         proven => Some(proven.unwrap_or(newest)).filter(|it| it.rank() > running.rank()),
     };
-    if let Some(desired) = wanted.map(|arn| DesiredPlatform { arn, is_pinned }) {
+    let fit = if is_pinned { Fit::Exactly } else { Fit::OrNewer };
+    if let Some(desired) = wanted.map(|arn| DesiredPlatform { arn, fit }) {
         match obstacle(planner, members, &desired)? {
             None => return Ok(Some(desired)),
             Some(wait) if desired.is_lacked_by(env) => waits.push(wait),
@@ -85,7 +88,7 @@ pub fn choose(
         }
     }
     // An idle side catches up with the live one, whoever updated that.
-    let same = DesiredPlatform { arn: running, is_pinned: false };
+    let same = DesiredPlatform { arn: running, fit: Fit::OrNewer };
     Ok(obstacle(planner, members, &same)?.is_none().then_some(same))
 }
 
@@ -95,18 +98,24 @@ fn obstacle(
     members: &mut [EnvPlanner],
     desired @ DesiredPlatform { arn, .. }: &DesiredPlatform,
 ) -> Result<Option<Wait>> {
-    let is_lacking =
-        |member: &EnvPlanner| member.cx.living().is_some_and(|env| desired.is_lacked_by(env));
+    // A side that is to move from another branch meets the obstacles of a move instead.
+    let is_lacking = |member: &EnvPlanner| {
+        member.cx.living().is_some_and(|env| desired.is_lacked_by(env))
+            && (member.cx.is_on(arn.branch()) || !planner.manages_branch())
+    };
     if !members.iter().any(is_lacking) {
         return Ok(None);
     }
     let versions = planner.input.branch(arn)?.map_or(&[][..], |branch| &branch.versions);
-    let mut branches = members.iter().filter_map(|member| member.cx.living()?.platform_arn());
+
     let barred = members.iter().find_map(|member| evidence::against_platform(&member.record, arn));
     let mut obstacle = if barred.is_some() {
         barred
-    } else if branches.any(|other| other.branch() != arn.branch()) {
-        Some(refused("its two sides are on different branches: launch the idle one again".into()))
+    } else if members.iter().any(|it| is_lacking(it) && !it.cx.is_on(arn.branch())) {
+        Some(refused(format!(
+            "its two sides are on different branches: add `branch: {}`",
+            arn.branch()
+        )))
     } else if let Some(why) = unusable(desired, versions) {
         Some(refused(why))
     } else if serving(members).is_some_and(|it| !is_lacking(it)) {
@@ -130,7 +139,10 @@ fn obstacle(
 /// Why a pinned version cannot be had and which ones can, if Beanstalk lists others and not that one.
 pub fn unusable(desired: &DesiredPlatform, listed: &[String]) -> Option<String> {
     let pin = &desired.arn;
-    if !desired.is_pinned || listed.is_empty() || listed.iter().any(|it| it == pin.version()) {
+    if desired.fit != Fit::Exactly
+        || listed.is_empty()
+        || listed.iter().any(|it| it == pin.version())
+    {
         return None;
     }
     let mut usable = Vec::from_iter(listed.iter().map(|version| pin.at(version)));
@@ -146,12 +158,27 @@ pub fn unusable(desired: &DesiredPlatform, listed: &[String]) -> Option<String> 
     if usable.iter().any(|arn| arn.rank()[0] == pin.rank()[0]) {
         Some(why)
     } else {
-        Some(format!("{why}. If it is of another branch, {OTHER_BRANCH}"))
+        Some(format!("{why}. A pair moves to another branch with `branch`"))
     }
 }
 
 fn refused(why: String) -> Wait {
     Wait::PlatformRefused { why }
+}
+
+/// Those of an entry's sources, and the nearest entry in its `after`, that count as going first.
+pub fn earlier_entries<'a>(
+    input: &PlanInput<'a>,
+    entry: &'a Entry,
+    leads: impl Fn(&EnvName) -> bool,
+) -> Vec<&'a EnvName> {
+    let manifest = input.manifest.ok().flatten();
+    let nearest =
+        manifest.and_then(|it| chain(it, entry).map(|(name, _)| name).find(|it| leads(it)));
+    let sources = entry.source.promoted_from().iter().filter(|name| leads(name));
+    let mut earlier = Vec::from_iter(sources.chain(nearest));
+    earlier.dedup();
+    earlier
 }
 
 /// The newest version that the entries before this one have all proven, if any of them keep their
@@ -163,19 +190,12 @@ fn proven(
     waits: &mut Vec<Wait>,
 ) -> Result<Option<PlatformArn>> {
     let EntryPlanner { input, entry, record, .. } = planner;
-    let leads = |name: &&EnvName| {
+    let leads = |name: &EnvName| {
         let theirs = input.site(name).and_then(|(env, _)| env.platform_arn());
         input.entry(name).is_some_and(|it| it.platform.is_some())
             && theirs.is_none_or(|theirs| theirs.branch() == running.branch())
     };
-    let nearest = input
-        .manifest
-        .ok()
-        .flatten()
-        .and_then(|it| chain(it, entry).map(|(name, _)| name).find(leads));
-    let mut earlier =
-        Vec::from_iter(entry.source.promoted_from().iter().filter(leads).chain(nearest));
-    earlier.dedup();
+    let earlier = earlier_entries(input, entry, leads);
     if earlier.is_empty() {
         record.proven_platform = None;
         return Ok(None);
@@ -238,8 +258,7 @@ fn custom_image(
         let is_stock = stock.iter().any(|id| cx.input.app.salt.digest([id]) == *image);
         inspection.is_custom = Some(!stock.is_empty() && !is_stock);
     }
-    let own =
-        entry.settings.get(&OptionKey::new("aws:autoscaling:launchconfiguration", None, "ImageId"));
+    let own = entry.settings.get(&image_option());
     let why = "it has a custom image, which would stay and miss the new version's patches: build a \
                new image, or remove ImageId";
     Ok((inspection.is_custom == Some(true) || own.is_some_and(Option::is_some))

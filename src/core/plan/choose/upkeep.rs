@@ -1,6 +1,6 @@
 //! Which platform update and which restart an entry asks of its environments.
 
-use super::{inspection, platform, restart};
+use super::{branch, inspection, platform, restart};
 use crate::{
     model::{EnvRecord, Environment, PlatformArn, Restart, Task},
     plan::{entry::EntryPlanner, env::EnvPlanner, input::Result, messages::refusal, wait::Wait},
@@ -11,27 +11,39 @@ use crate::{
 pub struct UpkeepGoal {
     pub platform: Option<DesiredPlatform>,
     pub restart: Option<Restart>,
+    /// Whether a move to another branch is asked for and cannot go, so that no release may.
+    pub is_move_waiting: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct DesiredPlatform {
     pub arn: PlatformArn,
-    /// Whether a newer version is to give way to it.
-    pub is_pinned: bool,
+    pub fit: Fit,
+}
+
+/// Which versions of its branch will do in place of a desired one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fit {
+    Exactly,
+    OrNewer,
+    AnyOfBranch,
 }
 
 impl DesiredPlatform {
     pub fn is_lacked_by(&self, env: &Environment) -> bool {
-        let is_off =
-            |own: PlatformArn| own != self.arn && (self.is_pinned || own.rank() < self.arn.rank());
-        env.platform_arn().is_some_and(is_off)
+        env.platform_arn().is_some_and(|own| match self.fit {
+            _ if !own.shares_branch(&self.arn) => true,
+            Fit::Exactly => own != self.arn,
+            Fit::OrNewer => own.precedes(&self.arn),
+            Fit::AnyOfBranch => false,
+        })
     }
 }
 
 impl UpkeepGoal {
     /// The platform version that the manifest or a hold names.
     pub fn pinned(&self) -> Option<&PlatformArn> {
-        self.platform.as_ref().filter(|platform| platform.is_pinned).map(|platform| &platform.arn)
+        self.platform.as_ref().filter(|it| it.fit == Fit::Exactly).map(|platform| &platform.arn)
     }
 
     /// The first task that an environment lacks. New instances need no restart for a secret, but a
@@ -40,11 +52,15 @@ impl UpkeepGoal {
         let restart = self.restart.clone().filter(|restart| record.upkeep.lacks(restart));
         let platform = self.platform.as_ref().filter(|platform| platform.is_lacked_by(env));
         let is_well = record.health.policy.accept.contains(&env.health);
-        match (restart, platform.zip(env.platform_arn())) {
-            (Some(restart), platform) if restart.is_asked || platform.is_none() || !is_well => {
+        let update = platform
+            .zip(env.platform_arn())
+            .map(|(to, from)| Task::Platform { from, to: to.arn.clone() });
+        match (restart, update) {
+            (_, Some(update)) if update.is_a_move() => Some(update),
+            (Some(restart), update) if restart.is_asked || update.is_none() || !is_well => {
                 Some(Task::Restart(restart))
             }
-            (_, platform) => platform.map(|(to, from)| Task::Platform { from, to: to.arn.clone() }),
+            (_, update) => update,
         }
     }
 }
@@ -62,14 +78,31 @@ pub fn choose(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<Up
     let mut waits = Vec::new();
     goal.restart = restart::asked(&mut entry.record, members, serving);
     if entry.record.hold.is_some() {
-        goal.platform = platform::held(entry, members, serving, &mut waits)?;
+        goal.platform = match branch::of_rollback(entry, &members[serving]) {
+            None => platform::held(entry, members, serving, &mut waits)?,
+            earlier => earlier,
+        };
     } else if entry.may_change() {
         let rotation = restart::rotation(entry, members, serving, &mut waits)?;
         goal.restart = goal.restart.or(rotation);
-        goal.platform = platform::choose(entry, members, serving, &mut waits)?;
-        let refused = waits.iter().find(|wait| matches!(wait, Wait::PlatformRefused { .. }));
-        entry.out.notices.extend(entry.record.reported.news("platform", refusal(refused)));
+        if let Some(name) = branch::lacked(members[serving].cx)
+            && let Ok([live, idle]) = members.get_disjoint_mut([serving, 1 - serving])
+        {
+            let chosen = branch::choose(entry, live, idle, name)?;
+            goal.is_move_waiting = chosen.is_err();
+            goal.platform = chosen.map_err(|wait| waits.push(wait)).ok();
+        } else {
+            goal.platform = platform::choose(entry, members, serving, &mut waits)?;
+        }
+        // A move that has failed on the idle side has a notice of its own.
+        let refused = waits
+            .iter()
+            .find(|wait| wait.refuses_platform() || matches!(wait, Wait::MoveStopped { .. }));
+        if entry.input.reads.outage.is_none() || refused.is_some() {
+            entry.out.notices.extend(entry.record.reported.news("platform", refusal(refused)));
+        }
     }
+    goal.platform = goal.platform.or_else(|| branch::of_users(entry, &members[serving]));
     let has_failed = |member: &EnvPlanner| member.record.upkeep.failed_restart.is_some();
     waits.extend(members.iter().any(has_failed).then_some(Wait::RestartFailed));
     entry.out.waits.extend(waits);

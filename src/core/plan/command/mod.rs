@@ -410,7 +410,9 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
     }
     for (_, record) in members.iter_mut() {
         let restart = record.upkeep.failed_restart.take();
+        let ended = record.upkeep.moving.take_if(|moving| moving.end.is_some());
         has_failed |= restart.is_some()
+            || ended.is_some()
             || record.settings.failure.is_some()
             || desired.as_ref().is_some_and(|label| record.evidence.bars_version(label))
             || record.evidence.iter().any(|evidence| matches!(evidence.part, Part::Platform(_)));

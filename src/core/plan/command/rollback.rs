@@ -193,9 +193,14 @@ fn earlier_in_pair(subject: &Subject) -> Vec<Earlier> {
 fn caveat(subject: &Subject, side: Option<&EnvName>) -> Option<String> {
     if side.is_some() {
         let [(_, live), (name, idle)] = sides(subject)?;
-        let rank = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.rank());
-        let is_older = side == Some(name) && rank(idle).is_some() && rank(idle) < rank(live);
-        return is_older.then(|| "The idle side goes live on its earlier platform version".into());
+        let (to, _) = idle.upkeep.platform.as_ref().filter(|_| side == Some(name))?;
+        let (from, _) = live.upkeep.platform.as_ref()?;
+        if !to.shares_branch(from) {
+            return Some(format!("Users go back to {}", to.branch()));
+        }
+        return to
+            .precedes(from)
+            .then(|| "The idle side goes live on its earlier platform version".into());
     }
     let serving = subject.serving()?;
     let changed_settings = match serving.rollout.operation() {
@@ -354,7 +359,7 @@ pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome
         return Err(not_whole(why));
     };
     let now = releases.serving().map(|release| release.parts.clone()).unwrap_or_default();
-    let (platform, caveat) = platform_of(at, &parts, &now).map_err(not_whole)?;
+    let (platform, caveat) = platform_of(at, &to.entry, &parts, &now).map_err(not_whole)?;
     let pending = releases.pending().map(|release| release.parts.clone()).unwrap_or_default();
     let later = releases.newest_first().take_while(|release| release.number > number);
     let left = later.filter_map(|release| release.parts.version.clone());
@@ -366,7 +371,7 @@ pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome
     make_way_for_settings(to, &id);
     if let Some(platform) = &platform {
         for newer in now.platform.into_iter().chain(pending.platform) {
-            if platform.rank() < newer.rank() {
+            if platform.precedes(&newer) {
                 withdraw(to, Part::Platform(newer));
             }
         }
@@ -390,11 +395,26 @@ pub fn to_release(at: &Setting, to: &mut Subject, number: u32) -> Result<Outcome
 /// The platform version that a release is to come back with, or why it stays as it is.
 fn platform_of(
     at: &Setting,
+    record: &EntryRecord,
     then: &Parts,
     now: &Parts,
 ) -> Result<(Option<model::PlatformArn>, Option<String>), String> {
     let is_managed = at.entry.is_some_and(|entry| entry.platform.is_some());
+    let manages_branch =
+        record.pair.is_split_by_us || at.entry.is_some_and(|entry| entry.branch.is_some());
     match then.platform.as_ref().zip(now.platform.as_ref()) {
+        Some((then, now)) if !then.shares_branch(now) && manages_branch => {
+            Ok((Some(then.clone()), Some(format!("Users go back to {}", then.branch()))))
+        }
+        Some((then, now))
+            if !then.shares_branch(now) && at.entry.is_some_and(|it| it.pair.is_some()) =>
+        {
+            Err(format!(
+                "it ran on {}: give the entry `branch: {}`, so that its sides may move",
+                then.branch(),
+                now.branch()
+            ))
+        }
         Some((then, now)) if then != now && !is_managed => {
             let now = now.version();
             let then = then.version();
@@ -406,7 +426,7 @@ fn platform_of(
             ))
         }
         Some((then, now)) if then.branch() != now.branch() => {
-            Err("its platform is of another branch, to which no environment can move".into())
+            Err("its platform is of another branch, to which a lone environment cannot move".into())
         }
         _ if is_managed => Ok((then.platform.clone(), None)),
         _ => Ok((None, None)),
@@ -459,7 +479,7 @@ fn withdraw_swapped_platform(to: &mut Subject, side: &EnvName) {
     let platform = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.clone());
     if let Some([Some(older), Some(newer)]) =
         staying_and_leaving(to, side).map(|it| it.map(platform))
-        && older.rank() < newer.rank()
+        && older.precedes(&newer)
     {
         withdraw(to, Part::Platform(newer));
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::{
-        DesiredVersion, Launch, OptionKey, Options, SettingsRollout, SettingsUpdate, Tier, options,
+        DesiredVersion, Launch, OptionKey, Options, Platform, PlatformArn, SettingsRollout,
+        SettingsUpdate, Tier, options,
     },
     plan::{
         input::EnvInput,
@@ -13,12 +14,13 @@ use crate::{
     },
 };
 
-/// The call, and the settings to record for it. Later layers win.
+/// The call, and the settings to record for it. Later layers win, and `platform` beats them all.
 pub fn compose_launch(
     cx: EnvInput,
     desired: &DesiredSettings,
     version: Option<&DesiredVersion>,
     prefix: Option<&str>,
+    platform: Option<PlatformArn>,
 ) -> Result<(Launch, SettingsUpdate), Wait> {
     let refuse = |error: String| Wait::SettingsFailed { error };
     let layers = || desired.templates.iter().rev();
@@ -26,9 +28,11 @@ pub fn compose_launch(
     if tier == Tier::Cluster {
         return Err(Wait::Unsupported);
     }
-    let platform = layers().find_map(|template| template.platform.clone()).ok_or_else(|| {
-        refuse("To launch, give the template a `SolutionStack` or a `Platform`.".into())
-    })?;
+    let platform = platform.map(|arn| Platform::Arn(arn.as_str().into()));
+    let platform =
+        platform.or_else(|| layers().find_map(|it| it.platform.clone())).ok_or_else(|| {
+            refuse("To launch, give the template a `SolutionStack` or a `Platform`.".into())
+        })?;
     let written = || desired.options.iter().chain(&desired.ignored);
     let values = written().map(|(key, option)| (key.clone(), option.value.clone())).collect();
     let as_written = options::Context { tier, cname: None, options: &values };

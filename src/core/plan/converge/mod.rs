@@ -2,8 +2,10 @@
 //!
 //! It is the same for a lone environment and for either side of a pair, forwards and back. The goal
 //! says which gates are shut; nothing here decides when a change may go. Settings go first, then the
-//! version, and upkeep when all else has had its verdict.
+//! version, and upkeep when all else has had its verdict. Only a move to another branch goes
+//! together with its version.
 
+mod branch;
 mod launch;
 #[cfg(test)]
 mod tests;
@@ -161,6 +163,16 @@ pub fn converge(side: &mut EnvPlanner, goal: &Goal) -> Result<Standing> {
         configure(side, goal, *update, changes)?;
         return Ok(Standing::default());
     }
+    if let Some(upkeep) = branch::of(goal) {
+        if settings == Some(SettingsSync::Met) {
+            branch::cross(side, goal, upkeep)?;
+        } else {
+            side.out
+                .waits
+                .extend(version.map(|label| Wait::BehindSettings { label: label.clone() }));
+        }
+        return Ok(Standing::default());
+    }
     let is_deferred = match &goal.settings {
         SettingsGoal::Desired(target) if target.scope == Scope::Repairs => false,
         _ => settings == Some(SettingsSync::Deferred),
@@ -186,7 +198,7 @@ pub fn converge(side: &mut EnvPlanner, goal: &Goal) -> Result<Standing> {
         };
         if is_its_turn {
             let (env, id) = address(side);
-            let action = Action::Upkeep { env, id, task: upkeep.task.clone() };
+            let action = Action::Upkeep { env, id, task: upkeep.task.clone(), label: None };
             start(side, goal, Change::Upkeep(upkeep.clone()), action, shut)?;
         }
     }
@@ -222,7 +234,8 @@ fn configure(
     update: SettingsUpdate,
     changes: Layer,
 ) -> Result<()> {
-    let deploy = if goal.is_one_call { goal.admitted_version() } else { None };
+    let is_one_call = goal.is_one_call && branch::of(goal).is_none();
+    let deploy = if is_one_call { goal.admitted_version() } else { None };
     let fits_one_call = !side.record.rollout.needs_two_calls && !update.partial;
     if let Some(deploy) = deploy
         && !fits_one_call
@@ -236,10 +249,10 @@ fn configure(
     let label = deploy.map(|deploy| deploy.version.label.clone());
     let action = Action::Configure { env, id, changes, earlier, label };
     let Some(deploy) = deploy else {
-        return start(side, goal, Change::Settings(update), action, &[]);
+        return start(side, goal, Change::Settings(update), action, branch::shut(goal));
     };
     start(side, goal, Change::Deploy(deploy.clone()), action, &[])?;
-    side.record.rollout.send_along(update);
+    side.record.rollout.send_along(Change::Settings(update));
     Ok(())
 }
 

@@ -125,6 +125,7 @@ fn keeps_back(wait: &Wait, version: &Label) -> bool {
         Suspended | Held { .. } | SettingsHeld | LeavingRecalled { .. } => true,
         Unapproved { .. } | Frozen { .. } | Window { .. } | BrokenFile { .. } => true,
         Approval { label } | BehindSettings { label } | Backwards { label } => label == version,
+        BehindMove { label } => label.as_ref() == Some(version),
         VersionFailed { label } | GroupStopped { label, .. } => label == version,
         _ => is_a_dead_end(wait),
     }
@@ -136,6 +137,7 @@ pub(super) fn is_a_dead_end(wait: &Wait) -> bool {
     matches!(wait, NoEnvironment | Terminated | Unsupported | Overdue | NeverReady)
         || matches!(wait, NoLiveSide { .. } | IdleUnhealthy { .. } | SwapWouldLose { .. })
         || matches!(wait, SwapFailed | NoVersion { .. })
+        || wait.is_about_branches()
 }
 
 /// Keeps a member on its version until the members after it have gone back from theirs.

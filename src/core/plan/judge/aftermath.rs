@@ -2,11 +2,12 @@
 
 use super::outcome::policy;
 use crate::{
-    model::{Change, EnvRecord, Kind, RollbackPolicy, StepBack, Subject, list},
+    model::{Change, EnvRecord, Kind, MoveEnd, RollbackPolicy, StepBack, Subject, list},
     plan::{
         input::{EnvInput, Result},
         output::Output,
         settings::compose_revert,
+        wait::after_a_failed_move,
     },
 };
 
@@ -19,8 +20,10 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
     let obstacle = list(&out.waits);
     // A command for a pair acts on its live side.
     let is_idle = cx.is_idle();
+    let of_move = of_move(cx, record);
     for notice in out.notices.iter_mut().filter(|notice| notice.event == Kind::RolloutFailed) {
         notice.message += &match notice.change {
+_ if let Some(text) = &of_move => text.clone(),
             Some(Subject::Version | Subject::Settings)
                 if is_idle && !record.rollout.is_in_flight() =>
             {
@@ -34,6 +37,12 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
         };
     }
     Ok(())
+}
+
+fn of_move(cx: EnvInput, record: &EnvRecord) -> Option<String> {
+    let moving = record.upkeep.moving.as_ref().filter(|it| it.end == Some(MoveEnd::Failed))?;
+    let ways_on = after_a_failed_move(cx.users_branch_unless(&moving.to).as_deref());
+    Some(format!(" This idle side has no users, and stays as it is. {ways_on}"))
 }
 
 fn of_version(cx: EnvInput, record: &EnvRecord, obstacle: &str) -> String {

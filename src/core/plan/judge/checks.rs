@@ -6,7 +6,7 @@
 
 use jiff::Timestamp;
 
-use super::health::HealthAssessment;
+use super::{branch::is_half_way, health::HealthAssessment};
 use crate::{
     model::{
         Alert, Change, CheckAnswer, CheckRequest, CheckResult, EntryRecord, EnvRecord, Kind,
@@ -204,6 +204,7 @@ fn is_waiting_to_ask(cx: EnvInput, record: &EnvRecord) -> bool {
         && record.rollout.is_at_rest()
         && record.versions.mixed.is_empty()
         && !record.is_on_bad()
+        && !is_half_way(cx, record)
         && !is_in_the_way(cx, record)
 }
 

@@ -5,6 +5,7 @@
 
 mod aftermath;
 mod alarms;
+mod branch;
 pub mod checks;
 mod health;
 mod limit;
@@ -19,6 +20,7 @@ use std::mem;
 
 pub use aftermath::tell_aftermath;
 pub use alarms::AlarmReading;
+pub use branch::is_half_way;
 pub use health::{HealthAssessment, has_lasting_harm, is_echo};
 pub use outcome::record_answer;
 pub use swap::record_swap_answer;
@@ -73,6 +75,7 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     note_limit(cx, record)?;
     let mut out = Output::default();
     let ended = outcome::settle_operation(cx, record, &mut out)?;
+    branch::note_failure(cx, record, &ended);
     let mut notices = Vec::from_iter(ended.into_iter().map(announce));
     notices.extend(note_version(cx, record));
     note_health(cx, record);
@@ -81,6 +84,7 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     out.alarm = alarms.firing.map(|(name, _)| name);
     let mut failed_check = checks::read_answers(cx, record, &mut notices)?;
     let watched = watch::settle_watch(cx, record, &mut failed_check, &mut notices)?;
+    branch::note_failure(cx, record, &watched);
     out.has_bad_settings |= watched.iter().any(|event| {
         matches!(event, (change @ Change::Settings(_), Phase::Failed(_)) if !change.is_revert())
     });

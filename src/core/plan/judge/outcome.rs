@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    checks,
+    branch, checks,
     verdict::{Judgement, Verdict, is_overdue, judge_operation},
 };
 use crate::{
@@ -57,9 +57,15 @@ pub fn record_answer(
         // Each part may be taken by itself, or else is refused in words of its own.
         Answer::Refused(_) if op.along.is_some() => {
             record.rollout.withdraw();
-            record.rollout.needs_two_calls = true;
+            match op.task() {
+                Some(_) => branch::note_refusal(record, &op),
+                None => record.rollout.needs_two_calls = true,
+            }
         }
         Answer::Refused(why) => {
+            if op.task().is_some_and(Task::is_a_move) {
+                branch::note_refusal(record, &op);
+            }
             let notices = Vec::from_iter(refuse(record, secrets.scrub([why])));
             note_refused(&mut record.reported, &notices);
             return notices;
@@ -123,6 +129,8 @@ fn refuse(record: &mut EnvRecord, why: String) -> Option<Notice> {
         Change::Deploy(it) => {
             record.evidence.note(Part::Version(it.version.label), Finding::Failed)
         }
+        // Whether Beanstalk moves one environment in place says nothing of the branch.
+        Change::Upkeep(upkeep) if upkeep.task.is_a_move() => {}
         Change::Upkeep(upkeep) => record.fail_task(&upkeep.task),
         Change::Swap(_) => {}
     }
@@ -159,7 +167,7 @@ pub fn settle_operation(
             if let Some(update) = op.settings() {
                 stop_wave(record, &update.rollout);
             }
-            if let Some(task) = op.change.task() {
+            if let Some(task) = op.task() {
                 record.fail_task(task);
             }
             events.extend(record.rollout.overrun());
@@ -214,6 +222,9 @@ fn fail(
     overtaken: bool,
     why: &str,
 ) -> Result<Vec<RolloutEvent>> {
+    if let Some(events) = branch::reorder(record, op, why) {
+        return Ok(events);
+    }
     let stayed = op.settings().map(|update| has_stayed(cx, update, overtaken)).transpose()?;
     let events = record.rollout.fail(why);
     for change in op.changes() {
@@ -291,10 +302,12 @@ pub fn fail_deploy(cx: EnvInput, record: &mut EnvRecord, deploy: &Deploy, before
     }
 }
 
-/// Marks a platform update or a restart as failed here, and has the platform go back.
+/// Marks a platform update or a restart as failed here, and has the platform go back within its branch.
 pub fn fail_task(record: &mut EnvRecord, task: &Task, before: Baseline) {
     record.fail_task(task);
-    if let Task::Platform { from, to } = task.clone() {
+    if let Task::Platform { from, to } = task.clone()
+        && !task.is_a_move()
+    {
         record.rollout.owe(StepBack::Platform { to: from, failed: to }, before);
     }
 }

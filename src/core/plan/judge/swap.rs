@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     model::{
-        Answer, Baseline, Call, EVERY_TICK, EntryRecord, Event, EventKind, Failure, Kind, Notice,
-        Operation, Part, Phase, Purpose, RollbackPolicy, Rollout, Rotations, SettingsRollout,
-        StepBack, Subject, Swap, Task,
+        Answer, Baseline, Call, EVERY_TICK, EntryRecord, Event, EventKind, Failure, Finding, Kind,
+        Notice, Operation, Part, Phase, Purpose, RollbackPolicy, Rollout, Rotations,
+        SettingsRollout, StepBack, Subject, Swap, Task,
     },
     plan::{
         entry::EntryPlanner,
@@ -72,6 +72,7 @@ pub fn judge_swap(
     idle: &mut EnvPlanner,
 ) -> Result<()> {
     pair.out.notices.extend(note_live(&mut pair.record, live, idle));
+    note_idle_branch(&mut pair.record, idle);
     if let Some(op) = pair.record.pair.rollout.operation().cloned() {
         settle_operation(pair, live, idle, &op)?;
     }
@@ -95,6 +96,7 @@ fn note_live(
     }
     state.previous = idle.record.versions.running.clone();
     state.idle_changed = idle.record.rollout.is_in_flight();
+    state.previous_branch = None;
     state.live.replace(name.clone())?;
     live.record.identity.idle_since = None;
     idle.record.identity.idle_since = Some(live.cx.now);
@@ -124,6 +126,15 @@ fn note_live(
     let message = format!("Someone else swapped the CNAMEs, and {name} is live");
     let notice = Notice::new(Kind::OutsideChange, message).change(Subject::Swap);
     Some(Notice { label: live.record.versions.running.clone(), ..notice })
+}
+
+/// Notes that someone has put the old side on another branch, so that a swap would not go back.
+fn note_idle_branch(record: &mut EntryRecord, idle: &EnvPlanner) {
+    let state = &mut record.pair;
+    if let Some(arn) = idle.cx.platform() {
+        let previous = state.previous_branch.get_or_insert(arn.branch().into());
+        state.idle_changed |= previous != arn.branch();
+    }
 }
 
 fn settle_operation(
@@ -272,6 +283,10 @@ fn blame(
         live.record.fail_version(label);
     }
     let settings = blame_settings(record, swap, why, live, idle);
+    // A branch and whatever came with it were one change.
+    if let Some(arn) = live.cx.platform().filter(|_| swap.branch.is_some()) {
+        live.record.evidence.note(Part::Platform(arn), Finding::Failed);
+    }
     if version.is_some() || !settings.options.is_empty() {
         // Any upkeep that went along with them gets a swap of its own.
         record.served.platform = None;

@@ -163,15 +163,15 @@ fn likely_request<'e>(
         events.iter().any(|it| it.request == event.request && it.kind == EventKind::Configuring)
     };
     let fits = |event: &&Event| match &op.change {
+        _ if op.task().is_some_and(|task| task.platform().is_some()) => {
+            matches!(event.kind, EventKind::Updating | EventKind::Configuring)
+        }
         Change::Deploy(_) if op.along.is_some() => event.kind == EventKind::Configuring,
         // Each deployment policy has words of its own, and not all of them are known.
         Change::Deploy(_) if event.kind == EventKind::Updating => !configures(event),
         Change::Deploy(_) => event.kind == EventKind::Deploying,
         Change::Settings(_) => event.kind == EventKind::Configuring,
-        Change::Upkeep(upkeep) if upkeep.task.platform().is_none() => {
-            event.kind == EventKind::Restarting
-        }
-        Change::Upkeep(_) => matches!(event.kind, EventKind::Updating | EventKind::Configuring),
+        Change::Upkeep(_) => event.kind == EventKind::Restarting,
         Change::Launch { .. } => true,
         Change::Swap(_) => event.kind == EventKind::Swapping,
     };

@@ -1,6 +1,7 @@
 //! What the verdict of an environment's watch means for the changes that were in it.
 
 use super::{
+    branch::is_half_way,
     checks,
     health::{WatchVerdict, judge_watch},
     outcome::{doubt, fail_deploy, fail_settings, fail_task, owe_settings},
@@ -30,6 +31,9 @@ pub fn settle_watch(
     }
     let mut events = Vec::from_iter(record.rollout.overtake(record.versions.running.as_ref()));
     let Some(watch) = record.rollout.watch().cloned() else { return Ok(events) };
+    if is_half_way(cx, record) {
+        return Ok(events);
+    }
     // Upkeep that outlived a failure is judged once that has been taken back.
     if watch.upkeep.is_some() && watch.changes().count() == 1 && record.rollout.owes() {
         return Ok(events);
@@ -110,8 +114,12 @@ fn fail(
     // A version or settings that joined the watch of a platform update or a restart are the likelier
     // cause. If the harm outlasts their rollback, the upkeep fails then.
     let is_likelier = |change: Change| change.task().is_none() && !change.is_rollback();
-    let spared =
-        if watch.changes().any(is_likelier) { record.rollout.spare_upkeep() } else { None };
+    let is_a_move = watch.upkeep.iter().any(|upkeep| upkeep.task.is_a_move());
+    let spared = if watch.changes().any(is_likelier) && !is_a_move {
+        record.rollout.spare_upkeep()
+    } else {
+        None
+    };
     let mut events = record.rollout.end_watch(Phase::Failed(why.into()));
     events.reverse();
     // Users have a copy's settings already, so it is the version that came with them that did harm.

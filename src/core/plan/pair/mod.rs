@@ -3,6 +3,7 @@
 //! Each side converges as any environment does, and a swap has the life cycle of any change. This
 //! module only names the state that the pair is in, and gives each side its aim.
 
+mod branch;
 mod prepare;
 mod sides;
 mod swap;
@@ -57,8 +58,8 @@ struct Lack {
     task: Option<Task>,
     /// How the live side's settings stand against the files.
     settings: SettingsSync,
-    /// Whether the settings in the files wait for a pinned version that is not coming.
-    waits_for_pin: bool,
+    /// Whether the settings in the files wait for a pinned version, or a move, that is not coming.
+    are_settings_kept: bool,
 }
 
 /// Takes the next step for both sides of a pair, and for its swap.
@@ -83,7 +84,10 @@ pub fn plan_pair<'a>(
         }
         State::Paused => _ = maintain(pair, idle)?,
         State::Resting(request, version) => {
-            launch_idle(pair, live, idle, version.clone())?;
+            // It would be launched on the branch that it is to leave.
+            if !pair.upkeep.is_move_waiting {
+                launch_idle(pair, live, idle, version.clone())?;
+            }
             if let Some(version) = version {
                 pair.record.expected = Some(version.label);
             }
@@ -99,11 +103,17 @@ pub fn plan_pair<'a>(
             }
         }
         State::Preparing(lack) => {
+            if let Some(to) =
+                pair.upkeep.platform.as_ref().filter(|_| idle.is_missing() && pair.manages_branch())
+            {
+                branch::allow_launch(idle, &to.arn);
+            }
             launch_idle(pair, live, idle, lack.version.clone())?;
             let obstacle = prepare::prepare(pair, live, idle, lack)?;
             note_obstacle(pair, obstacle);
         }
     }
+    branch::conclude(pair, live, idle);
     finish(pair, live, idle);
     Ok(())
 }
@@ -149,18 +159,15 @@ fn state<'a>(
     let mut version = new_version(pair, &request, [live, idle]);
     // A rejected version is not answered by staying, and goes if the rejection is undone.
     request.version.take_if(|version| rejection(pair, &version.label).is_some());
-    if let Some(wait) = kept_by_group(pair, live, version.as_ref())? {
+    let kept = kept_by_group(pair, live, version.as_ref())?;
+    let is_kept = kept.is_some();
+    if let Some(wait) = kept {
         // The version is left out, so that it keeps no settings or upkeep back.
         version = None;
         request.version.clone_from(&pair.record.served.version);
         pair.out.waits.push(wait);
         (live.out.is_gated, live.out.is_converged, live.out.is_settled) = (true, false, false);
     }
-    let is_asked_side =
-        pair.record.hold.iter().flat_map(|hold| &hold.side).all(|it| it == live.cx.name);
-    let is_of_version = version
-        .as_ref()
-        .is_some_and(|new| !live.record.versions.runs(&new.label) || !is_asked_side);
     let waits_for_pin = version.is_none()
         && pair.record.hold.is_none()
         && gates::waits_for_pin(pair, [live, idle])?;
@@ -169,7 +176,22 @@ fn state<'a>(
         request.version.clone_from(&pair.record.served.version);
         request.settings.clone_from(&pair.record.served.settings);
     }
-    let is_of_settings = !waits_for_pin && lacks_settings(pair, &request, [live, idle], settings);
+    let mut is_of_settings =
+        !waits_for_pin && lacks_settings(pair, &request, [live, idle], settings);
+    // A move waits for the version that is to go with it, and no version or settings go ahead of a move.
+    let is_move_kept = pair.record.hold.is_none()
+        && choose::branch::lacked(live.cx).is_some()
+        && (pair.upkeep.is_move_waiting || is_kept || waits_for_pin);
+    if is_move_kept {
+        let new = version.take_if(|new| !live.record.versions.runs(&new.label));
+        wait_with_move(pair, live, &mut request, new, is_of_settings);
+        is_of_settings = false;
+    }
+    let is_asked_side =
+        pair.record.hold.iter().flat_map(|hold| &hold.side).all(|it| it == live.cx.name);
+    let is_of_version = version
+        .as_ref()
+        .is_some_and(|new| !live.record.versions.runs(&new.label) || !is_asked_side);
     let task = lacking_upkeep(pair, &request, live);
     Ok(if is_of_version || is_of_settings || task.is_some() {
         State::Preparing(Lack {
@@ -179,11 +201,33 @@ fn state<'a>(
             is_of_settings,
             task,
             settings,
-            waits_for_pin,
+            are_settings_kept: waits_for_pin || is_move_kept,
         })
     } else {
         State::Resting(request, version)
     })
+}
+
+/// Leaves a move out of the request, and with it any `new` version and settings.
+fn wait_with_move(
+    pair: &mut EntryPlanner,
+    live: &mut EnvPlanner,
+    request: &mut Request,
+    new: Option<DesiredVersion>,
+    has_settings: bool,
+) {
+    pair.upkeep.is_move_waiting = true;
+    pair.upkeep.platform = choose::branch::of_users(pair, live);
+    request.platform = live.cx.platform();
+    request.settings.clone_from(&pair.record.served.settings);
+    // One that has failed is not answered by staying either, since it goes with the move on `retry`.
+    if request.version.as_ref().is_some_and(|it| !live.record.versions.runs(&it.label)) {
+        request.version.clone_from(&pair.record.served.version);
+    }
+    if new.is_some() || has_settings {
+        pair.out.waits.push(Wait::BehindMove { label: new.map(|version| version.label) });
+    }
+    (live.out.is_converged, live.out.is_settled) = (false, false);
 }
 
 /// Gives a side that is not being prepared its way back and its repairs: under a hold, only those of

@@ -1,6 +1,10 @@
 //! Making a pair's idle side ready to go live.
 
-use super::{Lack, OBSTACLE, maintain, mirror, sides, swap};
+use super::{
+    Lack, OBSTACLE,
+    branch::{self, Clearance},
+    maintain, mirror, sides, swap,
+};
 use crate::{
     model::{Digest, Finding, Part, Restart, SettingsSync, Task},
     plan::{
@@ -47,6 +51,14 @@ pub fn prepare<'a>(
             running.filter(|it| idle.record.evidence.of_version(it) == Some(Finding::Failed))
         {
             idle.record.evidence.note(Part::Version(label.clone()), Finding::Retried);
+        }
+    }
+    match branch::clear(pair, live, idle, &lack)? {
+        Clearance::Given => {}
+        Clearance::Obstacle(wait) => return maintain(pair, idle).map(|_| Some(wait)),
+        Clearance::Ended(wait) => {
+            pair.out.waits.push(wait);
+            return Ok(None);
         }
     }
     let passes = passes(pair, live, &lack);
@@ -98,13 +110,15 @@ fn settings_aim(
         let current = if hold.side.is_some() { SettingsAim::Leave } else { SettingsAim::LikeLive };
         return Ok(choose::held_settings(hold, idle).unwrap_or(current));
     }
-    if lack.waits_for_pin {
+    if lack.are_settings_kept {
         return Ok(SettingsAim::LikeLive);
     }
     let Some(digest) = &lack.request.settings else { return Ok(SettingsAim::Files) };
     let is_restart = matches!(lack.task, Some(Task::Restart(_)));
     let goes_alone = if live.bars_settings(digest) {
         true
+    } else if lack.task.as_ref().is_some_and(Task::is_a_move) {
+        false
     } else if lack.is_of_version && lack.is_of_settings && gates::overtakes_settings(pair, idle)? {
         is_stuck(idle, digest) || !choose::template_waits(pair, idle, live)?.is_empty()
     } else if is_stuck(idle, digest) {
@@ -175,6 +189,8 @@ fn arrives<'a>(
         if let Some(wait) = against_version(pair, &idle.record, &version.label) {
             idle.out.waits.push(wait);
             is_barred = true;
+            // It must not take another version to the new branch.
+            aim.upkeep.platform.take_if(|to| !idle.cx.is_on(to.arn.branch()));
         } else if choose::lacks_version(idle, &version.label) {
             aim.version = Some((version, choose::purpose(pair)));
         }
@@ -210,7 +226,7 @@ fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option
     if let Some(arn) = live.parts().platform
         && let Some(wait @ Wait::PlatformFailed { .. }) = against_platform(&idle.record, &arn)
         && against_platform(&live.record, &arn).is_none()
-        && idle.parts().platform.is_some_and(|own| own.rank() < arn.rank())
+        && idle.parts().platform.is_some_and(|own| own.precedes(&arn))
         && !is_held
     {
         return Some(wait);

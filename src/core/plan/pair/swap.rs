@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     model::{
-        Alert, Change, Environment, Kind, Notice, Origin, Purpose, StepBack, Subject, Swap, topic,
+        Alert, Change, Environment, Finding, Kind, Notice, Origin, Part, Purpose, StepBack,
+        Subject, Swap, topic,
     },
     plan::{
         authors, choose,
@@ -59,6 +60,10 @@ pub fn go_forward(
     let purpose = choose::purpose(pair);
     if purpose == Purpose::RollbackByHand {
         disown_layers(&mut live.record, &idle.record.settings.layers);
+        // The branch that users leave stays out until someone asks for it again.
+        if let Some(left) = idle.cx.partner_apart() {
+            live.record.evidence.note(Part::Platform(left), Finding::Withdrawn);
+        }
     }
     let settings = settings_brought(idle, live, lack.request.settings.as_ref()).map(Box::new);
     start(pair, live, idle, Swap { slot, settings, ..swap_to(idle, purpose, cause) }, origin);
@@ -122,6 +127,7 @@ fn swap_to(idle: &EnvPlanner, purpose: Purpose, cause: String) -> Swap {
     let label = idle.record.versions.running.clone();
     Swap {
         to: idle.cx.name.clone(),
+        branch: idle.cx.partner_apart().and(idle.cx.platform()).map(|arn| arn.branch().into()),
         label,
         purpose,
         cause,

@@ -214,8 +214,10 @@ fn copy(
 
 /// The live side's value, without what Beanstalk made for that environment alone.
 fn own_value(key: &OptionKey, from: Side, to: Side, idle: &Context) -> Option<Value> {
-    let value =
-        from.held.filter(|value| key.namespace == VARIABLES || !value.expose().is_empty())?;
+    // An empty value is none, unless it cannot be had by a removal.
+    let is_kept =
+        key.namespace == VARIABLES || *key == OptionKey::description() || to.held == from.held;
+    let value = from.held.filter(|value| is_kept || !value.expose().is_empty())?;
     options::without_foreign(key, value, to.held, idle).or(to.held.cloned())
 }
 

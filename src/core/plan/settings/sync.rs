@@ -43,6 +43,8 @@ pub struct SettingsTarget<'a> {
     /// Why a hold asks for them, if one does.
     pub held_for: Option<String>,
     pub is_with_version: bool,
+    /// Whether it is about to leave its branch, which may lack the options that are meant for the next.
+    pub is_before_move: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +69,7 @@ impl<'a> SettingsTarget<'a> {
             is_by_hand: false,
             held_for: None,
             is_with_version: false,
+            is_before_move: false,
         }
     }
 
@@ -132,7 +135,9 @@ pub fn sync_settings(
     let inputs = |record: &EnvRecord, out: &Output| {
         digests.of_comparison(basis, (&desired.digest, &desired.layers), &record.settings, out)
     };
-    let is_known = !cx.input.reread && !needs_repair_for_users(&record.settings, target);
+    let is_known = !cx.input.reread
+        && record.upkeep.open_move().is_none()
+        && !needs_repair_for_users(&record.settings, target);
     let mut state = match &record.settings.seen {
         Some((seen, sync)) if is_known && *seen == inputs(record, out) => {
             let sync = *sync;
@@ -183,7 +188,7 @@ pub fn sync_settings(
             record.settings.seen = None;
         }
         SettingsState::Resting(sync) => {
-            record.settings.seen = Some((inputs(record, out), *sync));
+            record.settings.seen = (!target.is_before_move).then(|| (inputs(record, out), *sync));
             *sync = rest(cx, target, *sync, version, record, out);
         }
         SettingsState::Unreadable => {}
@@ -294,6 +299,17 @@ fn compare(
     let comparison = Comparison { tied: tied.as_ref().map(|tied| &tied.options), ..comparison };
     if tied.is_some() {
         diff = comparison.run();
+    }
+    let is_late = |key: &OptionKey, edit: &Edit| {
+        options::is_of_branch(key)
+            && edit.value.is_some()
+            && (target.is_before_move || edit.deferred)
+    };
+    if let Some(moving) = record.upkeep.open_move() {
+        moving.has_late_options = diff.edits.iter().any(|(key, edit)| is_late(key, edit));
+    }
+    if target.is_before_move {
+        diff.edits.retain(|key, edit| !is_late(key, edit));
     }
     Diff { applied: settings.applied, edits: out.edits } = diff;
     out.notes.extend(notes_on_nulls(&comparison, &out.edits));

@@ -167,7 +167,7 @@ impl Advice {
             WaveStopped { by } | UpkeepStopped { by, .. } | NoProof { on: by } => {
                 Self::new(format!("status {by}"), "says what went wrong there")
             }
-            IdleUnhealthy { side } => {
+            IdleUnhealthy { side } | MoveFailed { side, .. } => {
                 Self::new(format!("logs {side}"), "shows what its instances say")
             }
             NoVersion { label } => Self::new(
