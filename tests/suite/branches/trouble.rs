@@ -19,7 +19,9 @@ async fn a_refusal_is_told_once_and_the_ended_side_is_launched_on_the_new_branch
         "{told:?}"
     );
     assert_eq!((steps(&world, GREEN).len(), world.updates(GREEN).len()), (0, 2));
-    assert_eq!(world.cli("plan shop").await.code, 0,
+    assert_eq!(
+        world.cli("plan shop").await.code,
+        0,
         "an `apply` of the remedy must not be refused"
     );
 

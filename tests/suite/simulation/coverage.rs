@@ -37,7 +37,8 @@ seen! {
     CheckRequested CheckFailed CheckTimedOut StaleAnswer SwapAfterCheck ProofAfterCheck RollbackPastCheck
     GroupStart GroupTurn GroupDeploy GroupGoesBack GroupInReverse GroupTogether
     Offer Import PromotionFromStack WithdrawalTold LostSourceTold TamperedBundle CopyOutlivedSource
-    ConvergedOnImport
+    Move MoveWithVersion StagedMove MoveRefused OldSideFollowed SwapToBranch SwapBackToBranch OutsideMove
+    ConvergedOnImport ConvergedOnBranch
     ConvergedOnPlatform ConvergedOnSecret
     ConvergedOnDisturbedPair ConvergedOnVersion ConvergedOnSettings RecoveredFromBadVersion
 }

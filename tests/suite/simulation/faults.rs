@@ -8,6 +8,7 @@ use beanpole::sandbox::{
 };
 use fastrand::Rng;
 
+use super::branches;
 use super::{blight::Blight, checker::Shared, coverage::Seen};
 
 pub const QUOTA: usize = 1000;
@@ -46,6 +47,7 @@ pub fn setup(seed: u64, rng: &mut Rng) -> Setup {
         page_size: (rng.u8(..4) == 0).then(|| rng.usize(2..5)),
         ..Switches::default()
     };
+    let switches = branches::switches(seed, switches);
     Setup { seed, switches, durations, ..Setup::default() }
 }
 

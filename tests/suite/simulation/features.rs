@@ -41,7 +41,9 @@ features! {
     Group
     /// An entry promotes from another stack.
     Import
-    Share
+Share
+/// A pair is asked to move to another platform branch.
+Branch
 }
 
 /// The features that a scene has from the start.

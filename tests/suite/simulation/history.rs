@@ -94,6 +94,9 @@ enum Step {
     LoseSource,
     Tamper,
     CleanUpstream,
+    MoveBranch,
+    CallMoveOff,
+    OutsideMove,
 }
 
 /// Steps, each with its weight.
@@ -178,6 +181,14 @@ const IMPORTS: Deck = &[
     (Step::LoseSource, 10),
     (Step::Tamper, 4),
     (Step::CleanUpstream, 4),
+];
+
+const MOVES: Deck = &[
+    (Step::MoveBranch, 36),
+    (Step::CallMoveOff, 6),
+    (Step::OutsideMove, 6),
+    (Step::SeeThrough, 12),
+    (Step::RollBackAndResume, 4),
 ];
 
 impl History {
@@ -277,7 +288,7 @@ impl History {
         let any = |test: fn(&Entry) -> bool| entries.iter().any(test);
         let is_mixed = self.theme == Theme::Mixed;
         let is_upkeep = self.theme == Theme::Upkeep;
-        let decks: [(bool, Deck); 17] = [
+        let decks: [(bool, Deck); 18] = [
             (!is_upkeep, COMMON),
             (is_upkeep, &[(Step::Upload, 2), (Step::EditTemplate, 2), (Step::Order, 1)]),
             (self.theme == Theme::Versions, VERSIONS),
@@ -294,6 +305,7 @@ impl History {
             (any(|entry| !entry.checks.is_empty()), CHECKS),
             (!self.requests.group.is_empty(), GROUPS),
             (any(|entry| entry.imports), IMPORTS),
+            (self.requests.moves, MOVES),
             (
                 any(|entry| entry.shares),
                 &[(Step::SeeThrough, 6), (Step::Cleanup, 4), (Step::RollBackAndResume, 4)],
@@ -437,6 +449,9 @@ impl History {
             Step::LoseSource => self.lose_source().await,
             Step::Tamper => self.tamper().await,
             Step::CleanUpstream => self.clean_upstream().await,
+            Step::MoveBranch => self.move_branch(bad).await,
+            Step::CallMoveOff => self.call_move_off(),
+            Step::OutsideMove => self.outside_move().await,
             Step::Days => {
                 // An invocation's timeout would not notice the jump.
                 self.sandbox.settle().await;

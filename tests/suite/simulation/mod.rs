@@ -1,6 +1,7 @@
 //! Random histories under faults, judged by a checker of its own. docs/testing.md has the method.
 
 mod blight;
+mod branches;
 mod checker;
 mod coverage;
 mod edits;

@@ -1,10 +1,12 @@
-//! The release path of a history: its checks, its group, and its ties to other stacks.
+//! The release path of a history: its checks, its group, its ties to other stacks, and its moves
+//! between platform branches.
 
 use std::{mem, time::Duration};
 
 use fastrand::Rng;
 
 use super::{
+    branches,
     history::History,
     requests::{Entry, Quality, Requests, Source},
     scene::{self, Theme},
@@ -19,6 +21,8 @@ pub struct Path {
     pub imports: bool,
     /// An entry publishes an offer.
     pub shares: bool,
+    /// Pairs move between platform branches.
+    pub moves: bool,
 }
 
 impl Path {
@@ -26,10 +30,20 @@ impl Path {
     /// have if there were none.
     pub fn of(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed ^ 0x7061_7468);
-        if Theme::of(seed) != Theme::Mixed || rng.bool() {
+        if Theme::of(seed) != Theme::Mixed {
             return Self::default();
         }
-        Self { checks: rng.bool(), group: rng.bool(), imports: rng.bool(), shares: rng.bool() }
+        let moves = Rng::with_seed(seed ^ 0x6d6f_7665).u8(..3) == 0;
+        if rng.bool() {
+            return Self { moves, ..Self::default() };
+        }
+        Self {
+            checks: rng.bool(),
+            group: rng.bool(),
+            imports: rng.bool(),
+            shares: rng.bool(),
+            moves,
+        }
     }
 
     /// Whether it has the part that `USING` names.
@@ -39,8 +53,9 @@ impl Path {
             "group" => self.group,
             "imports" => self.imports,
             "shares" => self.shares,
+            "moves" => self.moves,
             "any" => self != Self::default(),
-            _ => panic!("USING is checks, group, imports, shares or any"),
+            _ => panic!("USING is checks, group, imports, shares, moves or any"),
         }
     }
 
@@ -59,6 +74,9 @@ impl Path {
             let mut follower = scene::named_entry(rng, entries.len(), is_pair, Source::Promote);
             follower.create &= !requests.upkeep;
             entries.push(follower);
+        }
+        if self.moves {
+            branches::add_pair(rng, requests);
         }
         if self.imports {
             requests.import_soak = Duration::from_secs([40, 40, 300][rng.usize(..3)]);

@@ -24,6 +24,9 @@ pub const EXCLUDED: &str = "vpr";
 /// Under `windows`, changes may start in the first half of each such stretch of the clock.
 pub const CYCLE: Duration = Duration::from_secs(360);
 pub const SOAK: Duration = Duration::from_secs(40);
+/// The platform branch that every environment begins on, and the one that pairs may move to.
+pub const OLD_BRANCH: &str = "Python 3.13 running on 64bit Amazon Linux 2023";
+pub const NEW_BRANCH: &str = "Python 3.14 running on 64bit Amazon Linux 2023";
 /// The entry of another stack that a history may promote from, and where that stack is.
 pub const SOURCE: &str = "shop-stage";
 pub const SOURCE_ACCOUNT: &str = "111111111111";
@@ -56,6 +59,8 @@ pub struct Requests {
     /// The region of the other stack, if there is one, and the soak of the entries that import.
     pub source_region: Option<String>,
     pub import_soak: Duration,
+    /// Pairs may be asked to move to another branch.
+    pub moves: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,6 +120,8 @@ pub struct Entry {
     pub shares: bool,
     /// Unless it is pinned, it promotes from the other stack.
     pub imports: bool,
+    /// The platform branch that the manifest names for it.
+    pub branch: Option<&'static str>,
 }
 
 /// A hold on settings as well as a version.
@@ -378,6 +385,9 @@ impl Requests {
             let timeout = format!("{}s", self.check_timeout);
             let check = |name| json!({ "name": name, "timeout": timeout });
             keys["checks"] = entry.checks.iter().map(check).collect();
+        }
+        if let Some(branch) = entry.branch {
+            keys["branch"] = json!(branch);
         }
         if entry.shares {
             keys["share"] = json!(true);

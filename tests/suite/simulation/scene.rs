@@ -127,6 +127,7 @@ pub fn first_requests(rng: &mut Rng, grace: u32, theme: Theme) -> Requests {
         check_timeout: 0,
         source_region: None,
         import_soak: Duration::ZERO,
+        moves: false,
     }
 }
 
@@ -193,6 +194,7 @@ fn entry(rng: &mut Rng, name: &'static str, sides: Vec<&'static str>, source: So
         checks: &[],
         shares: false,
         imports: false,
+        branch: None,
     }
 }
 

@@ -193,6 +193,10 @@ impl History {
     pub async fn outside_swap(&mut self) {
         let Some(at) = self.any_pair() else { return };
         self.next_live(at).await;
+        self.swap_by_hand(at);
+    }
+
+    pub fn swap_by_hand(&mut self, at: usize) {
         let [blue, green] = self.requests.entries[at].sides[..] else { return };
         let names = json!({ "SourceEnvironmentName": blue, "DestinationEnvironmentName": green });
         if self.sandbox.eb().call("SwapEnvironmentCNAMEs", names).is_ok() {

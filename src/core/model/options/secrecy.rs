@@ -13,7 +13,7 @@ pub fn is_harmless(key: &OptionKey, value: &Value) -> bool {
     match key.namespace.as_str() {
         REFERENCES => text.starts_with("arn:"),
         STATIC_FILES => Kind::Identifier.is_harmless(text),
-_ if is_wsgi_path(key) => Kind::Identifier.is_harmless(text),
+        _ if is_wsgi_path(key) => Kind::Identifier.is_harmless(text),
         _ => *key == OptionKey::description() || rule_of(key).kind.is_harmless(text),
     }
 }

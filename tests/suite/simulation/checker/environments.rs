@@ -47,7 +47,7 @@ impl Checker {
         self.note_sent(&env, call);
     }
 
-    fn on_deploy(
+    pub(super) fn on_deploy(
         &mut self,
         sandbox: &Sandbox,
         env: &Environment,

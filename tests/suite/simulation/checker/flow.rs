@@ -9,7 +9,7 @@ impl Checker {
     /// Whether a pair cannot swap: it lacks a healthy idle side, or would lose the live side's drift.
     pub(super) fn is_stuck(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
         let sides = entry.environments(sandbox);
-        if !sides.iter().all(is_ready) {
+        if !sides.iter().all(is_ready) || self.is_between_branches(sandbox, entry) {
             return true;
         }
         let is_in_the_way = |env: &Environment| {

@@ -165,6 +165,7 @@ impl Checker {
             (by_settings.and(past.harm.revised), self.current().reverts),
             (by_version.and(past.harm.deployed), self.has_earlier_version(past)),
             (self.harmful_platform(env), true),
+            (self.harmful_branch(sandbox, env), true),
         ];
         let is_idle = !entry.is_served_by(env);
         let partner = self.partner(sandbox, env).map(|other| self.pasts[&other.id].clone());

@@ -2,6 +2,7 @@
 //! history asked for. Nothing here uses the controller's code, and of the ledger it reads only what
 //! `beanpole history` shows.
 
+mod branches;
 mod checks;
 mod environments;
 mod events;
@@ -131,6 +132,13 @@ pub enum Invariant {
     /// No platform update ends all instances of an environment that has users, unless its entry
     /// allows that.
     NoDowntime,
+    /// No swap takes users to another platform branch unless the manifest names it, or it is a way back.
+    /// A branch that they were taken off comes again only after `retry`.
+    UsersKeepTheirBranch,
+    /// Only an idle side is moved: to the branch that users have, or to the one that is asked for, once
+    /// the entry before it has soaked there. No version or settings go live ahead of that move, and one
+    /// that Beanstalk refused is not sent again unasked.
+    MovesAsAsked,
     /// No release is swapped to, promoted, followed `after` or offered until each check of its entry has
     /// a pass for that very release: the first valid answer, in time, to a request that was still open.
     ChecksHold,
@@ -220,6 +228,7 @@ pub struct Checker {
     rejections: BTreeMap<String, SystemTime>,
     pub approved_changes: Vec<Approved>,
     pub upkeep: upkeep::Causes,
+    pub branches: branches::Branches,
     /// For each alarm that is firing, the label that fired it.
     firing: BTreeMap<&'static str, String>,
     pub applies: Vec<Applied>,
@@ -363,8 +372,14 @@ impl Checker {
             return self.fail(Invariant::OnlyWhatIsManaged, format!("{operation} {params}"));
         }
         match operation.as_str() {
-            "UpdateEnvironment" | "CreateEnvironment" if !done => self.on_refused_update(call),
+            "UpdateEnvironment" | "CreateEnvironment" if !done => {
+                self.on_refused_update(call);
+                self.on_refused_move(sandbox, call, looks);
+            }
             _ if !done => {}
+            "UpdateEnvironment" if branches::is_a_move(sandbox, call) => {
+                self.judge_with_rejections(sandbox, call, looks, Self::on_move)
+            }
             "UpdateEnvironment" if call.param("PlatformArn").is_some() => {
                 self.judge_with_rejections(sandbox, call, looks, Self::on_platform)
             }

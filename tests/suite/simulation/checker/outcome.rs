@@ -106,6 +106,7 @@ impl Checker {
             (outside >= Some(requested) && !is_repaired) || swapped >= Some(requested)
         };
 
+        self.judge_branch_outcome(sandbox, entry, env)?;
         self.judge_upkeep(sandbox, entry, env)?;
         if !stuck {
             self.judge_held_outcome(sandbox, entry, env);

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::{
     Checker,
+    branches::Travel,
     harm::{Change, Harm},
     releases::Values,
     swaps::Swap,
@@ -32,6 +33,8 @@ pub enum Outside {
     Termination,
     Illness,
     Platform,
+    /// A move to another platform branch.
+    Move,
     Order(Order),
 }
 
@@ -130,6 +133,7 @@ pub(super) struct Past {
     pub variables_sent: BTreeMap<String, SystemTime>,
     pub harm: Harm,
     pub kept: Kept,
+    pub travel: Travel,
     /// When its last settings were sent, if they took a turn in a wave.
     pub taking: Option<SystemTime>,
     pub reached: Reached,
@@ -159,6 +163,7 @@ impl Past {
         }
         self.holds_outside_value = is_outside;
         self.kept.look(env, now);
+        self.travel.look(env, serves, now);
     }
 
     pub fn last_sent(&self) -> Option<SystemTime> {
@@ -237,6 +242,11 @@ impl Checker {
             Outside::Termination => Seen::Termination,
             Outside::Illness => Seen::Illness,
             Outside::Platform => Seen::ManagedUpdate,
+            Outside::Move => {
+                past.travel.outside = now;
+                self.branches.is_tried = true;
+                Seen::OutsideMove
+            }
         });
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox};
 
-use super::{Checker, Invariant, Looks, releases::Values, stops::Part};
+use super::{Checker, Invariant, Looks, branches::branch, releases::Values, stops::Part};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, is_live},
@@ -44,7 +44,10 @@ impl Checker {
         let last_swap = self.pasts[&from.id].left.max(self.pasts[&to.id].left);
         let doubled = !is_live(from) || last_swap.is_some_and(|at| call.time < at + SWAP);
         let back = self.is_swap_back(from, to, is_held);
-        if !(back || is_held || raced) {
+        if !raced {
+            self.judge_branches([from, to], back, looks);
+        }
+        if !(back || is_held || raced) && branch(from) == branch(to) {
             self.judge_platforms(from, to, looks);
         }
         let passes = back || self.only_restarts(from, to);

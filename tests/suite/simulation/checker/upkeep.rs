@@ -8,10 +8,10 @@ use std::{
 
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 
-use super::{Checker, Invariant, Looks, harm::Change, past::Past};
+use super::{Checker, Invariant, Looks, branches::branch, harm::Change, past::Past};
 use crate::simulation::{
     coverage::Seen,
-    requests::{Entry, Quality, Replacement, SOAK, is_live},
+    requests::{Entry, OLD_BRANCH, Quality, Replacement, SOAK, is_live},
 };
 
 /// What has happened that calls for upkeep, each oldest first.
@@ -171,7 +171,11 @@ impl Checker {
         };
         let turns = others.iter().filter(has_a_turn).map(|it| self.entry_of(&it.name).name);
         let taken = BTreeSet::from_iter(turns).len();
-        let is_staged = self.entry_of(name).after;
+        // An entry on another branch proves nothing of this one's versions.
+        let first = self.current().entries[0].environments(sandbox);
+        let has_left =
+            first.iter().any(|side| self.pasts[&side.id].travel.has_served_elsewhere(&env));
+        let is_staged = self.entry_of(name).after && !has_left;
         let has_soaked = |other: &Environment, fits: &dyn Fn(&str) -> bool| {
             let mut ran = self.pasts[&other.id].kept.ran.iter();
             ran.any(|(it, at)| fits(it) && *at + SOAK <= call.time)
@@ -273,7 +277,12 @@ impl Checker {
                     .entries
                     .iter()
                     .any(|it| !it.is_pair() && (it.name == entry.name || entry.after));
-            if version(env) != newest && !is_answered && !is_left && !is_refused {
+            if version(env) != newest
+                && branch(env) == OLD_BRANCH
+                && !is_answered
+                && !is_left
+                && !is_refused
+            {
                 return Err(format!(
                     "{} is on platform {} in place of {newest}",
                     entry.name,
