@@ -213,3 +213,12 @@ async fn a_lost_reply_does_not_send_the_move_twice() {
         assert_eq!(world.updates(GREEN).len(), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_check_is_asked_of_what_a_refused_move_has_left_on_the_idle_side() {
+    let world = pair_with(refusing(RefusedMoves::All), |new| new, "checks: [smoke]").await;
+    ask_to_move(&world, "checks: [smoke], description: edited");
+    world.minutes(30).await;
+    assert_eq!(steps(&world, GREEN), ["settings"]);
+    assert_eq!(messages(&world, "Check Requested"), NOTHING);
+}

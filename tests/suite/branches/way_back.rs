@@ -102,3 +102,15 @@ async fn a_restart_goes_on_while_the_move_waits() {
     assert_users(&world, "v1", NEW);
     assert_eq!(world.env(BLUE).description.as_deref(), Some("waits"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn that_restart_keeps_users_on_the_platform_version_that_they_have() {
+    let world = pair("platform: recommended").await;
+    world.eb().release_platform("4.7.1");
+    world.eb().update_platform(BLUE, "4.7.1").unwrap();
+    ask(&world, "platform: recommended, branch: Nothing");
+    world.minutes(20).await;
+    order(&world, "restart shop-api --no-wait").await;
+    world.minutes(25).await;
+    assert_eq!((swaps(&world), world.env(GREEN).platform_version()), (1, Some("4.7.1")));
+}

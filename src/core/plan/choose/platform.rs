@@ -87,7 +87,15 @@ pub fn choose(
             Some(_) => {}
         }
     }
-    // An idle side catches up with the live one, whoever updated that.
+    catch_up(planner, members, running)
+}
+
+/// The version that users have, whoever put it there, if an idle side can catch up with that.
+pub fn catch_up(
+    planner: &EntryPlanner,
+    members: &mut [EnvPlanner],
+    running: PlatformArn,
+) -> Result<Option<DesiredPlatform>> {
     let same = DesiredPlatform { arn: running, fit: Fit::OrNewer };
     Ok(obstacle(planner, members, &same)?.is_none().then_some(same))
 }

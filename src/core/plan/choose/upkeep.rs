@@ -13,6 +13,8 @@ pub struct UpkeepGoal {
     pub restart: Option<Restart>,
     /// Whether a move to another branch is asked for and cannot go, so that no release may.
     pub is_move_waiting: bool,
+    /// The platform for whatever goes without the move, if one is asked for.
+    pub without_move: Option<DesiredPlatform>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,7 +92,13 @@ pub fn choose(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<Up
         {
             let chosen = branch::choose(entry, live, idle, name)?;
             goal.is_move_waiting = chosen.is_err();
-            goal.platform = chosen.map_err(|wait| waits.push(wait)).ok();
+            let users = branch::of_users(entry, live);
+            goal.without_move = match users.as_ref().filter(|_| entry.entry.platform.is_some()) {
+                Some(own) => platform::catch_up(entry, members, own.arn.clone())?.or(users),
+                None => users,
+            };
+            goal.platform =
+                chosen.map_err(|wait| waits.push(wait)).ok().or(goal.without_move.clone());
         } else {
             goal.platform = platform::choose(entry, members, serving, &mut waits)?;
         }

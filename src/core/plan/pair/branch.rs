@@ -88,6 +88,15 @@ pub fn conclude(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &mut EnvPl
         let events = idle.record.rollout.end_watch(Phase::Replaced);
         idle.out.notices.extend(events.into_iter().map(announce));
     }
+    // What is left there is no release. Whatever goes live later is put to the checks then.
+    let checks = &mut idle.record.checks;
+    if pair.upkeep.is_move_waiting
+        && pair.record.pair.aim.is_none()
+        && checks.is_owed
+        && checks.failure.is_none()
+    {
+        checks.begin(false);
+    }
     let is_split = live.cx.partner_apart().is_some();
     let state = &mut pair.record.pair;
     if idle.record.rollout.is_at_rest() && (state.aim.is_none() || !(is_split || is_half_way)) {

@@ -217,7 +217,7 @@ fn wait_with_move(
     has_settings: bool,
 ) {
     pair.upkeep.is_move_waiting = true;
-    pair.upkeep.platform = choose::branch::of_users(pair, live);
+    pair.upkeep.platform = pair.upkeep.without_move.clone();
     request.platform = live.cx.platform();
     request.settings.clone_from(&pair.record.served.settings);
     // One that has failed is not answered by staying either, since it goes with the move on `retry`.
