@@ -80,15 +80,25 @@ Parameters:
     MaxLength: 2500
     Default: ""
   ProtectSaved:
-    Description: Whether beanpole install keeps instances from writing saved configurations, by a Deny on Elastic Beanstalk's bucket
+    Description: Whether beanpole install, or the Terraform module, keeps instances from writing saved configurations. The template does nothing with it
     Type: String
     AllowedValues: ["true", "false"]
     Default: "true"
+  ProtectedRoles:
+    Description: Names of the instance roles that get a policy which denies writing saved configurations, with commas between
+    Type: String
+    AllowedPattern: ^([\w+=.@-]{1,64}(,[\w+=.@-]{1,64})*)?$
+    ConstraintDescription: must be role names with commas between, without paths, spaces or wildcards
+    Default: ""
   ExtraDeployPolicy:
     Description: ARN of a policy with further rights that deploying your environments needs
     Type: String
     AllowedPattern: ^(arn:[a-z-]+:iam::(\d{12}|aws):policy/[\w+=,.@/-]+)?$
     ConstraintDescription: must be empty or the ARN of an IAM policy
+    Default: ""
+  TerraformDigest:
+    Description: The Terraform module's digest of the release. While there is one, beanpole install and uninstall refuse the stack
+    Type: String
     Default: ""
 
 Conditions:
@@ -136,6 +146,10 @@ Conditions:
     Fn::And:
       - Condition: Acts
       - Fn::Not: [{Fn::Equals: [{Ref: ExtraDeployPolicy}, ""]}]
+  ProtectsRoles:
+    Fn::Not: [{Fn::Equals: [{Ref: ProtectedRoles}, ""]}]
+  HasTerraformDigest:
+    Fn::Not: [{Fn::Equals: [{Ref: TerraformDigest}, ""]}]
 
 Globals:
   Function:
@@ -1254,6 +1268,22 @@ Resources:
                     - - Fn::Join: ["/.beanpole/bundles/*,", {Fn::Split: [",", {Ref: PromoteFrom}]}]
                       - /.beanpole/bundles/*
 
+  # The same Deny that `install` adds to the policy of Beanstalk's bucket, which no stack can share.
+  # A role is global, so the name has the region.
+  SavedConfigurationsDeny:
+    Type: AWS::IAM::Policy
+    Condition: ProtectsRoles
+    Properties:
+      PolicyName: {Fn::Sub: "${AWS::StackName}-${AWS::Region}-saved-configurations"}
+      Roles: {Fn::Split: [",", {Ref: ProtectedRoles}]}
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: InstancesCannotWriteSavedConfigurations
+            Effect: Deny
+            Action: [s3:PutObject, s3:DeleteObject, s3:DeleteObjectVersion]
+            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/templates/*"}
+
   CleanupRole:
     Type: AWS::IAM::Role
     Properties:
@@ -1806,8 +1836,11 @@ Outputs:
     Description: Whether the functions only plan and report
     Value: {Ref: ObserveOnly}
   ProtectSaved:
-    Description: Whether beanpole install adds the Deny on saved configurations
+    Description: Whether beanpole install, or the Terraform module, adds the Deny on saved configurations
     Value: {Ref: ProtectSaved}
+  ManagedByTerraform:
+    Description: Whether the Terraform module owns the stack
+    Value: {Fn::If: [HasTerraformDigest, "true", "false"]}
   Version:
     Description: The release of beanpole
     Value: "0.3.0"

@@ -7,13 +7,14 @@ use aws_sdk_cloudformation::{
     Client,
     types::{
         Capability, ChangeAction, ChangeSetStatus, ChangeSetType, EventFilter, Parameter,
-        Replacement, ResourceChange,
+        Replacement, ResourceChange, Tag,
     },
 };
 use serde::Serialize;
 
 use super::{
     error::{Error, Result},
+    stack::Tags,
     wording::Meaning,
 };
 
@@ -23,6 +24,14 @@ pub enum Template {
     Text(&'static str),
     /// For one that is too long to be sent as text.
     Url(String),
+}
+
+/// A proposal is all that a stack is to be made from.
+pub struct Proposal<'a> {
+    pub template: Template,
+    pub parameters: &'a BTreeMap<String, String>,
+    /// These replace the stack's tags, even if there are none.
+    pub tags: &'a Tags,
 }
 
 pub struct ChangeSet {
@@ -69,17 +78,18 @@ impl CloudFormation {
         &self,
         stack: &str,
         is_new: bool,
-        template: Template,
-        parameters: &BTreeMap<String, String>,
+        Proposal { template, parameters, tags }: Proposal<'_>,
     ) -> Result<ChangeSet> {
         let parameter = |(key, value): (&String, &String)| {
             Parameter::builder().parameter_key(key).parameter_value(value).build()
         };
+        let tag = |(key, value): (&String, &String)| Tag::builder().key(key).value(value).build();
         let request = (self.0.create_change_set().stack_name(stack))
             .change_set_name(format!("beanpole-{:016x}", fastrand::u64(..)))
             .change_set_type(if is_new { ChangeSetType::Create } else { ChangeSetType::Update })
             .capabilities(Capability::CapabilityIam)
-            .set_parameters(Some(parameters.iter().map(parameter).collect()));
+            .set_parameters(Some(parameters.iter().map(parameter).collect()))
+            .set_tags(Some(tags.iter().map(tag).collect()));
         let request = match template {
             Template::Text(text) => request.template_body(text),
             Template::Url(url) => request.template_url(url),

@@ -22,6 +22,9 @@ pub async fn caller(config: &SdkConfig) -> Result<Option<String>> {
     Ok(output.map_err(Error::of("sts:GetCallerIdentity"))?.arn)
 }
 
+/// A stack's tags, by key.
+pub type Tags = BTreeMap<String, String>;
+
 pub struct Stack {
     pub name: String,
     pub id: String,
@@ -30,6 +33,7 @@ pub struct Stack {
     pub updated: Timestamp,
     pub parameters: BTreeMap<String, String>,
     pub outputs: BTreeMap<String, String>,
+    pub tags: Tags,
     config: SdkConfig,
 }
 
@@ -54,6 +58,9 @@ impl Stack {
                 .collect(),
             outputs: (stack.outputs.into_iter().flatten())
                 .filter_map(|o| o.output_key.zip(o.output_value))
+                .collect(),
+            tags: (stack.tags.into_iter().flatten())
+                .filter_map(|tag| tag.key.zip(tag.value))
                 .collect(),
             config: config.clone(),
         }))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 
-use super::moment::Moment;
+use super::{moment::Moment, setup::tags};
 use crate::model::{App, EnvName, Label, MAX_REASON_BYTES, OtherStack, config};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 failed, 2 usage, 3 changes pending (plan --check, or at a gate or a check), \
@@ -99,9 +99,18 @@ pub struct InstallArgs {
     /// Further rights that deploying your environments needs
     #[arg(long, value_name = "ARN", value_parser = policy)]
     pub extra_deploy_policy: Option<String>,
+    /// Tag both stacks and their resources; may be repeated
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tags::parse)]
+    pub tags: Vec<(String, String)>,
+    /// Remove a tag; may be repeated
+    #[arg(long = "no-tag", value_name = "KEY")]
+    pub no_tags: Vec<String>,
     /// Only check the credentials, the options and the stack, and print the architecture
     #[arg(long)]
     pub check: bool,
+    /// Change nothing, and print what would be installed as variables for the Terraform module
+    #[arg(long, conflicts_with = "check")]
+    pub print_terraform: bool,
     /// Do not ask
     #[arg(long, short)]
     pub yes: bool,

@@ -14,8 +14,10 @@ use crate::{
 pub const SHARE_WITH: &str = "ShareWith";
 /// The parameter that lists the buckets whose offers and bundles this stack may read.
 pub const PROMOTE_FROM: &str = "PromoteFrom";
+/// The parameter that names the roles which the stack itself keeps from writing saved configurations.
+pub const PROTECTED_ROLES: &str = "ProtectedRoles";
 
-/// The accounts, or the names of the buckets, in one of those two. An earlier release has neither.
+/// The accounts, or the names of the buckets or roles, in one of those. An earlier release has none.
 pub fn items<'a>(stack: &'a Stack, parameter: &str) -> Vec<&'a str> {
     let listed = stack.parameters.get(parameter).into_iter().flat_map(|value| value.split(','));
     listed.filter_map(|item| item.rsplit(':').next()).filter(|item| !item.is_empty()).collect()
@@ -43,7 +45,7 @@ impl Shortfall {
         needs.add(&footprints::of_managed(cx, snapshot).await?, roles);
         Ok(Self {
             lacks: stack.map(|stack| outgrown(&needs, stack)).unwrap_or_default(),
-            exposures: unprotected(cx, &snapshot.app, manifest, &needs).await?,
+            exposures: unprotected(cx, &snapshot.app, manifest, &needs, stack).await?,
         })
     }
 }
@@ -94,6 +96,7 @@ async fn unprotected(
     app: &App,
     manifest: &Manifest,
     needs: &Needs,
+    stack: Option<&Stack>,
 ) -> Result<Vec<String>, Stop> {
     let saved = manifest.templates().into_iter().filter_map(|template| match template {
         TemplateRef::Saved(name) => Some(name),
@@ -107,9 +110,15 @@ async fn unprotected(
         return Ok(Vec::new());
     };
     let policy = bucket_policy(&cx.bucket, &application.arn).await?;
+    let denied = stack.map(|stack| items(stack, PROTECTED_ROLES)).unwrap_or_default();
+    let is_denied = |role: &str| {
+        let name = role.rsplit('/').next().unwrap_or_default();
+        denied.iter().any(|it| it.eq_ignore_ascii_case(name))
+    };
     let is_protected = |path: &str| {
-        policy.protects(path, None)
-            && needs.instance_roles.iter().all(|role| policy.protects(path, Some(role)))
+        let mut roles = needs.instance_roles.iter();
+        (policy.protects(path, None) || !denied.is_empty())
+            && roles.all(|role| is_denied(role) || policy.protects(path, Some(role)))
     };
     let open = saved.into_iter().filter(|name| !is_protected(&format!("{app}/{name}")));
     let sentence =

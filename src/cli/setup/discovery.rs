@@ -12,7 +12,7 @@ use crate::{
 #[derive(Default)]
 pub struct Discovery {
     pub apps: Vec<App>,
-    /// Whether a person has named them, or will be asked before anything is granted.
+    /// Whether a person has named them, or will see the list before anything is granted.
     pub may_widen: bool,
     pub needs: Needs,
     /// The ARN of the stack or of any application, which tells where Beanstalk's bucket is.
@@ -24,8 +24,10 @@ pub async fn discover(
     old: Option<&Stack>,
     args: &InstallArgs,
 ) -> Result<Discovery, Stop> {
-    let is_asking = site.out.is_interactive() && !args.yes && !args.check;
+    let is_asking = site.out.is_interactive() && !args.yes && !args.check && !args.print_terraform;
     match read(site, old, args, is_asking).await {
+        // A list that lacks what could not be read would be taken for the whole.
+        read if args.print_terraform => read,
         // An upgrade that was to grant nothing must not need the rights to look.
         Err(Stop(_, why)) if args.apps.is_empty() && (old.is_some() || !is_asking) => {
             site.out.progress(format!(
@@ -71,9 +73,11 @@ async fn read(
         site.out.progress(format!("Reading the environments of {app}"));
         match of_application(cx, app, managed.contains(app)).await {
             Ok(found) => footprints.extend(found),
-            Err(error) if args.apps.is_empty() => site.out.progress(format!(
-                "warning: {app} gets no rights and no Deny, since it cannot be read: {error}"
-            )),
+            Err(error) if args.apps.is_empty() && !args.print_terraform => {
+                site.out.progress(format!(
+                    "warning: {app} gets no rights and no Deny, since it cannot be read: {error}"
+                ))
+            }
             Err(error) => return Err(error.into()),
         }
     }
@@ -84,7 +88,7 @@ async fn read(
     let place = old.map(|old| &old.id).or(applications.first().map(|it| &it.arn));
     Ok(Discovery {
         apps,
-        may_widen: is_asking || !args.apps.is_empty(),
+        may_widen: is_asking || args.print_terraform || !args.apps.is_empty(),
         needs,
         place: place.cloned().unwrap_or_default(),
     })

@@ -67,12 +67,16 @@ impl Grants {
                 .iter()
                 .for_each(|app| out.line(format!("  {}", rights::for_application(install, app))));
         }
-        if !found.needs.unknown_roles.is_empty() {
-            out.progress(format!(
-                "warning: IAM does not list a role or an instance profile that these name: {}",
-                list(&found.needs.unknown_roles)
-            ));
-        }
+        warn_of_unknown_roles(out, found);
+    }
+}
+
+pub fn warn_of_unknown_roles(out: &Out, found: &Discovery) {
+    if !found.needs.unknown_roles.is_empty() {
+        out.progress(format!(
+            "warning: IAM does not list a role or an instance profile that these name: {}",
+            list(&found.needs.unknown_roles)
+        ));
     }
 }
 

@@ -11,13 +11,19 @@ use super::{
     protection::Protection,
     sharing,
     site::{PROPOSED, Part, Site},
+    tags, terraform,
 };
 use crate::{
-    aws::{Bucket, cloudformation::Template, code, iam, stack::Stack},
+    aws::{
+        Bucket,
+        cloudformation::{Proposal, Template},
+        code, iam,
+        stack::Stack,
+    },
     cli::{
         Exit, Exited, Out, Stop,
         args::{Global, InstallArgs},
-        rights,
+        rights::{self, PROTECTED_ROLES},
     },
     controller::Controller,
     ledger::FORMAT,
@@ -29,6 +35,9 @@ const CODE_TEMPLATE: &str = include_str!("../../../infra/code-bucket.yaml");
 /// A first creation failed, and all that it made is gone. Such a stack can only be deleted.
 const STILLBORN: &str = "ROLLBACK_COMPLETE";
 
+const THROUGH_TERRAFORM: &str = "change the module's release or variables, and apply. To see the \
+    variables that this command would set, add --print-terraform";
+
 pub async fn run(
     global: &Global,
     out: &Out,
@@ -36,14 +45,20 @@ pub async fn run(
     args: &InstallArgs,
 ) -> Exited {
     let site = &Site::open(global, out, config).await?;
+    if args.print_terraform {
+        return print_terraform(site, args).await;
+    }
     let place = site.place().await?;
-    let (main, code) = (usable(site, &site.main).await?, usable(site, &site.code).await?);
+    let main = usable(site, &site.main).await?;
+    terraform::refuse(main.as_ref(), THROUGH_TERRAFORM)?;
+    let code = usable(site, &site.code).await?;
     let old = main.as_ref().filter(|stack| stack.status != STILLBORN);
     if let Some(old) = old {
         refuse_downgrade(site, old).await?;
     }
     let mut parameters = parameters(site, old, args).await?;
     let sharing = sharing::decide(site, old, args, &mut parameters).await?;
+    let (main_tags, code_tags) = (tags::decide(old, args)?, tags::decide(code.as_ref(), args)?);
     let architecture = &parameters["Architecture"].clone();
     if args.check {
         discover(site, old, args).await?;
@@ -67,17 +82,21 @@ pub async fn run(
     };
     grants.show(out, &rights::install(&site.main.name, &global.place()), &found);
     sharing.show(out);
+    tags::warn_of_unknown(out, old, args);
     protection.iter().for_each(|protection| protection.show(out));
     if !args.yes && (protection.is_some() || !grants.granted.is_empty() || sharing.has_changes()) {
         out.confirm("Go on?")?;
     }
 
-    let (code, text) = (cleared(site, code.as_ref()).await?, Template::Text(CODE_TEMPLATE));
-    let (code, _) = site.deploy(&site.code, code, (text, &Parameters::new()), args.yes).await?;
+    let code = cleared(site, code.as_ref()).await?;
+    let template = Template::Text(CODE_TEMPLATE);
+    let proposal = Proposal { template, parameters: &Parameters::new(), tags: &code_tags };
+    let (code, _) = site.deploy(&site.code, code, proposal, args.yes).await?;
     let name = code.outputs.get("Bucket").ok_or(Stop::failed("the code's stack has no bucket"))?;
     let template = upload(&Bucket::new(&site.config, name), zips).await?;
     let old = cleared(site, main.as_ref()).await?;
-    let (stack, changes) = site.deploy(&site.main, old, (template, &parameters), args.yes).await?;
+    let proposal = Proposal { template, parameters: &parameters, tags: &main_tags };
+    let (stack, changes) = site.deploy(&site.main, old, proposal, args.yes).await?;
     let denied_roles = match protection {
         Some(protection) => protection.make(out).await?,
         None => BTreeSet::new(),
@@ -107,9 +126,28 @@ pub async fn run(
         "share_with": sharing.accounts.all,
         "promote_from": sharing.buckets.all,
         "denied_roles": denied_roles,
+        "tags": stack.tags,
         "outputs": outputs,
         "next": next,
     }));
+    Ok(Exit::Fine)
+}
+
+/// Finds all that an installation would, and only prints it.
+async fn print_terraform(site: &Site<'_>, args: &InstallArgs) -> Exited {
+    let main = usable(site, &site.main).await?;
+    let old = main.as_ref().filter(|stack| stack.status != STILLBORN);
+    let mut parameters = parameters(site, old, args).await?;
+    // The module's stack also says `false` while it has no role to protect, which declines nothing.
+    if old.is_some_and(terraform::manages) {
+        parameters.insert("ProtectSaved".into(), (!args.no_protect_saved).to_string());
+    }
+    sharing::decide(site, old, args, &mut parameters).await?;
+    let tags = tags::decide(old, args)?;
+    let found = discover(site, old, args).await?;
+    grants::decide(&found, args, &mut parameters)?;
+    grants::warn_of_unknown_roles(site.out, &found);
+    terraform::print(site.out, &site.main.name, &parameters, &tags, &found);
     Ok(Exit::Fine)
 }
 
@@ -173,6 +211,7 @@ async fn parameters(
         ("Architecture", args.architecture.clone(), "arm64"),
         ("ObserveOnly", flag(args.observe_only, args.no_observe_only), "false"),
         ("ProtectSaved", flag(args.protect_saved, args.no_protect_saved), "true"),
+        (PROTECTED_ROLES, None, ""),
         ("PermissionsBoundary", args.permissions_boundary.clone(), ""),
         ("ExtraDeployPolicy", args.extra_deploy_policy.clone(), ""),
     ];

@@ -7,4 +7,6 @@ pub mod install;
 mod protection;
 mod sharing;
 mod site;
+pub mod tags;
+mod terraform;
 pub mod uninstall;

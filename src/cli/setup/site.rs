@@ -2,14 +2,14 @@
 
 use aws_config::{Region, SdkConfig};
 
+use super::tags;
 use crate::{
     aws::{
         self,
-        cloudformation::{Change, CloudFormation, Review, Template},
+        cloudformation::{Change, CloudFormation, Proposal, Review},
         stack::Stack,
     },
     cli::{Out, Stop, args::Global, follow::Pace, session::locate},
-    model::Parameters,
 };
 
 /// A stack that has only been proposed. It has no template, and so no description.
@@ -89,11 +89,12 @@ impl<'a> Site<'a> {
         &self,
         Part { name, .. }: &Part,
         old: Option<&Stack>,
-        (template, parameters): (Template, &Parameters),
+        proposal: Proposal<'_>,
         yes: bool,
     ) -> Result<(Stack, Vec<Change>), Stop> {
         let (formation, mut pace) = (&self.formation, Pace::default());
-        let set = formation.propose(name, old.is_none(), template, parameters).await?;
+        let Proposal { parameters, tags, .. } = proposal;
+        let set = formation.propose(name, old.is_none(), proposal).await?;
         let changes = loop {
             match formation.review(&set).await? {
                 Review::Pending => pace.pause().await,
@@ -113,6 +114,7 @@ impl<'a> Site<'a> {
                     self.out.line(format!("  set {key} to {new:?}"));
                 }
             }
+            tags::show(self.out, old, tags);
             for Change { action, resource, kind } in changes {
                 self.out.line(format!("  {action} {resource} ({kind})"));
             }

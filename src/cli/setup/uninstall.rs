@@ -4,7 +4,10 @@ use aws_config::SdkConfig;
 use serde::Serialize;
 use serde_json::json;
 
-use super::site::{PROPOSED, Site};
+use super::{
+    site::{PROPOSED, Site},
+    terraform,
+};
 use crate::{
     aws::{Bucket, Error, code, iam, stack::Stack},
     cli::{
@@ -40,6 +43,7 @@ pub async fn run(global: &Global, out: &Out, config: Option<SdkConfig>, yes: boo
     let site = &Site::open(global, out, config).await?;
     let place = site.place().await?;
     let (main, code) = (site.find(&site.main).await?, site.find(&site.code).await?);
+    terraform::refuse(main.as_ref(), "remove the module from its configuration, and apply that")?;
     // A proposal has nothing to be known by, but ours follows the stack for the code.
     let main = main.filter(|stack| stack.status != PROPOSED || code.is_some());
     let names = Vec::from_iter(main.iter().chain(&code).map(|stack| &stack.name));

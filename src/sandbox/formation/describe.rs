@@ -19,6 +19,7 @@ fn stack_json(Record { stack, created, updated, .. }: &Record) -> Value {
     let parameters = stack.parameters.iter();
     let parameters = parameters.map(|(k, v)| json!({ "ParameterKey": k, "ParameterValue": v }));
     let outputs = stack.outputs.iter().map(|(k, v)| json!({ "OutputKey": k, "OutputValue": v }));
+    let tags = stack.tags.iter().map(|(k, v)| json!({ "Key": k, "Value": v }));
     json!({
         "StackName": stack.name,
         "StackId": stack.id,
@@ -28,6 +29,7 @@ fn stack_json(Record { stack, created, updated, .. }: &Record) -> Value {
         "LastUpdatedTime": updated.map(clock::iso_millis),
         "Parameters": Value::from_iter(parameters),
         "Outputs": Value::from_iter(outputs),
+        "Tags": Value::from_iter(tags),
     })
 }
 

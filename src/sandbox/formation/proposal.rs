@@ -120,7 +120,10 @@ fn addressed<'a>(world: &'a World, call: &Call) -> Reply<(&'a String, &'a Change
 
 fn is_empty(world: &World, set: &ChangeSet) -> bool {
     let (old, new) = (&world.formation.records[set.at].stack, &set.proposed);
-    changes(old, new).is_empty() && old.parameters == new.parameters && old.outputs == new.outputs
+    changes(old, new).is_empty()
+        && old.parameters == new.parameters
+        && old.outputs == new.outputs
+        && old.tags == new.tags
 }
 
 /// Makes a stack that has a name and an id, and nothing else.
@@ -136,7 +139,7 @@ fn add(world: &mut World, stack: Stack) -> usize {
     world.formation.records.len() - 1
 }
 
-/// Returns the stack that a call's template and parameters would make of `old`.
+/// Returns the stack that a call's template, parameters and tags would make of `old`.
 fn read(world: &World, old: &Stack, call: &Call) -> Reply<Stack> {
     let parameters = yaml::items(&call.params["Parameters"]).iter().filter_map(|parameter| {
         let key = parameter["ParameterKey"].as_str()?;
@@ -148,7 +151,13 @@ fn read(world: &World, old: &Stack, call: &Call) -> Reply<Stack> {
         Some((key.to_owned(), value.to_owned()))
     });
     let text = template(world, call)?;
-    let new = old.with_template(&text, &world.place(), &parameters.collect()).map_err(invalid)?;
+    let mut new =
+        old.with_template(&text, &world.place(), &parameters.collect()).map_err(invalid)?;
+    // A call that leaves out `Tags` keeps the stack's, and an empty list removes them all.
+    if !call.params["Tags"].is_null() {
+        let tags = yaml::items(&call.params["Tags"]).iter();
+        new.tags = tags.map(|tag| (yaml::text(&tag["Key"]), yaml::text(&tag["Value"]))).collect();
+    }
     let has_iam = new.resources().iter().any(|resource| resource.kind.starts_with("AWS::IAM::"));
     let mut granted = yaml::items(&call.params["Capabilities"]).iter();
     if has_iam && !granted.any(|it| it == "CAPABILITY_IAM" || it == "CAPABILITY_NAMED_IAM") {

@@ -66,6 +66,7 @@ pub struct Stack {
     pub description: String,
     pub parameters: Parameters,
     pub outputs: BTreeMap<String, String>,
+    pub tags: BTreeMap<String, String>,
     pub point_in_time_recovery: bool,
     resources: Arc<Vec<Resource>>,
 }

@@ -16,7 +16,7 @@ const SID: &str = "InstancesCannotWriteSavedConfigurations";
 const BALANCER: &str =
     "arn:aws:elasticloadbalancing:us-east-1:123456789012:loadbalancer/app/front/50dc6c495c0c9188";
 
-fn role(name: &str) -> String {
+pub fn role(name: &str) -> String {
     format!("arn:aws:iam::{ACCOUNT}:role/{name}")
 }
 
@@ -41,7 +41,7 @@ fn add(world: &World, app: &str, name: &str) {
 }
 
 /// An account with no stack, and the applications `shop` and `blog`.
-async fn account() -> World {
+pub async fn account() -> World {
     let switches = Switches { page_size: Some(2), ..Switches::default() };
     let world = World::with(Setup { installed: false, switches, ..Setup::default() }, &[]).await;
     add(&world, "shop", "shop-prod");

@@ -12,4 +12,6 @@ mod reading;
 mod regrouping;
 mod setup;
 mod sharing;
+mod tags;
+mod terraform;
 mod waiting;
