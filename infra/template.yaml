@@ -1,5 +1,6 @@
 # The sandbox and the policy tests read this file, so it keeps to plain resources and spells
-# intrinsic functions in their long form.
+# intrinsic functions in their long form. Between braces, a key with a colon has quotes, or
+# Terraform's AWS provider cannot import the stack.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: beanpole keeps Elastic Beanstalk environments in step with an S3 bucket
@@ -105,11 +106,11 @@ Conditions:
   Acts:
     Fn::Equals: [{Ref: ObserveOnly}, "false"]
   HasBoundary:
-    Fn::Not: [{Fn::Equals: [{Ref: PermissionsBoundary}, ""]}]
+    Fn::Not: [{"Fn::Equals": [{Ref: PermissionsBoundary}, ""]}]
   PassesRoles:
     Fn::And:
       - Condition: Acts
-      - Fn::Not: [{Fn::Equals: [{Ref: PassRoles}, ""]}]
+      - Fn::Not: [{"Fn::Equals": [{Ref: PassRoles}, ""]}]
   HasWorkers:
     Fn::Equals: [{Ref: Workers}, "true"]
   HasDatabases:
@@ -129,27 +130,27 @@ Conditions:
   HasTopics:
     Fn::And:
       - Condition: Acts
-      - Fn::Not: [{Fn::Equals: [{Ref: NotificationTopics}, ""]}]
+      - Fn::Not: [{"Fn::Equals": [{Ref: NotificationTopics}, ""]}]
   HasSharedLoadBalancers:
     Fn::And:
       - Condition: Acts
-      - Fn::Not: [{Fn::Equals: [{Ref: SharedLoadBalancers}, ""]}]
+      - Fn::Not: [{"Fn::Equals": [{Ref: SharedLoadBalancers}, ""]}]
   HasBundleBuckets:
     Fn::And:
       - Condition: Acts
-      - Fn::Not: [{Fn::Equals: [{Ref: BundleBuckets}, ""]}]
+      - Fn::Not: [{"Fn::Equals": [{Ref: BundleBuckets}, ""]}]
   Shares:
-    Fn::Not: [{Fn::Equals: [{Ref: ShareWith}, ""]}]
+    Fn::Not: [{"Fn::Equals": [{Ref: ShareWith}, ""]}]
   Promotes:
-    Fn::Not: [{Fn::Equals: [{Ref: PromoteFrom}, ""]}]
+    Fn::Not: [{"Fn::Equals": [{Ref: PromoteFrom}, ""]}]
   HasExtraDeployPolicy:
     Fn::And:
       - Condition: Acts
-      - Fn::Not: [{Fn::Equals: [{Ref: ExtraDeployPolicy}, ""]}]
+      - Fn::Not: [{"Fn::Equals": [{Ref: ExtraDeployPolicy}, ""]}]
   ProtectsRoles:
-    Fn::Not: [{Fn::Equals: [{Ref: ProtectedRoles}, ""]}]
+    Fn::Not: [{"Fn::Equals": [{Ref: ProtectedRoles}, ""]}]
   HasTerraformDigest:
-    Fn::Not: [{Fn::Equals: [{Ref: TerraformDigest}, ""]}]
+    Fn::Not: [{"Fn::Equals": [{Ref: TerraformDigest}, ""]}]
 
 Globals:
   Function:
@@ -229,14 +230,14 @@ Resources:
               - Fn::GetAtt: [Bucket, Arn]
               - Fn::Sub: ${Bucket.Arn}/*
             Condition:
-              Bool: {aws:SecureTransport: "false"}
+              Bool: {"aws:SecureTransport": "false"}
           # The principals are accounts, since a grant to a role ends when the role is made again.
           - Fn::If:
               - Shares
               - Sid: ShareOffersAndBundles
                 Effect: Allow
                 Principal:
-                  AWS: {Fn::Split: [",", {Ref: ShareWith}]}
+                  AWS: {"Fn::Split": [",", {Ref: ShareWith}]}
                 Action: s3:GetObject
                 Resource:
                   - Fn::Sub: ${Bucket.Arn}/.beanpole/shared/*
@@ -263,33 +264,33 @@ Resources:
   RegisterFunction:
     Type: AWS::Serverless::Function
     Properties:
-      FunctionName: {Fn::Sub: "${AWS::StackName}-register"}
+      FunctionName: {"Fn::Sub": "${AWS::StackName}-register"}
       Description: Turns uploaded bundles into application versions
       CodeUri: ../target/lambda/beanpole-register/bootstrap.zip
-      Role: {Fn::GetAtt: [RegisterRole, Arn]}
+      Role: {"Fn::GetAtt": [RegisterRole, Arn]}
       MemorySize: 512
       Timeout: 300
 
   RegisterLogs:
     Type: AWS::Logs::LogGroup
     Properties:
-      LogGroupName: {Fn::Sub: "/aws/lambda/${AWS::StackName}-register"}
+      LogGroupName: {"Fn::Sub": "/aws/lambda/${AWS::StackName}-register"}
       RetentionInDays: 90
 
   ReconcileFunction:
     Type: AWS::Serverless::Function
     Properties:
-      FunctionName: {Fn::Sub: "${AWS::StackName}-reconcile"}
+      FunctionName: {"Fn::Sub": "${AWS::StackName}-reconcile"}
       Description: Brings environments to their wanted version and settings
       CodeUri: ../target/lambda/beanpole-reconcile/bootstrap.zip
-      Role: {Fn::GetAtt: [ReconcileRole, Arn]}
+      Role: {"Fn::GetAtt": [ReconcileRole, Arn]}
       MemorySize: 512
       Timeout: 300
 
   ReconcileLogs:
     Type: AWS::Logs::LogGroup
     Properties:
-      LogGroupName: {Fn::Sub: "/aws/lambda/${AWS::StackName}-reconcile"}
+      LogGroupName: {"Fn::Sub": "/aws/lambda/${AWS::StackName}-reconcile"}
       RetentionInDays: 90
 
   # The next tick or resync does all that a retry would.
@@ -304,17 +305,17 @@ Resources:
   CleanupFunction:
     Type: AWS::Serverless::Function
     Properties:
-      FunctionName: {Fn::Sub: "${AWS::StackName}-cleanup"}
+      FunctionName: {"Fn::Sub": "${AWS::StackName}-cleanup"}
       Description: Deletes application versions that nothing needs
       CodeUri: ../target/lambda/beanpole-cleanup/bootstrap.zip
-      Role: {Fn::GetAtt: [CleanupRole, Arn]}
+      Role: {"Fn::GetAtt": [CleanupRole, Arn]}
       MemorySize: 256
       Timeout: 900
 
   CleanupLogs:
     Type: AWS::Logs::LogGroup
     Properties:
-      LogGroupName: {Fn::Sub: "/aws/lambda/${AWS::StackName}-cleanup"}
+      LogGroupName: {"Fn::Sub": "/aws/lambda/${AWS::StackName}-cleanup"}
       RetentionInDays: 90
 
   CleanupInvokeConfig:
@@ -335,7 +336,7 @@ Resources:
       SqsManagedSseEnabled: true
       VisibilityTimeout: 360
       RedrivePolicy:
-        deadLetterTargetArn: {Fn::GetAtt: [RegisterDeadLetters, Arn]}
+        deadLetterTargetArn: {"Fn::GetAtt": [RegisterDeadLetters, Arn]}
         maxReceiveCount: 5
 
   RegisterDeadLetters:
@@ -354,7 +355,7 @@ Resources:
           - Effect: Allow
             Principal: {Service: events.amazonaws.com}
             Action: sqs:SendMessage
-            Resource: {Fn::GetAtt: [RegisterQueue, Arn]}
+            Resource: {"Fn::GetAtt": [RegisterQueue, Arn]}
             Condition:
               ArnEquals:
                 aws:SourceArn:
@@ -364,7 +365,7 @@ Resources:
   RegisterMapping:
     Type: AWS::Lambda::EventSourceMapping
     Properties:
-      EventSourceArn: {Fn::GetAtt: [RegisterQueue, Arn]}
+      EventSourceArn: {"Fn::GetAtt": [RegisterQueue, Arn]}
       FunctionName: {Ref: RegisterFunction}
       BatchSize: 5
       FunctionResponseTypes: [ReportBatchItemFailures]
@@ -376,7 +377,7 @@ Resources:
       SqsManagedSseEnabled: true
       VisibilityTimeout: 360
       RedrivePolicy:
-        deadLetterTargetArn: {Fn::GetAtt: [ReconcileDeadLetters, Arn]}
+        deadLetterTargetArn: {"Fn::GetAtt": [ReconcileDeadLetters, Arn]}
         maxReceiveCount: 5
 
   ReconcileDeadLetters:
@@ -395,7 +396,7 @@ Resources:
           - Effect: Allow
             Principal: {Service: events.amazonaws.com}
             Action: sqs:SendMessage
-            Resource: {Fn::GetAtt: [ReconcileQueue, Arn]}
+            Resource: {"Fn::GetAtt": [ReconcileQueue, Arn]}
             Condition:
               ArnEquals:
                 aws:SourceArn:
@@ -410,7 +411,7 @@ Resources:
   ReconcileMapping:
     Type: AWS::Lambda::EventSourceMapping
     Properties:
-      EventSourceArn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+      EventSourceArn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
       FunctionName: {Ref: ReconcileFunction}
       BatchSize: 10
       FunctionResponseTypes: [ReportBatchItemFailures]
@@ -435,7 +436,7 @@ Resources:
               - anything-but: {prefix: .beanpole/}
       Targets:
         - Id: register
-          Arn: {Fn::GetAtt: [RegisterQueue, Arn]}
+          Arn: {"Fn::GetAtt": [RegisterQueue, Arn]}
 
   UploadFoundRule:
     Type: AWS::Events::Rule
@@ -449,7 +450,7 @@ Resources:
           bucket: [{Ref: Bucket}]
       Targets:
         - Id: register
-          Arn: {Fn::GetAtt: [RegisterQueue, Arn]}
+          Arn: {"Fn::GetAtt": [RegisterQueue, Arn]}
 
   ConfigurationChangedRule:
     Type: AWS::Events::Rule
@@ -468,7 +469,7 @@ Resources:
               - suffix: .yaml
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
 
   EnvironmentSettledRule:
     Type: AWS::Events::Rule
@@ -489,7 +490,7 @@ Resources:
             - Managed update failed
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
 
   HealthWorsenedRule:
     Type: AWS::Events::Rule
@@ -503,7 +504,7 @@ Resources:
           Severity: [WARN, ERROR]
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
 
   # CloudTrail records carry option values, so only names are passed on, and the target has no
   # dead-letter queue, which would get the whole record. An absent field leaves nothing in its
@@ -531,7 +532,7 @@ Resources:
             - SwapEnvironmentCNAMEs
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
           InputTransformer:
             InputPathsMap:
               eventName: $.detail.eventName
@@ -578,7 +579,7 @@ Resources:
           bucket: [{Ref: Bucket}]
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
 
   # Neither of these two events holds a value.
   SecretRotatedRule:
@@ -593,7 +594,7 @@ Resources:
           labelUpdated: [AWSCURRENT]
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
 
   ParameterChangedRule:
     Type: AWS::Events::Rule
@@ -607,7 +608,7 @@ Resources:
           operation: [Create, Update]
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileQueue, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileQueue, Arn]}
 
   TickRule:
     Type: AWS::Events::Rule
@@ -616,7 +617,7 @@ Resources:
       ScheduleExpression: rate(1 minute)
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileFunction, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileFunction, Arn]}
           Input: '{"task":"tick"}'
           RetryPolicy: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
 
@@ -626,7 +627,7 @@ Resources:
       FunctionName: {Ref: ReconcileFunction}
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
-      SourceArn: {Fn::GetAtt: [TickRule, Arn]}
+      SourceArn: {"Fn::GetAtt": [TickRule, Arn]}
 
   ResyncRule:
     Type: AWS::Events::Rule
@@ -635,7 +636,7 @@ Resources:
       ScheduleExpression: rate(15 minutes)
       Targets:
         - Id: reconcile
-          Arn: {Fn::GetAtt: [ReconcileFunction, Arn]}
+          Arn: {"Fn::GetAtt": [ReconcileFunction, Arn]}
           Input: '{"task":"resync"}'
           RetryPolicy: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
 
@@ -645,7 +646,7 @@ Resources:
       FunctionName: {Ref: ReconcileFunction}
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
-      SourceArn: {Fn::GetAtt: [ResyncRule, Arn]}
+      SourceArn: {"Fn::GetAtt": [ResyncRule, Arn]}
 
   CleanupRule:
     Type: AWS::Events::Rule
@@ -654,7 +655,7 @@ Resources:
       ScheduleExpression: rate(1 hour)
       Targets:
         - Id: cleanup
-          Arn: {Fn::GetAtt: [CleanupFunction, Arn]}
+          Arn: {"Fn::GetAtt": [CleanupFunction, Arn]}
 
   CleanupPermission:
     Type: AWS::Lambda::Permission
@@ -662,7 +663,7 @@ Resources:
       FunctionName: {Ref: CleanupFunction}
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
-      SourceArn: {Fn::GetAtt: [CleanupRule, Arn]}
+      SourceArn: {"Fn::GetAtt": [CleanupRule, Arn]}
 
   QuotaReachedRule:
     Type: AWS::Events::Rule
@@ -676,7 +677,7 @@ Resources:
           bucket: [{Ref: Bucket}]
       Targets:
         - Id: cleanup
-          Arn: {Fn::GetAtt: [CleanupFunction, Arn]}
+          Arn: {"Fn::GetAtt": [CleanupFunction, Arn]}
 
   QuotaReachedPermission:
     Type: AWS::Lambda::Permission
@@ -684,7 +685,7 @@ Resources:
       FunctionName: {Ref: CleanupFunction}
       Action: lambda:InvokeFunction
       Principal: events.amazonaws.com
-      SourceArn: {Fn::GetAtt: [QuotaReachedRule, Arn]}
+      SourceArn: {"Fn::GetAtt": [QuotaReachedRule, Arn]}
 
   AttentionRule:
     Type: AWS::Events::Rule
@@ -739,17 +740,17 @@ Resources:
               - dynamodb:UpdateItem
               - dynamodb:DeleteItem
               - dynamodb:ConditionCheckItem
-            Resource: {Fn::GetAtt: [Table, Arn]}
+            Resource: {"Fn::GetAtt": [Table, Arn]}
           - Sid: Publish
             Effect: Allow
             Action: events:PutEvents
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
             Condition:
-              StringEquals: {events:source: beanpole}
+              StringEquals: {"events:source": beanpole}
           - Sid: ListBucket
             Effect: Allow
             Action: [s3:GetBucketLocation, s3:GetBucketPolicy, s3:ListBucket, s3:ListBucketVersions]
-            Resource: {Fn::GetAtt: [Bucket, Arn]}
+            Resource: {"Fn::GetAtt": [Bucket, Arn]}
           - Sid: ReadManifests
             Effect: Allow
             Action: [s3:GetObject, s3:GetObjectVersion]
@@ -786,15 +787,15 @@ Resources:
               - Sid: Log
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
-                Resource: {Fn::GetAtt: [RegisterLogs, Arn]}
+                Resource: {"Fn::GetAtt": [RegisterLogs, Arn]}
               - Sid: TakeMessages
                 Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
-                Resource: {Fn::GetAtt: [RegisterQueue, Arn]}
+                Resource: {"Fn::GetAtt": [RegisterQueue, Arn]}
               - Sid: ReadUploads
                 Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion, s3:GetObjectTagging, s3:GetObjectVersionTagging]
-                Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
+                Resource: {"Fn::Sub": "${Bucket.Arn}/*/*"}
               - Sid: NeverSettings
                 Effect: Deny
                 Action: s3:Get*
@@ -812,7 +813,7 @@ Resources:
               - Sid: PinBundles
                 Effect: Allow
                 Action: [s3:Get*, s3:PutObject, s3:PutObjectTagging]
-                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/bundles/*"}
+                Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/bundles/*"}
         - Fn::If:
             - Acts
             - PolicyName: act
@@ -822,7 +823,7 @@ Resources:
                   - Sid: CreateVersions
                     Effect: Allow
                     Action: elasticbeanstalk:CreateApplicationVersion
-                    Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
+                    Resource: {"Fn::Sub": "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
             - Ref: AWS::NoValue
 
   ReconcileRole:
@@ -853,11 +854,11 @@ Resources:
               - Sid: Log
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
-                Resource: {Fn::GetAtt: [ReconcileLogs, Arn]}
+                Resource: {"Fn::GetAtt": [ReconcileLogs, Arn]}
               - Sid: TakeMessages
                 Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
-                Resource: {Fn::GetAtt: [ReconcileQueue, Arn]}
+                Resource: {"Fn::GetAtt": [ReconcileQueue, Arn]}
               - Sid: ReadTemplates
                 Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion]
@@ -873,15 +874,15 @@ Resources:
               - Sid: KeepOffers
                 Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
-                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}
+                Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/shared/*"}
               - Sid: ReadAnswers
                 Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion]
-                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/answers/*"}
+                Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/answers/*"}
               - Sid: ReadPinnedBundles
                 Effect: Allow
                 Action: s3:Get*
-                Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/bundles/*"}
+                Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/bundles/*"}
               - Sid: Describe
                 Effect: Allow
                 Action:
@@ -905,7 +906,7 @@ Resources:
                   - s3:GetObjectVersion
                   - s3:GetObjectVersionAcl
                   - s3:ListBucket
-                Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
+                Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
               - Sid: DescribeDownstream
                 Effect: Allow
                 Action:
@@ -928,7 +929,7 @@ Resources:
               - Sid: ReadEnvironmentStacks
                 Effect: Allow
                 Action: [cloudformation:Describe*, cloudformation:GetTemplate, cloudformation:ListStackResources]
-                Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
+                Resource: {"Fn::Sub": "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
         - Fn::If:
             - Acts
             - PolicyName: act
@@ -945,7 +946,7 @@ Resources:
                       - elasticbeanstalk:RestartAppServer
                       - elasticbeanstalk:SwapEnvironmentCNAMEs
                       - elasticbeanstalk:UpdateEnvironment
-                    Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
+                    Resource: {"Fn::Sub": "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
             - Ref: AWS::NoValue
         - Fn::If:
             - PassesRoles
@@ -956,7 +957,7 @@ Resources:
                   - Sid: PassNamedRoles
                     Effect: Allow
                     Action: [iam:GetRole, iam:PassRole]
-                    Resource: {Fn::Split: [",", {Ref: PassRoles}]}
+                    Resource: {"Fn::Split": [",", {Ref: PassRoles}]}
             - Ref: AWS::NoValue
 
   # Elastic Beanstalk changes an environment's resources with its caller's rights. These follow
@@ -979,19 +980,19 @@ Resources:
               - cloudformation:TagResource
               - cloudformation:UntagResource
               - cloudformation:UpdateStack
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
           - Sid: Bucket
             Effect: Allow
             Action: [s3:CreateBucket, s3:GetBucket*, s3:PutBucketOwnershipControls, s3:PutBucketPolicy, s3:PutBucketPublicAccessBlock]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}"}
           - Sid: Objects
             Effect: Allow
             Action: [s3:AbortMultipartUpload, s3:DeleteObject*, s3:GetObject*, s3:PutObject*]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/*"}
           - Sid: NeverSavedConfigurations
             Effect: Deny
             Action: [s3:DeleteObject*, s3:PutObject*]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/templates/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/templates/*"}
           - Sid: Network
             Effect: Allow
             Action:
@@ -1008,18 +1009,18 @@ Resources:
               - ec2:GetSecurityGroupsForVpc
               - ec2:ReleaseAddress
               - ec2:RevokeSecurityGroup*
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:*:*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:*:*"}
           - Sid: LaunchInstances
             Effect: Allow
             Action: ec2:RunInstances
             Resource: "*"
             Condition:
               ArnLike:
-                ec2:LaunchTemplate: {Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*"}
+                ec2:LaunchTemplate: {"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*"}
           - Sid: ReplaceInstances
             Effect: Allow
             Action: ec2:TerminateInstances
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*"}
             Condition:
               StringLike:
                 ec2:ResourceTag/aws:cloudformation:stack-id:
@@ -1050,7 +1051,7 @@ Resources:
           - Sid: ScalingAlarms
             Effect: Allow
             Action: [cloudwatch:DeleteAlarms, cloudwatch:PutMetricAlarm]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:awseb-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:cloudwatch:${AWS::Region}:${AWS::AccountId}:alarm:awseb-*"}
           - Sid: LoadBalancers
             Effect: Allow
             Action:
@@ -1063,11 +1064,11 @@ Resources:
               - elasticloadbalancing:Modify*
               - elasticloadbalancing:Register*
               - elasticloadbalancing:Set*
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:*/awseb-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:*/awseb-*"}
           - Sid: LogStreaming
             Effect: Allow
             Action: [logs:CreateLogGroup, logs:DeleteLogGroup, logs:PutRetentionPolicy]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/elasticbeanstalk/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/elasticbeanstalk/*"}
           - Sid: ServiceLinkedRole
             Effect: Allow
             Action: iam:CreateServiceLinkedRole
@@ -1183,7 +1184,7 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [sns:GetTopicAttributes, sns:Publish, sns:Subscribe, sns:Unsubscribe]
-            Resource: {Fn::Split: [",", {Ref: NotificationTopics}]}
+            Resource: {"Fn::Split": [",", {Ref: NotificationTopics}]}
 
   SharedLoadBalancersPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1209,7 +1210,7 @@ Resources:
                           - "*,"
                           - Fn::Split:
                               - ","
-                              - Fn::Join: [":*/", {Fn::Split: [":loadbalancer/", {Ref: SharedLoadBalancers}]}]
+                              - Fn::Join: [":*/", {"Fn::Split": [":loadbalancer/", {Ref: SharedLoadBalancers}]}]
                       - "*"
 
   BundleBucketsPolicy:
@@ -1222,14 +1223,14 @@ Resources:
         Statement:
           - Effect: Allow
             Action: s3:GetBucketLocation
-            Resource: {Fn::Split: [",", {Ref: BundleBuckets}]}
+            Resource: {"Fn::Split": [",", {Ref: BundleBuckets}]}
           - Effect: Allow
             Action: s3:GetObject*
             # Each ARN, with /* after it.
             Resource:
               Fn::Split:
                 - ","
-                - Fn::Join: ["", [{Fn::Join: ["/*,", {Fn::Split: [",", {Ref: BundleBuckets}]}]}, "/*"]]
+                - Fn::Join: ["", [{"Fn::Join": ["/*,", {"Fn::Split": [",", {Ref: BundleBuckets}]}]}, "/*"]]
 
   # Each of these two names every bucket of PromoteFrom, with one prefix after it.
   SourceOffersPolicy:
@@ -1247,7 +1248,7 @@ Resources:
                 - ","
                 - Fn::Join:
                     - ""
-                    - - Fn::Join: ["/.beanpole/shared/*,", {Fn::Split: [",", {Ref: PromoteFrom}]}]
+                    - - Fn::Join: ["/.beanpole/shared/*,", {"Fn::Split": [",", {Ref: PromoteFrom}]}]
                       - /.beanpole/shared/*
 
   SourceBundlesPolicy:
@@ -1265,7 +1266,7 @@ Resources:
                 - ","
                 - Fn::Join:
                     - ""
-                    - - Fn::Join: ["/.beanpole/bundles/*,", {Fn::Split: [",", {Ref: PromoteFrom}]}]
+                    - - Fn::Join: ["/.beanpole/bundles/*,", {"Fn::Split": [",", {Ref: PromoteFrom}]}]
                       - /.beanpole/bundles/*
 
   # The same Deny that `install` adds to the policy of Beanstalk's bucket, which no stack can share.
@@ -1274,15 +1275,15 @@ Resources:
     Type: AWS::IAM::Policy
     Condition: ProtectsRoles
     Properties:
-      PolicyName: {Fn::Sub: "${AWS::StackName}-${AWS::Region}-saved-configurations"}
-      Roles: {Fn::Split: [",", {Ref: ProtectedRoles}]}
+      PolicyName: {"Fn::Sub": "${AWS::StackName}-${AWS::Region}-saved-configurations"}
+      Roles: {"Fn::Split": [",", {Ref: ProtectedRoles}]}
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Sid: InstancesCannotWriteSavedConfigurations
             Effect: Deny
             Action: [s3:PutObject, s3:DeleteObject, s3:DeleteObjectVersion]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/templates/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/templates/*"}
 
   CleanupRole:
     Type: AWS::IAM::Role
@@ -1305,7 +1306,7 @@ Resources:
               - Sid: Log
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
-                Resource: {Fn::GetAtt: [CleanupLogs, Arn]}
+                Resource: {"Fn::GetAtt": [CleanupLogs, Arn]}
               - Sid: Describe
                 Effect: Allow
                 Action:
@@ -1322,20 +1323,20 @@ Resources:
                   - Sid: DeleteVersions
                     Effect: Allow
                     Action: elasticbeanstalk:DeleteApplicationVersion
-                    Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
+                    Resource: {"Fn::Sub": "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
                   - Sid: DeleteBundles
                     Effect: Allow
                     Action: s3:DeleteObjectVersion
-                    Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
+                    Resource: {"Fn::Sub": "${Bucket.Arn}/*/*"}
                   - Sid: NeverConfiguration
                     Effect: Deny
                     Action: s3:DeleteObjectVersion
-                    Resource: [{Fn::Sub: "${Bucket.Arn}/*.y*ml"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}]
+                    Resource: [{"Fn::Sub": "${Bucket.Arn}/*.y*ml"}, {"Fn::Sub": "${Bucket.Arn}/.beanpole/settings/*"}]
                   # The deletion of a version would put an earlier offer or a later answer in force.
                   - Sid: NeverEvidence
                     Effect: Deny
                     Action: s3:DeleteObjectVersion
-                    Resource: [{Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/answers/*"}]
+                    Resource: [{"Fn::Sub": "${Bucket.Arn}/.beanpole/shared/*"}, {"Fn::Sub": "${Bucket.Arn}/.beanpole/answers/*"}]
             - Ref: AWS::NoValue
 
   # ---- Policies for people and pipelines
@@ -1380,7 +1381,7 @@ Resources:
           - Sid: ListBucket
             Effect: Allow
             Action: [s3:ListBucket, s3:ListBucketVersions]
-            Resource: {Fn::GetAtt: [Bucket, Arn]}
+            Resource: {"Fn::GetAtt": [Bucket, Arn]}
           - Sid: ReadManifests
             Effect: Allow
             Action: [s3:GetObject, s3:GetObjectVersion]
@@ -1390,7 +1391,7 @@ Resources:
           - Sid: ReadLedger
             Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:Query]
-            Resource: {Fn::GetAtt: [Table, Arn]}
+            Resource: {"Fn::GetAtt": [Table, Arn]}
           - Sid: Describe
             Effect: Allow
             Action: [elasticbeanstalk:DescribeEnvironments, elasticbeanstalk:DescribeEvents]
@@ -1406,7 +1407,7 @@ Resources:
           - Sid: Answer
             Effect: Allow
             Action: s3:PutObject
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/answers/*.json"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/answers/*.json"}
 
   ViewerPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1420,10 +1421,10 @@ Resources:
             Resource: {Ref: AWS::StackId}
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:Query]
-            Resource: {Fn::GetAtt: [Table, Arn]}
+            Resource: {"Fn::GetAtt": [Table, Arn]}
           - Effect: Allow
             Action: [s3:ListBucket, s3:ListBucketVersions]
-            Resource: {Fn::GetAtt: [Bucket, Arn]}
+            Resource: {"Fn::GetAtt": [Bucket, Arn]}
           - Effect: Allow
             Action: [s3:GetObject, s3:GetObjectVersion]
             Resource:
@@ -1432,10 +1433,10 @@ Resources:
           # For `beanpole diff`. An outline holds no secret, unlike the values beside it.
           - Effect: Allow
             Action: s3:GetObject
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*.outline"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/releases/*.outline"}
           - Effect: Allow
             Action: s3:GetObject
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/shared/*"}
           - Effect: Allow
             Action:
               - elasticbeanstalk:DescribeAccountAttributes
@@ -1461,7 +1462,7 @@ Resources:
               - s3:GetObjectVersion
               - s3:GetObjectVersionAcl
               - s3:ListBucket
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
           - Effect: Allow
             Action:
               - acm:DescribeCertificate
@@ -1482,7 +1483,7 @@ Resources:
             Resource: "*"
           - Effect: Allow
             Action: [cloudformation:Describe*, cloudformation:GetTemplate, cloudformation:ListStackResources]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
 
   # Its statements have no Sid, which would count towards IAM's 6,144 characters.
   OperatorPolicy:
@@ -1494,12 +1495,12 @@ Resources:
         Statement:
           - Effect: Allow
             Action: events:PutEvents
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"}
             Condition:
-              StringEquals: {events:source: beanpole}
+              StringEquals: {"events:source": beanpole}
           - Effect: Allow
             Action: s3:Get*
-            Resource: {Fn::Sub: "${Bucket.Arn}/*"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/*"}
           - Effect: Allow
             Action: [s3:PutObject, s3:AbortMultipartUpload, s3:ListMultipartUploadParts]
             Resource:
@@ -1517,17 +1518,17 @@ Resources:
               - Fn::Sub: ${Bucket.Arn}/*/templates/*.y*ml
           - Effect: Deny
             Action: s3:*
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/settings/*"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/settings/*"}
           - Effect: Deny
             Action: s3:Get*
-            Resource: {Fn::Sub: "${Bucket.Arn}/.beanpole/releases/*.json"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/.beanpole/releases/*.json"}
           # For `beanpole cleanup`.
           - Effect: Allow
             Action: s3:DeleteObjectVersion
-            Resource: {Fn::Sub: "${Bucket.Arn}/*/*"}
+            Resource: {"Fn::Sub": "${Bucket.Arn}/*/*"}
           - Effect: Deny
             Action: s3:DeleteObjectVersion
-            Resource: [{Fn::Sub: "${Bucket.Arn}/*.y*ml"}, {Fn::Sub: "${Bucket.Arn}/.beanpole/shared/*"}]
+            Resource: [{"Fn::Sub": "${Bucket.Arn}/*.y*ml"}, {"Fn::Sub": "${Bucket.Arn}/.beanpole/shared/*"}]
           # These are bundles/, releases/, settings/ and shared/: every folder there but answers/.
           - Effect: Deny
             Action: [s3:PutObject, s3:DeleteObject]
@@ -1538,7 +1539,7 @@ Resources:
           # For `beanpole logs`, with the next.
           - Effect: Allow
             Action: [s3:DeleteObject, s3:PutObjectAcl]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/environments/logs/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-${AWS::Region}-${AWS::AccountId}/resources/environments/logs/*"}
           - Effect: Allow
             Action:
               - s3:GetBucketLocation
@@ -1548,7 +1549,7 @@ Resources:
               - s3:GetObjectVersion
               - s3:GetObjectVersionAcl
               - s3:ListBucket
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:s3:::elasticbeanstalk-*"}
           - Effect: Allow
             Action:
               - acm:DescribeCertificate
@@ -1585,10 +1586,10 @@ Resources:
             Resource: "*"
           - Effect: Allow
             Action: [cloudformation:Describe*, cloudformation:GetTemplate, cloudformation:ListStackResources]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/awseb-e-*"}
           - Effect: Allow
             Action: [elasticbeanstalk:CreateApplicationVersion, elasticbeanstalk:DeleteApplicationVersion]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:elasticbeanstalk:${AWS::Region}:${AWS::AccountId}:*"}
           # The stack's own resources share one statement, so that each ARN is spelt once.
           - Effect: Allow
             Action:
@@ -1620,7 +1621,7 @@ Resources:
           # CloudFormation shortens the stack's name in a rule's, so no prefix is certain to match.
           - Effect: Allow
             Action: [events:DescribeRule, events:ListTargetsByRule]
-            Resource: {Fn::Sub: "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"}
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*"}
 
   # ---- Monitoring
 
@@ -1674,7 +1675,7 @@ Resources:
       AlarmDescription: Register gave up on a message. Run beanpole doctor.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions: [{Name: QueueName, Value: {Fn::GetAtt: [RegisterDeadLetters, QueueName]}}]
+      Dimensions: [{Name: QueueName, Value: {"Fn::GetAtt": [RegisterDeadLetters, QueueName]}}]
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
@@ -1689,7 +1690,7 @@ Resources:
       AlarmDescription: Reconcile gave up on a message. Run beanpole doctor.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions: [{Name: QueueName, Value: {Fn::GetAtt: [ReconcileDeadLetters, QueueName]}}]
+      Dimensions: [{Name: QueueName, Value: {"Fn::GetAtt": [ReconcileDeadLetters, QueueName]}}]
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
@@ -1762,7 +1763,7 @@ Resources:
     Type: AWS::CloudWatch::Dashboard
     Properties:
       # Dashboard names are shared by all regions.
-      DashboardName: {Fn::Sub: "${AWS::StackName}-${AWS::Region}"}
+      DashboardName: {"Fn::Sub": "${AWS::StackName}-${AWS::Region}"}
       DashboardBody:
         Fn::Sub: |
           {"widgets": [
@@ -1840,7 +1841,7 @@ Outputs:
     Value: {Ref: ProtectSaved}
   ManagedByTerraform:
     Description: Whether the Terraform module owns the stack
-    Value: {Fn::If: [HasTerraformDigest, "true", "false"]}
+    Value: {"Fn::If": [HasTerraformDigest, "true", "false"]}
   Version:
     Description: The release of beanpole
     Value: "0.3.0"
