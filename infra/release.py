@@ -38,12 +38,19 @@ def this_machine() -> str:
 
 
 def pack(name: str, form: str, *files: Path) -> None:
-    """An archive of one folder, which holds these files and the functions."""
+    """An archive of one folder, which holds these files and all that deploys the stack."""
     if not FUNCTIONS.is_dir():
         sys.exit("error: build the part `functions` first")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, name)
         shutil.copytree(FUNCTIONS, folder / "functions")
+        # In the release, the template finds the functions beside it.
+        template = (ROOT / "infra/template.yaml").read_text()
+        template = template.replace("../target/lambda/", "functions/arm64/")
+        (folder / "template.yaml").write_text(template, newline="\n")
+        (folder / "terraform").mkdir()
+        for file in (ROOT / "infra/terraform").glob("*.tf"):
+            shutil.copy(file, folder / "terraform")
         for file in (*files, ROOT / "LICENSE"):
             shutil.copy(file, folder)
         print(shutil.make_archive(str(DIST / name), form, scratch, name, owner="root"))
@@ -53,12 +60,7 @@ def functions() -> None:
     shutil.rmtree(FUNCTIONS, ignore_errors=True)
     for architecture in ("arm64", "x86_64"):
         run(ROOT / "infra/build-functions", architecture, FUNCTIONS / architecture)
-    # In the release, the template finds the functions beside it.
-    template = (ROOT / "infra/template.yaml").read_text()
-    template = template.replace("../target/lambda/", "functions/arm64/")
-    with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch, "template.yaml")).write_text(template)
-        pack(f"beanpole-{VERSION}-stack", "zip", file)
+    pack(f"beanpole-{VERSION}-stack", "zip")
 
 
 def archive(target: str) -> None:

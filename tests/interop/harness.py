@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -170,6 +171,16 @@ def function_zip(name: str) -> Path:
     path = Path(os.environ.get("FUNCTIONS", TARGET / "interop"), name, "bootstrap.zip")
     assert path.exists(), "run this through .ci/run, which builds the functions"
     return path
+
+
+def link_provider(folder: Path) -> None:
+    """Puts the AWS provider where `tofu init -plugin-dir plugins` finds it."""
+    # conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
+    shutil.copytree(
+        TARGET / "conda/plugins/registry.terraform.io",
+        folder / "plugins/registry.opentofu.org",
+        copy_function=os.symlink,
+    )
 
 
 def blocks(page: str, language: str) -> list[str]:

@@ -4,25 +4,27 @@ moto checks far less than CloudFormation, skips the kinds of resource that it la
 or takes time. The tests that need that give its stacks the states and events themselves.
 """
 
-import base64
-import hashlib
-import json
 import os
 import pty
 import shutil
 import subprocess
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
 
-import boto3
 import pytest
 from botocore import xform_name
+from formation import (
+    assert_runs,
+    client,
+    function,
+    make_functions,
+    outputs,
+    stacks,
+    start_afresh,
+)
 from harness import (
     BEANPOLE,
-    FUNCTIONS,
     PATIENCE,
     ROOT,
     VERSION,
@@ -30,15 +32,11 @@ from harness import (
     function_zip,
     until,
 )
-from moto.cloudformation import parsing
 from moto.cloudformation.models import (
     CloudFormationBackend,
     Event,
-    Stack,
-    cloudformation_backends,
 )
 from moto.cloudformation.responses import CloudFormationResponse
-from samtranslator.translator.transform import transform
 
 pytestmark = pytest.mark.filterwarnings("ignore:Tried to parse")
 
@@ -52,16 +50,6 @@ fi
 while [ "$1" != --lambda-dir ]; do shift; done
 mkdir -p "$2" && cp -R release/functions/arm64/* "$2"
 """
-
-
-def make_functions(folder: Path, machine: int, version: str = VERSION) -> None:
-    for name in FUNCTIONS:
-        (folder / name).mkdir(parents=True)
-        with zipfile.ZipFile(folder / name / "bootstrap.zip", "w") as archive:
-            header = b"\x7fELF".ljust(18, b"\0") + bytes([machine, 0])
-            archive.writestr(
-                "bootstrap", header + f"{name} beanpole ({version})".encode()
-            )
 
 
 def unpack_release(folder: Path) -> None:
@@ -80,39 +68,7 @@ def unpack_release(folder: Path) -> None:
 def account(
     tmp_path: Path, moto: str, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator[Shell]:
-    """Gives moto what it lacks: the SAM transform, a change set's outputs and parameters,
-    `AWS::NoValue` in a list, and `RetainExceptOnCreate`, which once created is `Retain`."""
-    clean = parsing.clean_json
-    create = CloudFormationBackend.create_change_set
-    execute = CloudFormationBackend.execute_change_set
-
-    def without_no_value(node: Any, resources: Any) -> Any:
-        value = clean(node, resources)
-        if isinstance(node, list):
-            return [item for item in value if item is not None]
-        return value
-
-    def transformed(self: Any, template: str, **rest: Any) -> Any:
-        template = template.replace("RetainExceptOnCreate", "Retain")
-        parsed = Stack.parse_template(template)
-        if "Transform" in parsed:
-            template = json.dumps(transform(parsed, dict(rest["parameters"]), None))
-        return create(self, template=template, **rest)
-
-    def refreshed(self: Any, change_set_name: str, **named: Any) -> None:
-        execute(self, change_set_name, **named)
-        change_set = self.describe_change_set(change_set_name)
-        stack = change_set.stack
-        stack._parse_template()
-        stack.description = stack.template_description
-        stack.parameters = change_set.parameters
-        stack.output_map = stack._create_output_map()
-
-    monkeypatch.setattr(parsing, "clean_json", without_no_value)
-    monkeypatch.setattr(CloudFormationBackend, "create_change_set", transformed)
-    monkeypatch.setattr(CloudFormationBackend, "execute_change_set", refreshed)
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    urlopen(f"{moto}/moto-api/reset", data=b"").close()
+    start_afresh(moto, monkeypatch)
     unpack_release(tmp_path / "release")
     (tmp_path / "release/bash").symlink_to(str(shutil.which("bash")))
     yield Shell(tmp_path).but(
@@ -130,31 +86,6 @@ def account(
 def with_tools(account: Shell) -> Shell:
     path = Shell(account.folder).environment()["PATH"]
     return account.but(PATH=f"{account.variables['PATH']}:{path}")
-
-
-def client(account: Shell, service: str) -> Any:
-    endpoint = account.variables["AWS_ENDPOINT_URL"]
-    return boto3.Session("dummy", "dummy").client(service, endpoint_url=endpoint)
-
-
-def stacks() -> dict[str, Any]:
-    backend = cloudformation_backends["123456789012"]["us-east-1"]
-    return {stack.name: stack for stack in backend.stacks.values()}
-
-
-def outputs(name: str = "beanpole") -> dict[str, str]:
-    return {it["OutputKey"]: it["OutputValue"] for it in stacks()[name].outputs}
-
-
-def function(account: Shell, name: str) -> Any:
-    return client(account, "lambda").get_function_configuration(FunctionName=name)
-
-
-def assert_runs(account: Shell, architecture: str) -> None:
-    for name in FUNCTIONS:
-        file = account.folder / f"release/functions/{architecture}/{name}/bootstrap.zip"
-        digest = base64.b64encode(hashlib.sha256(file.read_bytes()).digest()).decode()
-        assert function(account, name)["CodeSha256"] == digest
 
 
 def refusal(account: Shell, command: str, code: int = 1) -> str:

@@ -1,11 +1,10 @@
 """examples/terraform, under OpenTofu and the real AWS provider."""
 
-import os
 import re
 import shutil
 from typing import Any
 
-from harness import BUCKET, ROOT, TARGET, Shell
+from harness import BUCKET, ROOT, Shell, link_provider
 
 
 def changes(shell: Shell) -> dict[str, Any]:
@@ -19,12 +18,7 @@ def changes(shell: Shell) -> dict[str, Any]:
 def test_the_plan_stays_empty_while_beanpole_works(shell: Shell) -> None:
     for name in ("main.tf", "beanpole.yml"):
         shutil.copy(ROOT / "examples/terraform" / name, shell.folder)
-    # conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
-    shutil.copytree(
-        TARGET / "conda/plugins/registry.terraform.io",
-        shell.folder / "plugins/registry.opentofu.org",
-        copy_function=os.symlink,
-    )
+    link_provider(shell.folder)
     shell.run("tofu fmt -check && tofu init -plugin-dir plugins")
     shell.run("tofu apply -auto-approve")
     shell.run(f"aws s3 cp beanpole.yml s3://{BUCKET}/store/")

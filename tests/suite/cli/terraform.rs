@@ -98,6 +98,15 @@ async fn install_and_uninstall_leave_its_stack_alone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stack_that_is_handed_back_keeps_the_deny_on_its_roles() {
+    let world = account().await;
+    apply(&world, &[("TerraformDigest", ""), ("ProtectedRoles", "shop-prod-role")]).await;
+    let run = install(&world, "--observe-only").await;
+    assert_eq!(run.code, 0, "{run:?}");
+    assert!(world.stack().resource("SavedConfigurationsDeny").is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn saved_templates_are_warned_of_unless_the_stack_denies_their_instance_roles() {
     for (roles, warnings) in [("", 1), ("blog-prod-role", 1), ("blog-prod-role,Shop-Prod-Role", 0)]
     {
