@@ -29,7 +29,7 @@ REGION = "us-east-1"
 
 def start_afresh(moto: str, monkeypatch: pytest.MonkeyPatch) -> None:
     """Empties moto, and gives it what it lacks: the SAM transform, `RetainExceptOnCreate`,
-    `AWS::NoValue` in a list, and what is listed below."""
+    `AWS::NoValue` in a list, and what each `mend_` function says."""
     clean = parsing.clean_json
 
     def without_no_value(node: Any, resources: Any) -> Any:
@@ -40,6 +40,7 @@ def start_afresh(moto: str, monkeypatch: pytest.MonkeyPatch) -> None:
 
     monkeypatch.setattr(parsing, "clean_json", without_no_value)
     monkeypatch.setenv("AWS_DEFAULT_REGION", REGION)
+    mend_conditions(monkeypatch)
     mend_change_sets(monkeypatch)
     mend_direct_calls(monkeypatch)
     mend_new_buckets(monkeypatch)
@@ -55,6 +56,18 @@ def processed(template: str, parameters: dict[str, str]) -> str:
         return retaining
     plain = transform(parsed, dict(parameters), None)
     return json.dumps(plain | {"Metadata": {"Original": template}})
+
+
+def mend_conditions(monkeypatch: pytest.MonkeyPatch) -> None:
+    """An update skips a resource whose condition is false."""
+    update = parsing.parse_and_update_resource
+
+    def if_it_exists(name: str, entry: Any, resources: Any, **place: Any) -> Any:
+        if resources[name] is None:
+            return None
+        return update(name, entry, resources, **place)
+
+    monkeypatch.setattr(parsing, "parse_and_update_resource", if_it_exists)
 
 
 def mend_change_sets(monkeypatch: pytest.MonkeyPatch) -> None:
