@@ -6,15 +6,15 @@ use super::{
     authors, gates,
     input::{EnvInput, PlanInput, Result},
     judge::{self, AlarmReading, HealthAssessment},
-    messages::{describe, refusal},
+    messages::{announce, describe, refusal},
     output::{Action, EnvPlan, Output, Plan},
     target::{Target, chain},
     versions::supply::lost_versions,
     wait::{Wait, distinct, summary},
 };
 use crate::model::{
-    Digest, EVERY_TICK, Entry, EnvName, EnvRecord, Finding, Kind, Notice, Parts, Reported, Rollout,
-    SettingsRecord, UpkeepRecord, topic,
+    Digest, EVERY_TICK, Entry, EnvName, EnvRecord, Finding, Kind, Notice, Parts, Phase, Reported,
+    Rollout, SettingsRecord, UpkeepRecord, topic,
 };
 
 /// One environment while it is being planned.
@@ -170,6 +170,7 @@ impl<'a> EnvPlanner<'a> {
         }
         self.out.waits.push(Wait::Unmanaged);
         self.tell_of_letting_go()?;
+        let is_half_way = judge::is_half_way(self.cx, &self.record);
         let EnvRecord { identity, settings, reported, versions, rollout, upkeep, evidence, .. } =
             &mut self.record;
         identity.is_let_go = identity.entry.is_some();
@@ -182,8 +183,18 @@ impl<'a> EnvPlanner<'a> {
         evidence.retain(|evidence| evidence.finding != Finding::Retried);
         rollout.give_up(|_| true);
         rollout.has_swap_turn = false;
-        let UpkeepRecord { failed_restart, restarted, refreshed, .. } = upkeep.clone();
-        *upkeep = UpkeepRecord { failed_restart, restarted, refreshed, ..UpkeepRecord::default() };
+        if is_half_way && !rollout.is_in_flight() {
+            self.out.notices.extend(rollout.end_watch(Phase::Paused).into_iter().map(announce));
+        }
+        let UpkeepRecord { failed_restart, restarted, refreshed, moving, .. } = upkeep.clone();
+        let moving = if rollout.is_at_rest() { None } else { moving };
+        *upkeep = UpkeepRecord {
+            failed_restart,
+            restarted,
+            refreshed,
+            moving,
+            ..UpkeepRecord::default()
+        };
         Ok(())
     }
 

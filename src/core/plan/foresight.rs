@@ -78,7 +78,15 @@ fn of_missing(
         return Ok(Foresight::default());
     }
     if entry.create {
-        let prefix = entry.cname_prefix.as_deref();
+        // Of a pair, only the first side to be launched gets the prefix.
+        let first =
+            entry.members(cx.name).iter().find(|side| cx.input.about(side, cx.entry).is_live()).or(
+                entry
+                    .members(cx.name)
+                    .iter()
+                    .find(|side| cx.input.about(side, cx.entry).living().is_none()),
+            );
+        let prefix = entry.cname_prefix.as_deref().filter(|_| first == Some(cx.name));
         let launch = branch::of_launch(cx)?
             .and_then(|platform| compose_launch(cx, desired, None, prefix, platform));
         return Ok(match launch {

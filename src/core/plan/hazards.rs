@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    choose::{DesiredPlatform, Fit, branch, fitness, unusable},
+    choose::{
+        DesiredPlatform, Fit,
+        branch::{self, fitness},
+        unusable,
+    },
     foresight::Foresight,
     input::{EnvInput, Result},
     output::{Edit, EditSource, EnvPlan},
@@ -32,6 +36,7 @@ pub fn hazards(cx: EnvInput, member: &EnvPlan, foresight: &Foresight) -> Result<
         None => of_platform(cx, member)?,
     };
     hazards.notes.extend(outage(cx, member, foresight)?);
+    hazards.notes.extend(proof_of_another_branch(cx));
     Ok(hazards)
 }
 
@@ -45,10 +50,12 @@ fn of_move(cx: EnvInput, member: &EnvPlan, name: &str) -> Result<Hazards> {
     let (idle, record) = (cx.input.about(other, cx.entry), cx.input.records.env(other).value);
     match branch::offered(cx.input, entry, name, idle.platform())? {
         Ok(to) => {
+            hazards.notes.push(format!("its users are to move to {name} {}", to.arn.version()));
             hazards.refusal = fitness::objection(cx, idle, &record.settings, &to.arn)?;
-            let later = fitness::set_by_hand(cx, &member.record.settings, &to.arn)?;
+            let mut later = fitness::Obstacles::default();
+            later.add_set_by_hand(cx, &member.record.settings, &to.arn)?;
             let note = |why| format!("warning: once it is idle, it cannot follow, since {why}");
-            hazards.notes.extend(later.iter().map(note));
+            hazards.notes.extend(later.named.iter().map(note));
         }
         Err(wait) => hazards.refusal = Some(wait),
     }
@@ -58,6 +65,18 @@ fn of_move(cx: EnvInput, member: &EnvPlan, name: &str) -> Result<Hazards> {
         hazards.notes.push(format!("warning: the move to {name} does not wait for {apart}, which will not try that branch first"));
     }
     Ok(hazards)
+}
+
+/// The warning that an entry takes versions from one that is, or is to be, on another branch.
+fn proof_of_another_branch(cx: EnvInput) -> Option<String> {
+    let (entry, own) = (cx.entry?, cx.platform()?);
+    let (source, theirs) = entry.source.promoted_from().iter().find_map(|source| {
+        let theirs = cx.input.entry(source)?.branch.as_deref()?;
+        (theirs != entry.branch.as_deref().unwrap_or(own.branch())).then_some((source, theirs))
+    })?;
+    Some(format!(
+        "warning: {source} proves versions on {theirs}, and they are promoted to another branch here"
+    ))
 }
 
 fn of_platform(cx: EnvInput, member: &EnvPlan) -> Result<Hazards> {

@@ -80,6 +80,9 @@ pub fn announce((change, phase): RolloutEvent) -> Notice {
     let message = match (&phase, &change) {
         (Phase::Started, _) => start_of(&change),
         (Phase::Replaced, _) => REPLACED.into(),
+        (Phase::Paused, _) => {
+            format!("{subject} is not judged, since it is only a part of a move that has paused")
+        }
         (Phase::Refused(why), Change::Swap(_)) => format!("Beanstalk refused the swap: {why}"),
         (Phase::Overdue, Change::Swap(swap)) => {
             format!("The swap was sent, but {} is not live", swap.to)
@@ -150,7 +153,9 @@ fn kind(phase: &Phase, is_rollback: bool) -> Kind {
     let (forward, back) = match phase {
         Phase::Started => (Kind::RolloutStarted, Kind::RollbackStarted),
         Phase::Succeeded => (Kind::RolloutSucceeded, Kind::RollbackSucceeded),
-        Phase::Replaced | Phase::Overtaken | Phase::Reordered(_) => return Kind::RolloutSuperseded,
+        Phase::Replaced | Phase::Overtaken | Phase::Reordered(_) | Phase::Paused => {
+            return Kind::RolloutSuperseded;
+        }
         Phase::Unproven(_) => return Kind::RolloutUnproven,
         _ => (Kind::RolloutFailed, Kind::RollbackFailed),
     };

@@ -67,10 +67,11 @@ pub fn queued(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Queued> {
         version: version(entry, members, &has),
         options: options.iter().map(ToString::to_string).collect(),
         platform: if branch.is_some() { None } else { platform(entry, members, &has)? },
-        branch: branch.filter(|_| {
-            !entry
-                .waits(members)
-                .any(|it| matches!(it, Wait::MoveStopped { .. } | Wait::MoveFailed { .. }))
+        branch: branch.filter(|name| {
+            !members
+                .iter()
+                .flat_map(|it| it.record.evidence.iter())
+                .any(|it| it.part.is_of_branch(name))
         }),
         secret: !is_moving
             && here.cx.living().is_some()

@@ -164,7 +164,8 @@ fn recover(
     let member = plan.members.iter().find(|member| member.name == *name);
     let is_unfinished =
         |it: &EnvPlan| is_going_back(&it.record.rollout) || has_bad_version(&it.record);
-    let is_beside_the_point = success == Kind::RolloutSucceeded && has_failed_settings(plan);
+    let is_beside_the_point = success == Kind::RolloutSucceeded
+        && (has_failed_settings(plan) || plan.all_waits().any(Wait::is_about_branches));
     if member.is_some_and(is_unfinished) || is_beside_the_point {
         return false;
     }

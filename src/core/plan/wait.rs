@@ -103,9 +103,9 @@ pub enum Wait {
     RestartFailed,
     UpkeepStopped { change: String, by: EnvName },
 
-    BranchUnread { branch: String },
+    MoveUnchecked { branch: String, error: String },
     MoveRefused { branch: String, why: String },
-    MoveStopped { branch: String, why: String, old: String },
+    MoveStopped { branch: String, why: String, until: String, old: String },
     MoveFailed { side: EnvName, branch: String, old: Option<String> },
     NoMoveInPlace { side: EnvName, branch: String },
     NoVersionForMove { source: EnvName, branch: String },
@@ -145,7 +145,7 @@ impl Wait {
             | Self::GroupGoingBack { .. }
             | Self::SourceUnread { .. }
             | Self::Copying { .. }
-            | Self::BranchUnread { .. }
+            | Self::MoveUnchecked { .. }
             | Self::AlarmsUnread => Some(EVERY_TICK),
             Self::CopyFailed { again, .. } => *again,
             Self::Turn => Some(IN_TURN),
@@ -230,9 +230,10 @@ impl Wait {
             || matches!(self, NoMoveInPlace { .. } | SidesApart { .. })
     }
 
-    /// Whether beanpole itself refuses the platform version or the branch that the manifest names.
+    /// Whether beanpole itself refuses the platform version or the branch that the manifest names, or cannot check it.
     pub fn refuses_platform(&self) -> bool {
-        matches!(self, Self::PlatformRefused { .. } | Self::MoveRefused { .. })
+        use Wait::*;
+        matches!(self, PlatformRefused { .. } | MoveRefused { .. } | MoveUnchecked { .. })
     }
 
     /// The version that it goes back to, if it tells of leaving one that was rejected or recalled.
@@ -453,19 +454,23 @@ impl fmt::Display for Wait {
             Self::UpkeepStopped { change, by } => {
                 write!(f, "{change} did not succeed on {by}; `beanpole retry {by}` lets it go on")
             }
-            Self::BranchUnread { branch } => {
-                write!(f, "Beanstalk has yet to say what it has of {branch}")
+            Self::MoveUnchecked { branch, error } => {
+                write!(f, "the move to {branch} is yet to be checked, since {error}")
             }
             Self::MoveRefused { branch, why } => {
                 write!(f, "the move to {branch} is refused; {why}")
             }
-            Self::MoveStopped { branch, why, old } => write!(
+            Self::MoveStopped { branch, why, until, old } => write!(
                 f,
                 "the move to {branch} has stopped, since {why}; no release goes out until \
-                 `beanpole retry` tries again, or `branch: {old}` calls it off"
+                 {until}, or `branch: {old}` calls it off"
             ),
             Self::MoveFailed { side, branch, old } => {
-                write!(f, "{side} failed on {branch}; {}", after_a_failed_move(old.as_deref()))
+                write!(
+                    f,
+                    "the move of {side} to {branch} failed; {}",
+                    after_a_failed_move(old.as_deref())
+                )
             }
             Self::NoMoveInPlace { side, branch } => {
                 write!(f, "Beanstalk does not move {side} to {branch} in place; {RELAUNCH}")

@@ -148,3 +148,51 @@ async fn an_observer_only_tells_of_the_move() {
     assert!(world.writes().is_empty());
     world.assert_at_rest().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_passing_error_of_a_read_tells_nobody_to_end_an_environment() {
+    let world = moved().await;
+    world.faults(|call| (call.operation == "DescribePlatformVersion").then_some(Fault::Throttle));
+    world.upload("v2");
+    world.minutes(2).await;
+    world.faults(|_| None);
+    world.minutes(30).await;
+    assert_users(&world, "v2", NEW);
+    assert_eq!(pages(&world), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_denied_read_of_the_branch_that_stops_every_release_is_told() {
+    let world = pair("follow: '*'").await;
+    world.faults(|call| (call.operation == "ListPlatformVersions").then_some(Fault::Denied));
+    ask_to_move(&world, "");
+    world.minutes(1).await;
+    world.upload("v1");
+    world.minutes(26 * 60).await;
+    assert_users(&world, "v0", OLD);
+    assert!(!pages(&world).is_empty(), "{}", world.cli("status").await.out);
+}
+
+#[tokio::test(start_paused = true)]
+async fn plan_names_a_move_that_a_hold_keeps_back() {
+    let world = pair("follow: '*'").await;
+    order(&world, "deploy shop-api v0").await;
+    ask_to_move(&world, "");
+    world.minutes(1).await;
+    let plan = world.cli("plan shop").await;
+    assert!(plan.words().contains(NEW), "{}", plan.out);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_push_behind_a_refused_move_fails_at_once() {
+    let world = pair("follow: '*', branch: Nothing").await;
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("v1.zip");
+    std::fs::write(&file, crate::world::bundle("v1")).unwrap();
+    let run = world.cli(&format!("push shop {} --wait", file.display())).await;
+    let text = format!("{}{}", run.out, run.err);
+    assert!(
+        run.code == 1 && text.contains("no such branch") && !text.contains("timed out"),
+        "{run:?}"
+    );
+}

@@ -3,7 +3,7 @@
 use super::*;
 
 const STAGING: &str =
-    "shop-staging: {pair: [shop-s-blue, shop-s-green], cname_prefix: shop-staging, follow: '*'";
+    "shop-staging: {pair: [shop-s-blue, shop-s-green], cname_prefix: shop-staging";
 
 /// The pair, behind another that is its staging.
 async fn staged(keys: &str) -> World {
@@ -11,21 +11,24 @@ async fn staged(keys: &str) -> World {
     let new = |name| NewEnvironment::new("shop", name).label("v0");
     world.eb().add_environment(new("shop-s-blue").cname_prefix("shop-staging"));
     world.eb().add_environment(new("shop-s-green"));
-    ask_both(&world, "", keys);
+    ask_both(&world, "follow: '*'", keys);
     world.minutes(16).await;
     world
 }
 
-fn ask_both(world: &World, both: &str, keys: &str) {
-    let api = entry(&format!("{keys}, {both}"));
-    world.manifest(&format!("environments: {{{STAGING}, {both}}}, {api}}}"));
+fn ask_both(world: &World, staging: &str, keys: &str) {
+    world.manifest(&format!("environments: {{{STAGING}, {staging}}}, {}}}", entry(keys)));
+}
+
+fn move_both(world: &World, keys: &str) {
+    ask_both(world, &format!("follow: '*', branch: {NEW}"), &format!("{keys}, branch: {NEW}"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_move_soaks_on_the_earlier_entry_and_a_version_waits_with_it() {
     let keys = "follow: '*', after: shop-staging, soak: 1h";
     let world = staged(keys).await;
-    ask_both(&world, &format!("branch: {NEW}"), keys);
+    move_both(&world, keys);
     world.minutes(1).await;
     world.upload("v1");
     world.minutes(50).await;
@@ -46,7 +49,7 @@ async fn a_move_that_failed_on_the_earlier_entry_goes_no_further() {
         let world = staged(keys).await;
         world.eb().on_branch(NEW, None, SICKENS);
         let before = world.writes().len();
-        ask_both(&world, &format!("branch: {NEW}"), keys);
+        move_both(&world, keys);
         world.minutes(60).await;
         assert_eq!(world.writes().len(), before + 1, "{keys}: {:#?}", story(&world));
     }
@@ -58,7 +61,7 @@ async fn a_promotion_that_needs_approval_takes_the_move_along() {
     let world = staged(keys).await;
     order(&world, "freeze shop-staging").await;
     world.upload("v1");
-    ask_both(&world, &format!("branch: {NEW}"), keys);
+    move_both(&world, keys);
     world.minutes(2).await;
     order(&world, "resume shop-staging").await;
     world.minutes(60).await;
@@ -194,4 +197,68 @@ async fn a_group_does_not_start_a_version_that_waits_for_a_move() {
     order(&world, "resume shop-api").await;
     world.minutes(30).await;
     assert_eq!(world.updates("shop-work"), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_remedy_for_a_refusal_in_a_group_does_not_take_the_old_bundle_to_the_new_branch() {
+    let world =
+        pair_with(refusing(RefusedMoves::All), |new| new, "follow: '*', create: true").await;
+    world.eb().add_environment(NewEnvironment::new("shop", "shop-work").label("v0"));
+    order(&world, "freeze shop-api").await;
+    let api = entry(&format!("follow: '*', create: true, branch: {NEW}"));
+    world.manifest(&format!(
+        "groups: {{all-of-it: [shop-work, shop-api]}}\n\
+         environments: {{shop-work: {{follow: '*'}}, {api}}}"
+    ));
+    world.minutes(3).await;
+    world.release("v1").await;
+    order(&world, "resume shop-api").await;
+    world.minutes(40).await;
+    assert_said(&world, "Change Refused", "end the idle side");
+    terminate(&world, GREEN);
+    world.minutes(40).await;
+    assert_users(&world, "v0", OLD);
+    order(&world, "retry all-of-it").await;
+    world.minutes(40).await;
+    assert_users(&world, "v1", NEW);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_whose_releases_stop_for_another_entry_s_old_failure_is_told() {
+    let world = staged("follow: 'v*'").await;
+    world.eb().on_next("shop-s-green", SICKENS);
+    ask_both(&world, &format!("follow: 's*', branch: {NEW}"), "follow: 'v*'");
+    world.minutes(20).await;
+    ask_both(&world, "follow: 's*'", "follow: 'v*'");
+    world.minutes(60).await;
+    let before = pages(&world).len();
+    ask_both(&world, "follow: 's*'", &format!("follow: 'v*', branch: {NEW}"));
+    world.minutes(1).await;
+    world.upload("v1");
+    world.minutes(26 * 60).await;
+    assert_users(&world, "v0", OLD);
+    assert!(pages(&world).len() > before, "{}", status(&world).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn plan_warns_that_a_promoted_version_is_proven_only_on_another_branch() {
+    let keys = "promote: shop-staging, soak: 10m";
+    let world = staged(keys).await;
+    ask_both(&world, &format!("version: v1, branch: {NEW}"), keys);
+    world.upload("v1");
+    world.minutes(1).await;
+    let plan = world.cli("plan shop").await;
+    let warning = format!("warning: shop-staging proves versions on {NEW}");
+    assert!(plan.words().contains(&warning), "{}", plan.out);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_between_two_steps_is_not_told_as_a_newer_change() {
+    let world = pair("follow: '*'").await;
+    begin_with(&world, "v1", "").await;
+    until_sent(&world, GREEN).await;
+    order(&world, "freeze shop-api").await;
+    world.minutes(10).await;
+    let told = messages(&world, "Rollout Superseded");
+    assert!(told.len() == 1 && told[0].contains("a move that has paused"), "{told:?}");
 }

@@ -2,14 +2,16 @@
 
 mod ahead;
 mod company;
+mod ending;
 mod moving;
+
 mod staying;
 mod trouble;
 mod way_back;
 
 use std::time::Duration;
 
-use beanpole::sandbox::{Ending, Health, NewEnvironment, RefusedMoves, Setup, Switches};
+use beanpole::sandbox::{Ending, Fault, Health, NewEnvironment, RefusedMoves, Setup, Switches};
 use serde_json::json;
 
 use crate::world::{Run, World, assert_said, messages, only_message};
@@ -63,12 +65,27 @@ fn ask_to_move(world: &World, keys: &str) {
 
 /// Asks for the new branch and a new bundle at once, and lets that take its course.
 async fn move_with(world: &World, label: &str, keys: &str) {
+    begin_with(world, label, keys).await;
+    world.minutes(25).await;
+}
+
+/// As `move_with`, and lets no time pass.
+async fn begin_with(world: &World, label: &str, keys: &str) {
     order(world, "freeze shop-api").await;
     world.upload(label);
     ask_to_move(world, keys);
     world.minutes(2).await;
     order(world, "resume shop-api").await;
-    world.minutes(25).await;
+}
+
+async fn until_sent(world: &World, name: &str) {
+    while steps(world, name).is_empty() {
+        world.advance(Duration::from_secs(1)).await;
+    }
+}
+
+fn refusing(refused_moves: RefusedMoves) -> Switches {
+    Switches { refused_moves, ..Switches::default() }
 }
 
 /// A pair whose users have gone from `v0` on the old branch to `v1` on the new one.

@@ -2,14 +2,20 @@
 
 use super::*;
 
+const SECRET: &str = "arn:aws:secretsmanager:us-east-1:123456789012:secret:shop/db-a1B2c3";
+
 /// A pair that a person has moved, by a swap of their own.
 async fn moved_by_hand(keys: &str) -> World {
     let world = pair(keys).await;
     move_by_hand(&world, GREEN).await;
+    swap_by_hand(&world).await;
+    world
+}
+
+async fn swap_by_hand(world: &World) {
     let names = json!({ "SourceEnvironmentName": BLUE, "DestinationEnvironmentName": GREEN });
     world.eb().call("SwapEnvironmentCNAMEs", names).unwrap();
-    world.minutes(20).await;
-    world
+    world.minutes(30).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -68,4 +74,42 @@ async fn the_old_side_follows_though_the_key_has_gone() {
     world.upload("v2");
     world.minutes(25).await;
     assert_users(&world, "v2", NEW);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rotation_after_a_swap_back_by_hand_leaves_users_on_their_branch() {
+    let keys = "restart_on_rotation: true";
+    let make = |new: NewEnvironment| {
+        new.option("aws:elasticbeanstalk:application:environmentsecrets", "DB", SECRET)
+    };
+    let world = pair_with(Switches::default(), make, &format!("follow: '*', {keys}")).await;
+    move_with(&world, "v1", keys).await;
+    swap_by_hand(&world).await;
+    assert_users(&world, "v0", OLD);
+    world.rotate(SECRET);
+    world.minutes(40).await;
+    assert_eq!(behind(&world, "shop-api"), ("v0".into(), OLD.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_after_a_swap_back_by_hand_leaves_users_on_their_branch() {
+    let world = pair("follow: '*'").await;
+    move_with(&world, "v1", "").await;
+    swap_by_hand(&world).await;
+    assert_users(&world, "v0", OLD);
+    world.cli("restart shop-api").await;
+    assert_eq!(behind(&world, "shop-api"), ("v0".into(), OLD.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_side_that_someone_takes_off_the_named_branch_stays_until_retry() {
+    let world = pair(&format!("follow: '*', branch: {OLD}")).await;
+
+    move_by_hand(&world, BLUE).await;
+    world.minutes(60).await;
+    assert_said(&world, "Change Refused", "someone else has put users on another branch");
+    assert!(world.writes().is_empty() && status(&world).await.contains("beanpole retry shop-api"));
+    order(&world, "retry shop-api").await;
+    world.minutes(20).await;
+    assert_users(&world, "v0", OLD);
 }

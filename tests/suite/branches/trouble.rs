@@ -1,72 +1,6 @@
-//! A move that fails, or that Beanstalk refuses.
+//! A move that fails.
 
 use super::*;
-
-fn refusing(refused_moves: RefusedMoves) -> Switches {
-    Switches { refused_moves, ..Switches::default() }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_refusal_is_told_once_and_the_ended_side_is_launched_on_the_new_branch() {
-    let world =
-        pair_with(refusing(RefusedMoves::All), |new| new, "follow: '*', create: true").await;
-    move_with(&world, "v1", "create: true").await;
-    world.release("v2").await;
-    world.assert_at_rest().await;
-    let told = pages(&world);
-    assert!(
-        told.len() == 1 && told[0].contains("end the idle side, and `create: true` launches it"),
-        "{told:?}"
-    );
-    assert_eq!((steps(&world, GREEN).len(), world.updates(GREEN).len()), (0, 2));
-    assert_eq!(
-        world.cli("plan shop").await.code,
-        0,
-        "an `apply` of the remedy must not be refused"
-    );
-
-    terminate(&world, GREEN);
-    world.minutes(30).await;
-    assert_users(&world, "v2", NEW);
-
-    world.release("v3").await;
-    assert_eq!(pages(&world).len(), 2, "the old side cannot follow either: {:#?}", story(&world));
-    assert_users(&world, "v2", NEW);
-    terminate(&world, BLUE);
-    world.minutes(30).await;
-    assert_users(&world, "v3", NEW);
-    assert!(world.writes().iter().all(|call| call.operation != "TerminateEnvironment"));
-    assert_eq!(world.cli("status").await.code, 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_old_side_that_is_ended_is_not_launched_until_a_change_needs_it() {
-    let world = pair("follow: '*', create: true").await;
-    move_with(&world, "v1", "create: true").await;
-    terminate(&world, BLUE);
-    world.minutes(40).await;
-    assert!(world.writes().iter().all(|call| call.operation != "CreateEnvironment"));
-    world.upload("v2");
-    world.minutes(30).await;
-    assert_users(&world, "v2", NEW);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_launch_that_ends_by_itself_is_not_repeated() {
-    let world = pair_with(refusing(RefusedMoves::All), |new| new, "create: true").await;
-    ask_to_move(&world, "create: true");
-    world.minutes(5).await;
-    terminate(&world, GREEN);
-    while world.writes().iter().all(|call| call.operation != "CreateEnvironment") {
-        world.advance(Duration::from_secs(5)).await;
-    }
-    terminate(&world, GREEN);
-    world.minutes(60).await;
-    assert_eq!(
-        world.writes().iter().filter(|call| call.operation == "CreateEnvironment").count(),
-        1
-    );
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_move_that_fails_on_the_idle_side_stays_there_and_the_next_bundle_tries_again() {
@@ -215,10 +149,77 @@ async fn a_lost_reply_does_not_send_the_move_twice() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_check_is_asked_of_what_a_refused_move_has_left_on_the_idle_side() {
-    let world = pair_with(refusing(RefusedMoves::All), |new| new, "checks: [smoke]").await;
-    ask_to_move(&world, "checks: [smoke], description: edited");
+async fn a_move_that_someone_aborts_has_failed_and_is_not_sent_again() {
+    let world = pair("follow: '*'").await;
+    begin_with(&world, "v1", "").await;
+    until_sent(&world, GREEN).await;
+    world.advance(Duration::from_secs(20)).await;
+    world.eb().call("AbortEnvironmentUpdate", json!({ "EnvironmentName": GREEN })).unwrap();
     world.minutes(30).await;
-    assert_eq!(steps(&world, GREEN), ["settings"]);
-    assert_eq!(messages(&world, "Check Requested"), NOTHING);
+    assert_eq!((steps(&world, GREEN), swaps(&world)), (vec!["4.9.0".into()], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_version_tries_a_failed_move_again_though_a_restart_came_between() {
+    let world = pair("follow: '*'").await;
+    world.eb().on_branch(NEW, Some("v0"), SICKENS);
+    ask_to_move(&world, "");
+    world.minutes(20).await;
+    assert_said(&world, "Rollout Failed", "a new version tries again");
+    order(&world, "restart shop-api").await;
+    world.upload("v1");
+    world.minutes(40).await;
+    assert_eq!(behind(&world, "shop-api"), ("v1".into(), NEW.into()), "{:#?}", pages(&world));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_says_that_a_new_version_tries_again_only_if_it_does() {
+    let world = pair("follow: '*'").await;
+    order(&world, "freeze shop-api").await;
+    let options = json!({ "aws:elasticbeanstalk:container:python": { "WSGIPath": "shop:app" } });
+    world.put_object("shop/templates/web.cfg.yml", crate::world::template_with(options));
+    ask_to_move(&world, "");
+    world.minutes(2).await;
+    order(&world, "resume shop-api").await;
+    until_sent(&world, GREEN).await;
+    world.eb().on_next(GREEN, Ending::Fails);
+    world.minutes(20).await;
+    let is_promised = only_message(&world, "Rollout Failed").contains("a new version tries again");
+    world.upload("v1");
+    world.minutes(40).await;
+    assert!(!is_promised || behind(&world, "shop-api").0 == "v1", "{:#?}", pages(&world));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_branch_that_has_since_run_well_no_longer_counts_as_failed() {
+    let world = pair("follow: '*', rollback: false").await;
+    world.eb().on_branch(NEW, Some("v1"), SICKENS_LIVE);
+    move_with(&world, "v1", "rollback: false").await;
+    for label in ["v2", "v3"] {
+        world.upload(label);
+        world.minutes(40).await;
+        assert_users(&world, label, NEW);
+    }
+    let shown = status(&world).await;
+    assert!(shown.contains("up to date"), "{shown}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_failure_of_a_move_with_its_bundle_pages_once() {
+    let world = pair("follow: '*'").await;
+    world.eb().on_branch(NEW, Some("v1"), SICKENS);
+    move_with(&world, "v1", "").await;
+    assert_eq!(pages(&world).len(), 1, "{:#?}", pages(&world));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_loses_its_manifest_half_way_gets_no_advice_about_platform() {
+    let world = pair("follow: '*'").await;
+    world.eb().on_branch(NEW, Some("v0"), SICKENS);
+    begin_with(&world, "v1", "").await;
+    until_sent(&world, GREEN).await;
+    world.delete_object("shop/beanpole.yml");
+    world.minutes(30).await;
+    let told = pages(&world);
+    assert!(told.iter().all(|it| !it.contains("earlier version in `platform`")), "{told:?}");
 }

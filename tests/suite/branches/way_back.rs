@@ -43,6 +43,9 @@ async fn once_both_sides_have_moved_only_a_whole_release_goes_back_in_place() {
     world.minutes(25).await;
     order(&world, "rollback shop-api").await;
     assert_users(&world, "v1", NEW);
+    let further = world.cli("rollback shop-api").await;
+    assert!(further.err.contains("`--to 1` brings its branch back too"), "{further:?}");
+    assert_users(&world, "v1", NEW);
     order(&world, "rollback shop-api --to 1").await;
     assert_users(&world, "v0", OLD);
 }
@@ -78,6 +81,8 @@ async fn a_rollback_that_beanstalk_will_not_move_for_says_what_to_do() {
     world.eb().on_branch(NEW, None, SICKENS);
     ask_to_move(&world, "create: true");
     world.minutes(20).await;
+    let stays = order(&world, "rollback shop-api").await;
+    assert!(stays.err.contains(&format!("already gone back from {NEW}")), "{stays:?}");
     let run = world.cli("rollback shop-api").await;
     assert!(
         run.code == 1 && format!("{}{}", run.out, run.err).contains("end the idle side"),
@@ -113,4 +118,75 @@ async fn that_restart_keeps_users_on_the_platform_version_that_they_have() {
     order(&world, "restart shop-api --no-wait").await;
     world.minutes(25).await;
     assert_eq!((swaps(&world), world.env(GREEN).platform_version()), (1, Some("4.7.1")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_does_not_swap_users_onto_the_branch_that_has_just_failed_under_them() {
+    let world = pair("follow: '*'").await;
+    world.eb().on_branch(NEW, None, SICKENS_LIVE);
+    ask_to_move(&world, "");
+    world.minutes(20).await;
+    assert_eq!(swaps(&world), 2, "there and back");
+    let run = world.cli("rollback shop-api").await;
+    assert_eq!(swaps(&world), 2, "{}", run.err);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_rollback_does_not_redo_a_move_that_was_rolled_back() {
+    let world = pair("follow: '*'").await;
+    world.upload("v1");
+    world.minutes(20).await;
+    ask_to_move(&world, "");
+    world.minutes(20).await;
+    order(&world, "rollback shop-api").await;
+    order(&world, "resume shop-api").await;
+    world.minutes(10).await;
+    world.cli("rollback shop-api").await;
+    assert_eq!(behind(&world, "shop-api").1, OLD);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rejecting_the_bundle_of_a_move_does_not_send_users_the_old_one_on_the_new_branch() {
+    let world = pair("version: v0").await;
+    world.release("v1").await;
+    ask(&world, &format!("version: v1, branch: {NEW}"));
+    until_sent(&world, GREEN).await;
+    order(&world, "reject shop v1 --yes").await;
+    world.minutes(30).await;
+    assert_eq!(behind(&world, "shop-api"), ("v0".into(), OLD.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_side_is_launched_again_on_the_branch_that_a_rollback_holds() {
+    let world = pair("follow: '*', create: true").await;
+    move_with(&world, "v1", "create: true").await;
+    order(&world, "rollback shop-api").await;
+    world.minutes(10).await;
+    terminate(&world, BLUE);
+    world.minutes(10).await;
+    order(&world, "retry shop-api").await;
+    world.minutes(30).await;
+    assert_eq!(behind(&world, "shop-api"), ("v0".into(), OLD.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn status_does_not_say_that_resume_lets_a_rolled_back_move_go_on() {
+    let world = moved().await;
+    order(&world, "rollback shop-api").await;
+    let shown = status(&world).await;
+    assert!(!shown.contains(&format!("lets {NEW} go on")), "{shown}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_of_settings_that_swaps_back_says_that_it_changes_the_branch() {
+    let world = pair("follow: '*'").await;
+    order(&world, "freeze shop-api").await;
+    world.template("web", &[("A", "1")]);
+    ask_to_move(&world, "");
+    world.minutes(2).await;
+    order(&world, "resume shop-api").await;
+    world.minutes(25).await;
+    let run = order(&world, "rollback shop-api --settings").await;
+    assert!(run.err.contains("Users go back to"), "{run:?}");
+    assert_users(&world, "v0", OLD);
 }

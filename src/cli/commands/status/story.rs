@@ -1,5 +1,7 @@
 //! `status ENV`: what runs there, what waits and for what, who stopped it, and what to do next.
 
+use std::collections::BTreeSet;
+
 use console::Style;
 use jiff::Timestamp;
 
@@ -29,8 +31,11 @@ pub fn show(out: &Out, standing: &Standing, summary: &Summary, now: Timestamp) {
     let line = |word: &str, text: &str| styled(word, text, Style::new());
     let (idle, live): (Vec<_>, Vec<_>) =
         envs.iter().filter(|env| env.entry_name() == name).partition(|env| env.live == Some(false));
-    live.iter().for_each(|env| line("Runs", &runs(env)));
-    idle.iter().for_each(|env| line("Idle side", &runs(env)));
+    let branches = BTreeSet::from_iter(
+        live.iter().chain(&idle).flat_map(|env| &env.platform).map(|it| &it.branch),
+    );
+    live.iter().for_each(|env| line("Runs", &runs(env, branches.len() > 1)));
+    idle.iter().for_each(|env| line("Idle side", &runs(env, branches.len() > 1)));
     summary.group.iter().for_each(|group| line("Group", group));
     summary.release.iter().for_each(|it| line("Release", &release(it, now)));
     summary.coming.iter().for_each(|it| line("On its way", &release(it, now)));
@@ -75,7 +80,7 @@ pub fn show(out: &Out, standing: &Standing, summary: &Summary, now: Timestamp) {
     }
 }
 
-fn runs(env: &EnvReport) -> String {
+fn runs(env: &EnvReport, with_branch: bool) -> String {
     let Some((status, health)) = env.status.zip(env.health) else {
         return format!("nothing: there is no environment {}", env.name);
     };
@@ -85,7 +90,11 @@ fn runs(env: &EnvReport) -> String {
         format!("{health:?}"),
         format!("{status:?}"),
     ];
-    parts.extend(env.platform.iter().map(|it| format!("platform {}", it.version)));
+    parts.extend(
+        env.platform.iter().map(|it| {
+            format!("{} {}", if with_branch { &it.branch } else { "platform" }, it.version)
+        }),
+    );
     parts.extend(env.templates.iter().map(|name| format!("template {name}")));
     parts.join(", ")
 }

@@ -28,6 +28,13 @@ pub enum Part {
     Platform(PlatformArn),
 }
 
+impl Part {
+    /// Whether it is a version of this platform branch.
+    pub fn is_of_branch(&self, branch: &str) -> bool {
+        matches!(self, Self::Platform(arn) if arn.branch() == branch)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Finding {
     /// It ran well here before it had anywhere else.

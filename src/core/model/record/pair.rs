@@ -1,8 +1,10 @@
 //! What is remembered of a blue/green pair.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    branch_move::Move,
     change::{Change, Swap},
     entry::Request,
     rollout::Rollout,
@@ -26,6 +28,15 @@ pub struct Pair {
     /// Whether `branch` has put the sides on two branches. The idle one then follows even if the key goes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_split_by_us: bool,
+    /// The move to the manifest's branch that failed on an idle side, which may have moved back since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_move: Option<Move>,
+    /// The manifest's branch, if someone else has taken users off it. That stands until `beanpole retry`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overruled: Option<String>,
+    /// Since when the reads that a move needs have failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchecked_since: Option<Timestamp>,
     /// The request that the idle side is taking.
     pub aim: Option<Request>,
     /// A swap was refused or had no effect. None is sent until a new `aim` or `beanpole retry`.

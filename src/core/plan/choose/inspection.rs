@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::branch;
 use crate::{
     model::{
-        Alert, Currency, Inspection, Kind, Notice, OptionKey, Options, PlatformRule, Salt, Subject,
-        Urgency, named_secrets,
+        Alert, Currency, Inspection, Kind, Notice, OptionKey, Options, PlatformArn, PlatformRule,
+        Salt, Subject, Urgency, named_secrets,
         options::{Replacement, text_of},
     },
     plan::{env::EnvPlanner, input::Result},
@@ -98,12 +98,16 @@ pub fn note_currency(
     let branch = cx.input.branch(&arn)?;
     let currency = out.currency.insert(Currency::of(&arn, &branch.cloned().unwrap_or_default()));
     let Some(entry) = cx.entry.filter(|_| branch.is_some()) else { return Ok(()) };
-    let moves_to = branch::lacked(*cx);
+    let users = cx.partner_apart().filter(|_| cx.is_idle());
+    let pair = record.identity.entry.as_ref().and_then(|name| cx.input.records.entries.get(name));
+    let follows = users
+        .as_ref()
+        .filter(|_| entry.branch.is_none() && pair.is_some_and(|it| it.value.pair.is_split_by_us));
+    let moves_to = branch::lacked(*cx).or(follows.map(PlatformArn::branch));
     if moves_to.is_some() {
         currency.newer = None;
     }
-    if let Some(users) = cx.partner_apart().filter(|_| cx.is_idle() && currency.decline().is_some())
-    {
+    if let Some(users) = users.as_ref().filter(|_| currency.decline().is_some()) {
         currency.successor = Some(users.branch().into());
     }
     let is_kept_current = currency.newer.as_ref().is_some_and(|newer| {

@@ -43,6 +43,7 @@ pub fn admit_launch(
     }
     let platform = match &entry.upkeep.platform {
         Some(platform) if entry.manages_branch() => Some(platform.arn.clone()),
+        _ if let Some(last) = branch::of_last_release(entry) => Some(last),
         _ => match branch::of_launch(side.cx)? {
             Ok(platform) => platform,
             Err(wait) => return Ok(stop(side, wait, None)),

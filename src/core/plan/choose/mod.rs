@@ -13,7 +13,7 @@ mod aim;
 mod approval;
 pub mod branch;
 mod downtime;
-pub mod fitness;
+
 mod goal;
 mod hold;
 mod inspection;

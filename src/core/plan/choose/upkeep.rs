@@ -87,11 +87,14 @@ pub fn choose(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<Up
     } else if entry.may_change() {
         let rotation = restart::rotation(entry, members, serving, &mut waits)?;
         goal.restart = goal.restart.or(rotation);
+        let mut is_told = false;
         if let Some(name) = branch::lacked(members[serving].cx)
             && let Ok([live, idle]) = members.get_disjoint_mut([serving, 1 - serving])
         {
             let chosen = branch::choose(entry, live, idle, name)?;
             goal.is_move_waiting = chosen.is_err();
+            is_told = matches!(chosen, Err(Wait::MoveFailed { .. } | Wait::NoMoveInPlace { .. }))
+                && !branch::is_untold(live, idle);
             let users = branch::of_users(entry, live);
             goal.without_move = match users.as_ref().filter(|_| entry.entry.platform.is_some()) {
                 Some(own) => platform::catch_up(entry, members, own.arn.clone())?.or(users),
@@ -102,12 +105,15 @@ pub fn choose(entry: &mut EntryPlanner, members: &mut [EnvPlanner]) -> Result<Up
         } else {
             goal.platform = platform::choose(entry, members, serving, &mut waits)?;
         }
-        // A move that has failed on the idle side has a notice of its own.
-        let refused = waits
-            .iter()
-            .find(|wait| wait.refuses_platform() || matches!(wait, Wait::MoveStopped { .. }));
-        if entry.input.reads.outage.is_none() || refused.is_some() {
-            entry.out.notices.extend(entry.record.reported.news("platform", refusal(refused)));
+        let refused = waits.iter().find(|wait| wait.refuses_platform() || wait.is_about_branches());
+        // What could not be read does not show that a refusal is over.
+        let is_unread = match refused {
+            Some(wait) => matches!(wait, Wait::MoveUnchecked { .. }),
+            None => entry.input.reads.outage.is_some(),
+        };
+        if !is_unread {
+            let alert = if is_told { None } else { refusal(refused) };
+            entry.out.notices.extend(entry.record.reported.news("platform", alert));
         }
     }
     goal.platform = goal.platform.or_else(|| branch::of_users(entry, &members[serving]));

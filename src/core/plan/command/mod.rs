@@ -401,6 +401,8 @@ fn retry(at: &Setting, to: &mut Subject) -> Outcome {
     let desired = entry.version_to_run().map(|desired| desired.label);
     let mut has_failed = std::mem::take(&mut entry.pair.failed);
     entry.pair.stalled = None;
+    entry.pair.failed_move = None;
+    has_failed |= entry.pair.overruled.take().is_some();
     if at.entry.is_some_and(|keys| keys.source.promoted_from().iter().any(|it| it.contains('/'))) {
         entry.retried = Some(at.now);
     }

@@ -58,7 +58,8 @@ pub(super) fn go_back(
     label: Label,
     side: Option<EnvName>,
 ) -> Outcome {
-    let caveat = caveat(to, side.as_ref());
+    let caveat =
+        if side.is_none() { untried(to, &label) } else { None }.or(caveat(to, side.as_ref()));
     // The earlier hold is left too, even if its version has yet to arrive.
     let (mut left, held) =
         to.entry.hold.take().map_or((vec![], None), |it| (it.left, Some(it.label)));
@@ -82,9 +83,9 @@ pub(super) fn current(subject: &Subject) -> Option<&Label> {
     swapping.or(serving.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref())))
 }
 
-/// The version that failed and the one that users have again, if the last release was taken back
+/// The version or the branch that failed, and the version that users have again, if the last release was taken back
 /// without anyone asking. Whoever saw only the alert means that rollback, and not one more.
-fn already_gone_back(subject: &Subject) -> Option<(Label, Label)> {
+fn already_gone_back(subject: &Subject) -> Option<(String, Label)> {
     let Subject { entry, members } = subject;
     let serving = subject.serving()?;
     let running = serving.versions.running.clone()?;
@@ -106,7 +107,15 @@ fn already_gone_back(subject: &Subject) -> Option<(Label, Label)> {
     };
     let desired = entry.version_to_run().map(|desired| desired.label).filter(is_unlisted);
     let mut latest = newest.into_iter().chain(desired);
-    Some((latest.find(|label| *label != running && has_failed(label))?, running))
+    let version = latest.find(|label| *label != running && has_failed(label));
+    let platform = entry.releases.newest().and_then(|release| release.parts.platform.clone());
+    let branch = platform.filter(|arn| {
+        let part = Part::Platform(arn.clone());
+        serving.upkeep.platform.iter().any(|(own, _)| !own.shares_branch(arn))
+            && members.iter().any(|(_, it)| it.evidence.of(&part) == Some(Finding::Failed))
+    });
+    let failed = version.map(|label| label.to_string()).or(branch.map(|arn| arn.branch().into()));
+    Some((failed?, running))
 }
 
 /// The first of these whose version can still be deployed.
@@ -182,12 +191,32 @@ fn earlier_in_pair(subject: &Subject) -> Vec<Earlier> {
     let is_intact = !pair.idle_changed
         && idle.versions.running == pair.previous
         && !idle.settings.failure.as_ref().is_some_and(|failure| failure.applied)
+        && !idle.upkeep.platform.iter().any(|(arn, _)| idle.evidence.bars_platform(arn))
         && is_another_release;
     let other_side = pair.previous.iter().filter(|label| is_intact && is_usable(label));
     let good = pair.once_live.iter().chain(&live.versions.good).filter(is_usable);
     let good = good.filter(|label| !live.versions.runs(label));
     let other_side = other_side.map(|label| (label.clone(), Some(idle_name.clone())));
     other_side.chain(good.map(|label| (label.clone(), None))).collect()
+}
+
+/// The warning that a version has run well only on a branch that neither side is on any more.
+fn untried(subject: &Subject, label: &Label) -> Option<String> {
+    let Subject { entry, members } = subject;
+    let branches =
+        members.iter().filter_map(|(_, side)| Some(side.upkeep.platform.as_ref()?.0.branch()));
+    let branches = Vec::from_iter(branches);
+    let last = entry
+        .releases
+        .newest_first()
+        .find(|it| it.was_good() && it.parts.version.as_ref() == Some(label))?;
+    let (then, now) = (last.parts.platform.as_ref()?.branch(), branches.first()?);
+    (members.len() > 1 && !branches.contains(&then)).then(|| {
+        format!(
+            "{label} last ran on {then}, and goes to {now}. `--to {}` brings its branch back too",
+            last.number
+        )
+    })
 }
 
 fn caveat(subject: &Subject, side: Option<&EnvName>) -> Option<String> {
@@ -231,9 +260,10 @@ pub fn of_settings(at: &Setting, to: &mut Subject) -> Result<Outcome, Refusal> {
         && serving.versions.runs(&label)
         && !to.entry.is_held()
     {
+        let caveat = caveat(to, Some(&side));
         withdraw_swapped_settings(to, &side);
         let back = Hold { side: Some(side), is_rollback: true, ..Hold::new(label, at.now) };
-        return Ok(Outcome { label: None, ..hold(to, back, message.into()) });
+        return Ok(Outcome { label: None, caveat, ..hold(to, back, message.into()) });
     }
     // The values that an environment saved are not the step before, after a rollback to a release,
     // or on a side of a pair that was idle through a change.

@@ -2,7 +2,7 @@
 
 use super::outcome::policy;
 use crate::{
-    model::{Change, EnvRecord, Kind, MoveEnd, RollbackPolicy, StepBack, Subject, list},
+    model::{Change, EnvRecord, Kind, MoveEnd, RollbackPolicy, StepBack, Subject, Urgency, list},
     plan::{
         input::{EnvInput, Result},
         output::Output,
@@ -21,6 +21,11 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
     // A command for a pair acts on its live side.
     let is_idle = cx.is_idle();
     let of_move = of_move(cx, record);
+    // One failure of a move pages once, though each of its parts has an event.
+    let failures = out.notices.iter_mut().filter(|notice| notice.event == Kind::RolloutFailed);
+    if of_move.is_some() {
+        failures.rev().skip(1).for_each(|notice| notice.urgency = Some(Urgency::Watch));
+    }
     for notice in out.notices.iter_mut().filter(|notice| notice.event == Kind::RolloutFailed) {
         notice.message += &match notice.change {
 _ if let Some(text) = &of_move => text.clone(),
@@ -41,6 +46,9 @@ _ if let Some(text) = &of_move => text.clone(),
 
 fn of_move(cx: EnvInput, record: &EnvRecord) -> Option<String> {
     let moving = record.upkeep.moving.as_ref().filter(|it| it.end == Some(MoveEnd::Failed))?;
+    if record.settings.failure.as_ref().is_some_and(|failure| !failure.applied) {
+        return Some(" This idle side has no users, and stays as it is. Correct the settings that failed there".into());
+    }
     let ways_on = after_a_failed_move(cx.users_branch_unless(&moving.to).as_deref());
     Some(format!(" This idle side has no users, and stays as it is. {ways_on}"))
 }
@@ -99,7 +107,9 @@ fn of_platform(
         Some(StepBack::Platform { .. }) => {
             format!(" The rollback has to wait{}", because(obstacle))
         }
-        _ if running.is_some_and(|running| evidence.bars_platform(&running)) => {
+        _ if cx.entry.is_some()
+            && running.is_some_and(|running| evidence.bars_platform(&running)) =>
+        {
             " It stays, since `rollback` is off. Name the earlier version in `platform` to go back"
                 .into()
         }

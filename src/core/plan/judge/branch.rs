@@ -10,7 +10,7 @@ use crate::{
 
 /// Whether it holds only some parts of a move. Its health then says nothing of the release.
 pub fn is_half_way(cx: EnvInput, record: &EnvRecord) -> bool {
-    record.upkeep.moving.iter().filter(|it| it.end.is_none() && cx.is_idle()).any(|moving| {
+    record.upkeep.moving.iter().filter(|it| it.end.is_none() && !cx.is_live()).any(|moving| {
         !cx.is_on(moving.to.branch())
             || moving.label.iter().any(|label| !record.versions.runs(label))
             || moving.has_late_options
@@ -40,17 +40,19 @@ pub fn reorder(record: &mut EnvRecord, op: &Operation, why: &str) -> Option<Vec<
     Some(events.map(|(change, _)| (change, Phase::Reordered(why.into()))).collect())
 }
 
-/// Fails the move if one of its steps, or their watch, has just failed.
-pub fn note_failure(cx: EnvInput, record: &mut EnvRecord, events: &[RolloutEvent]) {
-    if !cx.is_idle() || record.upkeep.open_move().is_none() {
-        return;
+/// Fails the move if one of its operations has just failed. Settings that do are at fault by themselves,
+/// as they are anywhere.
+pub fn note_operation(cx: EnvInput, record: &mut EnvRecord, events: &[RolloutEvent]) {
+    if !events.iter().any(|(change, _)| matches!(change, Change::Settings(_))) {
+        note_verdicts(cx, record, events);
     }
-    let is_half_way = is_half_way(cx, record);
-    let has_failed = events.iter().any(|(change, phase)| {
-        // Settings that fail on their way are at fault by themselves, as they are anywhere.
-        let is_apart = is_half_way && matches!(change, Change::Settings(_));
-        matches!(phase, Phase::Failed(_) | Phase::Unproven(_) | Phase::Overdue) && !is_apart
-    });
+}
+
+/// Fails the move if any of its changes has just failed, or proved nothing.
+pub fn note_verdicts(cx: EnvInput, record: &mut EnvRecord, events: &[RolloutEvent]) {
+    let is_failure =
+        |phase: &Phase| matches!(phase, Phase::Failed(_) | Phase::Unproven(_) | Phase::Overdue);
+    let has_failed = cx.is_idle() && events.iter().any(|(_, phase)| is_failure(phase));
     let Some(moving) = record.upkeep.open_move().filter(|_| has_failed) else { return };
     moving.end = Some(MoveEnd::Failed);
     let to = moving.to.clone();

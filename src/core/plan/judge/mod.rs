@@ -75,7 +75,7 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     note_limit(cx, record)?;
     let mut out = Output::default();
     let ended = outcome::settle_operation(cx, record, &mut out)?;
-    branch::note_failure(cx, record, &ended);
+    branch::note_operation(cx, record, &ended);
     let mut notices = Vec::from_iter(ended.into_iter().map(announce));
     notices.extend(note_version(cx, record));
     note_health(cx, record);
@@ -84,7 +84,7 @@ pub fn judge(cx: EnvInput, record: &mut EnvRecord) -> Result<Output> {
     out.alarm = alarms.firing.map(|(name, _)| name);
     let mut failed_check = checks::read_answers(cx, record, &mut notices)?;
     let watched = watch::settle_watch(cx, record, &mut failed_check, &mut notices)?;
-    branch::note_failure(cx, record, &watched);
+    branch::note_verdicts(cx, record, &watched);
     out.has_bad_settings |= watched.iter().any(|event| {
         matches!(event, (change @ Change::Settings(_), Phase::Failed(_)) if !change.is_revert())
     });

@@ -144,7 +144,7 @@ pub fn settle_operation(
     out: &mut Output,
 ) -> Result<Vec<RolloutEvent>> {
     let Some(op) = record.rollout.operation().cloned() else { return Ok(Vec::new()) };
-    let Judgement { verdict, request, overtaken } = judge_operation(cx, record, &op)?;
+    let Judgement { verdict, request, overtaken, is_aborted } = judge_operation(cx, record, &op)?;
     let mut events = Vec::new();
     if verdict != Verdict::Open {
         record.rollout.attribute(request.clone());
@@ -175,6 +175,11 @@ pub fn settle_operation(
         Verdict::Open => {}
         Verdict::NotTaken => record.rollout.withdraw(),
         Verdict::Completed => events.extend(complete(cx, record, &op, overtaken, out)?),
+        Verdict::Failed(why)
+            if !is_aborted && let Some(reordered) = branch::reorder(record, &op, &why) =>
+        {
+            events.extend(reordered)
+        }
         Verdict::Failed(why) => events.extend(fail(cx, record, &op, overtaken, &why)?),
     }
     Ok(events)
@@ -222,9 +227,6 @@ fn fail(
     overtaken: bool,
     why: &str,
 ) -> Result<Vec<RolloutEvent>> {
-    if let Some(events) = branch::reorder(record, op, why) {
-        return Ok(events);
-    }
     let stayed = op.settings().map(|update| has_stayed(cx, update, overtaken)).transpose()?;
     let events = record.rollout.fail(why);
     for change in op.changes() {

@@ -13,7 +13,7 @@ use crate::{
     model::{
         Answer, Baseline, Call, EVERY_TICK, EntryRecord, Event, EventKind, Failure, Finding, Kind,
         Notice, Operation, Part, Phase, Purpose, RollbackPolicy, Rollout, Rotations,
-        SettingsRollout, StepBack, Subject, Swap, Task,
+        SettingsRollout, StepBack, Subject, Swap, Task, topic,
     },
     plan::{
         entry::EntryPlanner,
@@ -102,6 +102,10 @@ fn note_live(
     idle.record.identity.idle_since = Some(live.cx.now);
     // Should the old side be asked to go live again, that is another release.
     idle.record.checks.begin(false);
+    // The advice to end this side was for when it had no users.
+    if live.record.upkeep.moving.is_some() {
+        live.record.reported.forget(|it| it == topic::REFUSAL);
+    }
     state.once_live.splice(..0, state.previous.clone());
     state.once_live.truncate(MAX_ONCE_LIVE);
     // Health without traffic does not count towards a soak.
@@ -267,6 +271,11 @@ fn pass(live: &mut EnvPlanner, idle: &mut EnvPlanner) {
         idle.record.evidence.forget(&Part::Template(name.clone()));
     }
     live.record.settings.forget_failures(Failure::ends_by_running_well);
+    if let Some(part) = live.cx.platform().map(Part::Platform) {
+        for record in [&mut live.record, &mut idle.record] {
+            record.evidence.retain(|it| it.part != part || it.finding != Finding::Failed);
+        }
+    }
 }
 
 /// Holds against the side that sickened whatever it has and the other has not. Returns the change of

@@ -33,6 +33,8 @@ pub struct Judgement {
     pub request: Option<String>,
     /// Whether someone else's update followed before we looked, or came between our intent and our settings.
     pub overtaken: bool,
+    /// Whether someone has cut it short.
+    pub is_aborted: bool,
 }
 
 pub fn judge_operation(cx: EnvInput, record: &EnvRecord, op: &Operation) -> Result<Judgement> {
@@ -64,7 +66,12 @@ pub fn judge_operation(cx: EnvInput, record: &EnvRecord, op: &Operation) -> Resu
         }
         _ => Verdict::Open,
     };
-    Ok(Judgement { verdict, request: record.rollout.last_request().cloned(), overtaken: false })
+    Ok(Judgement {
+        verdict,
+        request: record.rollout.last_request().cloned(),
+        overtaken: false,
+        is_aborted: false,
+    })
 }
 
 /// Whether Beanstalk's events show nothing of an update that had no answer.
@@ -76,7 +83,7 @@ fn left_no_trace(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<bool
 fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Judgement> {
     let events = cx.input.events(cx.name, op.at - SKEW)?;
     let request = op.request().or_else(|| likely_request(events, op, rollout.last_request()));
-    let Story { last, errors, completed, mut overtaken } =
+    let Story { last, errors, completed, is_aborted, mut overtaken } =
         request.map(|request| Story::of(request, events)).unwrap_or_default();
     // A call that is throttled or slow leaves room for someone else's whole update before it.
     let is_theirs = |event: &Event| is_update(event) && event.request.as_ref() != request;
@@ -116,7 +123,7 @@ fn judge_by_events(cx: EnvInput, rollout: &Rollout, op: &Operation) -> Result<Ju
         _ if arrived => Verdict::Completed,
         _ => Verdict::Failed("Beanstalk is Ready, and not on that version".into()),
     };
-    Ok(Judgement { verdict, request: request.cloned(), overtaken })
+    Ok(Judgement { verdict, request: request.cloned(), overtaken, is_aborted })
 }
 
 /// What Beanstalk's events tell of one request.
@@ -126,6 +133,7 @@ struct Story<'e> {
     last: Option<Timestamp>,
     errors: Vec<&'e Message>,
     completed: bool,
+    is_aborted: bool,
     /// Whether someone else's update began after it.
     overtaken: bool,
 }
@@ -138,12 +146,14 @@ impl<'e> Story<'e> {
         let completed = ours().any(|event| event.kind == EventKind::Completed);
         // An abort is a request of its own, so what cut ours short is not logged under ours.
         let sequel = events[last + 1..].iter().take_while(|event| !completed && !is_update(event));
+        let is_aborted = sequel.clone().any(|event| event.kind == EventKind::Failed);
         let errors = ours().chain(sequel).filter(|event| event.kind == EventKind::Failed);
         let last = events[last].time;
         Self {
             last: Some(last),
             errors: errors.map(|event| &event.message).collect(),
             completed,
+            is_aborted,
             overtaken: events.iter().any(|e| e.time >= last && is_update(e) && !is_ours(e)),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Lack, mirror};
 use crate::{
-    model::{Move, Order, Phase, PlatformArn},
+    model::{Move, MoveEnd, Order, Phase, PlatformArn},
     plan::{
         choose::branch, entry::EntryPlanner, env::EnvPlanner, input::Result, judge::is_half_way,
         messages::announce, wait::Wait,
@@ -21,8 +21,8 @@ pub enum Clearance {
 /// Makes sure that the idle side is on the branch that is asked for, or on its way there. With none
 /// asked for, that is the branch that users have.
 pub fn clear(
-    pair: &EntryPlanner,
-    live: &EnvPlanner,
+    pair: &mut EntryPlanner,
+    live: &mut EnvPlanner,
     idle: &mut EnvPlanner,
     lack: &Lack,
 ) -> Result<Clearance> {
@@ -31,22 +31,26 @@ pub fn clear(
     else {
         return Ok(Clearance::Given);
     };
-    let to = pair.upkeep.platform.as_ref().map_or(&users, |platform| &platform.arn);
+    let to = &pair.upkeep.platform.as_ref().map_or(&users, |platform| &platform.arn).clone();
     if !own.shares_branch(to) && !pair.manages_branch() {
         let (side, branch, live) =
             (idle.cx.name.clone(), own.branch().into(), users.branch().into());
         return Ok(Clearance::Obstacle(Wait::SidesApart { side, branch, live }));
     }
     if let Some(wait) = branch::ended(pair, live, idle, to.branch())? {
-        return Ok(Clearance::Ended(wait));
+        return Ok(if branch::is_untold(live, idle) {
+            Clearance::Obstacle(wait)
+        } else {
+            Clearance::Ended(wait)
+        });
     }
     // A move that the manifest asks for was chosen only because nothing stands against it.
     let is_chosen = !users.shares_branch(to) && pair.record.hold.is_none();
-    if !own.shares_branch(to)
-        && !is_chosen
-        && let Some(wait) = branch::objection(pair, live, idle, to)?
-    {
-        return Ok(Clearance::Obstacle(wait));
+    if !own.shares_branch(to) && !is_chosen {
+        let objection = branch::objection(pair, live, idle, to)?;
+        if let Some(wait) = branch::told(pair, objection) {
+            return Ok(Clearance::Obstacle(wait));
+        }
     }
     if !idle.record.rollout.is_in_flight() {
         let label = if lack.is_of_version { lack.version.clone() } else { mirror(live) };
@@ -78,14 +82,14 @@ pub fn allow_launch(idle: &mut EnvPlanner, to: &PlatformArn) {
 /// Ends what is left of a move that has arrived, or that nothing is carrying on.
 pub fn conclude(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &mut EnvPlanner) {
     if live.cx.is_live() {
-        live.record.upkeep.moving = None;
+        live.record.upkeep.moving.take_if(|moving| moving.end != Some(MoveEnd::Refused));
     }
     let is_half_way = is_half_way(idle.cx, &idle.record);
     let is_about_to_go_on = idle.record.rollout.is_in_flight()
         || idle.out.waits.iter().any(|wait| matches!(wait, Wait::Busy | Wait::NotReady { .. }));
     // A watch that cannot be judged must not keep its turn in a wave.
     if is_half_way && !is_about_to_go_on {
-        let events = idle.record.rollout.end_watch(Phase::Replaced);
+        let events = idle.record.rollout.end_watch(Phase::Paused);
         idle.out.notices.extend(events.into_iter().map(announce));
     }
     // What is left there is no release. Whatever goes live later is put to the checks then.
@@ -99,6 +103,24 @@ pub fn conclude(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &mut EnvPl
     }
     let is_split = live.cx.partner_apart().is_some();
     let state = &mut pair.record.pair;
+    match branch::lacked(live.cx) {
+        Some(asked) => {
+            let is_failure =
+                |it: &&Move| it.end == Some(MoveEnd::Failed) && it.to.branch() == asked;
+            state.failed_move = idle
+                .record
+                .upkeep
+                .moving
+                .iter()
+                .find(is_failure)
+                .cloned()
+                .or(state.failed_move.take());
+        }
+        None if live.cx.is_on(pair.entry.branch.as_deref().unwrap_or_default()) => {
+            (state.failed_move, state.overruled) = (None, None)
+        }
+        None => {}
+    }
     if idle.record.rollout.is_at_rest() && (state.aim.is_none() || !(is_split || is_half_way)) {
         idle.record.upkeep.moving.take_if(|moving| moving.end.is_none());
     }

@@ -94,7 +94,7 @@ pub fn plan_pair<'a>(
             pair.record.served = request;
             pair.record.pair.aim = None;
             pair.record.pair.failed = false;
-            idle.out.waits.push(Wait::Idle);
+            idle.out.waits.extend((!pair.upkeep.is_move_waiting).then_some(Wait::Idle));
             checks::abandon(idle);
             maintain(pair, idle)?;
             // Whatever kept it from leaving a rejected version has not been seen to end.

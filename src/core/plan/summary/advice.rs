@@ -188,6 +188,9 @@ impl Advice {
                 format!("reject {app} {}", quoted(label)),
                 "withdraws it here too, and goes back",
             ),
+            MoveStopped { until, .. } if until.contains("`beanpole retry`") => {
+                Self::new(format!("retry {name}"), "tries the move again")
+            }
             CheckFailed { .. } => Self::new(format!("retry {name}"), "asks for the check again"),
             RunsRejected { .. } | RunsRecalled { .. } => {
                 Self::new(format!("versions {app}"), "lists what `beanpole deploy` can send")

@@ -49,8 +49,12 @@ impl Checker {
             Source::Pin(pinned) => Some(pinned.as_str()),
             _ => call.param("VersionLabel").or(env.label.as_deref()),
         };
-        let finishes =
-            finishes || brought.is_some_and(|it| self.is_due_in_group(&env.name, it, looks));
+        let finishes = finishes
+            || brought.is_some_and(|it| match call.operation.as_str() {
+                // An environment has its version from the moment that it is launched.
+                "CreateEnvironment" => self.is_under_way_in_group(&env.name, it, looks),
+                _ => self.is_due_in_group(&env.name, it, looks),
+            });
         let shut = |requests: &Requests, entry: &Entry| {
             let covers = |it: &Approved| {
                 (it.revision == requests.template.revision || !entry.bound)
