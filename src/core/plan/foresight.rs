@@ -79,14 +79,10 @@ fn of_missing(
     }
     if entry.create {
         // Of a pair, only the first side to be launched gets the prefix.
-        let first =
-            entry.members(cx.name).iter().find(|side| cx.input.about(side, cx.entry).is_live()).or(
-                entry
-                    .members(cx.name)
-                    .iter()
-                    .find(|side| cx.input.about(side, cx.entry).living().is_none()),
-            );
-        let prefix = entry.cname_prefix.as_deref().filter(|_| first == Some(cx.name));
+        let sides = || entry.members(cx.name).iter().map(|side| cx.input.about(side, cx.entry));
+        let first = sides().find(|it| it.is_live()).or(sides().find(|it| it.living().is_none()));
+        let is_first = first.is_some_and(|side| side.name == cx.name);
+        let prefix = entry.cname_prefix.as_deref().filter(|_| is_first);
         let launch = branch::of_launch(cx)?
             .and_then(|platform| compose_launch(cx, desired, None, prefix, platform));
         return Ok(match launch {

@@ -62,7 +62,10 @@ fn of_move(cx: EnvInput, member: &EnvPlan, name: &str) -> Result<Hazards> {
     let earlier = BTreeSet::from_iter(entry.source.promoted_from().iter().chain(&entry.after));
     let apart = list(earlier.into_iter().filter(|it| !branch::leads_to(cx.input, it, name)));
     if !apart.is_empty() {
-        hazards.notes.push(format!("warning: the move to {name} does not wait for {apart}, which will not try that branch first"));
+        hazards.notes.push(format!(
+            "warning: the move to {name} does not wait for {apart}, which will not try that \
+             branch first"
+        ));
     }
     Ok(hazards)
 }

@@ -63,16 +63,12 @@ pub fn queued(entry: &EntryPlanner, members: &[EnvPlanner]) -> Result<Queued> {
         .branch
         .clone()
         .filter(|name| has.platform.iter().any(|arn| arn.branch() != name));
+    let mut evidence = members.iter().flat_map(|it| it.record.evidence.iter());
     Ok(Queued {
         version: version(entry, members, &has),
         options: options.iter().map(ToString::to_string).collect(),
         platform: if branch.is_some() { None } else { platform(entry, members, &has)? },
-        branch: branch.filter(|name| {
-            !members
-                .iter()
-                .flat_map(|it| it.record.evidence.iter())
-                .any(|it| it.part.is_of_branch(name))
-        }),
+        branch: branch.filter(|name| !evidence.any(|it| it.part.is_of_branch(name))),
         secret: !is_moving
             && here.cx.living().is_some()
             && rotation.is_some_and(|it| here.record.upkeep.lacks(&it)),

@@ -56,7 +56,6 @@ pub fn inspect(EnvPlanner { cx, record, out }: &mut EnvPlanner) -> Result<()> {
 
 fn of_settings(held: &Options, salt: &Salt, at: Timestamp) -> Inspection {
     let text = |namespace, name| text_of(held, namespace, name);
-
     Inspection {
         at,
         secrets: named_secrets(salt, held),

@@ -13,7 +13,6 @@ mod aim;
 mod approval;
 pub mod branch;
 mod downtime;
-
 mod goal;
 mod hold;
 mod inspection;

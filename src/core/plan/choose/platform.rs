@@ -115,7 +115,6 @@ fn obstacle(
         return Ok(None);
     }
     let versions = planner.input.branch(arn)?.map_or(&[][..], |branch| &branch.versions);
-
     let barred = members.iter().find_map(|member| evidence::against_platform(&member.record, arn));
     let mut obstacle = if barred.is_some() {
         barred

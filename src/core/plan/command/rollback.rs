@@ -83,8 +83,8 @@ pub(super) fn current(subject: &Subject) -> Option<&Label> {
     swapping.or(serving.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref())))
 }
 
-/// The version or the branch that failed, and the version that users have again, if the last release was taken back
-/// without anyone asking. Whoever saw only the alert means that rollback, and not one more.
+/// The version or the branch that failed, and the version that users have again, if the last release
+/// was taken back unasked. Whoever saw only the alert means that rollback, and not one more.
 fn already_gone_back(subject: &Subject) -> Option<(String, Label)> {
     let Subject { entry, members } = subject;
     let serving = subject.serving()?;

@@ -11,6 +11,9 @@ use crate::{
     },
 };
 
+const AFTER_A_RESTART: &str =
+    " A restart cannot be taken back. If a secret is at fault, put its earlier value back";
+
 /// Ends each notice of a failure with what happens next, or why nothing does.
 pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Result<()> {
     // An update that has outlasted its limit has not ended yet.
@@ -28,7 +31,7 @@ pub fn tell_aftermath(cx: EnvInput, record: &EnvRecord, out: &mut Output) -> Res
     }
     for notice in out.notices.iter_mut().filter(|notice| notice.event == Kind::RolloutFailed) {
         notice.message += &match notice.change {
-_ if let Some(text) = &of_move => text.clone(),
+            _ if let Some(text) = &of_move => text.clone(),
             Some(Subject::Version | Subject::Settings)
                 if is_idle && !record.rollout.is_in_flight() =>
             {
@@ -37,7 +40,7 @@ _ if let Some(text) = &of_move => text.clone(),
             Some(Subject::Version) => of_version(cx, record, &obstacle),
             Some(Subject::Settings) => of_settings(cx, record, &obstacle, out.has_bad_settings)?,
             Some(Subject::Platform) => of_platform(cx, record, &obstacle),
-            Some(Subject::Restart) => " A restart cannot be taken back. If a secret is at fault, put its earlier value back".into(),
+            Some(Subject::Restart) => AFTER_A_RESTART.into(),
             _ => String::new(),
         };
     }
@@ -46,10 +49,11 @@ _ if let Some(text) = &of_move => text.clone(),
 
 fn of_move(cx: EnvInput, record: &EnvRecord) -> Option<String> {
     let moving = record.upkeep.moving.as_ref().filter(|it| it.end == Some(MoveEnd::Failed))?;
-    if record.settings.failure.as_ref().is_some_and(|failure| !failure.applied) {
-        return Some(" This idle side has no users, and stays as it is. Correct the settings that failed there".into());
-    }
-    let ways_on = after_a_failed_move(cx.users_branch_unless(&moving.to).as_deref());
+    let ways_on = if record.settings.failure.as_ref().is_some_and(|failure| !failure.applied) {
+        "Correct the settings that failed there".into()
+    } else {
+        after_a_failed_move(cx.users_branch_unless(&moving.to).as_deref())
+    };
     Some(format!(" This idle side has no users, and stays as it is. {ways_on}"))
 }
 

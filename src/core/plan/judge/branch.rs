@@ -58,7 +58,6 @@ pub fn note_verdicts(cx: EnvInput, record: &mut EnvRecord, events: &[RolloutEven
     let to = moving.to.clone();
     record.rollout.give_up(|_| true);
     // A side that could not follow its users says nothing against their branch.
-
     let is_asked = cx.entry.is_some_and(|entry| entry.branch.as_deref() == Some(to.branch()));
     if is_asked && cx.users_branch_unless(&to).is_some() {
         record.evidence.note(Part::Platform(to), Finding::Failed);

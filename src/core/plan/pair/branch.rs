@@ -107,14 +107,9 @@ pub fn conclude(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &mut EnvPl
         Some(asked) => {
             let is_failure =
                 |it: &&Move| it.end == Some(MoveEnd::Failed) && it.to.branch() == asked;
-            state.failed_move = idle
-                .record
-                .upkeep
-                .moving
-                .iter()
-                .find(is_failure)
-                .cloned()
-                .or(state.failed_move.take());
+            if let Some(failed) = idle.record.upkeep.moving.iter().find(is_failure) {
+                state.failed_move = Some(failed.clone());
+            }
         }
         None if live.cx.is_on(pair.entry.branch.as_deref().unwrap_or_default()) => {
             (state.failed_move, state.overruled) = (None, None)
