@@ -142,7 +142,9 @@ async fn plan_target(
     for member in &mut plan.members {
         snapshot.reads.validation.clear();
         let foresee = |input: &PlanInput| match is_full {
-            true => foresee(input.about(&member.name, target.entry), member, &plan.actions),
+            true => {
+                foresee(input.about(&member.name, target.entry), member, &plan.actions, &plan.waits)
+            }
             false => Ok(Foresight::default()),
         };
         let foresight = supplied(cx, snapshot, is_full, foresee).await?;

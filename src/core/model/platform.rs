@@ -157,7 +157,7 @@ impl Currency {
 
 /// The way for a lone environment to become one side of a pair.
 pub const MAKE_A_PAIR: &str = "make it a pair: give its entry a new name, `pair: [ITS_NAME, \
-    ANOTHER]`, `cname_prefix` with the prefix that it has, and `create: true`";
+    ANOTHER]`, `cname_prefix` with all of its CNAME before the region, and `create: true`";
 
 #[cfg(test)]
 mod tests {

@@ -8,6 +8,7 @@ use super::{
     input::{EnvInput, Result},
     output::{Action, Edit, EditSource, EnvPlan},
     settings::{DesiredSettings, desired_settings, objection, unhindered},
+    wait::Wait,
 };
 use crate::model::{
     Entry, EnvRecord, Launch, Layer, OptionKey, Platform, Status, Tier, config::nearest, printable,
@@ -28,14 +29,24 @@ impl Foresight {
 }
 
 /// Any validation among the reads must be one that this has asked for.
-pub fn foresee(cx: EnvInput, member: &EnvPlan, actions: &[Action]) -> Result<Foresight> {
+pub fn foresee(
+    cx: EnvInput,
+    member: &EnvPlan,
+    actions: &[Action],
+    waits: &[Wait],
+) -> Result<Foresight> {
     let Some(entry) = cx.entry else { return Ok(Foresight::default()) };
     let desired = &match desired_settings(cx.input, entry)? {
         Ok(desired) => desired,
         Err(error) => return Ok(Foresight::refused(error.to_string())),
     };
     let Some(env) = cx.living() else {
-        return of_missing(cx, entry, desired, &member.record);
+        let is_no_launch =
+            |wait: &&Wait| matches!(wait, Wait::NoLiveSide { no_launch: Some(_), .. });
+        return match waits.iter().find(is_no_launch) {
+            Some(wait) => Ok(Foresight::refused(wait.to_string())),
+            None => of_missing(cx, entry, desired, &member.record),
+        };
     };
     let record = &member.record.settings;
     let is_sent =

@@ -27,98 +27,267 @@ pub enum Wait {
     Unmanaged,
     Suspended,
     ObserveOnly,
-    Held { label: Label },
+    Held {
+        label: Label,
+    },
     SettingsHeld,
-    HoldRefused { why: String },
-    BrokenFile { error: String },
-    Failing { error: String },
+    HoldRefused {
+        why: String,
+    },
+    BrokenFile {
+        error: String,
+    },
+    Failing {
+        error: String,
+    },
     Unsupported,
     NoEnvironment,
     Terminated,
     Busy,
-    InFlight { change: String },
+    InFlight {
+        change: String,
+    },
     Overdue,
-    Watching { until: Timestamp },
-    Checking { check: String, url: Option<String>, until: Timestamp },
+    Watching {
+        until: Timestamp,
+    },
+    Checking {
+        check: String,
+        url: Option<String>,
+        until: Timestamp,
+    },
     Unchecked,
-    CheckFailed { why: String },
-    NotReady { until: Timestamp },
+    CheckFailed {
+        why: String,
+    },
+    NotReady {
+        until: Timestamp,
+    },
     NeverReady,
-    Firing { source: EnvName, name: String },
-    UnknownAlarm { name: String },
+    Firing {
+        source: EnvName,
+        name: String,
+    },
+    UnknownAlarm {
+        name: String,
+    },
     AlarmsDenied,
     AlarmsUnread,
 
-    Unapproved { change: Option<String> },
-    Frozen { until: Option<Timestamp> },
-    Window { until: Option<Timestamp> },
+    Unapproved {
+        change: Option<String>,
+    },
+    Frozen {
+        until: Option<Timestamp>,
+    },
+    Window {
+        until: Option<Timestamp>,
+    },
 
-    NoUpload { pattern: String },
+    NoUpload {
+        pattern: String,
+    },
     Inherited,
-    NewerUpload { key: String },
-    NoVersion { label: Label },
-    VersionNotReady { label: Label },
-    VersionFailed { label: Label },
-    VersionDrift { label: Label },
-    VersionWithdrawn { label: Label },
-    VersionRejected { label: Label },
-    LeavingRejected { label: Label, to: Label },
-    RunsRejected { label: Label, why: String },
-    LeavingRecalled { label: Label, to: Label },
-    RunsRecalled { label: Label, why: String },
-    GroupTurn { member: EnvName, label: Label },
-    GroupWaits { member: EnvName, label: Label, cause: Option<Box<Wait>> },
-    GroupBusy { label: Label },
-    GroupStopped { group: EnvName, member: EnvName, label: Label },
-    GroupGoingBack { member: EnvName },
-    BehindSettings { label: Label },
-    Unproven { source: EnvName },
-    Soaking { source: EnvName, until: Timestamp },
-    Lagging { source: EnvName, label: Label },
-    SourceUnread { source: EnvName },
-    SourceUnusable { source: EnvName, why: String },
-    Vouching { source: EnvName, label: Label, until: Timestamp },
-    Copying { source: EnvName, label: Label },
-    CopyFailed { source: EnvName, label: Label, why: String, again: Option<Timestamp> },
-    RunsDisowned { source: EnvName, label: Label, why: String },
-    Approval { label: Label },
-    Backwards { label: Label },
+    NewerUpload {
+        key: String,
+    },
+    NoVersion {
+        label: Label,
+    },
+    VersionNotReady {
+        label: Label,
+    },
+    VersionFailed {
+        label: Label,
+    },
+    VersionDrift {
+        label: Label,
+    },
+    VersionWithdrawn {
+        label: Label,
+    },
+    VersionRejected {
+        label: Label,
+    },
+    LeavingRejected {
+        label: Label,
+        to: Label,
+    },
+    RunsRejected {
+        label: Label,
+        why: String,
+    },
+    LeavingRecalled {
+        label: Label,
+        to: Label,
+    },
+    RunsRecalled {
+        label: Label,
+        why: String,
+    },
+    GroupTurn {
+        member: EnvName,
+        label: Label,
+    },
+    GroupWaits {
+        member: EnvName,
+        label: Label,
+        cause: Option<Box<Wait>>,
+    },
+    GroupBusy {
+        label: Label,
+    },
+    GroupStopped {
+        group: EnvName,
+        member: EnvName,
+        label: Label,
+    },
+    GroupGoingBack {
+        member: EnvName,
+    },
+    BehindSettings {
+        label: Label,
+    },
+    Unproven {
+        source: EnvName,
+    },
+    Soaking {
+        source: EnvName,
+        until: Timestamp,
+    },
+    Lagging {
+        source: EnvName,
+        label: Label,
+    },
+    SourceUnread {
+        source: EnvName,
+    },
+    SourceUnusable {
+        source: EnvName,
+        why: String,
+    },
+    Vouching {
+        source: EnvName,
+        label: Label,
+        until: Timestamp,
+    },
+    Copying {
+        source: EnvName,
+        label: Label,
+    },
+    CopyFailed {
+        source: EnvName,
+        label: Label,
+        why: String,
+        again: Option<Timestamp>,
+    },
+    RunsDisowned {
+        source: EnvName,
+        label: Label,
+        why: String,
+    },
+    Approval {
+        label: Label,
+    },
+    Backwards {
+        label: Label,
+    },
 
-    After { earlier: EnvName },
+    After {
+        earlier: EnvName,
+    },
     Turn,
-    WaveStopped { by: EnvName },
-    NoProof { on: EnvName },
-    SettingsFailed { error: String },
+    WaveStopped {
+        by: EnvName,
+    },
+    NoProof {
+        on: EnvName,
+    },
+    SettingsFailed {
+        error: String,
+    },
     RepairStopped,
     SettingsWithdrawn,
-    FilesChanging { until: Timestamp },
+    FilesChanging {
+        until: Timestamp,
+    },
     HeldSettingsDue,
 
     NoRecommendation,
-    PlatformRefused { why: String },
-    PlatformFailed { version: String },
-    PlatformWithdrawn { version: String },
+    PlatformRefused {
+        why: String,
+    },
+    PlatformFailed {
+        version: String,
+    },
+    PlatformWithdrawn {
+        version: String,
+    },
     Unwell,
-    Rotating { until: Timestamp },
+    Rotating {
+        until: Timestamp,
+    },
     RestartFailed,
-    UpkeepStopped { change: String, by: EnvName },
+    UpkeepStopped {
+        change: String,
+        by: EnvName,
+    },
 
-    MoveUnchecked { branch: String, error: String },
-    MoveRefused { branch: String, why: String },
-    MoveStopped { branch: String, why: String, until: String, old: String },
-    MoveFailed { side: EnvName, branch: String, old: Option<String> },
-    NoMoveInPlace { side: EnvName, branch: String },
-    NoVersionForMove { source: EnvName, branch: String },
-    BehindMove { label: Option<Label> },
-    SidesApart { side: EnvName, branch: String, live: String },
+    MoveUnchecked {
+        branch: String,
+        error: String,
+    },
+    MoveRefused {
+        branch: String,
+        why: String,
+    },
+    MoveStopped {
+        branch: String,
+        why: String,
+        until: String,
+        old: String,
+    },
+    MoveFailed {
+        side: EnvName,
+        branch: String,
+        old: Option<String>,
+    },
+    NoMoveInPlace {
+        side: EnvName,
+        branch: String,
+    },
+    NoVersionForMove {
+        source: EnvName,
+        branch: String,
+    },
+    BehindMove {
+        label: Option<Label>,
+    },
+    SidesApart {
+        side: EnvName,
+        branch: String,
+        live: String,
+    },
 
-    NoLiveSide { prefix: String },
+    NoLiveSide {
+        prefix: String,
+        #[serde(skip)]
+        no_launch: Option<String>,
+    },
     Idle,
-    Draining { until: Timestamp },
-    IdleNotReady { side: EnvName },
-    IdleUnhealthy { side: EnvName },
+    Draining {
+        until: Timestamp,
+    },
+    IdleNotReady {
+        side: EnvName,
+    },
+    IdleUnhealthy {
+        side: EnvName,
+    },
     SwapFailed,
-    SwapWouldLose { options: Vec<String> },
+    SwapWouldLose {
+        options: Vec<String>,
+    },
 }
 
 impl Wait {
@@ -489,8 +658,11 @@ impl fmt::Display for Wait {
                 "a swap to {side} would move users to {branch}; add `branch: {live}` to bring {side} \
                  to their branch, or `branch: {branch}` to move them"
             ),
-            Self::NoLiveSide { prefix } => {
-                write!(f, "neither side holds the CNAME prefix {prefix}")
+            Self::NoLiveSide { prefix, no_launch } => {
+                write!(f, "neither side holds the CNAME prefix {prefix}")?;
+                no_launch
+                    .iter()
+                    .try_for_each(|why| write!(f, ", and none is launched with it, since {why}"))
             }
             Self::Idle => f.write_str("the idle side"),
             Self::IdleNotReady { side } => write!(f, "the swap waits for {side}"),

@@ -262,3 +262,25 @@ async fn a_pause_between_two_steps_is_not_told_as_a_newer_change() {
     let told = messages(&world, "Rollout Superseded");
     assert!(told.len() == 1 && told[0].contains("a move that has paused"), "{told:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_move_waits_for_every_source_in_a_list() {
+    let world = staged("follow: '*'").await;
+    let new = |name| NewEnvironment::new("shop", name).label("v0");
+    world.eb().add_environment(new("shop-q-blue").cname_prefix("shop-qa"));
+    world.eb().add_environment(new("shop-q-green"));
+    let keys = format!("follow: '*', branch: {NEW}");
+    let qa = format!("shop-qa: {{pair: [shop-q-blue, shop-q-green], cname_prefix: shop-qa, {keys}");
+    let api = entry(&format!("promote: [shop-staging, shop-qa], soak: 10m, branch: {NEW}"));
+    let ask = |qa_keys| {
+        world.manifest(&format!("environments: {{{STAGING}, {keys}}}, {qa}, {qa_keys}}}, {api}}}"))
+    };
+    ask("suspend: true");
+    world.upload("v1");
+    world.minutes(60).await;
+    assert_eq!((behind(&world, "shop-staging").1, steps(&world, GREEN).len()), (NEW.into(), 0));
+    ask("suspend: false");
+    world.minutes(60).await;
+    assert_users(&world, "v1", NEW);
+    assert_eq!((swaps(&world), pages(&world).len()), (3, 0));
+}

@@ -4,7 +4,6 @@ mod ahead;
 mod company;
 mod ending;
 mod moving;
-
 mod staying;
 mod trouble;
 mod way_back;

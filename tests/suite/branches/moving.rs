@@ -179,3 +179,56 @@ async fn a_lone_environment_moves_once_it_is_a_pair_as_the_refusal_says() {
     assert_users(&world, "v0", NEW);
     assert_eq!((runs(&world, BLUE).1, steps(&world, GREEN).len()), (OLD.into(), 0));
 }
+
+/// A lone environment with a CNAME that Beanstalk made up, and all of that name before the region.
+async fn with_generated_name() -> (World, String) {
+    let world = World::new(&[]).await;
+    world.eb().add_environment(NewEnvironment::new("shop", BLUE).label("v0"));
+    world.template("web", &[]);
+    let cname = world.env(BLUE).cname.unwrap();
+    let prefix = cname.strip_suffix(".us-east-1.elasticbeanstalk.com").unwrap().to_owned();
+    assert!(prefix.contains(".eba-"), "{prefix}");
+    (world, prefix)
+}
+
+fn pair_at(world: &World, prefix: &str) {
+    let keys = format!("follow: '*', branch: {NEW}, create: true");
+    let entry = entry(&keys).replace("cname_prefix: shop-api", &format!("cname_prefix: {prefix}"));
+    world.manifest(&format!("environments: {{{entry}}}"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_environment_with_a_generated_cname_moves_too() {
+    let (world, prefix) = with_generated_name().await;
+    let cname = world.env(BLUE).cname;
+    pair_at(&world, &prefix);
+    world.minutes(30).await;
+    assert_eq!((world.env(GREEN).cname, runs(&world, GREEN).1), (cname, NEW.into()));
+    assert_eq!((swaps(&world), steps(&world, BLUE).len(), pages(&world).len()), (1, 0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_prefix_does_not_make_the_side_with_users_idle() {
+    let (world, prefix) = with_generated_name().await;
+    pair_at(&world, BLUE);
+    world.upload("v1");
+    world.minutes(60).await;
+    let changes = world.writes().into_iter().filter(|it| it.operation.ends_with("Environment"));
+    assert_eq!(changes.count(), 0, "{:#?}", story(&world));
+    let remedy = format!("`cname_prefix: {prefix}`");
+    assert_said(&world, "Change Refused", &remedy);
+    let plan = world.cli("plan shop").await;
+    assert!(plan.code == 1 && plan.words().contains(&remedy), "{plan:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_generated_cname_that_has_gone_is_not_asked_for_in_a_launch() {
+    let (world, prefix) = with_generated_name().await;
+    terminate(&world, BLUE);
+    world.minutes(10).await;
+    pair_at(&world, &prefix);
+    world.upload("v1");
+    world.minutes(30).await;
+    assert!(world.writes().iter().all(|it| it.operation != "CreateEnvironment"));
+    assert_said(&world, "Change Refused", "Beanstalk generated");
+}

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::model::{
     Approval, DriftPolicy, Entry, EnvName, Health, HealthPolicy, MAKE_A_PAIR, PlatformRule,
-    RollbackPolicy, Source, TemplateRef, Window, numbers,
+    RollbackPolicy, Source, TemplateRef, Window, numbers, options::is_generated,
 };
 
 pub(super) const KEYS: &[&str] = &[
@@ -171,12 +171,19 @@ fn check_needs(entry: &Entry, fields: &Fields) -> Result<()> {
     let needs_a_pair = format!(
         "needs `pair`, since only a swap is a known way back to the old branch. First {MAKE_A_PAIR}"
     );
+    let is_unlaunchable =
+        entry.pair.is_none() && entry.cname_prefix.as_deref().is_some_and(is_generated);
     let rules = [
         ("promote", !has_soak, "needs `soak`, such as `soak: 30m` or `soak: 0s`"),
         ("approval", holds_nothing, "holds only promotions: add `promote`, or write `always`"),
         ("create", entry.create && entry.templates.is_empty(), "needs a `template` to launch from"),
         ("pair", entry.cname_prefix.is_none(), "needs `cname_prefix`, which marks the live side"),
         ("branch", entry.pair.is_none(), &needs_a_pair),
+        (
+            "cname_prefix",
+            is_unlaunchable,
+            "is one that Beanstalk generated, which only a `pair` can use",
+        ),
     ];
     rules.into_iter().try_for_each(|(key, unmet, complaint)| match fields.get(key) {
         Some(field) if unmet => Err(field.mistake(complaint)),
@@ -265,12 +272,14 @@ fn alarm(field: Field) -> Result<String> {
 }
 
 fn cname_prefix(field: Field) -> Result<String> {
-    let expected = "4 to 63 letters, digits and inner hyphens, and not start with `eba-`";
+    let expected = "the part of a CNAME before its region. One that you choose has 4 to 63 letters, \
+                    digits and inner hyphens, and does not start with `eba-`";
     field.parse(expected, |text| {
-        let valid = (4..=63).contains(&text.len())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-            && text.trim_matches('-') == text
-            && !text.to_ascii_lowercase().starts_with("eba-");
+        let chosen = text.split('.').next().filter(|_| is_generated(text)).unwrap_or(text);
+        let valid = (4..=63).contains(&chosen.len())
+            && chosen.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && chosen.trim_matches('-') == chosen
+            && !chosen.to_ascii_lowercase().starts_with("eba-");
         valid.then(|| text.into())
     })
 }

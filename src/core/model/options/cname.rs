@@ -1,4 +1,4 @@
-//! Reading the chosen prefix out of an environment's CNAME.
+//! Reading the prefix out of an environment's CNAME.
 
 const DOMAINS: [&str; 2] = [".elasticbeanstalk.com", ".eb.amazonaws.com.cn"];
 
@@ -8,16 +8,22 @@ pub(super) fn is_cname(host: &str) -> bool {
     !host.contains(['*', '?']) && DOMAINS.iter().any(|domain| host.ends_with(domain))
 }
 
-/// The prefix that was chosen, in lower case, or `None` if Beanstalk generated the name.
-///
-/// In China a generated name looks like a chosen one, and is returned.
+/// All of a CNAME before its region, in lower case.
 pub fn cname_prefix(cname: &str) -> Option<String> {
     let cname = cname.trim_end_matches('.').to_ascii_lowercase();
     let host = DOMAINS.iter().find_map(|domain| cname.strip_suffix(domain))?;
-    let prefix = match host.split('.').collect::<Vec<_>>()[..] {
-        [prefix] => prefix,
-        [prefix, region] if region.matches('-').count() >= 2 => prefix,
-        _ => return None,
+    let prefix = match host.rsplit_once('.') {
+        Some((prefix, region)) if region.matches('-').count() >= 2 => prefix,
+        _ => host,
     };
     (!prefix.is_empty()).then(|| prefix.into())
+}
+
+/// Whether Beanstalk generated a prefix, so that no launch can ask for it. It is then the environment's
+/// name, a dot and a random part. In China it looks like a chosen one.
+pub fn is_generated(prefix: &str) -> bool {
+    prefix.split_once('.').is_some_and(|(_, random)| {
+        let (digits, length) = random.strip_prefix("eba-").map_or((random, 10), |it| (it, 8));
+        digits.len() == length && digits.chars().all(|c| c.is_ascii_alphanumeric())
+    })
 }

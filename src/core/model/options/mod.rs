@@ -23,7 +23,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use cname::cname_prefix;
+pub use cname::{cname_prefix, is_generated};
 pub use compare::{canonical, groups, hidden, same};
 pub use contradiction::{balancer_contradiction, launch_contradiction};
 pub use database::{

@@ -4,6 +4,7 @@
 //! module only names the state that the pair is in, and gives each side its aim.
 
 mod branch;
+mod launch;
 mod prepare;
 mod sides;
 mod swap;
@@ -79,14 +80,14 @@ pub fn plan_pair<'a>(
         State::Swapping => {}
         State::GoingBack => swap::go_back(pair, live, idle),
         State::NoLiveSide => {
-            let obstacle = launch(pair, [live, idle])?;
+            let obstacle = launch::of_live(pair, [live, idle])?;
             note_obstacle(pair, obstacle);
         }
         State::Paused => _ = maintain(pair, idle)?,
         State::Resting(request, version) => {
             // It would be launched on the branch that it is to leave.
             if !pair.upkeep.is_move_waiting {
-                launch_idle(pair, live, idle, version.clone())?;
+                launch::of_idle(pair, live, idle, version.clone())?;
             }
             if let Some(version) = version {
                 pair.record.expected = Some(version.label);
@@ -108,7 +109,7 @@ pub fn plan_pair<'a>(
             {
                 branch::allow_launch(idle, &to.arn);
             }
-            launch_idle(pair, live, idle, lack.version.clone())?;
+            launch::of_idle(pair, live, idle, lack.version.clone())?;
             let obstacle = prepare::prepare(pair, live, idle, lack)?;
             note_obstacle(pair, obstacle);
         }
@@ -324,42 +325,6 @@ fn lacking_upkeep(pair: &EntryPlanner, request: &Request, live: &EnvPlanner) -> 
 /// The live side's version, as one that is desired.
 fn mirror(live: &EnvPlanner) -> Option<DesiredVersion> {
     Some(DesiredVersion { label: live.record.versions.running.clone()?, reason: Reason::Mirror })
-}
-
-/// Launches the side that takes the prefix. The other follows once that one is live.
-fn launch<'a>(
-    pair: &mut EntryPlanner,
-    [blue, green]: [&mut EnvPlanner<'a>; 2],
-) -> Result<Option<Wait>> {
-    let prefix = pair.entry.cname_prefix.as_deref();
-    if blue.record.rollout.is_in_flight() || green.record.rollout.is_in_flight() {
-        return Ok(None);
-    }
-    let may_launch = |side: &EnvPlanner| {
-        side.is_missing() && pair.entry.create && !side.record.identity.launched
-    };
-    let side = match (blue.is_missing(), green.is_missing()) {
-        (true, true) => blue,
-        _ if may_launch(blue) => blue,
-        _ if may_launch(green) => green,
-        _ => return Ok(Some(Wait::NoLiveSide { prefix: prefix.unwrap_or_default().into() })),
-    };
-    pair.launch(side, pair.record.version_to_run().as_ref(), prefix)?;
-    Ok(None)
-}
-
-/// Launches an idle side that is missing, on the new version or else on the live one.
-fn launch_idle(
-    pair: &mut EntryPlanner,
-    live: &EnvPlanner,
-    idle: &mut EnvPlanner,
-    version: Option<DesiredVersion>,
-) -> Result<()> {
-    if !idle.is_missing() {
-        return Ok(());
-    }
-    let sound = if live.record.is_on_bad() { None } else { mirror(live) };
-    pair.launch(idle, version.or(sound).as_ref(), None)
 }
 
 fn note_obstacle(pair: &mut EntryPlanner, obstacle: Option<Wait>) {

@@ -126,6 +126,8 @@ fn mistakes_in_an_entry() {
         ("cname_prefix: EBA-shop", "eba-"),
         ("cname_prefix: shop-", "inner hyphens"),
         ("cname_prefix: shop.example", "letters"),
+        ("cname_prefix: shop.eu-west-1.elasticbeanstalk.com", "before its region"),
+        ("cname_prefix: shop.eba-k3x9m2pq", "only a `pair`"),
         ("pair: [blue, green]", "needs `cname_prefix`"),
         ("branch: Python 3.14", "needs `pair`"),
         ("branch: 'arn:aws:elasticbeanstalk:eu-west-1::platform/Python/4.9.0'", "not an ARN"),

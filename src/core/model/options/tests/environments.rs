@@ -110,9 +110,9 @@ fn the_prefix_is_read_from_every_cname_form() {
         ("shop.us-gov-west-1.elasticbeanstalk.com", Some("shop")),
         ("shop.cn-north-1.eb.amazonaws.com.cn", Some("shop")),
         ("shop-k3x9m2pq7a.cn-north-1.eb.amazonaws.com.cn", Some("shop-k3x9m2pq7a")),
-        ("shop.eba-k3x9m2pq.eu-west-1.elasticbeanstalk.com", None),
-        ("shop.k3x9m2pq7a.us-gov-west-1.elasticbeanstalk.com", None),
-        ("shop.k3x9m2pq7a.elasticbeanstalk.com", None),
+        ("shop.eba-k3x9m2pq.eu-west-1.elasticbeanstalk.com", Some("shop.eba-k3x9m2pq")),
+        ("shop.k3x9m2pq7a.us-gov-west-1.elasticbeanstalk.com", Some("shop.k3x9m2pq7a")),
+        ("shop.k3x9m2pq7a.elasticbeanstalk.com", Some("shop.k3x9m2pq7a")),
         ("shop.example.com", None),
         ("", None),
     ] {
