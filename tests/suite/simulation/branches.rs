@@ -56,7 +56,7 @@ impl History {
                 self.sandbox.eb().on_branch(NEW_BRANCH, Some(label), bad.ending());
             }
             self.tell(format!("on the new branch, {labels:?} are {bad:?}"));
-            self.checker.lock().branches.unfit.extend(labels);
+            self.checker.lock().branches.unfit.extend(labels.into_iter().map(|it| (it, bad)));
         } else if is_untried && self.rng.u8(..3) == 0 {
             let quality = if self.rng.bool() { bad } else { Quality::SickensUnderTraffic };
             self.sandbox.eb().on_branch(NEW_BRANCH, None, quality.ending());

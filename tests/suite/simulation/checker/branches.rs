@@ -1,9 +1,6 @@
 //! Users change their platform branch only on request, and only by a swap.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::SystemTime,
-};
+use std::{collections::BTreeMap, time::SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Outcome, RefusedMoves, Sandbox};
 
@@ -18,8 +15,8 @@ use crate::simulation::{
 pub struct Branches {
     /// To any version, if it does harm.
     pub harm: Option<Quality>,
-    /// The versions that do not run there.
-    pub unfit: BTreeSet<String>,
+    /// The versions that do not run there, and what each does.
+    pub unfit: BTreeMap<String, Quality>,
     pub(super) is_tried: bool,
 }
 
@@ -28,6 +25,12 @@ impl Branches {
     pub fn is_untried(&self) -> bool {
         !self.is_tried && self.harm.is_none() && self.unfit.is_empty()
     }
+
+    /// Whether a deploy of this version fails for the branch that the environment is on.
+    pub(super) fn fails(&self, env: &Environment, label: &str) -> bool {
+        let quality = self.unfit.get(label).or(self.harm.as_ref());
+        branch(env) == NEW_BRANCH && quality.is_some_and(|it| it.fails())
+    }
 }
 
 /// One environment's moves.
@@ -35,6 +38,8 @@ impl Branches {
 pub(super) struct Travel {
     /// Each branch that users have met on it, and when that was first seen.
     served: BTreeMap<String, SystemTime>,
+    /// When it last had users.
+    last_served: Option<SystemTime>,
     /// Our last move of it.
     moved: Option<Change>,
     /// When someone else last moved it.
@@ -49,7 +54,13 @@ impl Travel {
     pub fn look(&mut self, env: &Environment, serves: bool, now: SystemTime) {
         if serves && let Some(branch) = env.platform_branch() {
             self.served.entry(branch).or_insert(now);
+            self.last_served = Some(now);
         }
+    }
+
+    /// Whether we have moved it since it last had users. Nothing is taken back on such a side.
+    pub fn is_on_its_way(&self) -> bool {
+        self.moved.map(|it| it.at) > self.last_served
     }
 
     pub fn has_served_elsewhere(&self, than: &Environment) -> bool {

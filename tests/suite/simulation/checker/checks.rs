@@ -296,7 +296,8 @@ impl Checker {
         let is_our_version = past.harm.deployed.is_some_and(|it| Some(it.at) >= sent)
             && past.went_back < sent
             && self.has_earlier_version(past);
-        let must_go_back = is_in_watch && is_our_version && entry.hold.is_none();
+        let must_go_back =
+            is_in_watch && is_our_version && entry.hold.is_none() && !past.travel.is_on_its_way();
         if must_go_back || !told(&["Rollout Failed"]) {
             let why = format!("{} failed a check and stayed: way back {must_go_back}", env.name);
             self.fail(Invariant::FailedCheckGoesBack, why);

@@ -128,7 +128,8 @@ impl Checker {
         let revision = changes(call).find(|(name, _)| name == "REVISION");
         let revision = revision.and_then(|(_, value)| number(value.as_deref()));
         let errs = |it| matches!(self.revision_quality(it), Quality::Fails | Quality::ErrsAndStays);
-        past.troubled = quality.fails() || revision.is_some_and(errs);
+        past.troubled =
+            quality.fails() || self.branches.fails(env, label) || revision.is_some_and(errs);
         // A version that follows settings before their verdict is judged from before those.
         let verdicts = ["Rollout Succeeded", "Rollout Failed", "Rollout Unproven"];
         let judged = self.last_told(&env.name, &verdicts, Some("settings"));
