@@ -7,6 +7,7 @@ use clap::{CommandFactory, Parser, builder::PossibleValuesParser};
 use crate::{cases, cloud::Name};
 
 const BRANCH: &str = "Python 3.13 running on 64bit Amazon Linux 2023";
+pub const NEXT_BRANCH: &str = "Python 3.14 running on 64bit Amazon Linux 2023";
 
 /// Runs beanpole's acceptance cases in an AWS account, which costs money. Without these options it
 /// runs them in the sandbox, and takes the arguments of any Rust test.
@@ -28,6 +29,9 @@ pub struct Args {
     /// The platform branch to launch on: one of Python on Amazon Linux
     #[arg(long, default_value = BRANCH)]
     pub branch: String,
+    /// The platform branch that the case `move` goes to
+    #[arg(long, default_value = NEXT_BRANCH)]
+    pub next_branch: String,
     /// Run only these. install, launch and uninstall always run [default: all]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = case_names())]
     pub cases: Vec<String>,

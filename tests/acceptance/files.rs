@@ -22,6 +22,8 @@ pub struct Files {
     pub manifest: Value,
     /// The keys of its one entry.
     pub entry: Value,
+    /// That entry's name, if it is not the environment's.
+    pub name: Option<&'static str>,
     template: Value,
 }
 
@@ -54,6 +56,7 @@ impl Files {
         Self {
             manifest: json!({}),
             entry: json!({ "template": "web", "follow": "v*", "create": true }),
+            name: None,
             template: json!({ "Platform": { "PlatformArn": platform }, "OptionSettings": options }),
         }
     }
@@ -66,7 +69,7 @@ impl Files {
     /// Writes the folder that `apply` and `plan --file` take.
     pub fn write(&self, folder: &Path, environment: &str) -> io::Result<()> {
         let mut manifest = self.manifest.clone();
-        manifest["environments"] = json!({ environment: self.entry });
+        manifest["environments"] = json!({ self.name.unwrap_or(environment): self.entry });
         fs::create_dir_all(folder.join("templates"))?;
         fs::write(folder.join("templates/web.cfg.yml"), self.template.to_string())?;
         fs::write(folder.join("beanpole.yml"), manifest.to_string())

@@ -122,7 +122,8 @@ fn announce(cloud: &Cloud, cases: &[&Case], out: &Out) {
         format!("In account {account}, {region}, this runs: {names}, {}.", UNINSTALL.name),
         format!("It makes these, with names that begin with {name}, and then removes them:"),
         "  a beanpole stack, up to three more roles, a secret, an alarm, an application,".into(),
-        "  and one environment with a public load balancer and small instances.".into(),
+        "  and one environment (two in `move`) with a public load balancer and small instances."
+            .into(),
         format!("Estimated time: {} h {} min.", minutes / 60, minutes % 60),
         format!("Estimated cost: {dollars:.2} US dollars, at the list prices of us-east-1."),
         "Neither estimate was measured. The credentials must last to the end.".into(),

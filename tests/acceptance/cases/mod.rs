@@ -1,5 +1,6 @@
 //! The cases, in the order that they run. Each starts from the baseline, and returns what it saw.
 
+mod branch;
 mod deploys;
 mod installation;
 mod outside;
@@ -49,7 +50,7 @@ pub static UNINSTALL: Case = Case {
     run: |lab| Box::pin(installation::uninstall(lab)),
 };
 
-static OPTIONAL: [Case; 19] = [
+static OPTIONAL: [Case; 20] = [
     Case {
         name: "lifecycle-rules",
         minutes: 0,
@@ -163,6 +164,13 @@ static OPTIONAL: [Case; 19] = [
         minutes: 0,
         if_it_differs: "A label or a reason can notify a whole channel. Unsubscribe it from `ChatTopic`.",
         run: |_| Box::pin(outside::chat()),
+    },
+    // The last, since it leaves a pair.
+    Case {
+        name: "move",
+        minutes: 45,
+        if_it_differs: "Beanstalk does not move in place. End the idle side, and `create: true` launches it on the branch.",
+        run: |lab| Box::pin(branch::move_in_place(lab)),
     },
 ];
 

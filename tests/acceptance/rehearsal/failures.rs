@@ -10,6 +10,7 @@ use super::{
     trial,
 };
 use crate::{
+    args::NEXT_BRANCH,
     files::{BALANCER, SICK, VARIABLES},
     report::Verdict,
 };
@@ -49,6 +50,7 @@ pub const ROWS: &[Row] = &[
         |it| deny(it, "viewer", "ValidateConfigurationSettings"),
         "ValidateConfigurationSettings",
     ),
+    ("move", |it| it.eb().on_branch(NEXT_BRANCH, None, Ending::Fails), "Rollout Failed"),
     ("uninstall", refuse_one_deletion, "DeleteStack"),
 ];
 
