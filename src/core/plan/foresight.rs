@@ -41,8 +41,7 @@ pub fn foresee(
         Err(error) => return Ok(Foresight::refused(error.to_string())),
     };
     let Some(env) = cx.living() else {
-        let is_no_launch =
-            |wait: &&Wait| matches!(wait, Wait::NoLiveSide { no_launch: Some(_), .. });
+        let is_no_launch = |wait: &&Wait| matches!(wait, Wait::NoLaunchWithPrefix { .. });
         return match waits.iter().find(is_no_launch) {
             Some(wait) => Ok(Foresight::refused(wait.to_string())),
             None => of_missing(cx, entry, desired, &member.record),

@@ -199,6 +199,7 @@ fn stops_a_deploy(wait: &Wait) -> bool {
     use Wait::*;
     matches!(wait, Suspended | Inherited | BrokenFile { .. } | Failing { .. })
         || matches!(wait, Unsupported | NoEnvironment | Terminated | NoLiveSide { .. })
+        || matches!(wait, NoLaunchWithPrefix { .. })
         || matches!(wait, Busy | InFlight { .. } | Overdue | Draining { .. })
         || wait.is_rebuff()
 }

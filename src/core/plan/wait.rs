@@ -27,267 +27,100 @@ pub enum Wait {
     Unmanaged,
     Suspended,
     ObserveOnly,
-    Held {
-        label: Label,
-    },
+    Held { label: Label },
     SettingsHeld,
-    HoldRefused {
-        why: String,
-    },
-    BrokenFile {
-        error: String,
-    },
-    Failing {
-        error: String,
-    },
+    HoldRefused { why: String },
+    BrokenFile { error: String },
+    Failing { error: String },
     Unsupported,
     NoEnvironment,
     Terminated,
     Busy,
-    InFlight {
-        change: String,
-    },
+    InFlight { change: String },
     Overdue,
-    Watching {
-        until: Timestamp,
-    },
-    Checking {
-        check: String,
-        url: Option<String>,
-        until: Timestamp,
-    },
+    Watching { until: Timestamp },
+    Checking { check: String, url: Option<String>, until: Timestamp },
     Unchecked,
-    CheckFailed {
-        why: String,
-    },
-    NotReady {
-        until: Timestamp,
-    },
+    CheckFailed { why: String },
+    NotReady { until: Timestamp },
     NeverReady,
-    Firing {
-        source: EnvName,
-        name: String,
-    },
-    UnknownAlarm {
-        name: String,
-    },
+    Firing { source: EnvName, name: String },
+    UnknownAlarm { name: String },
     AlarmsDenied,
     AlarmsUnread,
 
-    Unapproved {
-        change: Option<String>,
-    },
-    Frozen {
-        until: Option<Timestamp>,
-    },
-    Window {
-        until: Option<Timestamp>,
-    },
+    Unapproved { change: Option<String> },
+    Frozen { until: Option<Timestamp> },
+    Window { until: Option<Timestamp> },
 
-    NoUpload {
-        pattern: String,
-    },
+    NoUpload { pattern: String },
     Inherited,
-    NewerUpload {
-        key: String,
-    },
-    NoVersion {
-        label: Label,
-    },
-    VersionNotReady {
-        label: Label,
-    },
-    VersionFailed {
-        label: Label,
-    },
-    VersionDrift {
-        label: Label,
-    },
-    VersionWithdrawn {
-        label: Label,
-    },
-    VersionRejected {
-        label: Label,
-    },
-    LeavingRejected {
-        label: Label,
-        to: Label,
-    },
-    RunsRejected {
-        label: Label,
-        why: String,
-    },
-    LeavingRecalled {
-        label: Label,
-        to: Label,
-    },
-    RunsRecalled {
-        label: Label,
-        why: String,
-    },
-    GroupTurn {
-        member: EnvName,
-        label: Label,
-    },
-    GroupWaits {
-        member: EnvName,
-        label: Label,
-        cause: Option<Box<Wait>>,
-    },
-    GroupBusy {
-        label: Label,
-    },
-    GroupStopped {
-        group: EnvName,
-        member: EnvName,
-        label: Label,
-    },
-    GroupGoingBack {
-        member: EnvName,
-    },
-    BehindSettings {
-        label: Label,
-    },
-    Unproven {
-        source: EnvName,
-    },
-    Soaking {
-        source: EnvName,
-        until: Timestamp,
-    },
-    Lagging {
-        source: EnvName,
-        label: Label,
-    },
-    SourceUnread {
-        source: EnvName,
-    },
-    SourceUnusable {
-        source: EnvName,
-        why: String,
-    },
-    Vouching {
-        source: EnvName,
-        label: Label,
-        until: Timestamp,
-    },
-    Copying {
-        source: EnvName,
-        label: Label,
-    },
-    CopyFailed {
-        source: EnvName,
-        label: Label,
-        why: String,
-        again: Option<Timestamp>,
-    },
-    RunsDisowned {
-        source: EnvName,
-        label: Label,
-        why: String,
-    },
-    Approval {
-        label: Label,
-    },
-    Backwards {
-        label: Label,
-    },
+    NewerUpload { key: String },
+    NoVersion { label: Label },
+    VersionNotReady { label: Label },
+    VersionFailed { label: Label },
+    VersionDrift { label: Label },
+    VersionWithdrawn { label: Label },
+    VersionRejected { label: Label },
+    LeavingRejected { label: Label, to: Label },
+    RunsRejected { label: Label, why: String },
+    LeavingRecalled { label: Label, to: Label },
+    RunsRecalled { label: Label, why: String },
+    GroupTurn { member: EnvName, label: Label },
+    GroupWaits { member: EnvName, label: Label, cause: Option<Box<Wait>> },
+    GroupBusy { label: Label },
+    GroupStopped { group: EnvName, member: EnvName, label: Label },
+    GroupGoingBack { member: EnvName },
+    BehindSettings { label: Label },
+    Unproven { source: EnvName },
+    Soaking { source: EnvName, until: Timestamp },
+    Lagging { source: EnvName, label: Label },
+    SourceUnread { source: EnvName },
+    SourceUnusable { source: EnvName, why: String },
+    Vouching { source: EnvName, label: Label, until: Timestamp },
+    Copying { source: EnvName, label: Label },
+    CopyFailed { source: EnvName, label: Label, why: String, again: Option<Timestamp> },
+    RunsDisowned { source: EnvName, label: Label, why: String },
+    Approval { label: Label },
+    Backwards { label: Label },
 
-    After {
-        earlier: EnvName,
-    },
+    After { earlier: EnvName },
     Turn,
-    WaveStopped {
-        by: EnvName,
-    },
-    NoProof {
-        on: EnvName,
-    },
-    SettingsFailed {
-        error: String,
-    },
+    WaveStopped { by: EnvName },
+    NoProof { on: EnvName },
+    SettingsFailed { error: String },
     RepairStopped,
     SettingsWithdrawn,
-    FilesChanging {
-        until: Timestamp,
-    },
+    FilesChanging { until: Timestamp },
     HeldSettingsDue,
 
     NoRecommendation,
-    PlatformRefused {
-        why: String,
-    },
-    PlatformFailed {
-        version: String,
-    },
-    PlatformWithdrawn {
-        version: String,
-    },
+    PlatformRefused { why: String },
+    PlatformFailed { version: String },
+    PlatformWithdrawn { version: String },
     Unwell,
-    Rotating {
-        until: Timestamp,
-    },
+    Rotating { until: Timestamp },
     RestartFailed,
-    UpkeepStopped {
-        change: String,
-        by: EnvName,
-    },
+    UpkeepStopped { change: String, by: EnvName },
 
-    MoveUnchecked {
-        branch: String,
-        error: String,
-    },
-    MoveRefused {
-        branch: String,
-        why: String,
-    },
-    MoveStopped {
-        branch: String,
-        why: String,
-        until: String,
-        old: String,
-    },
-    MoveFailed {
-        side: EnvName,
-        branch: String,
-        old: Option<String>,
-    },
-    NoMoveInPlace {
-        side: EnvName,
-        branch: String,
-    },
-    NoVersionForMove {
-        source: EnvName,
-        branch: String,
-    },
-    BehindMove {
-        label: Option<Label>,
-    },
-    SidesApart {
-        side: EnvName,
-        branch: String,
-        live: String,
-    },
+    MoveUnchecked { branch: String, error: String },
+    MoveRefused { branch: String, why: String },
+    MoveStopped { branch: String, why: String, until: String, old: String },
+    MoveFailed { side: EnvName, branch: String, old: Option<String> },
+    NoMoveInPlace { side: EnvName, branch: String },
+    NoVersionForMove { source: EnvName, branch: String },
+    BehindMove { label: Option<Label> },
+    SidesApart { side: EnvName, branch: String, live: String },
 
-    NoLiveSide {
-        prefix: String,
-        #[serde(skip)]
-        no_launch: Option<String>,
-    },
+    NoLiveSide { prefix: String },
+    NoLaunchWithPrefix { prefix: String, why: String },
     Idle,
-    Draining {
-        until: Timestamp,
-    },
-    IdleNotReady {
-        side: EnvName,
-    },
-    IdleUnhealthy {
-        side: EnvName,
-    },
+    Draining { until: Timestamp },
+    IdleNotReady { side: EnvName },
+    IdleUnhealthy { side: EnvName },
     SwapFailed,
-    SwapWouldLose {
-        options: Vec<String>,
-    },
+    SwapWouldLose { options: Vec<String> },
+    NewSideLacks { side: EnvName, options: Vec<String> },
 }
 
 impl Wait {
@@ -388,6 +221,7 @@ impl Wait {
             || matches!(self, RestartFailed | UpkeepStopped { .. } | SwapWouldLose { .. })
             || matches!(self, RunsRejected { .. } | RunsRecalled { .. } | RunsDisowned { .. })
             || matches!(self, CheckFailed { .. } | SourceUnusable { .. } | CopyFailed { .. })
+            || matches!(self, NoLaunchWithPrefix { .. } | NewSideLacks { .. })
             || matches!(self, NoProof { .. } | NeverReady | UnknownAlarm { .. } | AlarmsDenied)
             || self.is_about_branches()
     }
@@ -658,11 +492,11 @@ impl fmt::Display for Wait {
                 "a swap to {side} would move users to {branch}; add `branch: {live}` to bring {side} \
                  to their branch, or `branch: {branch}` to move them"
             ),
-            Self::NoLiveSide { prefix, no_launch } => {
-                write!(f, "neither side holds the CNAME prefix {prefix}")?;
-                no_launch
-                    .iter()
-                    .try_for_each(|why| write!(f, ", and none is launched with it, since {why}"))
+            Self::NoLaunchWithPrefix { prefix, why } => {
+                write!(f, "no side is launched with the CNAME prefix {prefix}, since {why}")
+            }
+            Self::NoLiveSide { prefix } => {
+                write!(f, "neither side holds the CNAME prefix {prefix}")
             }
             Self::Idle => f.write_str("the idle side"),
             Self::IdleNotReady { side } => write!(f, "the swap waits for {side}"),
@@ -670,6 +504,12 @@ impl fmt::Display for Wait {
                 write!(f, "there is no swap until {side} is healthy and runs one version")
             }
             Self::SwapFailed => write!(f, "the swap failed; {RETRY}"),
+            Self::NewSideLacks { side, options } => write!(
+                f,
+                "{side} was launched without the live side's values of {}: put them in the files or \
+                 on {side}, or give one up with `null` in `settings`",
+                options::named(options)
+            ),
             Self::SwapWouldLose { options } => write!(
                 f,
                 "a swap would lose the live side's values of {}: put them in the files, or give \

@@ -1,6 +1,11 @@
 //! A move that goes well, whatever Beanstalk turns out to do.
 
+use beanpole::model::VARIABLES;
+
 use super::*;
+use crate::world::template_with;
+
+const SIZES: &str = "aws:autoscaling:asg";
 
 #[tokio::test(start_paused = true)]
 async fn the_idle_side_moves_and_swaps_and_the_old_side_follows_with_the_next_change() {
@@ -231,4 +236,66 @@ async fn a_generated_cname_that_has_gone_is_not_asked_for_in_a_launch() {
     world.minutes(30).await;
     assert!(world.writes().iter().all(|it| it.operation != "CreateEnvironment"));
     assert_said(&world, "Change Refused", "Beanstalk generated");
+}
+
+#[tokio::test(start_paused = true)]
+async fn users_do_not_go_to_a_launched_side_that_lacks_what_no_file_has() {
+    for remedy in ["by hand", "files", "null"] {
+        let world = World::new(&[]).await;
+        let lone = NewEnvironment::new("shop", BLUE).label("v0").cname_prefix("shop-api");
+        let lone = lone.option(VARIABLES, "API_KEY", "secret").option(SIZES, "MinSize", "3");
+        world.eb().add_environment(lone);
+        world.template("web", &[]);
+        ask_to_move(&world, "create: true");
+        world.minutes(60).await;
+        assert_users(&world, "v0", OLD);
+        assert_said(&world, "Change Refused", "shop-green was launched without");
+        let told = only_message(&world, "Change Refused");
+        assert!(told.contains("API_KEY") && told.contains("MinSize"), "{told}");
+
+        fn set(namespace: &str, name: &str, value: &str) -> serde_json::Value {
+            json!({ "Namespace": namespace, "OptionName": name, "Value": value })
+        }
+        match remedy {
+            "by hand" => {
+                let options = [set(VARIABLES, "API_KEY", "secret"), set(SIZES, "MinSize", "3")];
+                let params = json!({ "EnvironmentName": GREEN, "OptionSettings": options });
+                world.eb().call("UpdateEnvironment", params).unwrap();
+            }
+            "files" => {
+                let options =
+                    json!({ VARIABLES: { "API_KEY": "secret" }, SIZES: { "MinSize": 3 } });
+                world.put_object("shop/templates/web.cfg.yml", template_with(options));
+            }
+            _ => {
+                let nulls = json!({ VARIABLES: { "API_KEY": null }, SIZES: { "MinSize": null } });
+                ask_to_move(&world, &format!("create: true, settings: {nulls}"));
+            }
+        }
+        world.minutes(30).await;
+        assert_eq!(behind(&world, "shop-api").1, NEW, "{remedy}: {}", status(&world).await);
+        let key = world.env(GREEN).variable("API_KEY").map(str::to_owned);
+        assert_eq!(key, (remedy != "null").then(|| "secret".into()), "{remedy}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_does_a_rollback_take_them_there() {
+    let world = World::new(&[]).await;
+    let lone = NewEnvironment::new("shop", BLUE).label("v0").cname_prefix("shop-api");
+    world.eb().add_environment(lone.option(VARIABLES, "API_KEY", "secret"));
+    world.template("web", &[]);
+    world.manifest(&format!("environments: {{{BLUE}: {{template: web, follow: '*'}}}}"));
+    world.minutes(16).await;
+    world.release("v1").await;
+    ask(&world, "follow: '*', create: true");
+    world.minutes(20).await;
+    let run = world.cli("rollback shop-api").await;
+    assert!(run.code == 1 && run.err.contains("the live side's values of API_KEY"), "{run:?}");
+    assert_eq!(swaps(&world), 0);
+
+    world.eb().configure(GREEN, VARIABLES, "API_KEY", "its own").unwrap();
+    world.minutes(20).await;
+    assert_users(&world, "v0", OLD);
+    assert_eq!(swaps(&world), 1);
 }

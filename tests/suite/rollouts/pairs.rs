@@ -151,18 +151,28 @@ async fn create_launches_both_sides_and_needs_no_swap() {
 
 #[tokio::test(start_paused = true)]
 async fn create_adds_whichever_side_is_missing() {
-    for prefix in [PAIR, "shop-other"] {
-        let world = World::new(&[]).await;
-        world
-            .eb()
-            .add_environment(NewEnvironment::new("shop", GREEN).label("v0").cname_prefix(prefix));
-        let keys = "follow: '*', template: web, create: true";
-        start(&world, &format!("environments: {{{PAIR}: {{{SIDES}, {keys}}}}}")).await;
-        world.upload("v1");
-        world.minutes(14).await;
-        assert_eq!((live(&world), world.updates(GREEN).len()), ("blue v1".into(), 0));
-        world.assert_at_rest().await;
-    }
+    let world = World::new(&[]).await;
+    world.eb().add_environment(NewEnvironment::new("shop", GREEN).label("v0").cname_prefix(PAIR));
+    let keys = "follow: '*', template: web, create: true";
+    start(&world, &format!("environments: {{{PAIR}: {{{SIDES}, {keys}}}}}")).await;
+    world.upload("v1");
+    world.minutes(14).await;
+    assert_eq!((live(&world), world.updates(GREEN).len()), ("blue v1".into(), 0));
+    world.assert_at_rest().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn create_adds_no_live_side_beside_one_that_may_have_users() {
+    let world = World::new(&[]).await;
+    world
+        .eb()
+        .add_environment(NewEnvironment::new("shop", GREEN).label("v0").cname_prefix("shop-other"));
+    let keys = "follow: '*', template: web, create: true";
+    start(&world, &format!("environments: {{{PAIR}: {{{SIDES}, {keys}}}}}")).await;
+    world.release("v1").await;
+    assert!(only_message(&world, "Change Refused").contains("`cname_prefix: shop-other`"));
+    assert_eq!((world.eb().environments().len(), world.updates(GREEN).len()), (1, 0));
+    world.assert_at_rest().await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -114,6 +114,9 @@ pub struct Identity {
     pub retired: BTreeMap<String, Retired>,
     /// Whether `create` has been honoured.
     pub launched: bool,
+    /// Whether it was launched as a pair's idle side, and has yet to be live.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_new_side: bool,
     /// When it stopped being the live side of a pair, while it is not.
     pub idle_since: Option<Timestamp>,
     /// The entry that it last belonged to.

@@ -137,6 +137,7 @@ pub(super) fn is_a_dead_end(wait: &Wait) -> bool {
     matches!(wait, NoEnvironment | Terminated | Unsupported | Overdue | NeverReady)
         || matches!(wait, NoLiveSide { .. } | IdleUnhealthy { .. } | SwapWouldLose { .. })
         || matches!(wait, SwapFailed | NoVersion { .. })
+        || matches!(wait, NoLaunchWithPrefix { .. } | NewSideLacks { .. })
         || wait.is_about_branches()
 }
 

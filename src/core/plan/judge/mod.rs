@@ -133,6 +133,7 @@ fn note_identity(cx: EnvInput, record: &mut EnvRecord) {
     identity.retired.remove(&env.id);
     identity.id = Some(env.id.clone());
     identity.gone = None;
+    identity.is_new_side &= cx.is_idle();
     identity.launched |= cx.entry.is_some_and(|entry| entry.create);
     reported.forget(|topic| topic == topic::LAUNCH);
     let is_busy = !env.is_ready() && !rollout.is_in_flight();

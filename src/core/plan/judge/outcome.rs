@@ -155,6 +155,7 @@ pub fn settle_operation(
     }
     if was_taken && let Change::Launch { version, update } = &op.change {
         record.identity.launched = true;
+        record.identity.is_new_side = cx.is_idle();
         // An environment that was launched has its settings, even if the launch had errors.
         if cx.living().is_some() {
             remember(cx, record, update, overtaken)?;

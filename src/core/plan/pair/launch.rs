@@ -1,9 +1,13 @@
-//! Launching a pair's missing sides.
+//! Launching a pair's missing sides, and what a launch leaves out.
 
 use super::mirror;
 use crate::{
-    model::{DesiredVersion, options, printable},
-    plan::{entry::EntryPlanner, env::EnvPlanner, input::Result, wait::Wait},
+    model::{
+        DesiredVersion, OptionKey, Options, VARIABLES,
+        options::{self, Context},
+        printable,
+    },
+    plan::{entry::EntryPlanner, env::EnvPlanner, input::Result, settings::adoptable, wait::Wait},
 };
 
 /// Launches the side that takes the prefix. The other follows once that one is live.
@@ -15,7 +19,7 @@ pub fn of_live<'a>(
     if blue.record.rollout.is_in_flight() || green.record.rollout.is_in_flight() {
         return Ok(None);
     }
-    let wait = |no_launch| Ok(Some(Wait::NoLiveSide { prefix: prefix.into(), no_launch }));
+    let refuse = |why| Ok(Some(Wait::NoLaunchWithPrefix { prefix: prefix.into(), why }));
     let may_launch = |side: &EnvPlanner| {
         side.is_missing() && pair.entry.create && !side.record.identity.launched
     };
@@ -23,16 +27,16 @@ pub fn of_live<'a>(
         (true, true) => (blue, green),
         _ if may_launch(blue) => (blue, green),
         _ if may_launch(green) => (green, blue),
-        _ => return wait(None),
+        _ => return Ok(Some(Wait::NoLiveSide { prefix: prefix.into() })),
     };
     // The launch would make the other side the idle one, which takes every change untried.
     let was_live = pair.record.pair.live.as_ref() == Some(side.cx.name);
     if let Some(held) = other.cx.living().and_then(|env| env.prefix()).filter(|_| !was_live) {
         let (name, held) = (other.cx.name, printable(&held));
-        return wait(Some(format!("{name} may have users: write `cname_prefix: {held}`")));
+        return refuse(format!("{name} may have users: write `cname_prefix: {held}`"));
     }
     if options::is_generated(prefix) && may_launch(side) {
-        return wait(Some("Beanstalk generated that name: choose another".into()));
+        return refuse("Beanstalk generated that name: choose another".into());
     }
     pair.launch(side, pair.record.version_to_run().as_ref(), Some(prefix))?;
     Ok(None)
@@ -50,4 +54,40 @@ pub fn of_idle(
     }
     let sound = if live.record.is_on_bad() { None } else { mirror(live) };
     pair.launch(idle, version.or(sound).as_ref(), None)
+}
+
+/// Keeps users from a side that was launched without values that they have. A launch has only the
+/// options in the files, and `import` leaves secrets out of those. A rollback waits too, since it would
+/// not bring back what users had.
+pub fn left_out(live: &EnvPlanner, idle: &EnvPlanner) -> Result<Option<Wait>> {
+    let (Some(from), Some(to), true) = (live.cx.env, idle.cx.env, idle.record.identity.is_new_side)
+    else {
+        return Ok(None);
+    };
+    let side = idle.cx.name.clone();
+    let Some((theirs, held)) = live.cx.held_if_known()?.zip(idle.cx.held_if_known()?) else {
+        return Ok(Some(Wait::IdleNotReady { side }));
+    };
+    let context = Context::of(to, &held);
+    // A variable has no default, so any value of one is somebody's choice.
+    let has = |options: &Options, key: &OptionKey| match &*key.namespace {
+        VARIABLES => options.contains_key(key),
+        _ => options::same(key, &theirs[key], options.get(key), &context, &|_| true),
+    };
+    let is_managed = |key: &OptionKey| {
+        [live, idle].iter().any(|it| it.record.settings.applied.contains_key(key))
+            || idle.cx.entry.is_some_and(|entry| entry.settings.contains_key(key))
+    };
+    let mut lacking =
+        Vec::from_iter(adoptable(from, &theirs, true, live.cx.now).values.into_keys());
+    lacking.retain(|key| {
+        !(is_managed(key) || options::is_particular(key) || *key == OptionKey::description())
+            && !has(&held, key)
+    });
+    if lacking.iter().any(|key| key.namespace != VARIABLES) {
+        let defaults = live.cx.input.defaults(live.cx.name)?;
+        lacking.retain(|key| key.namespace == VARIABLES || !has(defaults, key));
+    }
+    let options = Vec::from_iter(lacking.iter().map(ToString::to_string));
+    Ok((!options.is_empty()).then_some(Wait::NewSideLacks { side, options }))
 }

@@ -3,7 +3,7 @@
 use super::{
     Lack, OBSTACLE,
     branch::{self, Clearance},
-    maintain, mirror, sides, swap,
+    launch, maintain, mirror, sides, swap,
 };
 use crate::{
     model::{Digest, Finding, Part, Restart, SettingsSync, Task},
@@ -74,6 +74,9 @@ pub fn prepare<'a>(
     let is_given_up = is_going_back || live.record.settings.is_reloading();
     if !lost.is_empty() && !is_given_up && settings != SettingsAim::LikeLive {
         return Ok(Some(Wait::SwapWouldLose { options: lost }));
+    }
+    if let Some(wait) = launch::left_out(live, idle)? {
+        return Ok(Some(wait));
     }
     let unproven = unproven(pair, live, idle).or_else(|| unchecked(pair, idle));
     if unproven.is_none() {
