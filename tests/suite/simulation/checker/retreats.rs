@@ -1,18 +1,21 @@
 //! A group goes back for a cause, and in the reverse of its order.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use beanpole::sandbox::{Environment, Sandbox};
+use beanpole::sandbox::{Call, Environment, Sandbox};
 
 use super::{
     Checker, Invariant, Looks, RESYNC,
     groups::{ALERTS, Fellows},
     past::{Past, Reached},
+    releases::Values,
 };
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, Requests, Source},
 };
+
+const PATIENCE: Duration = Duration::from_secs(20 * 60);
 
 impl Checker {
     /// Whether a member has cause to leave the version that it serves for this one, which it had
@@ -95,6 +98,14 @@ impl Checker {
         groups.any(|it| it.all().any(|other| self.last_told_of(other, &ALERTS) >= Some(since)))
     }
 
+    /// Whether a pinned member's way back brings it settings that its users have had.
+    pub(super) fn returns_with_group(&self, env: &Environment, call: &Call) -> bool {
+        let (past, revision) = (&self.pasts[&env.id], Values::after(env, call).revision());
+        past.followed_group == Some(call.time)
+            && matches!(self.entry_of(&env.name).source, Source::Pin(_))
+            && revision.is_some_and(|it| past.served_revisions.contains(&it))
+    }
+
     /// A member goes back only once those after it have, unless they cannot.
     pub(super) fn judge_retreat(&mut self, sandbox: &Sandbox, env: &Environment, looks: Looks) {
         let entry = &self.entry_of(&env.name).clone();
@@ -129,7 +140,9 @@ impl Checker {
             }
             let started = self.last_told_of(member, &["Rollback Started"]);
             let ended = self.last_told_of(member, &["Rollback Succeeded", "Rollout Unproven"]);
-            if env.label.as_deref() == Some(label) || (started > Some(since) && ended < started) {
+            // A member waits only so long for the verdict on another's way back.
+            let is_open = started > Some(since.max(sandbox.now() - PATIENCE)) && ended < started;
+            if env.label.as_deref() == Some(label) || is_open {
                 let why = format!("{} left {label} before {} had", entry.name, member.name);
                 return self.fail(Invariant::GroupInOrder, why);
             }

@@ -42,6 +42,8 @@ impl Checker {
             self.coverage.add(Seen::CopyToIdleSide);
         } else if let Some(whole) = self.whole_hold(&env.name, looks) {
             self.judge_held_update(env, whole, call, looks);
+        } else if self.returns_with_group(env, call) {
+            self.coverage.add(Seen::Revert);
         } else if is_launch {
             self.check_requested(env, revision, looks);
         } else {

@@ -84,6 +84,11 @@ impl Checker {
         {
             parts.extend([Part::Revision(revision), Part::Settings(new)]);
         }
+        // One update can be told to have failed twice. A `retry` in between still stands.
+        let sent =
+            sandbox.eb().environment(&told.name).and_then(|it| self.pasts[&it.id].last_sent());
+        let is_told = |bar: &Bar| bar.entry == entry && sent.is_some_and(|at| at < bar.since);
+        parts.retain(|part| !self.bars.iter().any(|bar| bar.part == *part && is_told(bar)));
         let since = sandbox.now();
         self.bars.extend(parts.into_iter().map(|part| Bar {
             entry,
