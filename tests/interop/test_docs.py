@@ -4,7 +4,7 @@ import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import yaml  # type: ignore[import-untyped]
+import yaml
 from harness import (
     BUCKET,
     NO_NAMES,
