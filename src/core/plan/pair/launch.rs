@@ -81,8 +81,8 @@ pub fn left_out(live: &EnvPlanner, idle: &EnvPlanner) -> Result<Option<Wait>> {
     let mut lacking =
         Vec::from_iter(adoptable(from, &theirs, true, live.cx.now).values.into_keys());
     lacking.retain(|key| {
-        !(is_managed(key) || options::is_particular(key) || *key == OptionKey::description())
-            && !has(&held, key)
+        let is_its_own = options::is_particular(key) || *key == OptionKey::description();
+        !is_managed(key) && !is_its_own && !has(&held, key)
     });
     if lacking.iter().any(|key| key.namespace != VARIABLES) {
         let defaults = live.cx.input.defaults(live.cx.name)?;
