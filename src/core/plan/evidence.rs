@@ -114,10 +114,14 @@ fn runs_since(
     record: &EnvRecord,
 ) -> Option<Timestamp> {
     let EnvRecord { versions, settings, upkeep, evidence, .. } = record;
+    // On a pair, that is noted on the side which was live at the time.
+    let is_rolled_back = |part| finding_against(input, source, &part) == Some(Finding::Withdrawn);
     match claim {
         Claim::Version(label) => {
             let is_whole = versions.mixed.is_empty() && env.label.as_ref() == Some(label);
-            let is_barred = evidence.bars_version(label) || input.app.rejected.contains_key(label);
+            let is_barred = evidence.bars_version(label)
+                || input.app.rejected.contains_key(label)
+                || is_rolled_back(Part::Version(label.clone()));
             (is_whole && versions.runs(label) && !is_barred).then_some(versions.since)
         }
         Claim::Content(template, content) => {
@@ -131,7 +135,9 @@ fn runs_since(
         Claim::Platform(arn) => {
             let (seen, since) = upkeep.platform.as_ref()?;
             let runs = seen == arn && env.platform_arn().as_ref() == Some(arn);
-            (runs && !evidence.bars_platform(arn)).then_some(*since)
+            let is_barred =
+                evidence.bars_platform(arn) || is_rolled_back(Part::Platform(arn.clone()));
+            (runs && !is_barred).then_some(*since)
         }
         // Any change may have brought it the new value.
         Claim::Secret(since) => (upkeep.refreshed >= since).then_some(upkeep.refreshed),

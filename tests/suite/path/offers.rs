@@ -241,3 +241,30 @@ async fn a_source_whose_settings_cannot_be_read_still_tells_of_a_rejection() {
     staging.minutes(2).await;
     assert_eq!(offer(&staging)["versions"][1]["state"], "rejected");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_does_not_vouch_again_for_a_rolled_back_version_that_a_swap_has_kept_live() {
+    use beanpole::sandbox::{Health, NewEnvironment};
+
+    let world = World::new(&[]).await;
+    let side = |name| NewEnvironment::new("shop", name).label("v0");
+    world.eb().add_environment(side("shop-blue").cname_prefix("shop-live"));
+    world.eb().add_environment(side("shop-green"));
+    world.template("web", &[]);
+    let keys = "pair: [shop-blue, shop-green], cname_prefix: shop-live, template: web";
+    source_manifest(&world, &format!("{SHARES}, {keys}"));
+    world.upload("v1");
+    world.minutes(25).await;
+    assert_eq!(offer(&world)["versions"][0]["state"], "well");
+
+    world.eb().set_health("shop-blue", Health::Red);
+    world.minutes(5).await;
+    assert_eq!(world.cli("rollback shop-staging").await.code, 1);
+    assert_eq!(world.cli("resume shop-staging").await.code, 0);
+    world.eb().set_health("shop-blue", Health::Green);
+    world.template("web", &[("MODE", "a")]);
+    world.minutes(40).await;
+    let blue = world.env("shop-blue");
+    assert_eq!((blue.cname_prefix(), blue.label.as_deref()), (Some("shop-live"), Some("v1")));
+    assert_eq!(offer(&world)["versions"][0]["state"], "rolled-back");
+}
