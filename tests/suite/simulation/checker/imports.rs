@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use beanpole::sandbox::{Environment, Sandbox};
 
 use super::{
-    Bundle, Checker, Invariant, Looks,
+    Bundle, Checker, Invariant, Looks, RESYNC,
     events::Told,
     offers::{Offer, Offered},
 };
@@ -107,7 +107,14 @@ impl Checker {
             if self.last_told_of(entry, &["Change Refused"]).is_some() {
                 return self.coverage.add(Seen::LostSourceTold);
             }
-            if !entry.is_held() {
+            // Only a look finds that a source has fallen silent.
+            let is_recent = self
+                .upstream
+                .offers
+                .last()
+                .and_then(|(_, it)| it.as_ref())
+                .is_some_and(|offer| !offer.is_silent(sandbox.now() - RESYNC));
+            if !entry.is_held() && !is_recent {
                 let why = format!("nobody heard that {} has lost its source", entry.name);
                 self.fail(Invariant::WithdrawalIsTold, why);
             }

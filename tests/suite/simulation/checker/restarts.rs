@@ -103,7 +103,13 @@ impl Checker {
         let is_harmed = |other: &&Environment| {
             let past = &self.pasts[&other.id];
             let restarted = past.kept.restarted.map(|(began, _)| began);
-            past.kept.is_poisoned && past.retried < restarted && sandbox.eb().is_ill(other)
+            // Illness that is yet to show, after a later update, is that update's.
+            let is_the_cause = past.red_since.is_some()
+                || past.last_sent() <= past.kept.restarted.map(|(_, at)| at);
+            past.kept.is_poisoned
+                && past.retried < restarted
+                && sandbox.eb().is_ill(other)
+                && is_the_cause
         };
         let harmed = others.iter().filter(is_harmed).count();
         // A secret does not wait for an environment that is gone.
