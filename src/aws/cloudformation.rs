@@ -30,7 +30,7 @@ pub enum Template {
 pub struct Proposal<'a> {
     pub template: Template,
     pub parameters: &'a BTreeMap<String, String>,
-    /// These replace the stack's tags, even if there are none.
+    /// The stack's tags are replaced by these, even by an empty set.
     pub tags: &'a Tags,
 }
 

@@ -11,7 +11,7 @@ use crate::{
 const LIFE: SignedDuration = SignedDuration::from_hours(24);
 /// How soon it is asked again after a failure, or for a version or a branch that it did not list.
 const RETRY: SignedDuration = SignedDuration::from_hours(1);
-/// The same after a failure that keeps a move, and so every release of its pair, waiting.
+/// How soon a branch is asked for again after a failure that keeps a move, and so its pair, waiting.
 const URGENT: SignedDuration = SignedDuration::from_mins(2);
 
 /// A branch as the functions know it, with any version `of` it that runs. A failure leaves what was known before.

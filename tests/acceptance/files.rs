@@ -22,7 +22,7 @@ pub struct Files {
     pub manifest: Value,
     /// The keys of its one entry.
     pub entry: Value,
-    /// That entry's name, if it is not the environment's.
+    /// The entry's name, if it is not the environment's.
     pub name: Option<&'static str>,
     template: Value,
 }

@@ -164,7 +164,7 @@ impl<'a> EntryPlanner<'a> {
 
     /// Whether the idle side of its pair may be moved to another branch.
     pub fn manages_branch(&self) -> bool {
-        self.entry.branch.is_some() || self.record.pair.is_split_by_us
+        self.record.pair.manages_branch(Some(self.entry))
     }
 
     pub fn launch(

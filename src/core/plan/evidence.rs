@@ -114,7 +114,7 @@ fn runs_since(
     record: &EnvRecord,
 ) -> Option<Timestamp> {
     let EnvRecord { versions, settings, upkeep, evidence, .. } = record;
-    // On a pair, that is noted on the side which was live at the time.
+    // On a pair, a rollback is noted on the side which was live at the time.
     let is_rolled_back = |part| finding_against(input, source, &part) == Some(Finding::Withdrawn);
     match claim {
         Claim::Version(label) => {

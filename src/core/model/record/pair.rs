@@ -9,7 +9,7 @@ use super::{
     entry::Request,
     rollout::Rollout,
 };
-use crate::model::{Digest, EnvName, Label};
+use crate::model::{Digest, Entry, EnvName, Label};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,6 +52,11 @@ pub struct Pair {
 }
 
 impl Pair {
+    /// Whether the idle side may be moved to another branch, given the pair's keys in the manifest.
+    pub fn manages_branch(&self, entry: Option<&Entry>) -> bool {
+        self.is_split_by_us || entry.is_some_and(|entry| entry.branch.is_some())
+    }
+
     /// The swap that has been sent, and may change the CNAMEs at any moment.
     pub fn swapping(&self) -> Option<&Swap> {
         match &self.rollout.operation()?.change {

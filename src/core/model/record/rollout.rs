@@ -54,7 +54,7 @@ pub enum Phase {
     Overtaken,
     /// A move failed with the bundle that it is to replace, and goes on in another order.
     Reordered(String),
-    /// It is a step of a move whose next step is not being sent.
+    /// The change is a step of a move whose next step is not being sent.
     Paused,
     Unproven(String),
     Succeeded,

@@ -73,7 +73,7 @@ pub struct UpkeepRecord {
     /// The restart that failed here. Its secrets restart nothing else.
     pub failed_restart: Option<Restart>,
     pub inspection: Option<Inspection>,
-    /// Its move to another branch, while it is the idle side of a pair.
+    /// The environment's move to another branch, while it is the idle side of a pair.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moving: Option<Move>,
 }
@@ -107,7 +107,7 @@ impl UpkeepRecord {
         *self == Self::default()
     }
 
-    /// Its move, unless that has failed or been refused.
+    /// The environment's move, unless that has failed or been refused.
     pub fn open_move(&mut self) -> Option<&mut Move> {
         self.moving.as_mut().filter(|moving| moving.end.is_none())
     }

@@ -93,7 +93,7 @@ pub fn note_currency(
     if !cx.input.reads.is_survey {
         return Ok(());
     }
-    let Some(arn) = cx.living().and_then(|env| env.platform_arn()) else { return Ok(()) };
+    let Some(arn) = cx.platform() else { return Ok(()) };
     let branch = cx.input.branch(&arn)?;
     let currency = out.currency.insert(Currency::of(&arn, &branch.cloned().unwrap_or_default()));
     let Some(entry) = cx.entry.filter(|_| branch.is_some()) else { return Ok(()) };

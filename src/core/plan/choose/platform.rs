@@ -28,7 +28,7 @@ pub fn held(
     waits: &mut Vec<Wait>,
 ) -> Result<Option<DesiredPlatform>> {
     let Some(hold) = &planner.record.hold else { return Ok(None) };
-    let running = members[serving].parts().platform;
+    let running = members[serving].cx.platform();
     let desired = match (hold.platform.clone(), running) {
         (Some(arn), _) => DesiredPlatform { arn, fit: Fit::Exactly },
         // A swap back by hand takes the other side as it is.
@@ -173,7 +173,7 @@ fn refused(why: String) -> Wait {
     Wait::PlatformRefused { why }
 }
 
-/// Those of an entry's sources, and the nearest entry in its `after`, that count as going first.
+/// The entries that go first: each source for which `leads` holds, and the nearest such in `after`.
 pub fn earlier_entries<'a>(
     input: &PlanInput<'a>,
     entry: &'a Entry,
@@ -200,14 +200,14 @@ fn proven(
     let leads = |name: &EnvName| {
         let theirs = input.site(name).and_then(|(env, _)| env.platform_arn());
         input.entry(name).is_some_and(|it| it.platform.is_some())
-            && theirs.is_none_or(|theirs| theirs.branch() == running.branch())
+            && theirs.is_none_or(|theirs| theirs.shares_branch(running))
     };
     let earlier = earlier_entries(input, entry, leads);
     if earlier.is_empty() {
         record.proven_platform = None;
         return Ok(None);
     }
-    record.proven_platform.take_if(|it| it.branch() != running.branch());
+    record.proven_platform.take_if(|it| !it.shares_branch(running));
     let mut proofs = Vec::new();
     for name in earlier.iter().copied() {
         let not_yet = Wait::After { earlier: name.clone() };

@@ -430,8 +430,7 @@ fn platform_of(
     now: &Parts,
 ) -> Result<(Option<model::PlatformArn>, Option<String>), String> {
     let is_managed = at.entry.is_some_and(|entry| entry.platform.is_some());
-    let manages_branch =
-        record.pair.is_split_by_us || at.entry.is_some_and(|entry| entry.branch.is_some());
+    let manages_branch = record.pair.manages_branch(at.entry);
     match then.platform.as_ref().zip(now.platform.as_ref()) {
         Some((then, now)) if !then.shares_branch(now) && manages_branch => {
             Ok((Some(then.clone()), Some(format!("Users go back to {}", then.branch()))))
@@ -455,7 +454,7 @@ fn platform_of(
                 )),
             ))
         }
-        Some((then, now)) if then.branch() != now.branch() => {
+        Some((then, now)) if !then.shares_branch(now) => {
             Err("its platform is of another branch, to which a lone environment cannot move".into())
         }
         _ if is_managed => Ok((then.platform.clone(), None)),

@@ -14,7 +14,7 @@ pub enum Clearance {
     Given,
     /// An obstacle that a person is yet to be told of.
     Obstacle(Wait),
-    /// Its move has ended, which has been told.
+    /// The idle side's move has ended, which has been told.
     Ended(Wait),
 }
 

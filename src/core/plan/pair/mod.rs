@@ -85,7 +85,7 @@ pub fn plan_pair<'a>(
         }
         State::Paused => _ = maintain(pair, idle)?,
         State::Resting(request, version) => {
-            // It would be launched on the branch that it is to leave.
+            // A missing idle side would be launched on the branch that it is to leave.
             if !pair.upkeep.is_move_waiting {
                 launch::of_idle(pair, live, idle, version.clone())?;
             }
@@ -221,7 +221,7 @@ fn wait_with_move(
     pair.upkeep.platform = pair.upkeep.without_move.clone();
     request.platform = live.cx.platform();
     request.settings.clone_from(&pair.record.served.settings);
-    // One that has failed is not answered by staying either, since it goes with the move on `retry`.
+    // A failed version stays unanswered too, since it goes with the move on `retry`.
     if request.version.as_ref().is_some_and(|it| !live.record.versions.runs(&it.label)) {
         request.version.clone_from(&pair.record.served.version);
     }

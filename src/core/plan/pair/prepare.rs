@@ -192,7 +192,7 @@ fn arrives<'a>(
         if let Some(wait) = against_version(pair, &idle.record, &version.label) {
             idle.out.waits.push(wait);
             is_barred = true;
-            // It must not take another version to the new branch.
+            // The idle side must not take another version to the new branch.
             aim.upkeep.platform.take_if(|to| !idle.cx.is_on(to.arn.branch()));
         } else if choose::lacks_version(idle, &version.label) {
             aim.version = Some((version, choose::purpose(pair)));
@@ -218,18 +218,18 @@ fn basis_of_copy(live: &EnvPlanner, idle: &EnvPlanner) -> Result<Digest> {
 /// Why a side that is prepared may not go live yet. An operator's hold needs only one look.
 fn unproven(pair: &EntryPlanner, live: &EnvPlanner, idle: &EnvPlanner) -> Option<Wait> {
     let is_held = pair.record.hold.is_some();
-    if let Some(arn) = idle.parts().platform
+    if let Some(arn) = idle.cx.platform()
         && let Some(wait) = against_platform(&idle.record, &arn)
-        && live.parts().platform.as_ref() != Some(&arn)
+        && live.cx.platform().as_ref() != Some(&arn)
         && !is_held
     {
         return Some(wait);
     }
     // A side that could not follow would take users off the platform version that they have.
-    if let Some(arn) = live.parts().platform
+    if let Some(arn) = live.cx.platform()
         && let Some(wait @ Wait::PlatformFailed { .. }) = against_platform(&idle.record, &arn)
         && against_platform(&live.record, &arn).is_none()
-        && idle.parts().platform.is_some_and(|own| own.precedes(&arn))
+        && idle.cx.platform().is_some_and(|own| own.precedes(&arn))
         && !is_held
     {
         return Some(wait);

@@ -39,8 +39,8 @@ pub fn go_forward(
     }
     let [old, new] = [&*live, idle].map(|side| &side.record.settings.layers);
     let contents = changes(idle.cx, pair.entry, old, new);
-    let platform = idle.parts().platform.filter(|arn| {
-        lack.request.platform.as_ref() == Some(arn) && live.parts().platform.as_ref() != Some(arn)
+    let platform = idle.cx.platform().filter(|arn| {
+        lack.request.platform.as_ref() == Some(arn) && live.cx.platform().as_ref() != Some(arn)
     });
     let mut brings = lack.task.as_ref().map(Brings::of_task).unwrap_or_default();
     brings.contents = &contents;

@@ -1,7 +1,7 @@
 //! What keeps a pair from another branch, as far as that can be known before anything is sent.
 //!
-//! It goes by the settings that a side will have once the files have arrived, so a remedy can come in
-//! the same `apply` as the branch.
+//! A side is judged by the settings that it will have once the files have arrived, so a remedy can
+//! come in the same `apply` as the branch.
 
 use crate::{
     model::{OptionKey, Options, PlatformArn, SettingsRecord, list, options},
