@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds a release in target/dist. docs/releasing.md says what it needs and makes."""
+"""Builds a release in target/dist. docs/dev/releasing.md says what it needs and makes."""
 
 import argparse
 import hashlib
@@ -27,7 +27,7 @@ SYSTEMS = {
 
 def run(*command: str | Path) -> None:
     if not shutil.which(command[0]):
-        sys.exit(f"error: {command[0]} is not installed; see docs/releasing.md")
+        sys.exit(f"error: {command[0]} is not installed; see docs/dev/releasing.md")
     if code := subprocess.run(command, cwd=ROOT, check=False).returncode:
         sys.exit(code)
 

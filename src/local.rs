@@ -11,9 +11,12 @@ use zip::{ZipWriter, write::SimpleFileOptions};
 
 use crate::{
     controller::{Controller, handle_cleanup, handle_reconcile, handle_register},
-    model::RELEASE_MARK,
-    sandbox::{BUCKET, Function, Sandbox, Setup, partition},
+    model::{RELEASE_MARK, VARIABLES},
+    sandbox::{BUCKET, Function, NewEnvironment, Sandbox, Setup, partition},
 };
+
+/// The example application's template.
+pub const TEMPLATE: &str = include_str!("../examples/shop/templates/web.cfg.yml");
 
 /// Starts a sandbox with beanpole's stack in it, and no code in the functions.
 pub async fn start(setup: Setup) -> Sandbox {
@@ -96,6 +99,15 @@ pub fn attach_each(sandbox: &Sandbox, make: impl Fn(&str) -> Controller) {
             })
         });
     }
+}
+
+/// Adds the example application as it is before beanpole: two environments, and a saved configuration.
+pub fn add_shop(sandbox: &Sandbox) {
+    let environment = |name| NewEnvironment::new("shop", name).label("legacy").rolling();
+    sandbox.eb().add_environment(environment("shop-staging"));
+    let prod = environment("shop-prod").cname_prefix("shop");
+    sandbox.eb().add_environment(prod.option(VARIABLES, "API_KEY", "set-by-hand"));
+    sandbox.put_object_in(&sandbox.eb().bucket(), "resources/templates/shop/web", TEMPLATE);
 }
 
 /// A zip of these files. The same files always give the same bytes.

@@ -1,4 +1,4 @@
-# Publishes a release for a tag. See docs/releasing.md.
+# Publishes a release for a tag. See docs/dev/releasing.md.
 name: release
 
 on:
@@ -83,5 +83,5 @@ jobs:
       - env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          notes="docs/upgrading.md says what changed. SHA-256: $(cd target/dist && sha256sum SHA256SUMS)"
+          notes="docs/operate/upgrade.md says what changed. SHA-256: $(cd target/dist && sha256sum SHA256SUMS)"
           gh release create "$GITHUB_REF_NAME" --verify-tag --notes "$notes" target/dist/*

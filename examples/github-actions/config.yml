@@ -1,5 +1,5 @@
 # Plans a change of the manifest or templates on its pull request, and applies it on merge. Copy it
-# to .github/workflows/. See docs/github-actions.md for the roles and variables.
+# to .github/workflows/. See docs/guides/git-and-ci.md for the roles and variables.
 name: config
 
 on:

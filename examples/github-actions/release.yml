@@ -1,6 +1,6 @@
 # Builds one bundle, pushes it to staging, tests it there and answers staging's check. Production,
 # in an account of its own, then promotes it from staging, so this workflow has no right there.
-# Copy it to .github/workflows/. See docs/github-actions.md for the manifests, roles and variables.
+# Copy it to .github/workflows/. See docs/guides/git-and-ci.md for the manifests, roles and variables.
 name: release
 
 on:

@@ -1,4 +1,4 @@
-# beanpole in two accounts. Production promotes what staging has proven. See docs/terraform.md.
+# beanpole in two accounts. Production promotes what staging has proven. See docs/guides/terraform.md.
 
 terraform {
   required_providers {

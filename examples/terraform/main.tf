@@ -1,5 +1,5 @@
 # Terraform keeps the application, its template and its environments. beanpole takes the versions,
-# and carries each edit of the template to the environments. See docs/terraform.md.
+# and carries each edit of the template to the environments. See docs/guides/terraform.md.
 
 terraform {
   required_providers {

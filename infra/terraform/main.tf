@@ -1,4 +1,4 @@
-# beanpole's stack, from the template of a release. See docs/terraform.md.
+# beanpole's stack, from the template of a release. See docs/guides/terraform.md.
 
 data "aws_partition" "this" {}
 

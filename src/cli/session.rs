@@ -158,9 +158,14 @@ impl Session {
             ))),
             (None, None) => match text.strip_suffix('/').and_then(|app| app.parse().ok()) {
                 Some(app) => self.require_application(&app).await.map(|()| Named::Application(app)),
-                None => Err(Stop::failed(format!(
-                    "there is no environment or application {text}: see `beanpole status`"
-                ))),
+                // The ledger knows an application only from its first reconcile on.
+                None => {
+                    let all = self.cx.beanstalk.applications(None).await?;
+                    let app = all.into_iter().find(|listed| &*listed.name == text);
+                    app.map(|app| Named::Application(app.name)).ok_or(Stop::failed(format!(
+                        "there is no environment or application {text}: see `beanpole status`"
+                    )))
+                }
             },
         }
     }

@@ -110,7 +110,9 @@ pub fn pack(data: &impl Serialize) -> Result<AttributeValue> {
 pub fn named<T>(item: Item, open: fn(Item) -> Result<T>) -> (String, Result<T>) {
     let [pk, sk] = ["pk", "sk"].map(|part| item.get(part).and_then(|it| it.as_s().ok()).cloned());
     let (pk, sk) = (pk.unwrap_or_default(), sk.unwrap_or_default());
-    let name = |error: Error| error.about(&format!("the item `{pk}`, `{sk}` (see the runbook)"));
+    let name = |error: Error| {
+        error.about(&format!("the item `{pk}`, `{sk}` (see docs/operate/runbook.md)"))
+    };
     let opened = open(item).map_err(name);
     (sk, opened)
 }

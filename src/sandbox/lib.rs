@@ -1,7 +1,7 @@
 //! Local AWS: stand-ins at the HTTP level, wired as a stack's template says.
 //!
 //! This crate does not depend on the product, so it cannot share a mistaken belief with the code
-//! that it tests. `docs/sandbox.md` lists what is modelled.
+//! that it tests. `docs/dev/sandbox.md` lists what is modelled.
 
 mod bus;
 mod call;

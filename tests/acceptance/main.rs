@@ -1,4 +1,4 @@
-//! The acceptance suite: what only AWS can settle, as cases. `docs/acceptance.md` is its manual.
+//! The acceptance suite: what only AWS can settle, as cases. `docs/dev/acceptance.md` is its manual.
 //!
 //! With `--account` it runs them in that account. Without, it is an ordinary test program that runs
 //! them in the sandbox, and never reads credentials.

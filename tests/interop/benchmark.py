@@ -1,4 +1,4 @@
-"""Times cold functions beside Python and the EB CLI. docs/performance.md has the method.
+"""Times cold functions beside Python and the EB CLI. docs/dev/performance.md has the method.
 
 The first argument is a folder of release builds. Any others are compared with it on an idle tick.
 """

@@ -1,4 +1,4 @@
-"""Measures the reconcile function's peak memory. docs/performance.md has the method.
+"""Measures the reconcile function's peak memory. docs/dev/performance.md has the method.
 
 The arguments are folders of release builds.
 """

@@ -1,7 +1,10 @@
-"""The commands in the docs and the example workflow, as they are written there."""
+"""The commands in the docs and the example workflows, as they are written there.
 
+tests/suite/manual/ follows the rest of each guide, which needs no shell.
+"""
+
+import json
 import shutil
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import yaml
@@ -60,28 +63,36 @@ def add_variable(shell: Shell, name: str) -> None:
     file.write_text(yaml.safe_dump(template))
 
 
-def test_the_guide_for_teams(shell: Shell) -> None:
-    adopt, gate, merge, approve = blocks("teams", "sh")
-    events = "aws elasticbeanstalk describe-events --environment-name shop-prod"
-    before = shell.run(events)
-    shell.run(adopt)
-    gates = yaml.safe_load(blocks("teams", "yaml")[0])["environments"]
-    # So that it is closed on whatever day this runs.
-    day = datetime.now(UTC) + timedelta(days=3)
-    gates["shop-prod"]["windows"][0]["allow"] = f"0 9 {day.day} {day.month} *"
-    gate_production(shell, gates)
-    shell.run(gate)
+def test_a_script_answers_a_check(shell: Shell) -> None:
+    manifest = yaml.safe_load(blocks("guides/checks", "yaml")[0])
+    manifest["environments"]["shop-staging"]["health"] = {"watch": "0s"}
+    shell.write("config/beanpole.yml", yaml.safe_dump(manifest))
+    shell.run("beanpole apply shop config")
+    shell.bundle("v2")
+    shell.write("smoke-test", '#!/bin/sh\necho "$1" >tested')
+    (shell.folder / "smoke-test").chmod(0o755)
 
-    add_variable(shell, "GREETS")
-    merged = shell.attempt(merge)
-    assert merged.returncode == 3, merged
-    assert "waits for `beanpole approve`" in merged.stdout
-    assert shell.variables_of("shop", "shop-staging")["GREETS"] == "yes"
+    _, script = blocks("guides/checks", "sh")
+    shell.run(script)
+    assert shell.runs("shop-staging") == "v2"
+    tested = (shell.folder / "tested").read_text()
+    assert shell.describe("shop-staging")["CNAME"] in tested
 
-    told = shell.run(approve)
-    assert f"its window opens at {day.date()}" in told
-    assert "Reason: Greet visitors" in told and "Reason: Fine on staging" in told
-    assert shell.run(events) == before
+
+def test_a_role_for_github_is_made(shell: Shell, moto: str) -> None:
+    shell = shell.but(AWS_ENDPOINT_URL=moto)
+    shutil.copy(WORKFLOW.with_name("trust.json"), shell.folder)
+    statement = {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}
+    document = {"Version": "2012-10-17", "Statement": [statement]}
+    shell.write("viewer.json", json.dumps(document))
+    policy = shell.json(
+        "aws iam create-policy --policy-name viewer --policy-document file://viewer.json"
+    )["Policy"]["Arn"]
+
+    _, _, role = blocks("guides/git-and-ci", "sh")
+    shell.but(VIEWER_POLICY=policy).run(role)
+    attached = "aws iam list-attached-role-policies --role-name beanpole-plan"
+    assert policy in shell.run(attached)
 
 
 def test_the_workflow_plans_a_pull_request_and_applies_its_merge(shell: Shell) -> None:

@@ -203,7 +203,7 @@ def test_apply_upgrade_and_destroy(
         "tags": {"team": "shop"},
     }
     configure(account, **variables)
-    (attachment,) = (it for it in blocks("terraform", "hcl") if "attachment" in it)
+    (attachment,) = (it for it in blocks("guides/terraform", "hcl") if "attachment" in it)
     account.write("pipeline.tf", attachment[attachment.index("resource ") :])
     account.run(f"{INIT} && {APPLY}")
 
@@ -279,7 +279,7 @@ def test_it_takes_over_a_stack_that_install_made(account: Shell) -> None:
     before, parameters = outputs(), dict(stack.parameters)
 
     printed = cli.run("beanpole install --print-terraform")
-    (take_over,) = (it for it in blocks("terraform", "hcl") if "import {" in it)
+    (take_over,) = (it for it in blocks("guides/terraform", "hcl") if "import {" in it)
     module = f'module "beanpole" {{\nsource = "./release/terraform"\n\n{printed}\n}}\n'
     account.write("main.tf", module + take_over)
     account.run(f"{INIT} && {APPLY}")

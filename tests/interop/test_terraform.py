@@ -4,7 +4,7 @@ import re
 import shutil
 from typing import Any
 
-from harness import BUCKET, ROOT, Shell, link_provider
+from harness import ROOT, Shell, blocks, link_provider
 
 
 def changes(shell: Shell) -> dict[str, Any]:
@@ -19,15 +19,20 @@ def test_the_plan_stays_empty_while_beanpole_works(shell: Shell) -> None:
     for name in ("main.tf", "beanpole.yml"):
         shutil.copy(ROOT / "examples/terraform" / name, shell.folder)
     link_provider(shell.folder)
-    shell.run("tofu fmt -check && tofu init -plugin-dir plugins")
-    shell.run("tofu apply -auto-approve")
-    shell.run(f"aws s3 cp beanpole.yml s3://{BUCKET}/store/")
+    shell.bundle("v1")
+    shell = shell.but(
+        TF_CLI_ARGS_init="-plugin-dir plugins", TF_CLI_ARGS_apply="-auto-approve"
+    )
+    guide = blocks("guides/terraform", "sh")[0]
+    create, adopt, deploy, swap, reload, plan = guide.splitlines()
+    for line in ("tofu fmt -check", create, adopt):
+        shell.run(line)
 
-    shell.run(f"beanpole push store {shell.bundle('v1')} --wait")
+    shell.run(deploy)
     assert shell.runs("store-staging") == "v1"
     assert changes(shell) == {}
 
-    shell.run("beanpole approve store-prod v1 && beanpole wait store-prod")
+    shell.run(swap)
     assert shell.runs("store-green") == "v1"
     assert shell.describe("store-green")["CNAME"].startswith("store.")
     assert changes(shell) == {}
@@ -38,7 +43,6 @@ def test_the_plan_stays_empty_while_beanpole_works(shell: Shell) -> None:
     assert changes(shell) == {"store-blue": replaced, "store-green": replaced}
     shell.write("main.tf", main)
 
-    shell.write("terraform.tfvars", 'greeting = "Welcome"\n')
-    shell.run("tofu apply -auto-approve && beanpole wait store-staging")
+    shell.run(reload)
     assert shell.variables_of("store", "store-staging") == {"GREETING": "Welcome"}
-    assert changes(shell) == {}
+    assert "No changes." in shell.run(plan)

@@ -4,6 +4,7 @@ mod branches;
 mod cli;
 mod containment;
 mod iam;
+mod manual;
 mod on_call;
 mod path;
 mod payloads;

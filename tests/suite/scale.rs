@@ -1,5 +1,5 @@
 //! What beanpole asks of AWS, counted on the sandbox's clock. The counts do not depend on the
-//! machine, so small ones are tests. The benchmarks print the figures of docs/performance.md.
+//! machine, so small ones are tests. The benchmarks print the figures of docs/dev/performance.md.
 
 mod backlog;
 
@@ -321,7 +321,7 @@ async fn lasting_throttling_fails_the_resync_and_not_the_tick() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "a benchmark: see docs/performance.md"]
+#[ignore = "a benchmark: see docs/dev/performance.md"]
 async fn benchmark_idle() {
     let (shared, own) = deploy().await;
     println!("five-minute deploy: {own} Beanstalk calls, and {shared} shared ones");
@@ -335,7 +335,7 @@ async fn benchmark_idle() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "a benchmark: see docs/performance.md"]
+#[ignore = "a benchmark: see docs/dev/performance.md"]
 async fn benchmark_wave() {
     let envs = 200;
     let world = fleet(1, envs, 5 * envs).await;

@@ -179,7 +179,11 @@ impl World {
     }
 
     pub async fn cli_as(&self, caller: &str, args: &str) -> Run {
-        let cli = Cli::try_parse_from(["beanpole"].into_iter().chain(args.split(' '))).unwrap();
+        self.cli_with(caller, args.split(' ').map(String::from).collect()).await
+    }
+
+    pub async fn cli_with(&self, caller: &str, args: Vec<String>) -> Run {
+        let cli = Cli::try_parse_from(["beanpole".into()].into_iter().chain(args)).unwrap();
         let out = Out::keeping(cli.global.json);
         let code = tokio::select! {
             biased;

@@ -14,7 +14,6 @@ use serde_json::Value;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::story::add_shop;
 use crate::{
     cli::{Exit, Exited, Out, Stop},
     controller::IGNORED,
@@ -36,7 +35,7 @@ pub async fn run(out: &Out, port: u16, empty: bool, lambda_url: Option<String>) 
         None => local::attach(&sandbox, false),
     }
     if !empty {
-        add_shop(&sandbox);
+        local::add_shop(&sandbox);
     }
     let unproxied =
         unproxied(["NO_PROXY", "no_proxy"].map(|name| env::var(name).unwrap_or_default()));

@@ -9,13 +9,12 @@ use serde_json::json;
 
 use crate::{
     cli::{Exit, Exited, Out, Session, Stop, args::Global, args::Remote, commands},
-    local,
+    local::{self, TEMPLATE},
     model::{App, VARIABLES},
     sandbox::{Ending, Environment, Health, NewEnvironment, Sandbox, Setup},
 };
 
 const MANIFEST: &str = include_str!("../../../examples/shop/beanpole.yml");
-const TEMPLATE: &str = include_str!("../../../examples/shop/templates/web.cfg.yml");
 const APP: [(&str, &str); 2] = [
     ("application.py", include_str!("../../../examples/shop/app/application.py")),
     ("Procfile", include_str!("../../../examples/shop/app/Procfile")),
@@ -35,15 +34,6 @@ struct Demo<'a> {
     checks: Vec<String>,
 }
 
-/// The application as it is before beanpole: two environments, and a saved configuration.
-pub fn add_shop(sandbox: &Sandbox) {
-    let environment = |name| NewEnvironment::new("shop", name).label("legacy").rolling();
-    sandbox.eb().add_environment(environment(STAGING));
-    let prod = environment(PROD).cname_prefix("shop").option(VARIABLES, "API_KEY", "set-by-hand");
-    sandbox.eb().add_environment(prod);
-    sandbox.put_object_in(&sandbox.eb().bucket(), "resources/templates/shop/web", TEMPLATE);
-}
-
 fn bundle(label: &str) -> Vec<u8> {
     local::zip(&[APP[0], APP[1], ("RELEASE", label)])
 }
@@ -52,7 +42,7 @@ pub async fn run(out: &Out) -> Exited {
     let [sandbox, abroad] = local::start_linked(local::chain(&Setup::default())).await;
     local::attach(&sandbox, false);
     local::attach(&abroad, false);
-    add_shop(&sandbox);
+    local::add_shop(&sandbox);
     abroad.eb().add_environment(NewEnvironment::new("shop", EUROPE).label("legacy"));
     out.line("This runs against a local stand-in for AWS. The times are its clock's.");
     let mut demo = Demo { sandbox, abroad, out, shown: [0; 2], checks: Vec::new() };

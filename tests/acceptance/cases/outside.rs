@@ -33,5 +33,5 @@ pub fn longest_ttl(answer: &str) -> Option<u32> {
 }
 
 pub async fn chat() -> Seen {
-    not_run("It needs a person and a chat channel: see docs/acceptance.md.")
+    not_run("It needs a person and a chat channel: see docs/dev/acceptance.md.")
 }

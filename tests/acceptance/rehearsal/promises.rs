@@ -310,7 +310,7 @@ async fn the_longest_ttl_counts() {
 }
 
 async fn the_manual_has_every_case() {
-    let manual = include_str!("../../../docs/acceptance.md");
+    let manual = include_str!("../../../docs/dev/acceptance.md");
     for case in cases::all() {
         assert!(manual.contains(&format!("| `{}` |", case.name)), "{}", case.name);
     }

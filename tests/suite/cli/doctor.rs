@@ -103,7 +103,7 @@ async fn the_deny_in_the_security_page_is_what_doctor_looks_for() {
     world.put_object_in(&bucket, "resources/templates/shop/web", template(&[]));
     world.manifest("environments: {shop-prod: {template: 'saved:web'}}");
     world.settle().await;
-    let page = include_str!("../../../docs/security.md")
+    let page = include_str!("../../../docs/operate/security.md")
         .replace("REGION-ACCOUNT", "us-east-1-123456789012");
     let deny: Value =
         serde_json::from_str(page.split("```").nth(1).unwrap().trim_start_matches("json")).unwrap();

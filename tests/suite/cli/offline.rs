@@ -6,6 +6,8 @@ use std::{
     process::{Command, Output},
 };
 
+use crate::manual::page::{Page, assert_shows};
+
 fn beanpole(folder: &Path, args: &[&str]) -> (Option<i32>, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_beanpole"));
     let Output { status, stdout, stderr } =
@@ -17,7 +19,7 @@ fn beanpole(folder: &Path, args: &[&str]) -> (Option<i32>, String) {
 fn the_demo_passes_outside_the_checkout_with_nothing_in_the_environment() {
     let (code, text) = beanpole(tempfile::tempdir().unwrap().path(), &["demo"]);
     assert_eq!(code, Some(0), "{text}");
-    assert!(text.contains("ok: every staging instance is back on v1"), "{text}");
+    assert_shows(&Page::open("README.md").blocks[0].text, &text);
     assert!(text.contains("ok: the other account runs v3"), "{text}");
     assert!(!text.contains('\u{1b}'));
 }

@@ -1,4 +1,4 @@
-//! The night of docs/runbook.md. Each step runs only the command that `status` names.
+//! The night of docs/operate/runbook.md. Each step runs only the command that `status` names.
 
 use super::*;
 

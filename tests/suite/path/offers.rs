@@ -219,7 +219,7 @@ async fn a_damaged_record_of_an_offer_a_copy_or_an_old_version_stops_no_rollback
         staging.release(label).await;
         staging.minutes(6).await;
     }
-    assert_paged(&prod, "see the runbook");
+    assert_paged(&prod, "see docs/operate/runbook.md");
     assert_eq!((prod.cli("rollback shop-prod").await.code, prod.label(PROD)), (0, "v1".into()));
     damage(&staging, "VERSION#shop", "v1").await;
     assert_eq!(staging.cli("rollback shop-staging").await.code, 0);

@@ -28,11 +28,11 @@ fn details(events: Vec<Value>) -> Vec<Value> {
 
 #[test]
 fn the_manual_lists_every_kind_with_its_attention_and_metric() {
-    let manual = include_str!("../../../docs/events.md");
+    let manual = include_str!("../../../docs/reference/events.md");
     for kind in Kind::ALL {
         let attention = match kind {
             Kind::RolloutSucceeded | Kind::RollbackSucceeded => "after a failure",
-            Kind::VersionRegistered => "if a [copy](accounts.md#the-same-bytes) got a suffix",
+            Kind::VersionRegistered => "if a copy got a suffix",
             Kind::VersionWithdrawn => "if it is another stack's",
             Kind::PlatformOutdated => "unless beanpole will update it",
             _ if Notice::new(*kind, "").needs_attention() => "yes",
@@ -40,7 +40,7 @@ fn the_manual_lists_every_kind_with_its_attention_and_metric() {
         };
         let metric = kind.metric().map_or("none".into(), |name| format!("`{name}`"));
         let row = format!("| `{}` | {attention} | {metric} |", kind.name());
-        assert!(manual.contains(&row), "docs/events.md lacks {row}");
+        assert!(manual.contains(&row), "docs/reference/events.md lacks {row}");
     }
 }
 
@@ -54,7 +54,7 @@ async fn each_event_is_published_once_with_its_cause_and_kept_as_history() {
     let history = world.cli("history shop-prod --json").await.json();
     let kept: Vec<_> = history["history"].as_array().unwrap().iter().map(|n| &n["id"]).collect();
     assert_eq!(kept, ids);
-    let manual = include_str!("../../../docs/events.md");
+    let manual = include_str!("../../../docs/reference/events.md");
     for detail in &events {
         let cause = detail["cause"].as_str().unwrap_or_default();
         let expected = match (detail["event"].as_str().unwrap(), detail["label"].as_str()) {

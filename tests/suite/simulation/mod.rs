@@ -1,4 +1,4 @@
-//! Random histories under faults, judged by a checker of its own. docs/testing.md has the method.
+//! Random histories under faults, judged by a checker of its own. docs/dev/testing.md has the method.
 
 mod blight;
 mod branches;

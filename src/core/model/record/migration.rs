@@ -1,4 +1,4 @@
-//! Records of formats 1 and 2, rewritten as format 3 when they are read. docs/ledger.md lists the moves.
+//! Records of formats 1 and 2, rewritten as format 3 when they are read. docs/dev/ledger.md lists the moves.
 
 use serde_json::{Value, json};
 

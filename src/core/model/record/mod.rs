@@ -1,5 +1,5 @@
 //! What the ledger stores. Later releases must read it, so a stored name never changes:
-//! docs/ledger.md gives the rules.
+//! docs/dev/ledger.md gives the rules.
 
 mod app;
 mod applied;
