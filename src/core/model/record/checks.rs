@@ -18,6 +18,10 @@ pub struct CheckRecord {
     pub requests: Vec<CheckRequest>,
     /// Why that release has failed them.
     pub failure: Option<String>,
+    /// Whether a release still owed them when its entry left the manifest. It does again if that returns.
+    pub is_put_off: bool,
+    /// Since when the answer to an open request cannot be read.
+    pub unread_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +55,7 @@ impl CheckRecord {
     pub fn void(&mut self) {
         self.requests.clear();
         self.failure = None;
+        self.unread_since = None;
     }
 
     /// Notes that another release has arrived, and whether that is to be checked.

@@ -37,8 +37,17 @@ fn goes_forward(change: &Change) -> bool {
 pub fn note_wanted(cx: EnvInput, record: &mut EnvRecord) {
     let checks = &mut record.checks;
     match cx.entry {
-        Some(entry) => checks.wanted.clone_from(&entry.checks),
-        None if cx.input.broken.is_none() => checks.wanted.clear(),
+        Some(entry) => {
+            checks.wanted.clone_from(&entry.checks);
+            if std::mem::take(&mut checks.is_put_off) {
+                checks.begin(true);
+            }
+        }
+        None if cx.input.broken.is_none() => {
+            let is_coming = record.rollout.operation().is_some_and(|op| goes_forward(&op.change));
+            checks.is_put_off |= checks.is_owed || (is_coming && !checks.wanted.is_empty());
+            checks.wanted.clear();
+        }
         None => {}
     }
     let wanted = &checks.wanted;
@@ -113,8 +122,12 @@ pub fn read_answers(
     }
     let mut failure = None;
     let mut malformed = None;
+    let unread_since = record.checks.unread_since.take().unwrap_or(cx.now);
     for request in Vec::from_iter(record.checks.open().cloned()) {
         let reading = cx.input.answer(&request.key)?;
+        if let AnswerReading::Unread = reading {
+            record.checks.unread_since = Some(unread_since);
+        }
         match reading {
             AnswerReading::Found(answer) if answer.at <= request.deadline => {
                 notices.push(answered(cx, record, &request, answer));
@@ -124,7 +137,7 @@ pub fn read_answers(
                 let own = record.checks.requests.iter_mut().filter(|it| it.id == request.id);
                 own.for_each(|it| it.has_passed = answer.result == CheckResult::Pass);
             }
-            _ if let Some(why) = lapse_of(&request, reading, cx.now) => {
+            _ if let Some(why) = lapse_of(&request, reading, unread_since, cx.now) => {
                 _ = failure.get_or_insert(why)
             }
             AnswerReading::Malformed => malformed = Some(no_answer(&request)),
@@ -147,11 +160,16 @@ fn refusal_of(request: &CheckRequest, answer: &CheckAnswer) -> String {
 }
 
 /// Why a request has run out, if it has. An answer that cannot be read is given a little longer.
-fn lapse_of(request: &CheckRequest, reading: &AnswerReading, now: Timestamp) -> Option<String> {
+fn lapse_of(
+    request: &CheckRequest,
+    reading: &AnswerReading,
+    unread_since: Timestamp,
+    now: Timestamp,
+) -> Option<String> {
     let CheckRequest { check, deadline, .. } = request;
     if let AnswerReading::Unread = reading {
         let why = format!("the answer to the check {check} could not be read");
-        return (now > *deadline + LASTING).then_some(why);
+        return (now > unread_since.max(*deadline) + LASTING).then_some(why);
     }
     (now > *deadline).then(|| format!("the check {check} had no answer by {deadline:.0}"))
 }

@@ -29,7 +29,7 @@ use crate::{
 pub fn go_forward(
     pair: &mut EntryPlanner,
     live: &mut EnvPlanner,
-    idle: &EnvPlanner,
+    idle: &mut EnvPlanner,
     lack: &Lack,
     passes: &[Pass],
 ) -> Result<()> {
@@ -37,7 +37,7 @@ pub fn go_forward(
         pair.out.waits.push(Wait::SwapFailed);
         return Ok(());
     }
-    let [old, new] = [&*live, idle].map(|side| &side.record.settings.layers);
+    let [old, new] = [&*live, &*idle].map(|side| &side.record.settings.layers);
     let contents = changes(idle.cx, pair.entry, old, new);
     let platform = idle.cx.platform().filter(|arn| {
         lack.request.platform.as_ref() == Some(arn) && live.cx.platform().as_ref() != Some(arn)
@@ -52,6 +52,11 @@ pub fn go_forward(
     let passes = Vec::from_iter(passes.iter().copied().chain(is_reload.then_some(Pass::Reload)));
     let shut = gates::shut(pair, idle, Step::Swap, brings, &passes)?;
     if !shut.is_empty() {
+        // Settings that have failed elsewhere are stuck, although the idle side has them already.
+        if shut.iter().any(Wait::is_stop) {
+            let waiting = brings.version.map(|version| version.label.clone());
+            idle.record.settings.behind = lack.request.settings.clone().map(|it| (it, waiting));
+        }
         pair.out.wait_at(shut);
         return Ok(());
     }

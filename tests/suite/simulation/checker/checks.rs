@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Environment, Sandbox};
 
-use super::{Checker, Invariant, Looks, events::Told, releases::Values, upkeep::version};
+use super::{
+    Checker, Invariant, Looks, branches::branch, events::Told, releases::Values, upkeep::version,
+};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, Requests},
@@ -271,7 +273,7 @@ impl Checker {
     }
 
     /// An environment whose last check has failed has no way back, and a person has been told.
-    pub(super) fn judge_failed_checks(&mut self, env: &Environment) {
+    pub(super) fn judge_failed_checks(&mut self, sandbox: &Sandbox, env: &Environment) {
         let is_last = |it: &&Request| it.env.id == env.id && it.voided.is_none();
         let Some(request) = self.checks.iter().rfind(is_last).filter(|it| it.failed.is_some())
         else {
@@ -296,8 +298,11 @@ impl Checker {
         let is_our_version = past.harm.deployed.is_some_and(|it| Some(it.at) >= sent)
             && past.went_back < sent
             && self.has_earlier_version(past);
-        let must_go_back =
-            is_in_watch && is_our_version && entry.hold.is_none() && !past.travel.is_on_its_way();
+        // Nothing is taken back on an idle side that is on another branch, whoever moved it there.
+        let is_moving = past.travel.is_on_its_way()
+            || (!entry.is_served_by(env)
+                && self.partner(sandbox, env).is_some_and(|live| branch(&live) != branch(env)));
+        let must_go_back = is_in_watch && is_our_version && entry.hold.is_none() && !is_moving;
         if must_go_back || !told(&["Rollout Failed"]) {
             let why = format!("{} failed a check and stayed: way back {must_go_back}", env.name);
             self.fail(Invariant::FailedCheckGoesBack, why);

@@ -113,10 +113,14 @@ impl Checker {
         {
             self.fail(Invariant::SentOnce, format!("{} was sent {label} again", env.name));
         }
+        // A side that someone made live before its verdict goes back to what users had on the other.
+        let goes_back_in_place = past.troubled
+            && past.outside_swap > past.last_sent()
+            && partner.iter().any(|other| self.pasts[&other.id].served.contains_key(label));
         if partner.is_some()
             && is_live(env)
             && env.status != Status::Launching
-            && !(rolls_back || repairs || self.raced_a_swap(env, looks))
+            && !(rolls_back || goes_back_in_place || repairs || self.raced_a_swap(env, looks))
         {
             self.fail(Invariant::SwapOnce, format!("{} was sent {label} while live", env.name));
         }

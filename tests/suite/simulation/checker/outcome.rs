@@ -30,7 +30,7 @@ impl Checker {
             let sides = entry.sides.iter().filter_map(|side| sandbox.eb().environment(side));
             for env in sides.filter(is_ready) {
                 self.judge_harm(sandbox, &env);
-                self.judge_failed_checks(&env);
+                self.judge_failed_checks(sandbox, &env);
             }
             self.judge_offer_outcome(sandbox, entry);
             self.judge_import_outcome(sandbox, entry);

@@ -38,8 +38,13 @@ impl Checker {
             let reached = Reached { requests: 0, ..past.reached };
             let is_requested =
                 self.request_for(sandbox, &env, label, looks.began, reached).is_some();
+            // A deploy by hand may have brought an older version, so that the way back is a newer one.
+            let service = self.service.get(entry.name).map_or(&[][..], Vec::as_slice);
+            let undoes_a_deploy = self.was_held_since(&env.name, since)
+                && service.iter().rev().nth(1).is_some_and(|(_, before)| before == label);
             !is_named
-                && (self.first_uploaded(label) < self.first_uploaded(served)
+                && (undoes_a_deploy
+                    || self.first_uploaded(label) < self.first_uploaded(served)
                     || !is_requested
                     || entry.is_group_hold)
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Sandbox};
 
-use super::{Checker, Invariant, Looks, branches::branch, releases::Values, stops::Part};
+use super::{Checker, Invariant, Looks, RESYNC, branches::branch, releases::Values, stops::Part};
 use crate::simulation::{
     coverage::Seen,
     requests::{Entry, is_live},
@@ -94,7 +94,12 @@ impl Checker {
         if to.label != from.label {
             let label = to.label.as_deref().unwrap_or_default();
             let reached = self.pasts[&from.id].reached;
-            if self.request_for(sandbox, to, label, looks.began, reached).is_none() {
+            // A rollback of settings holds the version that users had when it was given.
+            let is_held = self.was_held_since(&to.name, looks.began)
+                && self.pasts[&to.id].revert_asked.is_some_and(|at| {
+                    self.has_served_since(self.entry_of(&to.name), label, at - RESYNC)
+                });
+            if !is_held && self.request_for(sandbox, to, label, looks.began, reached).is_none() {
                 self.fail(
                     Invariant::SwapOnce,
                     format!("{} went live with an older request", to.name),

@@ -55,3 +55,42 @@ async fn a_request_does_not_time_out_under_an_update_whose_reply_was_lost() {
     assert_eq!(world.label("shop-prod"), "v2");
     assert_eq!(messages(&world, "Rollout Failed"), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_release_still_owes_its_check_after_the_manifest_was_deleted_and_put_back() {
+    const MANIFEST: &str = "environments: {shop-stage: {follow: '*', checks: [smoke]},
+        shop-prod: {promote: shop-stage, soak: 0s}}";
+    // The deploy is under way, is being watched, or waits for the answer.
+    for minutes in [1, 3, 6] {
+        let world = World::new(&["shop-stage", "shop-prod"]).await;
+        world.manifest(MANIFEST);
+        world.upload("v1");
+        world.minutes(minutes).await;
+        world.delete_object("shop/beanpole.yml");
+        world.minutes(10).await;
+        world.manifest(MANIFEST);
+        world.minutes(10).await;
+        assert_eq!(world.label("shop-prod"), "v0", "{minutes}");
+        pass_last_request(&world);
+        world.minutes(6).await;
+        assert_eq!(world.label("shop-prod"), "v1", "{minutes}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_failed_read_after_an_outage_does_not_fail_a_check_that_has_passed() {
+    let world = World::new(&["shop-prod"]).await;
+    world.manifest("environments: {shop-prod: {follow: '*', checks: [smoke]}}");
+    world.release("v1").await;
+    world.faults(|call| {
+        let is_answer = call.param("Key").is_some_and(|key| key.contains("/answers/"));
+        is_answer.then_some(Fault::Throttle)
+    });
+    pass_last_request(&world);
+    world.skip(Duration::from_hours(2));
+    world.minutes(2).await;
+    world.stop_faults();
+    world.minutes(5).await;
+    assert_eq!(messages(&world, "Rollout Failed"), [""; 0]);
+    assert_eq!(messages(&world, "Rollout Succeeded").len(), 1);
+}

@@ -6,7 +6,10 @@ use beanpole::sandbox::{BUCKET, Delivery, Ending, Health, NewEnvironment, Servic
 use serde_json::json;
 
 use super::without_trail;
-use crate::world::World;
+use crate::{
+    shop::{GREEN, PROD, SICKENS, STAGING, Shape, Shop},
+    world::World,
+};
 
 async fn pair() -> World {
     let world = without_trail(&["shop-green"]).await;
@@ -88,4 +91,35 @@ async fn a_swap_back_that_a_suspension_keeps_back_is_given_up() {
     world.skip(Duration::from_secs(3600));
     world.minutes(2).await;
     assert_eq!(world.said("Rollback Failed").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_version_goes_live_without_settings_that_have_failed_elsewhere() {
+    let entries =
+        [(STAGING, "template: web, health: {watch: 20m}"), (PROD, "template: web, follow: '*'")];
+    let shop = Shop::new(Shape::Pair, &entries).await;
+    shop.manifest(&format!("max_parallel: 2\n{}", shop.manifest_text(&entries)));
+    shop.eb().on_next(STAGING, SICKENS);
+    shop.set_mode("b");
+    shop.minutes(2).await;
+    // The idle side has the edit by the time that it fails on staging.
+    shop.order("freeze shop-prod --until 10m").await;
+    shop.minutes(20).await;
+    assert_eq!((shop.runs(PROD), shop.env(GREEN).variable("MODE")), ("v0 a".into(), Some("b")));
+
+    shop.ship("v1").await;
+    assert_eq!(shop.runs(PROD), "v1 a");
+    shop.assert_at_rest().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_move_is_not_sent_again_when_the_version_that_runs_is_asked_for() {
+    const NEXT: &str = "branch: Python 3.14 running on 64bit Amazon Linux 2023";
+    let shop = Shop::new(Shape::Pair, &[(PROD, "template: web")]).await;
+    shop.eb().on_next(GREEN, Ending::Fails);
+    shop.entries(&[(PROD, &format!("template: web, {NEXT}"))]);
+    shop.minutes(10).await;
+    shop.entries(&[(PROD, &format!("template: web, {NEXT}, version: v0"))]);
+    shop.minutes(10).await;
+    assert_eq!(shop.updates(GREEN), ["4.9.0"]);
 }

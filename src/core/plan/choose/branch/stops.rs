@@ -10,9 +10,12 @@ use crate::{
 
 const RETRY: &str = "`beanpole retry` tries again";
 
-/// The version and the settings that are asked for now.
-pub fn attempt(entry: &EntryPlanner, side: &EnvPlanner) -> Result<Attempt> {
-    Ok(Attempt { version: entry.record.version_to_run(), settings: desired_digest(side.cx)? })
+/// The version and the settings that are asked for now. Files that ask for the version that users have
+/// ask for nothing new.
+pub fn attempt(entry: &EntryPlanner, live: &EnvPlanner) -> Result<Attempt> {
+    let mut version = entry.record.version_to_run();
+    version.take_if(|it| entry.record.hold.is_none() && live.record.versions.runs(&it.label));
+    Ok(Attempt { version, settings: desired_digest(live.cx)? })
 }
 
 /// The wait of a move to this branch that has failed on the idle side, or been refused there. A failure
