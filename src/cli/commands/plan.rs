@@ -129,7 +129,7 @@ impl Planned {
         {
             let (count, size) = (deleted.len(), HumanBytes(*bytes));
             out.heading(format!(
-                "retention: the next cleanup deletes {count} of {versions} versions ({size}), in place of {deleted_before}"
+                "retention: the next cleanup deletes {count} of {versions} versions ({size}). The rules in force would delete {deleted_before}"
             ));
             deleted.first().inspect(|_| out.line(format!("  - {}", list(deleted))));
         }

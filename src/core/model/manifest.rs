@@ -73,6 +73,7 @@ pub struct Entry {
     pub source: Source,
     /// The entry that goes first. `promote` fills this in where the file does not.
     pub after: Option<EnvName>,
+    /// How long an earlier entry must have been healthy on a change.
     pub soak: SignedDuration,
     pub approval: Approval,
     pub takeover: bool,

@@ -24,7 +24,9 @@ use crate::model::{
 pub struct EntryPlanner<'a> {
     pub input: &'a PlanInput<'a>,
     pub name: &'a EnvName,
+    /// Its keys in the manifest.
     pub entry: &'a Entry,
+    /// Its ledger item, as this plan will leave it.
     pub record: EntryRecord,
     pub upkeep: UpkeepGoal,
     /// The approval that its change lacks, under `approval: always`.

@@ -1,7 +1,8 @@
 //! The gates: everything that can keep a change back, as one ordered list.
 //!
-//! Each row of [`GATES`] says which steps it applies to, who passes it, and the [`Wait`] that it gives.
-//! A way back meets only the rows for `Anything`, and [`of_call`].
+//! Each row of [`GATES`] says which [`Step`]s it applies to, who passes it, and the [`Wait`] that it
+//! gives. A way back is kept back only by the rows for `Step::Anything`, and by [`of_call`].
+//! docs/dev/architecture.md has the recipe for a new gate.
 
 #[cfg(test)]
 mod tests;
@@ -37,35 +38,44 @@ const DRAIN: SignedDuration = SignedDuration::from_mins(5);
 /// How long files must be still before a removal goes. S3 tells their times in whole seconds.
 const STILLNESS: SignedDuration = SignedDuration::from_secs(61);
 
-/// What is about to happen.
+/// The kind of change that the gates are asked about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     /// Any work on the entry, a way back included.
     Anything,
     /// A promotion, a platform version or a rotation is to become part of the entry's next release.
     Candidate,
+    /// The launch of a missing environment.
     Launch,
+    /// A deploy.
     Version,
     /// An edit of the entry's own `settings`.
     Own,
+    /// An edit of its templates, or of their list.
     Templates,
+    /// A repair of drift, or an idle side's copy of the live side's settings.
     Repair,
+    /// A platform update or a restart.
     Upkeep,
+    /// A pair's swap. It follows the idle side's updates, which were asked about by themselves.
     Swap,
-    /// Any change, for the gates that `plan` and `status` show whether or not one waits.
+    /// No change at all. `plan` and `status` ask this, to name a shut gate even if nothing waits.
     Shown,
 }
 
-/// Whoever may pass some gates.
+/// An exemption that a change has. It opens each gate that lists it in `passed_by`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pass {
-    /// An operator's hold, or an operator's restart.
+    /// The entry is held: by `deploy` or `rollback`, or on its way off a rejected or recalled version.
     Hold,
+    /// An operator has asked for this restart.
     Restart,
+    /// An operator has given `reload`.
     Reload,
-    /// The rest of a release that users have begun to meet.
+    /// A lone environment has the settings of this release already. A pair never has this pass, since
+    /// its users get nothing before the swap.
     Begun,
-    /// A version that its group has begun.
+    /// Another member of its group has taken this version.
     Group,
 }
 
@@ -97,40 +107,48 @@ impl<'a> Brings<'a> {
 
 /// One question to the gates.
 struct Ask<'a> {
+    /// The entry: its keys from the manifest are in `entry`, and its ledger item in `record`.
     entry: &'a EntryPlanner<'a>,
+    /// The environment that would change. For a swap it is the idle side.
     side: &'a EnvPlanner<'a>,
     input: &'a PlanInput<'a>,
     step: Step,
     brings: Brings<'a>,
 }
 
+/// One row of [`GATES`].
 struct Gate {
     applies_to: &'static [Step],
     passed_by: &'static [Pass],
     listing: Listing,
+    /// The reason to wait, or `None` while the gate is open.
     wait: fn(&Ask) -> Result<Option<Wait>>,
 }
 
-/// How a gate is named beside others that are shut.
+/// Whether a person is told of a shut gate beside others that are shut.
 #[derive(PartialEq)]
 enum Listing {
-    /// A team has set it, and each such gate is named.
+    /// Later gates are asked too. This is for a team's gates: a change may need both an approval and
+    /// a window.
     Each,
-    /// Nothing after it is named.
+    /// No later gate is asked. This is for a reason that makes the rest moot, such as a missing version.
     First,
-    /// It is asked only when nothing before it is shut.
+    /// It is asked only if no earlier gate is shut. This is for the last hurdles, such as a turn.
     Alone,
 }
 
+/// Every step that starts something new. A team's gate applies to these.
 const CHANGES: &[Step] = {
     use Step::*;
     &[Launch, Version, Own, Templates, Repair, Upkeep, Swap, Shown]
 };
+/// The steps that change an environment that runs.
 const UPDATES: &[Step] = {
     use Step::*;
     &[Version, Own, Templates, Repair, Upkeep]
 };
 
+/// The gates, in the order in which they are asked, and so named to a person.
 #[rustfmt::skip]
 const GATES: &[Gate] = {
     use {Listing::*, Pass::*, Step::*};
@@ -210,7 +228,7 @@ pub fn of_candidate(
     Ok(shut(entry, side, Step::Candidate, brings, &[])?.pop())
 }
 
-/// The gates of a team's that are shut, whether or not a change waits at them.
+/// The shut gates among those with `Step::Shown`, whether or not a change waits at them.
 pub fn of_team(entry: &EntryPlanner, side: &EnvPlanner) -> Result<Vec<Wait>> {
     if entry.input.broken.is_some() {
         return Ok(Vec::new());
@@ -259,12 +277,14 @@ fn approval(ask: &Ask) -> Result<Option<Wait>> {
     Ok(ask.entry.unapproved.clone())
 }
 
+/// `beanpole freeze`, on the entry or its application.
 fn freeze(Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
     let freeze = Freeze::longest([input.app.freeze, entry.record.freeze]);
     let standing = freeze.filter(|freeze| input.now < freeze.end());
     Ok(standing.map(|freeze| Wait::Frozen { until: freeze.until }))
 }
 
+/// The manifest's `windows`.
 fn window(Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
     Ok(match opening(&entry.entry.windows, input.now) {
         Opening::Now => None,
@@ -280,7 +300,7 @@ fn promotion_approval(Ask { entry, brings, .. }: &Ask) -> Result<Option<Wait>> {
     Ok(waits.then(|| Wait::Approval { label: label.clone() }))
 }
 
-/// Keeps back a content, a platform version or a secret that did harm on another environment.
+/// Keeps back a template's [`Content`], a platform version or a secret that did harm on another environment.
 fn failed_elsewhere(ask @ Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
     // If it failed on this entry too, it is that failure that counts, or two that failed would wait
     // for each other. A launch has no failure of its own.
@@ -339,7 +359,8 @@ fn is_a_fix(ask: &Ask) -> Result<bool> {
     Ok(sides.any(|(env, record)| has_lasting_harm(env, record)))
 }
 
-/// Keeps back a content that has run well nowhere, while its template is in doubt somewhere else.
+/// Keeps back a [`Content`] that has run well nowhere, while its template is in doubt somewhere else.
+/// A template is in doubt where its last edit failed, or proved nothing.
 fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
     let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
     if ask.step != Step::Launch && is_for_a_doubt(ask) {

@@ -1,4 +1,5 @@
-//! An entry's releases: the number that each gets with its first call, and its verdict.
+//! An entry's releases, and their verdicts. One gets its number with its first call, or else when it is
+//! found running, as after an adoption or someone else's deploy.
 
 use super::{
     authors,

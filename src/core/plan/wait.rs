@@ -21,9 +21,11 @@ pub fn after_a_failed_move(old: Option<&str>) -> String {
 }
 
 /// A reason to leave something alone. Its JSON form is released, and its text below says what it means.
+/// An `until` of `None` is an end that is not known.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
 pub enum Wait {
+    // The state of the entry or its environment.
     Unmanaged,
     Suspended,
     ObserveOnly,
@@ -49,10 +51,12 @@ pub enum Wait {
     AlarmsDenied,
     AlarmsUnread,
 
+    // The gates that a team sets.
     Unapproved { change: Option<String> },
     Frozen { until: Option<Timestamp> },
     Window { until: Option<Timestamp> },
 
+    // Versions, groups and promotion.
     NoUpload { pattern: String },
     Inherited,
     NewerUpload { key: String },
@@ -84,6 +88,7 @@ pub enum Wait {
     Approval { label: Label },
     Backwards { label: Label },
 
+    // Settings and waves.
     After { earlier: EnvName },
     Turn,
     WaveStopped { by: EnvName },
@@ -94,6 +99,7 @@ pub enum Wait {
     FilesChanging { until: Timestamp },
     HeldSettingsDue,
 
+    // Platform updates and restarts.
     NoRecommendation,
     PlatformRefused { why: String },
     PlatformFailed { version: String },
@@ -103,6 +109,7 @@ pub enum Wait {
     RestartFailed,
     UpkeepStopped { change: String, by: EnvName },
 
+    // Moves to another branch.
     MoveUnchecked { branch: String, error: String },
     MoveRefused { branch: String, why: String },
     MoveStopped { branch: String, why: String, until: String, old: String },
@@ -112,6 +119,7 @@ pub enum Wait {
     BehindMove { label: Option<Label> },
     SidesApart { side: EnvName, branch: String, live: String },
 
+    // Pairs.
     NoLiveSide { prefix: String },
     NoLaunchWithPrefix { prefix: String, why: String },
     Idle,
@@ -133,7 +141,8 @@ impl Wait {
         }
     }
 
-    /// When to look again, for the waits that no event is sure to end.
+    /// When to plan again, for the waits that no event is sure to end. With none, only an event or the
+    /// resync does.
     pub fn due(&self) -> Option<Timestamp> {
         match self {
             Self::Busy
@@ -151,6 +160,11 @@ impl Wait {
             | Self::AlarmsUnread => Some(EVERY_TICK),
             Self::CopyFailed { again, .. } => *again,
             Self::Turn => Some(IN_TURN),
+            // The other member is not planned for what it would wait for, so this one must be.
+            Self::GroupWaits { cause: Some(cause), .. } => match **cause {
+                Self::Turn => Some(EVERY_TICK),
+                _ => cause.due(),
+            },
             Self::Frozen { until } | Self::Window { until } => *until,
             Self::Vouching { until, .. }
             | Self::Soaking { until, .. }
@@ -162,14 +176,18 @@ impl Wait {
         }
     }
 
-    /// When it opens, if it is a gate that a team has set. If that is not known, it is the end of time.
+    /// Whether it is a gate that a team sets on every change to an entry. Such a gate keeps a whole
+    /// group from starting, and a command that waits exits with 3 at it.
+    pub fn is_team_gate(&self) -> bool {
+        matches!(self, Self::Unapproved { .. } | Self::Frozen { .. } | Self::Window { .. })
+    }
+
+    /// When it opens, if it is a team's gate. If that is not known, it is the end of time.
     pub fn opens(&self) -> Option<Timestamp> {
         if let Self::GroupWaits { cause, .. } = self {
             return cause.as_ref()?.opens();
         }
-        let is_gate =
-            matches!(self, Self::Unapproved { .. } | Self::Frozen { .. } | Self::Window { .. });
-        is_gate.then(|| self.due().unwrap_or(Timestamp::MAX))
+        self.is_team_gate().then(|| self.due().unwrap_or(Timestamp::MAX))
     }
 
     /// Its text without the remedy, for a row of a table.
@@ -270,15 +288,13 @@ impl Wait {
         matches!(self, Self::BrokenFile { .. } | Self::SettingsFailed { .. })
     }
 
-    /// Whether it keeps settings from being compared or sent, even on request.
+    /// Whether `beanpole reload` is refused at it. A reload can be approved, so it waits for that.
     pub fn bars_reload(&self) -> bool {
         use Wait::*;
         self.is_bad_input()
+            || (self.is_team_gate() && !matches!(self, Unapproved { .. }))
             || matches!(self, Suspended | Busy | Overdue | InFlight { .. })
-            || matches!(
-                self,
-                Terminated | NoEnvironment | Unsupported | Frozen { .. } | Window { .. }
-            )
+            || matches!(self, Terminated | NoEnvironment | Unsupported)
     }
 }
 

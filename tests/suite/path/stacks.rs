@@ -331,3 +331,24 @@ async fn an_idle_side_that_fails_to_catch_up_takes_no_proof_away() {
     let offer: Value = serde_json::from_slice(&offer.body).unwrap();
     assert!(offer["versions"][0]["longest_seconds"].as_u64() > Some(1800), "{offer}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_copy_is_not_made_again_after_cleanup_has_deleted_it() {
+    let [staging, prod] = linked("soak: 0s").await;
+    prod.manifest(&format!(
+        "stacks: {{staging: {}}}
+environments: {{shop-prod: {{promote: staging/shop-staging, soak: 0s}}}}
+retention: {{keep_last: 0, keep_days: 0, trash_days: 0}}",
+        staging.address()
+    ));
+    staging.upload("v2");
+    staging.minutes(16).await;
+    assert_eq!(prod.cli("reject shop v2").await.code, 0);
+    prod.minutes(4 * 60).await;
+    assert_eq!(prod.labels(), ["v0", "v1"]);
+    assert_eq!(prod.said("Version Deleted").len(), 1);
+
+    assert_eq!(prod.cli("reject shop v2 --undo").await.code, 0);
+    prod.minutes(20).await;
+    assert_eq!(prod.label(PROD), "v2");
+}

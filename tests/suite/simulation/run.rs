@@ -13,10 +13,12 @@ use std::{
 
 use aws_config::Region;
 use beanpole::{
+    cli::{self, Cli, Out},
     controller::Controller,
     local,
     sandbox::{Delivery, Durations, Function, Sandbox, Service, Status},
 };
+use clap::Parser;
 use fastrand::Rng;
 
 use super::{
@@ -26,7 +28,7 @@ use super::{
     faults,
     history::History,
     path::Path,
-    requests::{Entry, Quality},
+    requests::{APP, Entry, Quality},
     scene::WIDE,
     tester::{Mood, Tester},
     upstream::{self, Upstream},
@@ -107,6 +109,9 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
     }
     let calls = sandbox.calls();
     checker.lock().review(&sandbox, &calls);
+    if checker.lock().violation.is_some() {
+        tell_plan(&sandbox, checker).await;
+    }
     let region = sandbox.region();
     let mut hasher = DefaultHasher::new();
     for call in calls {
@@ -117,6 +122,18 @@ async fn simulate(seed: u64, checker: &Shared) -> u64 {
         (call.time, call.caller, call.operation, params, how).hash(&mut hasher);
     }
     hasher.finish()
+}
+
+/// Adds the plan to the story, since it says why a change waits.
+async fn tell_plan(sandbox: &Sandbox, checker: &Shared) {
+    let out = Out::keeping(false);
+    let cli = Cli::parse_from(["beanpole", "plan", APP]);
+    tokio::select! {
+        biased;
+        _ = Box::pin(cli::run(cli, &out, Some(sandbox.config("operator")))) => {}
+        () = sandbox.run() => {}
+    }
+    checker.lock().story.push(format!("$ beanpole plan {APP}\n{}", out.kept().concat()));
 }
 
 /// One resync and one cleanup must bring everything about, and the next must find nothing to do.

@@ -17,6 +17,7 @@ use crate::model::{
     RollbackPolicy, Source, TemplateRef, Window, numbers, options::is_generated,
 };
 
+/// The keys that an entry may have. A test holds the schema and the reference to this list.
 pub(super) const KEYS: &[&str] = &[
     "template",
     "layers",

@@ -155,6 +155,7 @@ impl EntryRecord {
         self.approved_parts = Vec::new();
     }
 
+    /// Whether it has any hold: an operator's, or one that takes it off a rejected or recalled version.
     pub fn is_held(&self) -> bool {
         self.hold.is_some() || self.settings_hold.is_some()
     }

@@ -76,14 +76,17 @@ impl Releases {
         self.all.iter().find(|release| release.number == number)
     }
 
+    /// The one with the highest number. An automatic rollback does not change that.
     pub fn newest(&self) -> Option<&Release> {
         self.all.last()
     }
 
+    /// The one that users have.
     pub fn serving(&self) -> Option<&Release> {
         self.get(self.serving?)
     }
 
+    /// The newest, while it has no verdict.
     pub fn pending(&self) -> Option<&Release> {
         self.newest().filter(|release| release.verdict == ReleaseVerdict::Pending)
     }

@@ -26,6 +26,7 @@ pub struct Aim<'a> {
     pub upkeep: UpkeepGoal,
     /// The live side, if this is the idle one and is being made ready to replace it.
     pub live: Option<&'a EnvPlanner<'a>>,
+    /// The exemptions from gates that no record tells of, such as that of an operator's restart.
     pub passes: Vec<Pass>,
 }
 

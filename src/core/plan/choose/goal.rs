@@ -64,7 +64,7 @@ pub fn admit<'a>(
     Ok(goal)
 }
 
-/// Whether users have met a part of the very release that is wanted.
+/// Whether a lone environment already has the settings of the very release that is wanted.
 fn has_begun(entry: &EntryPlanner, side: &EnvPlanner, aim: &Aim) -> Result<bool> {
     let Some(release) = entry.record.releases.pending() else { return Ok(false) };
     // Its settings go first. A call that never arrived, or a change that was put back, leaves no undo.
@@ -244,7 +244,7 @@ pub fn template_waits(
 }
 
 /// The goal that takes an environment back to its last good release, if it has a way back. That
-/// depends on no file and meets no gate.
+/// depends on no file, and only a suspension keeps it back.
 pub fn way_back<'a>(side: &mut EnvPlanner) -> Result<Option<Goal<'a>>> {
     let mut goal = Goal::new(GoalKind::WayBack);
     for step in side.record.rollout.steps_back().to_vec() {

@@ -111,7 +111,9 @@ fn read_offer(
         let here = label_here(input, offered)?;
         let has_soaked = offered.has_soaked(soak);
         let is_soaking = !has_soaked && offered.seen == offer.written;
-        if here.as_ref().is_some_and(|label| input.app.rejected.contains_key(label)) {
+        // Cleanup may have deleted a rejected copy, which then has no label here.
+        let mut known = holders(input, offered)?.map(|(label, _)| label);
+        if here.as_ref().or(known.next()).is_some_and(|it| input.app.rejected.contains_key(it)) {
             continue;
         }
         match (here, offered.key.clone()) {

@@ -114,6 +114,10 @@ fn admits(input: &PlanInput, member: &Member, label: &Label) -> Result<Result<()
     let desired = plan.entry.as_ref().and_then(|entry| entry.desired.as_ref());
     let is_wanted = desired.is_some_and(|desired| desired.label == *label);
     let cause = waits.iter().find(|wait| keeps_back(wait, label));
+    // Settings that only wait for their moment go by themselves, and the version after them.
+    let moment = waits.iter().find(|wait| matches!(wait, Wait::Turn | Wait::Draining { .. }));
+    let is_behind = matches!(cause, Some(Wait::BehindSettings { .. }));
+    let cause = if is_behind { moment.or(cause) } else { cause };
     let cause = cause.or(waits.iter().find(|_| !is_wanted)).map(|wait| (*wait).clone());
     Ok(if is_wanted && cause.is_none() { Ok(()) } else { Err(cause) })
 }
@@ -123,11 +127,11 @@ fn keeps_back(wait: &Wait, version: &Label) -> bool {
     use Wait::*;
     match wait {
         Suspended | Held { .. } | SettingsHeld | LeavingRecalled { .. } => true,
-        Unapproved { .. } | Frozen { .. } | Window { .. } | BrokenFile { .. } => true,
+        BrokenFile { .. } => true,
         Approval { label } | BehindSettings { label } | Backwards { label } => label == version,
         BehindMove { label } => label.as_ref() == Some(version),
         VersionFailed { label } | GroupStopped { label, .. } => label == version,
-        _ => is_a_dead_end(wait),
+        _ => wait.is_team_gate() || is_a_dead_end(wait),
     }
 }
 
@@ -164,7 +168,8 @@ fn is_about_to_go_back(input: &PlanInput, member: &Member, leaving: &Label) -> b
     }
     match &record.hold {
         Some(hold) if hold.is_rollback => {
-            hold.refusal.is_none() && !member.bars(&hold.label) && !member.has(&hold.label)
+            let is_there = member.version() == Some(&hold.label);
+            hold.refusal.is_none() && !member.bars(&hold.label) && !is_there
         }
         Some(hold) if !hold.is_of_group => false,
         _ => {

@@ -195,7 +195,7 @@ fn complete(
 ) -> Result<Option<RolloutEvent>> {
     record.health.begin(op.at);
     let fetches_secrets = !matches!(op.change, Change::Settings(_));
-    if fetches_secrets && cx.entry.is_some_and(|it| it.restart_on_rotation) {
+    if fetches_secrets && cx.entry.is_none_or(|it| it.restart_on_rotation) {
         record.upkeep.refreshed = op.at;
     }
     for change in op.changes() {
@@ -209,7 +209,13 @@ fn complete(
                 versions.is_unwatched = false;
                 out.deployed = Some(version.clone());
             }
-            Change::Settings(update) => remember(cx, record, update, overtaken)?,
+            Change::Settings(update) => {
+                remember(cx, record, update, overtaken)?;
+                // Own settings that have gone back are no later edit, and wait with the templates again.
+                if update.rollout.reverts {
+                    record.settings.tied = None;
+                }
+            }
             Change::Upkeep(Upkeep { task: Task::Restart(_), .. }) => {
                 record.upkeep.restarted = op.at
             }

@@ -10,6 +10,7 @@ use crate::{
 
 type Layers = BTreeMap<String, LayerMark>;
 
+/// One thing that a wave carries: the text of one template, or an entry's list of templates.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content<'a> {
     pub kind: ContentKind<'a>,

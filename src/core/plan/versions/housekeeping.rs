@@ -155,8 +155,10 @@ fn versions(survey: &Survey, inventory: &Inventory, pending: &BTreeSet<String>) 
                 Some(settle(version.status))
             }
             (_, Some(_)) => None,
+            // A rejected version's record says which bytes are not to be copied from another stack again.
             (VersionState::Purged, None) => {
-                uploads.is_empty().then_some(Task::ForgetVersion(label))
+                let is_rejected = survey.rejected.contains_key(&label);
+                (uploads.is_empty() && !is_rejected).then_some(Task::ForgetVersion(label))
             }
             // Beanstalk answers with an empty list for what the caller may not see.
             _ if survey.versions.is_empty() => None,

@@ -167,7 +167,8 @@ impl Survey {
         for (name, entry) in self.manifest.iter().flat_map(|manifest| &manifest.entries) {
             let record = self.ledger.entry(name).value;
             claim(&mut record.hold.iter().map(|hold| &hold.label), Held, name);
-            claim(&mut record.proven.iter().chain(&record.approved), Promotion, name);
+            let promotable = record.proven.iter().chain(&record.approved);
+            claim(&mut promotable.filter(|it| !self.rejected.contains_key(*it)), Promotion, name);
             claim(&mut record.desired.iter().map(|desired| &desired.label), Wanted, name);
             claim(&mut record.pair.previous.iter(), Good, name);
             claim(&mut record.shared.iter().flat_map(|shared| shared.offered()), Offered, name);

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use beanpole::sandbox::{Environment, Sandbox};
 
 use super::{
-    Checker, Invariant, Looks, branches::branch, events::Told, releases::Values, upkeep::version,
+    Checker, Invariant, Looks, branches::branch, events::Told, outcome::is_ready, releases::Values,
+    upkeep::version,
 };
 use crate::simulation::{
     coverage::Seen,
@@ -100,7 +101,9 @@ impl Checker {
         let Some(went_back) = past.went_back.filter(|at| Some(*at) == past.last_sent()) else {
             return;
         };
-        let is_left_alone = past.disturbed.max(past.order) < Some(went_back);
+        // An operator's deploy is checked, even if a rollback was about to lead to the same version.
+        let is_deployed = entry.hold.is_some() && entry.hold == env.label && !entry.is_held_back;
+        let is_left_alone = past.disturbed.max(past.order) < Some(went_back) && !is_deployed;
         let has_passed = self.check_without_pass(entry, |it| it.is_for(env)).is_none();
         if is_left_alone && has_passed && entry.is_served_by(env) {
             let why = format!("{} was asked for a check of its rollback", env.name);
@@ -285,7 +288,11 @@ impl Checker {
             names.iter().any(|it| self.last_told(it, events, None) >= Some(request.asked))
         };
         let sent = past.last_sent();
+        // An idle side's release is checked for the sake of users, and a pair may have lost them.
+        let has_no_users =
+            entry.is_pair() && entry.serving(sandbox).is_none_or(|it| !is_ready(&it));
         let is_overtaken = past.disturbed.max(past.order).max(past.denied) > sent
+            || has_no_users
             || self.was_let_go_since(&env.name, request.asked)
             || told(&["Rollout Superseded"]);
         if is_overtaken || sent.is_none() {

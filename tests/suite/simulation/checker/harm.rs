@@ -8,7 +8,7 @@ use std::{
 use beanpole::sandbox::{Call, Environment, Sandbox, Status};
 use serde_json::Value;
 
-use super::{Checker, Invariant, Looks, past::Past, releases::Values};
+use super::{Checker, Invariant, Looks, branches::branch, past::Past, releases::Values};
 use crate::simulation::{
     coverage::Seen,
     requests::{File, Quality, number},
@@ -193,10 +193,14 @@ impl Checker {
                 || cannot_swap
                 || entry.hold.is_some()
                 || past.disturbed.max(past.held).max(past.denied) > Some(at);
-            let failures = ["Rollout Failed", "Rollout Unproven", "Rollback Failed"];
+            let mut endings = vec!["Rollout Failed", "Rollout Unproven", "Rollback Failed"];
+            // A part of a move that has paused is not judged.
+            if is_idle && entry.branch.is_some_and(|asked| branch(env) != asked) {
+                endings.push("Rollout Superseded");
+            }
             let is_told = [&env.name, entry.name]
                 .iter()
-                .any(|it| self.last_told(it, &failures, None) >= Some(at));
+                .any(|it| self.last_told(it, &endings, None) >= Some(at));
             if may_stay && is_told {
                 self.coverage.add(Seen::HarmMustStay);
             } else {

@@ -86,8 +86,9 @@ impl Checker {
         let flowing = self.settings_flow(sandbox, entry);
         let request = self.requested_version(sandbox, entry);
         let Some(env) = sides.iter().find(|side| entry.is_served_by(side)) else {
+            let is_free = flowing && self.group_agrees(entry, |it| self.is_free(sandbox, it));
             let due =
-                entry.create && entry.bound && sides.is_empty() && flowing && request.is_some();
+                entry.create && entry.bound && sides.is_empty() && is_free && request.is_some();
             return if due { Err(format!("{} was never launched", entry.name)) } else { Ok(()) };
         };
         self.judge_alerts(sandbox, entry, env);

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use beanpole::sandbox::{Delivery, Ending, Health};
+use beanpole::sandbox::{Delivery, Ending, Function, Health};
 
 use super::without_trail;
 use crate::{
+    shop::{PROD, SECRET, Shape, Shop},
     simulation::{requests::VARIABLES, run::resync},
     world::World,
 };
@@ -90,4 +91,21 @@ async fn a_bad_version_that_is_sent_in_the_passing_red_of_an_outside_deploy_is_r
     world.minutes(20).await;
     assert_eq!(world.updates("shop-prod")[0], "bad");
     assert_eq!(world.label("shop-prod"), "v0", "the bad version stays");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_that_ends_while_the_manifest_is_gone_answers_its_rotation() {
+    let entries = [(PROD, "template: web, restart_on_rotation: true")];
+    let shop = Shop::new(Shape::Lone, &entries).await;
+    shop.rotate(SECRET);
+    shop.until(|| !shop.taken("RestartAppServer").is_empty()).await;
+    shop.delete_object("shop/beanpole.yml");
+    shop.minutes(3).await;
+    shop.entries(&entries);
+    shop.minutes(2).await;
+    let mut events = shop.published().into_iter();
+    let rotation = events.find(|event| event["source"] == "aws.secretsmanager").unwrap();
+    shop.send_message(Function::Reconcile, &rotation.to_string());
+    shop.minutes(10).await;
+    assert_eq!(shop.taken("RestartAppServer").len(), 1);
 }

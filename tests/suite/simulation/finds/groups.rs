@@ -1,8 +1,13 @@
 //! Finds in groups.
 
-use beanpole::sandbox::{Call, Fault};
+use beanpole::sandbox::{Call, Delivery, Fault};
 
-use crate::world::{World, messages};
+use crate::{
+    shop::{PROD, STAGING, Shape, Shop},
+    world::{World, messages},
+};
+
+const GROUP: &str = "groups: {production: [shop-staging, shop-prod]}";
 
 /// A group whose first update never arrives, and is due again when this returns.
 async fn with_lost_start(keys: &str) -> World {
@@ -70,4 +75,31 @@ async fn a_version_that_one_member_alone_was_given_is_no_proof() {
     assert_eq!(world.cli("deploy shop-work hotfix").await.code, 0);
     world.minutes(20).await;
     assert_eq!(world.label("shop-prod"), "hotfix");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_starts_once_a_later_members_old_side_has_drained() {
+    let entries = [(STAGING, "follow: '*'"), (PROD, "follow: '*', template: web")];
+    let shop = Shop::new(Shape::Pair, &entries).await;
+    shop.manifest(&format!("{GROUP}\n{}", shop.manifest_text(&entries)));
+    shop.deliveries(
+        |_, payload| if payload["task"] == "resync" { Delivery::Drop } else { Delivery::Normal },
+    );
+    shop.set_mode("b");
+    shop.until(|| shop.swaps() == 1).await;
+    shop.minutes(3).await;
+    shop.upload("v1");
+    shop.minutes(8).await;
+    assert_eq!(shop.updates(STAGING), ["v1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_goes_back_in_order_while_its_last_member_is_still_deploying() {
+    let entries = [(STAGING, "follow: '*'"), (PROD, "follow: '*'")];
+    let shop = Shop::new(Shape::Lone, &entries).await;
+    shop.manifest(&format!("{GROUP}\n{}", shop.manifest_text(&entries)));
+    shop.upload("v1");
+    shop.until(|| !shop.updates(PROD).is_empty()).await;
+    shop.order("rollback production").await;
+    assert_eq!(shop.sent("v0"), [PROD, STAGING]);
 }

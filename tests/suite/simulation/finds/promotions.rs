@@ -3,7 +3,10 @@
 use beanpole::sandbox::{Call, Fault, Function, Service};
 use serde_json::json;
 
-use crate::world::{World, assert_said};
+use crate::{
+    shop::{PROD, STAGING, Shape, Shop},
+    world::{World, assert_said},
+};
 
 #[tokio::test(start_paused = true)]
 async fn an_entry_follows_at_once_when_the_one_before_it_gets_over_an_error() {
@@ -78,4 +81,16 @@ async fn a_source_is_read_every_tick_only_for_the_soak_of_its_own_follower() {
     assert!(!rests(&world).await);
     world.minutes(7).await;
     assert!(rests(&world).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_keeps_no_rejected_version_from_cleanup() {
+    let prod = "promote: shop-staging, soak: 1h, approval: manual";
+    let shop = Shop::new(Shape::Lone, &[(STAGING, "follow: '*'"), (PROD, prod)]).await;
+    shop.ship("v1").await;
+    shop.order("approve shop-prod v1").await;
+    shop.order("reject shop v1").await;
+    shop.ship("v2").await;
+    shop.order("delete shop v1").await;
+    assert_eq!(shop.labels(), ["v0", "v2"]);
 }

@@ -6,6 +6,7 @@ use beanpole::sandbox::{Ending, Fault, Health, NewEnvironment};
 use serde_json::json;
 
 use crate::{
+    shop::{PROD, SICKENS, STAGING, Shape, Shop},
     simulation::requests::VARIABLES,
     world::{World, assert_said},
 };
@@ -137,4 +138,20 @@ async fn a_failed_template_stays_stopped_when_the_manifest_is_put_back() {
     world.manifest(&manifest);
     world.minutes(6).await;
     assert_eq!(world.updates("shop-b").len(), 1, "the failed template has spread");
+}
+
+#[tokio::test(start_paused = true)]
+async fn own_settings_that_went_back_with_a_template_wait_with_its_next_edit() {
+    let prod = "template: web, after: shop-staging, soak: 0s";
+    let shop = Shop::new(Shape::Lone, &[(STAGING, "template: web"), (PROD, prod)]).await;
+    let own = format!("{prod}, settings: {{{VARIABLES}: {{OWN: bad}}}}");
+    shop.eb().on_next(PROD, SICKENS);
+    shop.apply(&[(STAGING, "template: web"), (PROD, &own)], &[("MODE", "b")], "").await;
+    shop.until(|| shop.variable(PROD, "OWN") == "bad").await;
+    // The next edit waits for staging, and production is not unhealthy for long enough to need a fix.
+    shop.order("freeze shop-staging").await;
+    shop.set_mode("c");
+    shop.minutes(30).await;
+    assert_eq!([shop.variable(PROD, "MODE"), shop.variable(PROD, "OWN")], ["a", "-"]);
+    assert_eq!(shop.updates(PROD).len(), 2);
 }
