@@ -23,8 +23,8 @@ use super::{
     wait::Wait,
 };
 use crate::model::{
-    AppRecord, Approval, DesiredVersion, Digest, Entry, EntryRecord, EnvName, Environment, Freeze,
-    Label, Manifest, Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written,
+    self, AppRecord, Approval, DesiredVersion, Digest, Entry, EntryRecord, EnvName, Environment,
+    Freeze, Label, Manifest, Opening, PlatformArn, Reason, Rebuffs, Restart, Source, Task, Written,
     opening,
 };
 
@@ -311,8 +311,10 @@ fn failed_elsewhere(ask @ Ask { entry, side, input, brings, .. }: &Ask) -> Resul
     };
     let contents = brings.contents.iter().map(|content| content.digest.clone());
     let untried = Vec::from_iter(contents.filter(|it| !is_tried(it)));
-    if let Some(by) = evidence::marked(input, &untried).find(|by| *by != side.cx.name) {
-        return Ok(Some(Wait::WaveStopped { by: by.clone() }));
+    for by in evidence::marked(input, &untried).filter(|by| *by != side.cx.name) {
+        if !is_retried_after(ask, by, &untried)? {
+            return Ok(Some(Wait::WaveStopped { by: by.clone() }));
+        }
     }
     let ours = entry.entry.members(entry.name);
     let stopped = |change: &str, what: Vec<&str>| {
@@ -330,6 +332,17 @@ fn failed_elsewhere(ask @ Ask { entry, side, input, brings, .. }: &Ask) -> Resul
         stopped(ROTATION, secrets.map(AsRef::as_ref).collect())
     };
     Ok(platform.or(rotation))
+}
+
+/// Whether these contents were retried on an environment that comes after this one, and so waits for it.
+fn is_retried_after(ask: &Ask, other: &EnvName, contents: &[Digest]) -> Result<bool> {
+    let Ok(Some(manifest)) = ask.input.manifest else { return Ok(false) };
+    let earlier = Target::named(manifest, other).map(|it| it.earlier(manifest)).unwrap_or_default();
+    if !earlier.iter().any(|it| it.members.contains(ask.side.cx.name)) {
+        return Ok(false);
+    }
+    let (_, record) = ask.input.any_env(other)?;
+    Ok(!contents.iter().any(|it| record.evidence.bars(&model::Part::Content(it.clone()))))
 }
 
 pub const PLATFORM_UPDATE: &str = "the platform update";

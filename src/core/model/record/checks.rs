@@ -61,6 +61,7 @@ impl CheckRecord {
     /// Notes that another release has arrived, and whether that is to be checked.
     pub fn begin(&mut self, is_owed: bool) {
         self.void();
+        self.is_beyond_version &= self.is_owed;
         self.is_owed = is_owed && !self.wanted.is_empty();
     }
 

@@ -122,6 +122,8 @@ impl Checker {
                 && sandbox.eb().is_ill(other)
                 && other.status != Status::Terminated
                 && past.retried < Some(revised)
+                // One that no longer has the template can give no proof.
+                && !self.was_unbound_since(&other.name, looks.began)
                 && self
                     .told(&other.name, &["Rollout Failed"], Some("settings"))
                     .any(|at| is_known(&at))

@@ -94,3 +94,21 @@ async fn one_failed_read_after_an_outage_does_not_fail_a_check_that_has_passed()
     assert_eq!(messages(&world, "Rollout Failed"), [""; 0]);
     assert_eq!(messages(&world, "Rollout Succeeded").len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_is_not_checked_for_settings_that_have_passed() {
+    let world = World::new(&["shop-prod"]).await;
+    world.eb().add_version("shop", "theirs");
+    world.template("web", &[("GREETING", "hello")]);
+    world.manifest("environments: {shop-prod: {template: web, checks: [smoke]}}");
+    world.minutes(6).await;
+    pass_last_request(&world);
+    world.minutes(2).await;
+    world.eb().deploy("shop-prod", "theirs").unwrap();
+    world.minutes(6).await;
+    assert_eq!(world.said("Check Requested").len(), 2);
+
+    assert_eq!(world.cli("rollback shop-prod").await.code, 0);
+    world.minutes(6).await;
+    assert_eq!(world.said("Check Requested").len(), 2);
+}

@@ -155,3 +155,18 @@ async fn own_settings_that_went_back_with_a_template_wait_with_its_next_edit() {
     assert_eq!([shop.variable(PROD, "MODE"), shop.variable(PROD, "OWN")], ["a", "-"]);
     assert_eq!(shop.updates(PROD).len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_on_a_later_entry_lets_the_one_before_it_take_the_template() {
+    let shop = Shop::new(Shape::Lone, &[(STAGING, ""), (PROD, "template: web")]).await;
+    shop.eb().on_next(PROD, SICKENS);
+    shop.roll_out_mode("b").await;
+    let first = "template: web, takeover: true";
+    shop.entries(&[(STAGING, first), (PROD, "template: web, after: shop-staging")]);
+    shop.minutes(10).await;
+    assert_eq!([shop.runs(STAGING), shop.runs(PROD)], ["v0 a", "v0 a"]);
+
+    shop.order("retry shop-prod").await;
+    shop.minutes(12).await;
+    assert_eq!([shop.runs(STAGING), shop.runs(PROD)], ["v0 b", "v0 b"]);
+}
