@@ -134,6 +134,7 @@ impl<'a> EntryPlanner<'a> {
         let versions = &member.record.versions;
         if let (Some(hold), Some(running)) = (&mut self.record.hold, &versions.running)
             && was_let_go
+            && versions.is_unwatched
             && versions.since > hold.at
             && *running != hold.label
         {

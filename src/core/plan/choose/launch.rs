@@ -2,7 +2,7 @@
 
 use super::{branch, goal::note_supply};
 use crate::{
-    model::{Alert, Change, DesiredVersion, Digest, Source, Status, topic},
+    model::{Alert, Change, DesiredVersion, Digest, HeldSettings, Source, Status, topic},
     plan::{
         converge::{Gated, Launching, compose_launch},
         entry::EntryPlanner,
@@ -10,7 +10,7 @@ use crate::{
         gates::{self, Brings, Step},
         input::Result,
         messages::refusal,
-        settings::{changes, desired_settings},
+        settings::{DesiredSettings, changes, desired_settings},
         wait::Wait,
     },
 };
@@ -33,6 +33,9 @@ pub fn admit_launch(
     let desired = match desired_settings(entry.input, entry.entry)? {
         Ok(desired) => desired,
         Err(error) => return Ok(stop(side, Wait::BrokenFile { error: error.to_string() }, None)),
+    };
+    let Some(desired) = held(entry, desired)? else {
+        return Ok(stop(side, Wait::HeldSettingsDue, None));
     };
     let contents = changes(side.cx, entry.entry, &Default::default(), &desired.layers);
     let brings = Brings { contents: &contents, ..Brings::default() };
@@ -76,6 +79,21 @@ pub fn admit_launch(
     side.out.values = Some(desired.values());
     let change = Change::Launch { version: version.cloned(), update };
     Ok(Some(Gated { what: Launching::Environment(call.into(), change.into()), shut }))
+}
+
+/// The settings of the `files`, or in their place any others that a hold names, if those are at hand.
+/// The platform, the tier and the tags always come from the files.
+fn held<'a>(
+    entry: &EntryPlanner<'a>,
+    files: DesiredSettings<'a>,
+) -> Result<Option<DesiredSettings<'a>>> {
+    let id = match entry.record.hold.as_ref().map(|hold| &hold.settings) {
+        Some(HeldSettings::Saved(id)) if *id != files.digest => id,
+        _ => return Ok(Some(files)),
+    };
+    let Ok(values) = entry.input.values(id)? else { return Ok(None) };
+    let saved = DesiredSettings::of_values(values, entry.entry);
+    Ok(Some(DesiredSettings { templates: files.templates, ignored: files.ignored, ..saved }))
 }
 
 /// Notes why there is no launch. `files` is a digest of the files, if they are at fault.

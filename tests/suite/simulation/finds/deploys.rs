@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use beanpole::sandbox::{Delivery, Ending, Function, Health};
+use serde_json::json;
 
 use super::without_trail;
 use crate::{
@@ -108,4 +109,30 @@ async fn a_restart_that_ends_while_the_manifest_is_gone_answers_its_rotation() {
     shop.send_message(Function::Reconcile, &rotation.to_string());
     shop.minutes(10).await;
     assert_eq!(shop.taken("RestartAppServer").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_stays_put_when_our_own_deploy_ends_while_the_manifest_is_gone() {
+    let entries = [(PROD, "follow: '*'")];
+    let shop = Shop::new(Shape::Lone, &entries).await;
+    shop.upload("v1");
+    shop.until(|| !shop.updates(PROD).is_empty()).await;
+    shop.order("deploy shop-prod v0 --no-wait").await;
+    shop.delete_object("shop/beanpole.yml");
+    shop.minutes(6).await;
+    shop.entries(&entries);
+    shop.minutes(6).await;
+    assert_eq!(shop.updates(PROD), ["v1", "v0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_launch_under_a_hold_has_the_settings_that_are_held() {
+    let shop = Shop::new(Shape::Lone, &[(PROD, "template: web, create: true")]).await;
+    shop.order("deploy shop-prod --settings").await;
+    shop.set_mode("b");
+    shop.eb().call("TerminateEnvironment", json!({ "EnvironmentName": PROD })).unwrap();
+    shop.minutes(6).await;
+    shop.order("retry shop-prod").await;
+    shop.minutes(10).await;
+    assert_eq!((shop.runs(PROD), shop.updates(PROD)), ("v0 a".into(), vec![]));
 }
