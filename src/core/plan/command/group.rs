@@ -2,7 +2,8 @@
 
 use super::{
     Outcome, Setting, Subject, hold,
-    rollback::{current, earlier, go_back, was_left},
+    rollback::{earlier, go_back, was_left},
+    withdrawal::current,
 };
 use crate::model::{EntryRecord, Hold, Label, StopKind};
 

@@ -7,6 +7,7 @@ mod rollback;
 mod stops;
 #[cfg(test)]
 mod tests;
+mod withdrawal;
 
 use std::collections::BTreeMap;
 

@@ -1,14 +1,18 @@
-//! Rollbacks by hand: which release each leads to, and what it withdraws.
-//!
-//! What a rollback leaves stays out until someone asks for it again, and proves nothing for others.
+//! Rollbacks by hand: which release each leads to.
 
 use jiff::Timestamp;
 
-use super::{Outcome, Refusal, Setting, Subject, hold};
+use super::{
+    Outcome, Refusal, Setting, Subject, hold,
+    withdrawal::{
+        make_way_for_settings, withdraw, withdraw_settings, withdraw_swapped_platform,
+        withdraw_swapped_settings, withdraw_version,
+    },
+};
 use crate::{
     model::{
-        self, Baseline, Change, Digest, EntryRecord, EnvName, EnvRecord, Failure, Finding,
-        HeldSettings, Hold, Label, Part, Parts, Purpose, StepBack,
+        self, Baseline, Change, Digest, EntryRecord, EnvName, EnvRecord, Finding, HeldSettings,
+        Hold, Label, Part, Parts, Purpose, StepBack,
     },
     plan::{
         pair::{differing, only_upkeep},
@@ -74,13 +78,6 @@ pub(super) fn go_back(
         format!("An operator asked to roll back to {label}, and holds it until `beanpole resume`");
     let back = Hold { side, left, is_rollback: true, ..Hold::new(label, now) };
     Outcome { caveat, ..hold(to, back, message) }
-}
-
-/// The version that users have or are getting.
-pub(super) fn current(subject: &Subject) -> Option<&Label> {
-    let swapping = subject.entry.pair.swapping().and_then(|swap| swap.label.as_ref());
-    let serving = subject.serving();
-    swapping.or(serving.and_then(|it| it.rollout.deploying().or(it.versions.running.as_ref())))
 }
 
 /// The version or the branch that failed, and the version that users have again, if the last release
@@ -334,22 +331,6 @@ fn to_settings_of(
     Ok(hold(to, back, message.into()))
 }
 
-/// Withdraws the settings that users have or are getting, and lets those with this id go in their place.
-fn make_way_for_settings(to: &mut Subject, id: &Digest) {
-    let pending = to.entry.releases.pending().and_then(|release| release.parts.settings.clone());
-    let current = to.serving().and_then(|record| record.settings.id.clone());
-    for leaving in current.into_iter().chain(pending).filter(|leaving| leaving != id) {
-        withdraw_settings(to, &leaving);
-    }
-    for record in to.records() {
-        record.settings.forget_failures(|failure| failure.desired == *id);
-        record.settings.behind = None;
-        record.rollout.give_up(StepBack::is_settings);
-    }
-    to.entry.settings_hold = None;
-    to.entry.served.settings = None;
-}
-
 /// Whether the last change of settings failed and users no longer have it, without anyone asking.
 fn have_settings_gone_back(subject: &Subject, serving: &EnvRecord) -> bool {
     let Subject { entry, members } = subject;
@@ -459,57 +440,5 @@ fn platform_of(
         }
         _ if is_managed => Ok((then.platform.clone(), None)),
         _ => Ok((None, None)),
-    }
-}
-
-/// Withdraws a part from the environment that serves.
-fn withdraw(to: &mut Subject, part: Part) {
-    if let Some(record) = to.serving_mut().filter(|record| !record.evidence.bars(&part)) {
-        record.evidence.note(part, Finding::Withdrawn);
-    }
-}
-
-/// Withdraws the version that users have or are getting, unless that is the one to go back to.
-fn withdraw_version(to: &mut Subject, back_to: &Label) {
-    if let Some(leaving) = current(to).filter(|leaving| *leaving != back_to).cloned() {
-        withdraw(to, Part::Version(leaving));
-    }
-}
-
-fn withdraw_settings(to: &mut Subject, id: &Digest) {
-    for record in to.records().filter(|record| record.settings.failure_of(id).is_none()) {
-        let applied = record.settings.id.as_ref() == Some(id);
-        let failure =
-            Failure { is_withdrawn: true, ..Failure::new(id.clone(), String::new(), applied) };
-        record.settings.fail(failure);
-        // No version was waiting behind them: any that comes now is a later one.
-        record.settings.behind = Some((id.clone(), None));
-    }
-}
-
-/// The records of the side that is to be live again, and of the one that users leave for it.
-fn staying_and_leaving<'a>(to: &'a Subject, side: &EnvName) -> Option<[&'a EnvRecord; 2]> {
-    let find = |is_it| to.members.iter().find(|(name, _)| (name == side) == is_it);
-    Some([&find(true)?.1, &find(false)?.1])
-}
-
-/// Withdraws the settings that users lose when this `side` of a pair is live again.
-fn withdraw_swapped_settings(to: &mut Subject, side: &EnvName) {
-    if let Some([staying, leaving]) = staying_and_leaving(to, side)
-        && !differing(leaving, staying).is_empty()
-        && let Some(id) = leaving.settings.id.clone()
-    {
-        withdraw_settings(to, &id);
-    }
-}
-
-/// Withdraws any newer platform version that they lose.
-fn withdraw_swapped_platform(to: &mut Subject, side: &EnvName) {
-    let platform = |side: &EnvRecord| side.upkeep.platform.as_ref().map(|(arn, _)| arn.clone());
-    if let Some([Some(older), Some(newer)]) =
-        staying_and_leaving(to, side).map(|it| it.map(platform))
-        && older.precedes(&newer)
-    {
-        withdraw(to, Part::Platform(newer));
     }
 }
