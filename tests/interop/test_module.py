@@ -203,7 +203,9 @@ def test_apply_upgrade_and_destroy(
         "tags": {"team": "shop"},
     }
     configure(account, **variables)
-    (attachment,) = (it for it in blocks("guides/terraform", "hcl") if "attachment" in it)
+    (attachment,) = (
+        it for it in blocks("guides/terraform", "hcl") if "attachment" in it
+    )
     account.write("pipeline.tf", attachment[attachment.index("resource ") :])
     account.run(f"{INIT} && {APPLY}")
 
