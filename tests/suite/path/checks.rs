@@ -229,7 +229,7 @@ async fn an_old_side_is_checked_before_a_deploy_makes_it_live_again() {
 async fn an_answer_that_cannot_be_read_is_no_pass_and_a_late_look_is_no_timeout() {
     for (outage, ends_on) in [(32, "v2"), (45, "v1")] {
         let (shop, request) = asking(Shape::Lone).await;
-        shop.faults(|call| call.params.to_string().contains("answers").then_some(Fault::Denied));
+        shop.faults(|call| call.param("Key")?.contains("/answers/").then_some(Fault::Denied));
         write_answer(&shop, &request, PASS);
         shop.minutes(outage).await;
         shop.stop_faults();

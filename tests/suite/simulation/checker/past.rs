@@ -99,6 +99,8 @@ pub(super) struct Past {
     pub went_back: Option<SystemTime>,
     /// When each update or restart of ours arrived.
     pub sent: Vec<SystemTime>,
+    /// The last of those that was sure to fetch its secrets, as a change of settings is not.
+    pub fetched_secrets: Option<SystemTime>,
     /// Each time that it was seen in a state that may fail a change.
     pub mishaps: Vec<SystemTime>,
     /// When a call was denied that would have changed it, or read its earlier values.
@@ -297,6 +299,9 @@ impl Checker {
         self.updates += 1;
         let past = self.pasts.get_mut(&env.id).unwrap();
         past.sent.push(call.time);
+        if call.params["OptionSettings"].is_null() && call.params["OptionsToRemove"].is_null() {
+            past.fetched_secrets = Some(call.time);
+        }
         past.begun = past.begun.filter(|at| *at == call.time);
         if call.operation != "RestartAppServer" {
             self.void_checks(env, call.time);

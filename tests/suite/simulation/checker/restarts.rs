@@ -167,9 +167,9 @@ impl Checker {
             return Ok(());
         }
         // The alert may stand from an earlier rotation that has not arrived either.
-        let sent = self.pasts[&env.id].last_sent();
+        let fetched = self.pasts[&env.id].fetched_secrets;
         let mut rotations = self.upkeep.rotations.iter().map(|(at, _)| *at);
-        let first = rotations.find(|at| Some(*at) > sent || !self.is_fresh(env, *at));
+        let first = rotations.find(|at| Some(*at) > fetched || !self.is_fresh(env, *at));
         let alerts = ["Change Refused", "Rollout Failed", "Rollout Unproven"];
         let mut names = entry.sides.iter().chain([&entry.name]);
         if names.any(|name| self.last_told(name, &alerts, None) >= first) {
