@@ -80,6 +80,12 @@ impl History {
                 entry.thaws = entry.thaws.max(Some(end.unwrap_or(now + FOR_GOOD)));
                 Order::Stop
             }
+            // A member's hold on its settings is not the group's to end.
+            OperatorCommand::Resume if is_for_group && entry.settings_held => {
+                end_one_stop(&mut entry);
+                entry.settings_held = true;
+                Order::Resume
+            }
             OperatorCommand::Resume => {
                 end_one_stop(&mut entry);
                 Order::Resume

@@ -16,6 +16,7 @@ pub(super) struct Told {
     pub event: String,
     pub change: Option<String>,
     pub label: Option<String>,
+    pub release: Option<u32>,
     pub is_resolved: bool,
 }
 
@@ -41,6 +42,7 @@ impl Checker {
                 event: text("event").unwrap(),
                 change: text("change"),
                 label: text("label"),
+                release: item["data"]["M"]["release"]["N"].as_str().map(|it| it.parse().unwrap()),
                 is_resolved: text("urgency").as_deref() == Some("resolved"),
             };
             let message = text("message").unwrap_or_default();
@@ -60,10 +62,8 @@ impl Checker {
                     self.on_recovery(&told);
                 }
             }
-            if let Some(number) = item["data"]["M"]["release"]["N"].as_str()
-                && told.event.ends_with("Succeeded")
-            {
-                self.on_release(sandbox, &told, number.parse().unwrap());
+            if let Some(number) = told.release.filter(|_| told.event.ends_with("Succeeded")) {
+                self.on_release(sandbox, &told, number);
             }
             self.events.push(told);
         }

@@ -118,7 +118,10 @@ impl Checker {
             let Some(revised) = past.last_revised() else { return false };
             let is_known =
                 |at: &SystemTime| *at > revised && *at + Duration::from_secs(30) < looks.began;
+            let recovered = self.last_told(&other.name, &["Rollback Succeeded"], Some("settings"));
+            let is_ill_anew = recovered > Some(revised) && past.disturbed > recovered;
             first.count() > 0
+                && !is_ill_anew
                 && sandbox.eb().is_ill(other)
                 && other.status != Status::Terminated
                 && past.retried < Some(revised)

@@ -16,15 +16,12 @@ impl Checker {
         let mut entries = self.current().entries.iter();
         let Some(entry) = entries.find(|entry| entry.name == told.name) else { return };
         let env = entry.serving(sandbox).filter(|env| env.status == Status::Ready);
-        let values = env.filter(|_| self.is_all_ours(sandbox, entry)).map(|env| Values::of(&env));
         // The changes of two releases can share one watch, and users then have the later one.
-        let name = entry.name;
-        let is_shared =
-            |(time, other, _): &(SystemTime, &str, u32)| (*time, *other) == (told.time, name);
-        let other = self.last_release.filter(is_shared).map_or(number, |(.., other)| other);
-        self.releases.insert((name, number.min(other)), None);
-        self.releases.insert((name, number.max(other)), values);
-        self.last_release = Some((told.time, name, number.max(other)));
+        let is_start = |it: &&Told| it.name == told.name && it.event.ends_with("Started");
+        let is_followed =
+            self.events.iter().rfind(is_start).and_then(|it| it.release) > Some(number);
+        let env = env.filter(|_| !is_followed && self.is_all_ours(sandbox, entry));
+        self.releases.insert((entry.name, number), env.as_ref().map(Values::of));
     }
 
     pub fn releases_of(&self, entry: &str) -> Vec<u32> {

@@ -216,8 +216,8 @@ pub struct Checker {
     blamed: BTreeSet<u32>,
     /// Those that an environment had while it was not.
     ran_well: BTreeSet<u32>,
-    /// Each entry and version that an operator has approved.
-    approved: BTreeSet<(&'static str, String)>,
+    /// When an operator last approved each version for each entry.
+    approved: BTreeMap<(&'static str, String), SystemTime>,
     /// For each entry, the versions that its users have had, each with the time that it was first seen.
     service: BTreeMap<&'static str, Vec<(SystemTime, String)>>,
     checks: Vec<checks::Request>,
@@ -238,8 +238,6 @@ pub struct Checker {
     bars: Vec<stops::Bar>,
     /// What users had when each release of an entry was said to have succeeded, if that is certain.
     releases: BTreeMap<(&'static str, u32), Option<releases::Values>>,
-    /// When the last of those was told, its entry and its number.
-    last_release: Option<(SystemTime, &'static str, u32)>,
     /// The revision that was first sent for each hold on settings, by its entry and its time.
     held_revisions: BTreeMap<(&'static str, SystemTime), u32>,
     /// When an operator last gave `retry` for each entry.
@@ -299,12 +297,18 @@ impl Checker {
     pub fn on_approval(&mut self, now: SystemTime, entry: &'static str, label: String) {
         self.tell(now, format!("an operator approves {label}"));
         self.coverage.add(Seen::Approval);
-        self.approved.insert((entry, label));
+        self.approved.insert((entry, label), now);
     }
 
     /// Whether an entry needs no approval of a version, or has one.
     fn is_approved(&self, entry: &Entry, label: &str) -> bool {
-        !entry.manual || self.approved.contains(&(entry.name, label.into()))
+        !entry.manual || self.approved.contains_key(&(entry.name, label.into()))
+    }
+
+    /// The same, unless the entry has left the manifest since, which may have ended the approval.
+    fn is_still_approved(&self, entry: &Entry, label: &str) -> bool {
+        let approved = self.approved.get(&(entry.name, label.into()));
+        !entry.manual || approved.is_some_and(|at| !self.was_let_go_since(entry.sides[0], *at))
     }
 
     pub fn on_log(&mut self, line: &str) {
@@ -338,6 +342,9 @@ impl Checker {
             self.has_unrecorded_version |= call.operation == "CreateApplicationVersion"
                 && (is_cut || matches!(call.fault, Some(Fault::DelayAfter(_))));
             self.look_at_environments(sandbox);
+        }
+        if done && call.operation == "DescribeConfigurationSettings" {
+            self.note_settings_read(sandbox, call);
         }
         if done && call.operation == "TransactWriteItems" {
             self.note_events(sandbox, call);
@@ -383,7 +390,9 @@ impl Checker {
             "UpdateEnvironment" if call.param("PlatformArn").is_some() => {
                 self.judge_with_rejections(sandbox, call, looks, Self::on_platform)
             }
-            "RestartAppServer" => self.on_restart(sandbox, call, looks),
+            "RestartAppServer" => {
+                self.judge_with_rejections(sandbox, call, looks, Self::on_restart)
+            }
             "UpdateEnvironment" | "CreateEnvironment" => {
                 self.judge_with_rejections(sandbox, call, looks, Self::on_update)
             }

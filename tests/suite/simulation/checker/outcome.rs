@@ -315,14 +315,14 @@ impl Checker {
                     && sources.iter().all(|it| agrees(it) && self.group_agrees(it, agrees))
                     && !sources.iter().any(|it| self.is_unchecked(sandbox, it, &label))
                     && source.instances.iter().all(|instance| instance.label == source.label)
-                    && self.is_approved(entry, &label);
+                    && self.is_still_approved(entry, &label);
                 proven.then(|| (label.clone(), past.ran[&label]))?
             }
             (None, Source::Import) => {
                 let (bundle, at) = self.offered_version(sandbox)?;
                 let mut labels = self.labels.iter();
                 let (label, _) = labels.find(|(_, k)| k.upload.as_ref() == Some(bundle))?;
-                let is_due = self.is_approved(entry, label) && !self.has_foreign_version();
+                let is_due = self.is_still_approved(entry, label) && !self.has_foreign_version();
                 is_due.then(|| (label.clone(), at))?
             }
             (None, Source::None) => return None,

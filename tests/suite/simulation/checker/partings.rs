@@ -37,7 +37,7 @@ impl Checker {
             let is_led = member.is_group_hold && member.hold.as_deref() == Some(label);
             let is_free = self.is_free(sandbox, member)
                 && self.settings_flow(sandbox, member)
-                && self.is_approved(member, label);
+                && self.is_still_approved(member, label);
             (is_free || is_led)
                 && !sides.is_empty()
                 && sides.iter().all(is_sound)

@@ -68,6 +68,8 @@ pub(super) struct Past {
     /// When someone else's value was last seen to arrive.
     pub reconfigured: Option<SystemTime>,
     holds_outside_value: bool,
+    /// When its settings were first read. A value that it had by then is no drift.
+    pub first_read: Option<SystemTime>,
     /// The labels that it had while it was unhealthy.
     pub blamed: BTreeSet<String>,
     pub outside_deploy: Option<SystemTime>,
@@ -281,6 +283,13 @@ impl Checker {
     pub fn runs_outside_deploy(&self, env: &Environment) -> bool {
         let past = &self.pasts[&env.id];
         past.outside_label == env.label && past.serves_since >= past.outside_deploy
+    }
+
+    pub(super) fn note_settings_read(&mut self, sandbox: &Sandbox, call: &Call) {
+        if let Some(env) = call.param("EnvironmentName").and_then(|it| sandbox.eb().environment(it))
+        {
+            self.pasts.entry(env.id).or_default().first_read.get_or_insert(call.time);
+        }
     }
 
     pub(super) fn note_denial(&mut self, sandbox: &Sandbox, call: &Call) {

@@ -34,7 +34,7 @@ impl Checker {
             && self.pasts[&env.id].held >= self.rejections.get(label).copied()
     }
 
-    /// Has `judge` judge an update or a swap. One that leaves a rejected version, or goes back with
+    /// Has `judge` judge an update, a restart or a swap. One that leaves a rejected version, or goes back with
     /// its group, counts as a hold's.
     pub(super) fn judge_with_rejections(
         &mut self,
@@ -91,7 +91,7 @@ impl Checker {
         self.requests = requests;
     }
 
-    /// Whether a call brings users a version that they had before, or makes an idle side like the live one.
+    /// Whether a call brings users a version that they had before, or readies an idle side for that.
     fn goes_back(
         &self,
         sandbox: &Sandbox,
@@ -102,6 +102,9 @@ impl Checker {
     ) -> bool {
         let Some(serving) = entry.serving(sandbox) else { return false };
         let is_idle = serving.id != env.id;
+        if call.operation == "RestartAppServer" {
+            return is_idle && self.awaits_restart(env);
+        }
         let Some(label) = label else {
             let [ours, theirs] = [Values::after(env, call), Values::of(&serving)];
             let parts = |it: &Values| (it.revision(), it.own(), it.is_layered());

@@ -100,6 +100,7 @@ impl Checker {
             } else if from.variable("REVISION") == Some(OUTSIDE)
                 && !(is_newer || self.entry_of(&to.name).repair)
                 && is_ours("REVISION")
+                && leaving.reconfigured >= leaving.first_read
             {
                 return Some("the live side's drift lost");
             }

@@ -1,5 +1,7 @@
 //! Every change of settings is of our own options, answers a request, and is sent once.
 
+use std::time::SystemTime;
+
 use beanpole::sandbox::{Call, Environment, Sandbox};
 use serde_json::Value;
 
@@ -25,11 +27,11 @@ impl Checker {
         let is_copy = live.as_ref().is_some_and(|live| {
             changes(call).all(|(name, value)| live.variable(&name) == value.as_deref())
         });
-        // Settings that serve users, and went back with a version on the idle side, go there again.
+        // Settings that serve users, and went back on the idle side, go there again for another version.
         let past = &self.pasts[&env.id];
-        let went_back_with_a_version = past.harm.reverted.is_some()
-            && past.deployed.as_ref().map(|it| it.1) > past.configured.as_ref().map(|it| it.1);
-        if !(is_copy && went_back_with_a_version) {
+        let configured = past.configured.as_ref().map(|it| it.1);
+        let last_version = past.deployed.as_ref().map(|it| it.1).max(self.last_news_of_versions());
+        if !(is_copy && past.harm.reverted.is_some() && last_version > configured) {
             self.check_sent_once(env, call);
         }
         if !is_launch {
@@ -58,6 +60,12 @@ impl Checker {
         past.revisions.extend(revision);
         past.revised.extend(revision.map(|revision| (revision, looks.began)));
         self.note_variables(env, live.filter(|_| is_copy), call, looks);
+    }
+
+    /// When a version was last uploaded or rejected, here or in the source.
+    fn last_news_of_versions(&self) -> Option<SystemTime> {
+        let uploads = self.uploads.iter().chain(&self.upstream.uploads).map(|(at, _)| *at);
+        uploads.chain(self.rejections.values().copied()).chain(self.upstream.rejections()).max()
     }
 
     /// Notes since when each value has been ours. A copy is whoever's its original is.

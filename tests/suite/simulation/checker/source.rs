@@ -46,6 +46,10 @@ impl Upstream {
         self.builds.iter().find(|it| it.bundle == *bundle)
     }
 
+    pub(super) fn rejections(&self) -> impl Iterator<Item = SystemTime> {
+        self.builds.iter().filter_map(|it| it.rejected)
+    }
+
     fn labelled(&mut self, label: &str) -> Option<&mut Build> {
         self.builds.iter_mut().find(|it| it.labels.iter().any(|it| it == label))
     }

@@ -116,7 +116,11 @@ impl Checker {
             None => self.judge_swapped_settings(from, to, looks),
         }
         let [old, new] = [from, to].map(Values::of);
-        if old != new {
+        // A move that failed is tried again with the next version, and so are the settings in it.
+        let arriving = &self.pasts[&to.id];
+        let failed = self.last_told(&to.name, &["Rollout Failed"], Some("settings"));
+        let is_new_attempt = arriving.travel.is_on_its_way() && arriving.moved_on >= failed;
+        if old != new && !is_new_attempt {
             self.judge_bars(&to.name, &Part::Settings(new.clone()), looks);
         }
         let takes_turn = new.revision() > self.pasts[&from.id].served_revisions.last().copied()
