@@ -12,8 +12,8 @@ use super::{
     target::Target,
 };
 use crate::model::{
-    EVERY_TICK, Entry, EnvName, Finding, Label, MAX_OFFERED, OFFER_FORMAT, Offer, OfferState,
-    Offered, Part, SILENCE, Shared, TICK, VersionRecord, VersionState, Vouch,
+    EVERY_TICK, Entry, EnvName, Finding, IN_TURN, Label, MAX_OFFERED, OFFER_FORMAT, Offer,
+    OfferState, Offered, Part, SILENCE, Shared, TICK, VersionRecord, VersionState, Vouch,
 };
 
 /// The longest pause between two offers, given a look. Every resync then writes one.
@@ -52,6 +52,8 @@ pub fn conclude(input: &PlanInput, target: &Target, plan: &mut Plan) -> Result<(
         record.shared = (!is_over).then_some(shared);
     }
     let marked = &mut plan.members[0].record.due;
+    // A record that is due at a time is not in the queue for a turn, so it must look for one itself.
+    let due = due.map(|due| if *marked == Some(IN_TURN) { EVERY_TICK } else { due });
     *marked = marked.iter().copied().chain(due).min();
     Ok(())
 }

@@ -176,6 +176,31 @@ async fn a_member_moves_with_its_group_s_version_in_its_turn() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_move_that_pauses_for_its_group_does_not_repeat_the_calls_that_failed() {
+    let switches = Switches { label_with_move_refused: true, ..Switches::default() };
+    let world = pair_with(switches, |new| new, "").await;
+    let new = |name| NewEnvironment::new("shop", name).label("v0");
+    world.eb().add_environment(new("shop-s-blue").cname_prefix("shop-staging"));
+    world.eb().add_environment(new("shop-s-green"));
+    world.eb().on_branch(NEW, Some("v0"), Ending::Fails);
+    order(&world, "freeze shop-api").await;
+    world.release("v1").await;
+    world.template("web", &[("A", "1")]);
+    let keys = format!("follow: '*', branch: {NEW}");
+    world.manifest(&format!(
+        "groups: {{both: [shop-api, shop-staging]}}\n\
+         environments: {{{STAGING}, template: web, {keys}}}, {}}}",
+        entry(&keys)
+    ));
+    world.minutes(5).await;
+    order(&world, "resume shop-api").await;
+    world.minutes(60).await;
+    assert_eq!(steps(&world, GREEN), ["settings", "4.9.0", "v1", "4.9.0"]);
+    assert_users(&world, "v1", NEW);
+    assert_eq!(behind(&world, "shop-staging"), ("v1".into(), NEW.into()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_group_goes_back_together_across_branches() {
     let world = grouped("shop-api, shop-work", &format!("branch: {NEW}")).await;
     world.eb().on_next("shop-work", Ending::Fails);

@@ -12,8 +12,9 @@ pub struct CheckRecord {
     pub wanted: Vec<Check>,
     /// Whether the release that it runs has yet to pass them. Until it has, it proves nothing.
     pub is_owed: bool,
-    /// Whether it is owed for settings or a platform version, which a rollback of the version leaves.
-    pub is_beyond_version: bool,
+    /// Whether it is owed for its settings, and for its platform. A rollback of another part leaves those.
+    pub is_for_settings: bool,
+    pub is_for_platform: bool,
     /// The requests about that release. Another release starts with none.
     pub requests: Vec<CheckRequest>,
     /// Why that release has failed them.
@@ -61,7 +62,8 @@ impl CheckRecord {
     /// Notes that another release has arrived, and whether that is to be checked.
     pub fn begin(&mut self, is_owed: bool) {
         self.void();
-        self.is_beyond_version &= self.is_owed;
+        self.is_for_settings &= self.is_owed;
+        self.is_for_platform &= self.is_owed;
         self.is_owed = is_owed && !self.wanted.is_empty();
     }
 

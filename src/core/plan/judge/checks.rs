@@ -69,12 +69,16 @@ pub fn note_arrival(cx: EnvInput, record: &mut EnvRecord, change: &Change) {
     let is_good = versions.good.iter().any(|good| versions.runs(good));
     let has_users = !cx.is_idle();
     let checks = &mut record.checks;
-    let is_beyond_version = match change {
-        Change::Deploy(_) => checks.is_owed && checks.is_beyond_version,
-        _ => goes_forward(change),
-    };
-    checks.begin(is_watched || (has_users && (is_beyond_version || !is_good)));
-    checks.is_beyond_version = checks.is_owed && is_beyond_version;
+    let mut settings = checks.is_owed && checks.is_for_settings;
+    let mut platform = checks.is_owed && checks.is_for_platform;
+    match change {
+        Change::Deploy(_) => {}
+        Change::Upkeep(_) => platform = goes_forward(change),
+        _ => settings = goes_forward(change),
+    }
+    checks.begin(is_watched || (has_users && (settings || platform || !is_good)));
+    checks.is_for_settings = checks.is_owed && settings;
+    checks.is_for_platform = checks.is_owed && platform;
 }
 
 fn entry_record<'a>(cx: EnvInput<'a>, record: &EnvRecord) -> Option<&'a EntryRecord> {

@@ -117,7 +117,9 @@ pub fn conclude(pair: &mut EntryPlanner, live: &mut EnvPlanner, idle: &mut EnvPl
         None => {}
     }
     if idle.record.rollout.is_at_rest() && (state.aim.is_none() || !(is_split || is_half_way)) {
-        idle.record.upkeep.moving.take_if(|moving| moving.end.is_none());
+        // A move that only waits keeps its order, or it would repeat the calls that have failed.
+        let is_kept = |moving: &Move| pair.upkeep.is_move_waiting && moving.order != Order::OneCall;
+        idle.record.upkeep.moving.take_if(|moving| moving.end.is_none() && !is_kept(moving));
     }
     let is_moving = is_split || idle.record.upkeep.open_move().is_some();
     if pair.entry.branch.is_some() && is_moving {

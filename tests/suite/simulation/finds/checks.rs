@@ -112,3 +112,37 @@ async fn a_rollback_is_not_checked_for_settings_that_have_passed() {
     world.minutes(6).await;
     assert_eq!(world.said("Check Requested").len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn settings_that_failed_a_check_are_no_proof_after_a_platform_update_is_rolled_back() {
+    let fail_last_request = |world: &World| {
+        let request = world.said("Check Requested").pop().unwrap();
+        world.put_object(request["key"].as_str().unwrap(), r#"{"result":"fail"}"#);
+    };
+    let manifest = |keys: &str| {
+        format!(
+            "environments: {{shop-stage: {{template: web, checks: [smoke], rollback: version, {keys}}},
+               shop-prod: {{template: web, after: shop-stage, soak: 0s}}}}"
+        )
+    };
+    let world = World::new(&["shop-stage", "shop-prod"]).await;
+    world.eb().release_platform("4.7.3");
+    world.template("web", &[]);
+    world.manifest(&manifest(""));
+    world.minutes(16).await;
+    world.template("web", &[("GREETING", "howdy")]);
+    world.minutes(8).await;
+    fail_last_request(&world);
+    world.minutes(3).await;
+
+    world.manifest(&manifest("platform: 4.7.3, allow_downtime: true"));
+    world.minutes(15).await;
+    fail_last_request(&world);
+    world.minutes(20).await;
+    assert_eq!(world.updates("shop-stage")[1..], ["4.7.3", "4.7.0"]);
+    assert_eq!(world.env("shop-prod").variable("GREETING"), None);
+
+    pass_last_request(&world);
+    world.minutes(20).await;
+    assert_eq!(world.env("shop-prod").variable("GREETING"), Some("howdy"));
+}

@@ -170,3 +170,19 @@ async fn a_retry_on_a_later_entry_lets_the_one_before_it_take_the_template() {
     shop.minutes(12).await;
     assert_eq!([shop.runs(STAGING), shop.runs(PROD)], ["v0 b", "v0 b"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_that_shares_takes_its_turn_when_that_comes() {
+    let world = World::new(&["shop-a", "shop-b"]).await;
+    world.template("web", &[]);
+    let keys = "{template: web, follow: '*', share: true}";
+    world.manifest(&format!("environments: {{shop-a: {keys}, shop-b: {keys}}}"));
+    world.upload("v1");
+    world.minutes(120).await;
+    world.template("web", &[("GREETING", "hello")]);
+    while world.said("Rollout Succeeded").len() < 3 {
+        world.minutes(1).await;
+    }
+    world.minutes(1).await;
+    assert_eq!(["shop-a", "shop-b"].map(|name| world.updates(name).len()), [2, 2]);
+}
