@@ -80,6 +80,7 @@ impl<'a> EnvPlanner<'a> {
             }
             (None, _) => {}
         }
+        out.notices.retain(|notice| !judge::checks::is_void(notice, &record));
         out.waits.extend(judge::checks::waits(cx, &record));
         out.waits = distinct(out.waits);
         if cx.input.reads.outage.is_none() {

@@ -74,6 +74,23 @@ async fn no_check_is_asked_of_what_a_refused_move_has_left_on_the_idle_side() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_is_a_check_asked_if_the_move_paused_before_it_was_refused() {
+    let world = pair_with(refusing(RefusedMoves::All), |new| new, "checks: [smoke]").await;
+    order(&world, "freeze shop-api").await;
+    world.template("web", &[("GREETING", "hello")]);
+    ask_to_move(&world, "checks: [smoke]");
+    world.minutes(2).await;
+    order(&world, "resume shop-api").await;
+    until_sent(&world, GREEN).await;
+    order(&world, "freeze shop-api").await;
+    world.minutes(10).await;
+    order(&world, "resume shop-api").await;
+    world.minutes(20).await;
+    assert_said(&world, "Change Refused", "end the idle side");
+    assert_eq!(messages(&world, "Check Requested"), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refusal_stands_though_that_side_is_live_for_a_while() {
     let world = pair_with(refusing(RefusedMoves::All), |new| new, "").await;
     ask_to_move(&world, "");

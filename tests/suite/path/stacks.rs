@@ -1,6 +1,6 @@
 //! Promotion between stacks in other accounts and regions.
 
-use beanpole::sandbox::{Ending, Health};
+use beanpole::sandbox::{Ending, Fault, Health, NewEnvironment};
 
 use super::*;
 use crate::world::assert_said;
@@ -351,4 +351,39 @@ retention: {{keep_last: 0, keep_days: 0, trash_days: 0}}",
     assert_eq!(prod.cli("reject shop v2 --undo").await.code, 0);
     prod.minutes(20).await;
     assert_eq!(prod.label(PROD), "v2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_withdrawal_stands_further_down_when_the_entry_before_is_renamed() {
+    let [staging, prod] = World::linked([&[STAGING], &["shop-blue", PROD]]).await;
+    let green = NewEnvironment::new("shop", "shop-green").label("v0").cname_prefix("shop-api");
+    prod.eb().add_environment(green);
+    let name_it = |name: &str| {
+        prod.manifest(&format!(
+            "stacks: {{staging: {}}}
+environments:
+  {name}: {{pair: [shop-blue, shop-green], cname_prefix: shop-api, promote: staging/shop-staging, soak: 0s}}
+  shop-prod: {{promote: {name}, soak: 0s}}",
+            staging.address()
+        ))
+    };
+    source_manifest(&staging, SHARES);
+    staging.minutes(1).await;
+    name_it("shop-api");
+    staging.upload("v1");
+    staging.minutes(40).await;
+    assert_eq!(staging.cli("reject shop v1 --yes").await.code, 0);
+    prod.minutes(20).await;
+    let told =
+        || prod.said("Version Withdrawn").iter().filter(|it| it["environment"] == PROD).count();
+    assert_eq!(told(), 1);
+    prod.faults(|call| {
+        let is_its_record = call.params.to_string().contains(r#""sk":{"S":"shop-web"}"#);
+        (is_its_record && !call.is_read()).then_some(Fault::ServerError)
+    });
+    name_it("shop-web");
+    prod.minutes(2).await;
+    prod.stop_faults();
+    prod.minutes(20).await;
+    assert_eq!(told(), 1);
 }

@@ -216,12 +216,13 @@ fn new_contents<'a>(
 ) -> Vec<Content<'a>> {
     let lacked_by =
         |it: &EnvPlanner| changes(it.cx, entry.entry, &it.record.settings.layers, &desired.layers);
-    let mut contents = lacked_by(side);
-    if let Some(live) = live {
-        let new_to_users = lacked_by(live);
-        // A live side that was never bound has no list to have dropped a template from.
-        let is_unbound = live.record.settings.layers.is_empty();
-        contents.retain(|content| is_unbound || new_to_users.contains(content));
+    // A side that was never bound has no list to have dropped a template from.
+    let is_bound = |it: &&EnvPlanner| !it.record.settings.layers.is_empty();
+    let Some(live) = live.filter(is_bound) else { return lacked_by(side) };
+    let mut contents = lacked_by(live);
+    if is_bound(&side) {
+        let lacked = lacked_by(side);
+        contents.retain(|content| lacked.contains(content));
     }
     contents
 }

@@ -214,8 +214,9 @@ pub fn note_withdrawals(entry: &mut EntryPlanner, running: Option<&Label>) -> Re
     let mut disowned = BTreeMap::from_iter(earlier.map(|(label, it)| (label.clone(), it.clone())));
     for source in sources {
         if input.remote(source).is_none() {
-            let theirs = input.records.entries.get(source);
-            disowned.extend(theirs.into_iter().flat_map(|it| it.value.disowned.clone()));
+            // A source that has just been renamed has no record yet, and undoes no withdrawal.
+            let theirs = input.records.entries.get(source).filter(|it| it.exists());
+            disowned.extend(theirs.map_or(&entry.record, |it| &it.value).disowned.clone());
             continue;
         }
         let versions = input.offer(source)?.offer.iter().flat_map(|offer| &offer.versions);

@@ -249,6 +249,12 @@ pub fn abandon(idle: &mut EnvPlanner) {
     }
 }
 
+/// Whether a notice makes a request that the same plan has ended, so that no answer would be read.
+pub fn is_void(notice: &Notice, record: &EnvRecord) -> bool {
+    let is_it = |request: &CheckRequest| notice.check_id.as_ref() == Some(&request.id);
+    notice.event == Kind::CheckRequested && !record.checks.requests.iter().any(is_it)
+}
+
 /// The notice that a release which no watch holds has failed a check.
 pub fn unwatched_failure(cx: EnvInput, record: &EnvRecord, why: &str) -> Notice {
     let entry = record.identity.entry.as_ref().unwrap_or(cx.name);

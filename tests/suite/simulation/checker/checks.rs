@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use beanpole::sandbox::{Environment, Sandbox};
+use beanpole::sandbox::{Call, Environment, Sandbox};
 
 use super::{
     Checker, Invariant, Looks, branches::branch, events::Told, outcome::is_ready, releases::Values,
@@ -266,7 +266,10 @@ impl Checker {
         let Some(env) = entry.serving(sandbox).filter(|_| !entry.is_pair()) else { return };
         let past = &self.pasts[&env.id];
         let is_open = self.checks.iter().any(|it| it.env.id == env.id && it.is_open());
+        // An intent whose call or record went astray is waited out, which takes up to five minutes.
+        let is_astray = |call: &Call| call.time >= asked && !call.is_read() && call.fault.is_some();
         let is_hindered = past.denied.max(past.disturbed).is_some()
+            || sandbox.calls().iter().any(is_astray)
             || self.last_told_of(entry, &["Change Refused", "Rollback Started"]) >= Some(asked);
         if past.last_sent() >= Some(asked) {
             self.coverage.add(Seen::RollbackPastCheck);

@@ -102,7 +102,9 @@ impl Checker {
         let since = |at: Option<SystemTime>, began: SystemTime| at.is_some_and(|at| at >= began);
         let repeated = past.deployed.as_ref().is_some_and(|(last, began)| {
             // What serves users gets one more try on the idle side, for each later change.
-            let is_for_more = mirrors && past.moved_on > past.harm.deployed.map(|it| it.at);
+            let is_for_more = mirrors
+                && (past.moved_on > past.harm.deployed.map(|it| it.at)
+                    || self.requests_since(*began).count() > 1);
             last == label && !is_for_more && !since(past.outside_deploy.max(past.order), *began)
         });
         if repeated
@@ -193,7 +195,13 @@ impl Checker {
                     is_named.then_some((same, Seen::Deploy))
                 }
                 (None, Source::Follow) => {
-                    let floor = reached.upload.filter(|(rule, _)| *rule == entry.rule);
+                    // The upload before a rejected one may go in its place.
+                    let is_rejected = |at| {
+                        self.rejections.keys().any(|it| self.uploads_of(it).any(|it| it == at))
+                    };
+                    let floor = reached
+                        .upload
+                        .filter(|(rule, at)| *rule == entry.rule && !is_rejected(*at));
                     let place = self.uploads_of(label).find(|at| {
                         self.uploads[*at].1.is_followed() && floor.is_none_or(|f| *at >= f.1)
                     })?;

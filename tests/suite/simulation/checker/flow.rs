@@ -30,7 +30,8 @@ impl Checker {
     pub(super) fn is_answered_by_a_swap(&self, sandbox: &Sandbox, entry: &Entry) -> bool {
         entry.serving(sandbox).is_some_and(|env| {
             self.pasts[&env.id].outside_swap.is_some()
-                && number(env.variable("REVISION")) != Some(self.current().template.revision)
+                && (number(env.variable("REVISION")) != Some(self.current().template.revision)
+                    || env.variable("BASE").is_some() != self.current().layered)
         })
     }
 

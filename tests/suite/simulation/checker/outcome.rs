@@ -86,7 +86,10 @@ impl Checker {
         let flowing = self.settings_flow(sandbox, entry);
         let request = self.requested_version(sandbox, entry);
         let Some(env) = sides.iter().find(|side| entry.is_served_by(side)) else {
-            let is_free = flowing && self.group_agrees(entry, |it| self.is_free(sandbox, it));
+            let is_free = flowing
+                && self.group_agrees(entry, |it| {
+                    self.is_free(sandbox, it) && !self.is_between_branches(sandbox, it)
+                });
             let due =
                 entry.create && entry.bound && sides.is_empty() && is_free && request.is_some();
             return if due { Err(format!("{} was never launched", entry.name)) } else { Ok(()) };
@@ -200,7 +203,7 @@ impl Checker {
         // `GoodStays` judges whether a failure had a cause.
         let has_failed = self.events.iter().any(|told| {
             (told.event == "Rollout Failed" && told.label.as_ref() == Some(&label))
-                && entry.has(&told.name)
+                && (entry.has(&told.name) || told.name == entry.name)
                 && Some(told.time) > past.retried.max(entry.hold.as_ref().and(past.held))
         });
         let may_have_moved = !entry.or_hold.is_empty() && !entry.is_group_hold;
@@ -316,7 +319,9 @@ impl Checker {
                     && !sources.iter().any(|it| self.is_unchecked(sandbox, it, &label))
                     && source.instances.iter().all(|instance| instance.label == source.label)
                     && self.is_still_approved(entry, &label);
-                proven.then(|| (label.clone(), past.ran[&label]))?
+                let sides = self.current().entries[0].environments(sandbox);
+                let ran = sides.iter().filter_map(|side| self.pasts[&side.id].ran.get(&label));
+                (label.clone(), *ran.min().filter(|_| proven)?)
             }
             (None, Source::Import) => {
                 let (bundle, at) = self.offered_version(sandbox)?;

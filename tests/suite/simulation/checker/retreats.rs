@@ -6,6 +6,7 @@ use beanpole::sandbox::{Call, Environment, Sandbox};
 
 use super::{
     Checker, Invariant, Looks, RESYNC,
+    events::Told,
     groups::{ALERTS, Fellows},
     past::{Past, Reached},
     releases::Values,
@@ -71,7 +72,16 @@ impl Checker {
                 && told.label.as_deref().is_some_and(|it| it != served)
                 && Some(&told.time) > past.served.get(served)
         });
-        let is_apart = fellows.iter().any(|it| !self.has_served_since(it, served, sandbox.now()));
+        let is_apart = fellows.iter().any(|it| {
+            let has_failed_it = |told: &Told| {
+                told.event == "Rollout Failed"
+                    && told.label.as_deref() == Some(served)
+                    && (told.name == it.name || it.has(&told.name))
+            };
+            !self.has_served_since(it, served, sandbox.now())
+                || self.events.iter().any(has_failed_it)
+                || self.entry_of(it.sides[0]).hold.as_ref().is_some_and(|held| held != served)
+        });
         label.map_or(is_apart, is_backward)
             && !fellows.is_empty()
             && (has_lost_proof || has_failed || fellows.iter().any(has_trouble))
@@ -138,7 +148,9 @@ impl Checker {
                     .iter()
                     .any(|it| self.pasts[&it.id].disturbed.is_some())
                 || self.last_told_of(member, &["Rollback Failed", "Change Refused"]) >= Some(since)
-                || !self.has_earlier_version(past);
+                || !self.has_earlier_version(past)
+                // Days that pass in one step use up the patience of every member at once.
+                || self.skipped >= Some(since);
             let took_it = past.served.get(label).is_some_and(|at| *at > since);
             if is_excused || !took_it {
                 continue;

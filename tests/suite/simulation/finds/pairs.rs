@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::without_trail;
 use crate::{
-    shop::{GREEN, PROD, SICKENS, STAGING, Shape, Shop},
+    shop::{BLUE, GREEN, PROD, SICKENS, STAGING, Shape, Shop},
     world::World,
 };
 
@@ -122,4 +122,26 @@ async fn a_failed_move_is_not_sent_again_when_the_version_that_runs_is_asked_for
     shop.entries(&[(PROD, &format!("template: web, {NEXT}, version: v0"))]);
     shop.minutes(10).await;
     assert_eq!(shop.updates(GREEN), ["4.9.0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_side_that_never_took_the_templates_waits_to_drop_one() {
+    let entries = |layers: &str| {
+        let keys = format!("layers: [{layers}], takeover: true");
+        [keys.clone(), format!("{keys}, after: shop-staging, soak: 1h")]
+    };
+    let shop = Shop::new(Shape::Pair, &[(STAGING, ""), (PROD, "")]).await;
+    shop.template("base", &[("MODE", "a")]);
+    shop.template("web", &[("GREETING", "hello")]);
+    let [staging, prod] = entries("base, web");
+    shop.entries(&[(STAGING, &staging), (PROD, &prod)]);
+    shop.minutes(100).await;
+    assert_eq!((shop.serving(PROD), shop.updates(BLUE).len()), (GREEN.into(), 0));
+
+    let [staging, prod] = entries("web");
+    shop.entries(&[(STAGING, &staging), (PROD, &prod)]);
+    shop.minutes(30).await;
+    assert_eq!(shop.updates(BLUE).len(), 0);
+    shop.minutes(60).await;
+    assert_eq!((shop.serving(PROD), shop.env(BLUE).variable("MODE")), (BLUE.into(), None));
 }
