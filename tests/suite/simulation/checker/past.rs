@@ -83,7 +83,8 @@ pub(super) struct Past {
     pub disturbed: Option<SystemTime>,
     /// How often someone else has changed its version or its settings, since any `retry`.
     pub drifts: u32,
-    /// The revisions that it had been sent when someone else first changed its settings.
+    /// The revisions that it had been sent when someone else first changed its settings, unless all had
+    /// gone back.
     pub revisions_before_edit: Option<BTreeSet<u32>>,
     /// When an operator gave any command but a stop, a deploy or a rollback, and each of these three.
     pub order: Option<SystemTime>,
@@ -208,6 +209,7 @@ impl Checker {
             self.retries.insert(entry.name, sandbox.now());
         }
         let Some(env) = sandbox.eb().environment(name) else { return };
+        let has_revision = env.variable("REVISION").is_some();
         let past = self.pasts.entry(env.id).or_default();
         if !matches!(what, Outside::Order(_)) {
             past.disturbed = now;
@@ -223,7 +225,8 @@ impl Checker {
             Outside::Settings => {
                 past.outside_settings = now;
                 past.drifts += 1;
-                past.revisions_before_edit.get_or_insert(past.revisions.clone());
+                let kept = if has_revision { past.revisions.clone() } else { BTreeSet::new() };
+                past.revisions_before_edit.get_or_insert(kept);
                 Seen::OutsideSettings
             }
             Outside::Swap => {

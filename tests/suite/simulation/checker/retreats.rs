@@ -132,7 +132,8 @@ impl Checker {
         let Some(own) = entry.serving(sandbox) else { return };
         let past = &self.pasts[&own.id];
         let (Some(label), Some(since)) = (own.label.as_deref(), past.serves_since) else { return };
-        if past.troubled || past.disturbed >= Some(since) {
+        let is_held_alone = entry.is_held() && !entry.is_group_hold;
+        if past.troubled || past.disturbed >= Some(since) || is_held_alone {
             return;
         }
         for member in &fellows.later {
