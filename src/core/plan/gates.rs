@@ -303,14 +303,9 @@ fn promotion_approval(Ask { entry, brings, .. }: &Ask) -> Result<Option<Wait>> {
 /// Keeps back a template's [`Content`], a platform version or a secret that did harm on another environment.
 fn failed_elsewhere(ask @ Ask { entry, side, input, brings, .. }: &Ask) -> Result<Option<Wait>> {
     // If it failed on this entry too, it is that failure that counts, or two that failed would wait
-    // for each other. A launch has no failure of its own.
-    let partner = partner(ask).filter(|_| ask.step != Step::Launch);
-    let partner = partner.map(|name| input.records.env(name).value);
-    let is_tried = |content: &Digest| {
-        partner.iter().chain([&side.record]).any(|record| evidence::stops(record, content))
-    };
+    // for each other.
     let contents = brings.contents.iter().map(|content| content.digest.clone());
-    let untried = Vec::from_iter(contents.filter(|it| !is_tried(it)));
+    let untried = Vec::from_iter(contents.filter(|it| !has_failed_here(ask, it)));
     for by in evidence::marked(input, &untried).filter(|by| *by != side.cx.name) {
         if !is_retried_after(ask, by, &untried)? {
             return Ok(Some(Wait::WaveStopped { by: by.clone() }));
@@ -332,6 +327,13 @@ fn failed_elsewhere(ask @ Ask { entry, side, input, brings, .. }: &Ask) -> Resul
         stopped(ROTATION, secrets.map(AsRef::as_ref).collect())
     };
     Ok(platform.or(rotation))
+}
+
+/// Whether a content has failed on either side of this entry. A launch has no failure of its own.
+fn has_failed_here(ask: &Ask, content: &Digest) -> bool {
+    let partner = partner(ask).filter(|_| ask.step != Step::Launch);
+    let partner = partner.map(|name| ask.input.records.env(name).value);
+    partner.iter().chain([&ask.side.record]).any(|record| evidence::stops(record, content))
 }
 
 /// Whether these contents were retried on an environment that comes after this one, and so waits for it.
@@ -401,8 +403,12 @@ fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> 
         let follows = |(_, target): &(_, Target)| {
             target.earlier(manifest).iter().any(|it| it.members.contains(side.cx.name))
         };
+        // So does any that is well, if another of these contents has failed here.
+        let is_awaited = ask.step != Step::Launch
+            && ask.brings.contents.iter().any(|it| has_failed_here(ask, &it.digest));
         if let Some((name, _)) = doubted.first()
             && !doubted.iter().any(follows)
+            && !is_awaited
         {
             return Ok(Some(Wait::NoProof { on: (*name).clone() }));
         }

@@ -63,7 +63,16 @@ impl Checker {
         }
         let goes_back = self.goes_back(sandbox, &entry, &env, call, label);
         let is_rejected = self.must_leave(sandbox, &entry, looks);
-        let is_owed = is_rejected || self.follows_group_back(sandbox, &entry, label, looks);
+        // A swap that brings users a newer revision is a release, whichever version it has.
+        let revision = |env: &Environment| Values::of(env).revision();
+        let is_release = is_swap
+            && entry.serving(sandbox).and_then(|it| revision(&it)).is_some_and(|served| {
+                revision(&env).is_some_and(|new| {
+                    new > served && !self.pasts[&env.id].served_revisions.contains(&new)
+                })
+            });
+        let is_owed =
+            is_rejected || (!is_release && self.follows_group_back(sandbox, &entry, label, looks));
         if !goes_back || looks.reverts || !is_owed {
             return judge(self, sandbox, call, looks);
         }
