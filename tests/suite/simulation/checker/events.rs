@@ -20,6 +20,15 @@ pub(super) struct Told {
     pub is_resolved: bool,
 }
 
+impl Told {
+    /// Whether it tells that this version has failed on an entry, or on either of its sides.
+    pub fn is_failure_of(&self, label: &str, entry: &Entry) -> bool {
+        self.event == "Rollout Failed"
+            && self.label.as_deref() == Some(label)
+            && (self.name == entry.name || entry.has(&self.name))
+    }
+}
+
 /// The items that a transaction puts.
 pub(super) fn items(call: &Call) -> impl Iterator<Item = &Value> {
     call.params["TransactItems"].as_array().into_iter().flatten().map(|it| &it["Put"]["Item"])

@@ -202,8 +202,7 @@ impl Checker {
             });
         // `GoodStays` judges whether a failure had a cause.
         let has_failed = self.events.iter().any(|told| {
-            (told.event == "Rollout Failed" && told.label.as_ref() == Some(&label))
-                && (entry.has(&told.name) || told.name == entry.name)
+            told.is_failure_of(&label, entry)
                 && Some(told.time) > past.retried.max(entry.hold.as_ref().and(past.held))
         });
         let may_have_moved = !entry.or_hold.is_empty() && !entry.is_group_hold;

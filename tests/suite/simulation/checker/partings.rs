@@ -29,11 +29,7 @@ impl Checker {
                     && past.outside_deploy.max(past.outside_swap).is_none()
                     && past.followed_group <= past.retried.max(self.first_uploaded(label))
             };
-            let has_failed = |told: &Told| {
-                told.event == "Rollout Failed"
-                    && told.label.as_deref() == Some(label)
-                    && (told.name == member.name || member.has(&told.name))
-            };
+            let has_failed = |told: &Told| told.is_failure_of(label, member);
             let is_led = member.is_group_hold && member.hold.as_deref() == Some(label);
             let is_free = self.is_free(sandbox, member)
                 && self.settings_flow(sandbox, member)

@@ -6,7 +6,6 @@ use beanpole::sandbox::{Call, Environment, Sandbox};
 
 use super::{
     Checker, Invariant, Looks, RESYNC,
-    events::Told,
     groups::{ALERTS, Fellows},
     past::{Past, Reached},
     releases::Values,
@@ -73,13 +72,8 @@ impl Checker {
                 && Some(&told.time) > past.served.get(served)
         });
         let is_apart = fellows.iter().any(|it| {
-            let has_failed_it = |told: &Told| {
-                told.event == "Rollout Failed"
-                    && told.label.as_deref() == Some(served)
-                    && (told.name == it.name || it.has(&told.name))
-            };
             !self.has_served_since(it, served, sandbox.now())
-                || self.events.iter().any(has_failed_it)
+                || self.events.iter().any(|told| told.is_failure_of(served, it))
                 || self.entry_of(it.sides[0]).hold.as_ref().is_some_and(|held| held != served)
         });
         label.map_or(is_apart, is_backward)
