@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use beanpole::sandbox::{Call, Environment, Sandbox};
 
 use super::{
-    Checker, Invariant, Looks, branches::branch, events::Told, outcome::is_ready, releases::Values,
-    upkeep::version,
+    Checker, Invariant, Looks, branches::branch, events::Told, mentions, outcome::is_ready,
+    releases::Values, upkeep::version,
 };
 use crate::simulation::{
     coverage::Seen,
@@ -267,7 +267,14 @@ impl Checker {
         let past = &self.pasts[&env.id];
         let is_open = self.checks.iter().any(|it| it.env.id == env.id && it.is_open());
         // An intent whose call or record went astray is waited out, which takes up to five minutes.
-        let is_astray = |call: &Call| call.time >= asked && !call.is_read() && call.fault.is_some();
+        let is_astray = |call: &Call| {
+            let is_intent = matches!(&*call.operation, "UpdateEnvironment" | "TransactWriteItems");
+            is_intent
+                && call.caller == "reconcile"
+                && call.time >= asked
+                && call.fault.is_some()
+                && mentions(&call.params, &env.name)
+        };
         let is_hindered = past.denied.max(past.disturbed).is_some()
             || sandbox.calls().iter().any(is_astray)
             || self.last_told_of(entry, &["Change Refused", "Rollback Started"]) >= Some(asked);

@@ -195,16 +195,11 @@ impl Checker {
                     is_named.then_some((same, Seen::Deploy))
                 }
                 (None, Source::Follow) => {
-                    // The upload before a rejected one may go in its place.
-                    let is_rejected = |at| {
-                        self.rejections.keys().any(|it| self.uploads_of(it).any(|it| it == at))
-                    };
-                    let floor = reached
-                        .upload
-                        .filter(|(rule, at)| *rule == entry.rule && !is_rejected(*at));
-                    let place = self.uploads_of(label).find(|at| {
-                        self.uploads[*at].1.is_followed() && floor.is_none_or(|f| *at >= f.1)
-                    })?;
+                    let reached = reached.upload.filter(|(rule, _)| *rule == entry.rule);
+                    let floor = reached.and_then(|(_, at)| self.oldest_to_follow(env, at));
+                    let place = self
+                        .uploads_of(label)
+                        .find(|at| self.uploads[*at].1.is_followed() && Some(*at) >= floor)?;
                     Some((Reached { upload: Some((entry.rule, place)), ..same }, Seen::Deploy))
                 }
                 (None, Source::Promote) => {
@@ -225,6 +220,19 @@ impl Checker {
                 (None, Source::None) => None,
             }
         })
+    }
+
+    /// The oldest upload that may go to an environment that has reached this one. If that is rejected,
+    /// an earlier one may go in its place, but none before the last that the environment ran.
+    fn oldest_to_follow(&self, env: &Environment, reached: usize) -> Option<usize> {
+        if !self.rejections.keys().any(|it| self.uploads_of(it).any(|at| at == reached)) {
+            return Some(reached);
+        }
+        let ran = self.pasts[&env.id].ran.keys().filter(|it| !self.rejections.contains_key(*it));
+        let kept =
+            ran.filter(|it| self.labels.get(*it).is_some_and(|it| it.last_deleted.is_none()));
+        let uploads = kept.flat_map(|it| self.uploads_of(it).next());
+        uploads.filter(|at| *at < reached && self.uploads[*at].1.is_followed()).max()
     }
 
     pub(super) fn entry_of(&self, env: &str) -> &Entry {

@@ -17,6 +17,9 @@ use crate::simulation::{
 
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
 
+/// The events that can send a group back.
+const CAUSES: [&str; 3] = ["Rollout Failed", "Version Withdrawn", "Change Requested"];
+
 impl Checker {
     /// Whether a member has cause to leave the version that it serves for this one, which it had
     /// before, since its group cannot finish.
@@ -127,7 +130,11 @@ impl Checker {
         let past = &self.pasts[&own.id];
         let (Some(label), Some(since)) = (own.label.as_deref(), past.serves_since) else { return };
         let is_held_alone = entry.is_held() && !entry.is_group_hold;
-        if past.troubled || past.disturbed >= Some(since) || is_held_alone {
+        // A jump of the clock, once the way back has its cause, uses up every member's patience.
+        let is_out_of_patience = self.events.iter().any(|told| {
+            CAUSES.contains(&&*told.event) && told.time >= since && Some(told.time) < self.skipped
+        });
+        if past.troubled || past.disturbed >= Some(since) || is_held_alone || is_out_of_patience {
             return;
         }
         for member in &fellows.later {
@@ -143,9 +150,7 @@ impl Checker {
                     .iter()
                     .any(|it| self.pasts[&it.id].disturbed.is_some())
                 || self.last_told_of(member, &["Rollback Failed", "Change Refused"]) >= Some(since)
-                || !self.has_earlier_version(past)
-                // Days that pass in one step use up the patience of every member at once.
-                || self.skipped >= Some(since);
+                || !self.has_earlier_version(past);
             let took_it = past.served.get(label).is_some_and(|at| *at > since);
             if is_excused || !took_it {
                 continue;
