@@ -54,6 +54,7 @@ pub enum ClaimReason {
     Pinned,
     Held,
     Wanted,
+    Rejected,
     Promotion,
     Offered,
     Good,
@@ -70,6 +71,7 @@ impl fmt::Display for Claim {
             ClaimReason::Pinned => write!(f, "the manifest pins {env} to it"),
             ClaimReason::Held => write!(f, "{env} is held on it"),
             ClaimReason::Wanted => write!(f, "{env} wants it"),
+            ClaimReason::Rejected => write!(f, "{env} would follow it, were it not rejected"),
             ClaimReason::Promotion => write!(f, "it may be promoted to {env}"),
             ClaimReason::Offered => write!(f, "{env} offers it to other stacks"),
             ClaimReason::Good => write!(f, "{env} ran it well before"),
@@ -179,11 +181,13 @@ impl Survey {
             match &entry.source {
                 Source::Pin(label) => claim(&mut [label].into_iter(), Pinned, name),
                 Source::Follow(glob) => {
-                    let label = followed.entry(glob.to_string()).or_insert_with(|| {
+                    let [wanted, latest] = *followed.entry(glob.to_string()).or_insert_with(|| {
                         let all = self.records.iter().map(|(label, stored)| (label, &stored.value));
-                        newest(all, glob).map(|(label, _)| label)
+                        let allowed = all.clone().filter(|it| !self.rejected.contains_key(it.0));
+                        [newest(allowed, glob), newest(all, glob)].map(|it| Some(it?.0))
                     });
-                    claim(&mut label.iter().copied(), Wanted, name);
+                    claim(&mut wanted.into_iter(), Wanted, name);
+                    claim(&mut latest.filter(|_| latest != wanted).into_iter(), Rejected, name);
                 }
                 Source::Unmanaged | Source::Promote(_) => {}
             }

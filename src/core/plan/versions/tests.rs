@@ -172,6 +172,10 @@ fn retention_deletes_only_what_nothing_needs() {
     fn strict(s: &mut Situation) {
         rules(s, "", "keep_last: 0");
     }
+    fn follow_past_a_rejection(s: &mut Situation) {
+        rules(s, "follow: '*'", "keep_last: 0");
+        s.app.rejected.insert(label("v3"), Signature { at: minute(0), author: Author::default() });
+    }
     #[rustfmt::skip]
     let cases: &[(_, Given, _)] = &[
         ("no rules", |s| s.entry(""), ""),
@@ -180,6 +184,7 @@ fn retention_deletes_only_what_nothing_needs() {
         ("a pattern in `keep`", |s| rules(s, "", "keep_last: 0, keep: [v2]"), "v3"),
         ("a pin", |s| rules(s, "version: v2", "keep_last: 0"), "v3"),
         ("what `follow` would choose", |s| rules(s, "follow: '*'", "keep_last: 0"), "v2"),
+        ("and its stand-in, while it is rejected", follow_past_a_rejection, ""),
         ("a deploy under way", |s| { strict(s); s.deploying(&[]) }, "v3"),
         ("the last good version", |s| { strict(s); s.record().versions.good.push(label("v3")) }, "v2"),
         ("left on instances", |s| { strict(s); s.record().versions.mixed.insert(label("v2")); }, "v3"),
@@ -199,7 +204,7 @@ fn survey(s: &Situation) -> Survey {
         (label.clone(), Version { label: label.clone(), ..listed(&label, -60).unwrap() })
     };
     Survey {
-        rejected: Default::default(),
+        rejected: s.app.rejected.clone(),
         now: s.now,
         manifest: Some(s.manifest.clone().into()),
         records: all()
