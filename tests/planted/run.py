@@ -69,10 +69,11 @@ def plant(files: dict[str, str]) -> None:
     (COPY / "Cargo.toml").write_text(manifest)
 
 
-def build() -> str:
+def build(profile: str) -> str:
     cargo = [os.environ.get("CARGO", "cargo"), "test", "--test=suite"]
     options = [
         "--no-run",
+        f"--profile={profile}",
         "--message-format=json-render-diagnostics",
         f"--target-dir={TARGET}",
     ]
@@ -124,7 +125,8 @@ def main() -> None:
     if unknown := [name for name in uncaught if name not in bugs]:
         sys.exit(f"there is no bug {unknown[0]}; the bugs are {', '.join(bugs)}")
     plant(files)
-    binary = build()
+    # Only a run of every bug repays the optimised build.
+    binary = build("test" if sys.argv[1:] else "seeds")
     first = 0
     while uncaught and first < SEEDS:
         failure = first_failure(binary, uncaught, range(first, first + BATCH))
