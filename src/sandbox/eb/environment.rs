@@ -70,6 +70,11 @@ impl Environment {
         change.label.as_deref()
     }
 
+    /// Whether an operation is under way. A restart may leave the status Ready meanwhile.
+    pub fn is_busy(&self) -> bool {
+        self.operation.is_some()
+    }
+
     pub fn platform_branch(&self) -> Option<String> {
         super::stacks::split(self.solution_stack.as_deref()?).map(|(branch, _)| branch)
     }

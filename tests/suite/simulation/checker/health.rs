@@ -51,7 +51,7 @@ impl Checker {
             self.coverage.add(Seen::PassingRed);
             past.troubled |= is_disturbed;
         }
-        if env.status == Status::Ready {
+        if env.status == Status::Ready && !env.is_busy() {
             let is_red = is_ill && env.health == Health::Red;
             if serves.is_some() && !is_red {
                 self.ran_well.extend(number(env.variable("REVISION")));
