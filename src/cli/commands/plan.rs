@@ -141,6 +141,8 @@ impl Planned {
 pub fn show(out: &Out, env: &EnvReport, explain: bool) {
     let idle = if env.pending || env.waits_for(|it| matches!(it, Wait::Approval { .. })) {
         "waits"
+    } else if !env.errors.is_empty() {
+        "refused"
     } else {
         "no change"
     };

@@ -100,6 +100,9 @@ pub fn of_change(old: &Manifest, new: &Manifest) -> Vec<String> {
             }
         }
     }
+    if old.retention.is_some() && new.retention.is_none() {
+        warnings.push("this drops `retention`, so cleanup deletes no more versions".into());
+    }
     warnings
 }
 

@@ -152,6 +152,7 @@ async fn options_that_contradict_each_other_for_good_stop_a_launch() {
         assert_said_once(&world, "Change Refused", lacking.1);
         let plan = world.cli("plan shop").await;
         assert!(plan.code == 1 && plan.out.contains(lacking.1), "{plan:?}");
+        assert!(plan.out.contains(": refused"), "{plan:?}");
         change_template(&world, &[rows, &[lacking]].concat()).await;
         assert_eq!(launches(&world), 1, "{rows:?}");
     }

@@ -130,6 +130,18 @@ async fn a_change_of_retention_is_previewed_with_the_totals_that_cleanup_then_de
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_plan_warns_that_cleanup_ends_with_retention() {
+    let world = single("").await;
+    world.manifest(&format!("{MANIFEST}\nretention: {{keep_last: 1}}"));
+    let folder = folder(MANIFEST, &WEB);
+    let plan = world.cli(&format!("plan shop --json -f {}", path(&folder))).await.json();
+    assert_eq!(
+        plan["warnings"],
+        json!(["this drops `retention`, so cleanup deletes no more versions"])
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_viewer_may_look_at_everything_and_change_nothing() {
     let world = single("").await;
     for command in ["status", "history", "versions shop", "plan shop"] {

@@ -76,6 +76,7 @@ impl HealthAssessment {
         let how = match (self, before) {
             (Self::Harmed(colour, _), Baseline::Healthy) => format!("turned {colour:?}"),
             (Self::Harmed(colour, _), _) => format!("is still {colour:?}"),
+            _ if health.policy.grace.is_zero() => "was bad for a moment".into(),
             _ => format!("was bad for {:#} in all", health.policy.grace),
         };
         match (self, fired, &alarms.doubt) {

@@ -136,6 +136,17 @@ fn health_gives_a_watch_its_verdict() {
 }
 
 #[test]
+fn a_spell_fails_a_watch_that_has_no_grace() {
+    let (now, mut record) = (minute(0), EnvRecord::default());
+    record.health.policy.grace = SignedDuration::ZERO;
+    record.health.count(now, true);
+    record.health.count(now, false);
+    let look = HealthAssessment::of(Some(&environment("shop-prod")), &record);
+    let verdict = look.verdict((&record.health, &Default::default()), now, now, Baseline::Healthy);
+    assert_eq!(format!("{verdict:?}"), r#"Failed("its health was bad for a moment")"#);
+}
+
+#[test]
 fn a_spell_that_ended_unseen_counts_for_half_a_tick() {
     let mut health = HealthRecord::default();
     health.count(minute(0), true);
