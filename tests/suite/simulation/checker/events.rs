@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use beanpole::sandbox::{Call, Sandbox};
 use serde_json::Value;
 
-use super::{Checker, checks::Question, parse_time};
+use super::{Checker, Looks, checks::Question, parse_time};
 use crate::simulation::requests::{Entry, RENAMED};
 
 /// One event in the history of an environment or a pair.
@@ -36,7 +36,7 @@ pub(super) fn items(call: &Call) -> impl Iterator<Item = &Value> {
 
 impl Checker {
     /// Notes the events in a transaction that has been committed.
-    pub(super) fn note_events(&mut self, sandbox: &Sandbox, call: &Call) {
+    pub(super) fn note_events(&mut self, sandbox: &Sandbox, call: &Call, looks: Looks) {
         for item in items(call) {
             let key = item["pk"]["S"].as_str().unwrap_or_default();
             let Some(name) = key.strip_prefix("HISTORY#shop/") else { continue };
@@ -70,6 +70,9 @@ impl Checker {
                 if told.is_resolved {
                     self.on_recovery(&told);
                 }
+            }
+            if told.event == "Rollout Succeeded" && told.change.as_deref() == Some("version") {
+                self.judge_quiet(sandbox, &told, looks);
             }
             if let Some(number) = told.release.filter(|_| told.event.ends_with("Succeeded")) {
                 self.on_release(sandbox, &told, number);

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use beanpole::sandbox::{Call, Environment, Health, Outcome, Sandbox, Status};
 
-use super::{Checker, Invariant, parse_time, swaps::SWAP};
+use super::{Checker, Invariant, Looks, events::Told, parse_time, swaps::SWAP};
 use crate::simulation::{
     coverage::Seen,
     requests::{Quality, RENAMED, number},
@@ -26,12 +26,13 @@ impl Checker {
     ) {
         let is_ill = sandbox.eb().is_ill(env);
         let alarming = env.label.clone().filter(|label| self.quality(label) == Quality::Alarms);
-        if let Some(alarm) = serves.filter(|alarm| self.firing.get(alarm) != alarming.as_ref()) {
+        let fired_by = |alarm| self.firing.get(alarm).map(|(label, _)| label);
+        if let Some(alarm) = serves.filter(|alarm| fired_by(*alarm) != alarming.as_ref()) {
             sandbox.set_alarm(alarm, false);
             self.firing.remove(alarm);
             if let Some(label) = alarming.clone() {
                 sandbox.set_alarm(alarm, true);
-                self.firing.insert(alarm, label);
+                self.firing.insert(alarm, (label, sandbox.now()));
                 self.coverage.add(Seen::AlarmFired);
             }
         }
@@ -110,6 +111,18 @@ impl Checker {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// A deploy that is said to have succeeded had set off no alarm when the invocation began.
+    pub(super) fn judge_quiet(&mut self, sandbox: &Sandbox, told: &Told, looks: Looks) {
+        let Some((label, fired)) = self.firing.get(&*told.name) else { return };
+        let Some(env) = sandbox.eb().environment(&told.name) else { return };
+        let deployed = self.pasts[&env.id].deployed.as_ref();
+        let is_ours = deployed.is_some_and(|(sent, began)| sent == label && began <= fired);
+        if is_ours && told.label.as_ref() == Some(label) && *fired < looks.began {
+            let why = format!("{label} succeeded on {} with its alarm firing", told.name);
+            self.fail(Invariant::AlarmsFail, why);
         }
     }
 

@@ -37,6 +37,8 @@ pub enum Invariant {
     NotLeftHarmed,
     /// No change fails unless something went wrong after it was sent. Red in passing is nothing.
     GoodStays,
+    /// No deploy to a lone environment succeeds once it has set off an alarm.
+    AlarmsFail,
     /// Twenty minutes of "Must be Ready" take at most 15 calls.
     BacksOff,
     /// The side that a swap left takes nothing but a rollback or an operator's command for five

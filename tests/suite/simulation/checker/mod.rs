@@ -107,8 +107,8 @@ pub struct Checker {
     pub approved_changes: Vec<Approved>,
     pub upkeep: upkeep::Causes,
     pub branches: branches::Branches,
-    /// For each alarm that is firing, the label that fired it.
-    firing: BTreeMap<&'static str, String>,
+    /// For each alarm that is firing, the label that fired it, and when.
+    firing: BTreeMap<&'static str, (String, SystemTime)>,
     pub applies: Vec<Applied>,
     events: Vec<events::Told>,
     /// The history and the id of each of those.
@@ -225,7 +225,7 @@ impl Checker {
             self.note_settings_read(sandbox, call);
         }
         if done && call.operation == "TransactWriteItems" {
-            self.note_events(sandbox, call);
+            self.note_events(sandbox, call, looks);
         }
         let is_saving =
             call.operation == "PutObject" && (is_earlier_values(call) || is_release(call));
