@@ -162,8 +162,16 @@ impl Checker {
 
     fn check_sent_once(&mut self, env: &Environment, call: &Call) {
         let past = &self.pasts[&env.id];
+        // A new version tries a failed move again, with any settings of it that have gone back since.
+        let retries_a_move = |began: SystemTime| {
+            let mut news = self.uploads.iter().map(|(at, _)| at).chain(self.approved.values());
+            past.travel.is_on_its_way()
+                && past.harm.reverted > Some(began)
+                && news.any(|at| *at > began)
+        };
         if let Some((last, began)) = &past.configured
             && *last == call.params
+            && !retries_a_move(*began)
             && self.requests_since(*began).count() == 1
             && past.order.max(past.outside_settings).is_none_or(|at| at < *began)
         {
