@@ -217,7 +217,7 @@ impl Eb<'_> {
             });
             let mut own = turns.filter(|(id, epoch, _)| **id == env.id && *epoch == env.epoch);
             let last = own.next_back().map_or(env.health, |(.., to)| to);
-            last == Health::Red && env.operation.is_none()
+            last == Health::Red && !env.is_busy()
         })
     }
 

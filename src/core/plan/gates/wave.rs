@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 
 use super::{Ask, Brings, Step};
 use crate::{
-    model::{self, Digest, EnvName},
+    model::{self, Digest, EnvName, Manifest},
     plan::{
         evidence::{self, Claim},
         input::Result,
@@ -23,8 +23,8 @@ const ROTATION: &str = "the restart for a rotated secret";
 pub(super) fn failed_elsewhere(
     ask @ Ask { entry, side, input, brings, .. }: &Ask,
 ) -> Result<Option<Wait>> {
-    // If it failed on this entry too, it is that failure that counts, or two that failed would wait
-    // for each other.
+    // A content that failed on this entry too is judged by that failure, or two entries on which it
+    // failed would wait for each other.
     let contents = brings.contents.iter().map(|content| content.digest.clone());
     let untried = Vec::from_iter(contents.filter(|it| !has_failed_here(ask, it)));
     for by in evidence::marked(input, &untried).filter(|by| *by != side.cx.name) {
@@ -39,10 +39,10 @@ pub(super) fn failed_elsewhere(
         Some(Wait::UpkeepStopped { change: change.into(), by })
     };
     let platform = brings.platform.and_then(|arn| stopped(PLATFORM_UPDATE, vec![arn.as_str()]));
-    let has_failed_here =
+    let has_failed_restart =
         ours.iter().any(|name| input.records.env(name).value.upkeep.failed_restart.is_some());
     let secrets = brings.rotation.iter().flat_map(|restart| &restart.secrets);
-    let rotation = if has_failed_here {
+    let rotation = if has_failed_restart {
         None
     } else {
         stopped(ROTATION, secrets.map(AsRef::as_ref).collect())
@@ -60,12 +60,16 @@ fn has_failed_here(ask: &Ask, content: &Digest) -> bool {
 /// Whether these contents were retried on an environment that comes after this one, and so waits for it.
 fn is_retried_after(ask: &Ask, other: &EnvName, contents: &[Digest]) -> Result<bool> {
     let Ok(Some(manifest)) = ask.input.manifest else { return Ok(false) };
-    let earlier = Target::named(manifest, other).map(|it| it.earlier(manifest)).unwrap_or_default();
-    if !earlier.iter().any(|it| it.members.contains(ask.side.cx.name)) {
+    if !Target::named(manifest, other).is_some_and(|it| comes_after(ask, manifest, &it)) {
         return Ok(false);
     }
     let (_, record) = ask.input.any_env(other)?;
     Ok(!contents.iter().any(|it| record.evidence.bars(&model::Part::Content(it.clone()))))
+}
+
+/// Whether another entry takes its changes after the environment that is asked about.
+fn comes_after(ask: &Ask, manifest: &Manifest, other: &Target) -> bool {
+    other.earlier(manifest).iter().any(|it| it.members.contains(ask.side.cx.name))
 }
 
 /// The other side of a pair.
@@ -94,7 +98,7 @@ fn is_a_fix(ask: &Ask) -> Result<bool> {
 
 /// Keeps back a [`Content`] that has run well nowhere, while its template is in doubt somewhere else.
 /// A template is in doubt where its last edit failed, or proved nothing.
-pub(super) fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Option<Wait>> {
+pub(super) fn in_doubt(ask @ Ask { entry, input, .. }: &Ask) -> Result<Option<Wait>> {
     let Ok(Some(manifest)) = input.manifest else { return Ok(None) };
     if ask.step != Step::Launch && is_for_a_doubt(ask) {
         return Ok(None);
@@ -117,16 +121,15 @@ pub(super) fn in_doubt(ask @ Ask { entry, side, input, .. }: &Ask) -> Result<Opt
                 return Ok(Some(Wait::NoProof { on: (*name).clone() }));
             }
         }
-        // One that comes after this, and is well again, waits for this one as it always does.
-        let follows = |(_, target): &(_, Target)| {
-            target.earlier(manifest).iter().any(|it| it.members.contains(side.cx.name))
+        // A doubted entry that is well again may itself be waiting for this entry: if it comes later,
+        // or if one of these contents has failed here. The two must not wait for each other.
+        let is_awaited = || {
+            doubted.iter().any(|(_, target)| comes_after(ask, manifest, target))
+                || (ask.step != Step::Launch
+                    && ask.brings.contents.iter().any(|it| has_failed_here(ask, &it.digest)))
         };
-        // So does any that is well, if another of these contents has failed here.
-        let is_awaited = ask.step != Step::Launch
-            && ask.brings.contents.iter().any(|it| has_failed_here(ask, &it.digest));
         if let Some((name, _)) = doubted.first()
-            && !doubted.iter().any(follows)
-            && !is_awaited
+            && !is_awaited()
         {
             return Ok(Some(Wait::NoProof { on: (*name).clone() }));
         }

@@ -228,7 +228,7 @@ impl Checker {
         if !self.rejections.keys().any(|it| self.uploads_of(it).any(|at| at == reached)) {
             return Some(reached);
         }
-        let ran = self.pasts[&env.id].ran.keys().filter(|it| !self.rejections.contains_key(*it));
+        let ran = self.pasts[&env.id].ran.keys().filter(|it| !self.is_rejected(it));
         let kept =
             ran.filter(|it| self.labels.get(*it).is_some_and(|it| it.last_deleted.is_none()));
         let uploads = kept.flat_map(|it| self.uploads_of(it).next());
